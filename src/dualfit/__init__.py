@@ -1,0 +1,37 @@
+"""Fast convex learning in which every fit proves itself with a duality gap."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dualfit.certificate import Certificate, Status
+    from dualfit.estimators.svc import SVC
+    from dualfit.io.model_file import load, save
+    from dualfit.verification import verify
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, because importing scikit-learn takes a second.
+_HOMES = {
+    "Certificate": "certificate",
+    "SVC": "estimators.svc",
+    "Status": "certificate",
+    "load": "io.model_file",
+    "save": "io.model_file",
+    "verify": "verification",
+}
+_PUBLIC_MODULES = ("kernels", "problems")
+
+__all__ = ["SVC", "Certificate", "Status", "load", "save", "verify"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PUBLIC_MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PUBLIC_MODULES]
