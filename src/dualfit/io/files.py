@@ -1,0 +1,69 @@
+"""Opening files: compressed text to read, and atomic replacement to write."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import lzma
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+StrPath = str | os.PathLike[str]
+
+# What the decompressors raise on a damaged or cut-off stream.
+STREAM_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error)
+
+_OPENERS: dict[str, Callable[..., IO[str]]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
+
+
+def open_text(path: StrPath) -> IO[str]:
+    """Open UTF-8 text, unpacking it if the name ends in .gz, .bz2 or .xz.
+
+    Other bytes become U+FFFD: harmless in a comment, and reported with their line elsewhere.
+    """
+    opener = _OPENERS.get(Path(path).suffix.lower(), open)
+    return opener(path, "rt", encoding="utf-8-sig", errors="replace")
+
+
+def check_writable(path: StrPath) -> None:
+    """Raise now what `replacing(path)` would raise after the work is done."""
+    target = Path(path).resolve()
+    if target.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+    if not _is_device(path) and not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"cannot write {path}: the folder {target.parent} is read-only")
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is complete, and leaves no trace otherwise."""
+    if _is_device(path):
+        with Path(path).open("wb") as file:
+            yield file
+        return
+    check_writable(path)
+    target = Path(path).resolve()  # write through a symbolic link, not over it
+    temporary = target.with_name(f".dualfit-{secrets.token_hex(8)}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _is_device(path: StrPath) -> bool:
+    """Such as /dev/null or a pipe, which a rename would destroy."""
+    return Path(path).is_char_device() or Path(path).is_fifo()
