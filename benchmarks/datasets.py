@@ -15,7 +15,7 @@ Matrix = np.ndarray | sparse.csr_matrix
 Labelled = tuple[Matrix, np.ndarray]
 
 
-class Missing(Exception):
+class MissingError(Exception):
     """A data set or a peer is not installed. The message says how to get it."""
 
 
@@ -24,7 +24,7 @@ def data_file(name: str) -> Path:
     default = Path(__file__).resolve().parents[2] / "shared" / "data"
     path = Path(os.environ.get("DUALFIT_DATA", default)) / name
     if not path.is_file():
-        raise Missing(f"{path} not found; set DUALFIT_DATA to the folder that holds {name}")
+        raise MissingError(f"{path} not found; set DUALFIT_DATA to the folder that holds {name}")
     return path
 
 
@@ -42,7 +42,7 @@ def fashion_mnist() -> tuple[np.ndarray, np.ndarray]:
 
     def read(name: str, header_bytes: int) -> np.ndarray:
         if not (folder / name).is_file():
-            raise Missing(
+            raise MissingError(
                 f"{folder / name} not found; install Debian's dataset-fashion-mnist, "
                 "or set DUALFIT_FASHION_MNIST to the folder that holds it"
             )
