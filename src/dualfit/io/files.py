@@ -19,7 +19,8 @@ StrPath = str | os.PathLike[str]
 # What the decompressors raise on a damaged or cut-off stream.
 STREAM_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error)
 
-_OPENERS: dict[str, Callable[..., IO[str]]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
+_Opener = Callable[..., IO[str]]
+_OPENERS: dict[str, _Opener] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
 
 
 def open_text(path: StrPath) -> IO[str]:
@@ -27,7 +28,7 @@ def open_text(path: StrPath) -> IO[str]:
 
     Other bytes become U+FFFD: harmless in a comment, and reported with their line elsewhere.
     """
-    opener = _OPENERS.get(Path(path).suffix.lower(), open)
+    opener: _Opener = _OPENERS.get(Path(path).suffix.lower(), open)
     return opener(path, "rt", encoding="utf-8-sig", errors="replace")
 
 

@@ -23,7 +23,7 @@ MAX_COLUMNS = 100_000_000
 _BLOCK_SIZE = 1 << 17
 
 _LABEL = np.dtype([("label", np.float64)])
-_ENTRY = np.dtype([("index", np.int64), ("value", np.float64)])
+_ENTRY = np.dtype([("index", np.float64), ("value", np.float64)])
 
 Rows = tuple[sparse.csr_matrix, NDArray[np.float64]]
 
@@ -82,10 +82,11 @@ def _parse(lines: list[str], max_index: int) -> Rows:
             row_ends.append(len(fields))
 
     y = _convert(labels, _LABEL, "a numeric label, then index:value pairs")["label"]
-    entries = _convert(fields, _ENTRY, "index:value with a whole index and a numeric value")
+    entries = _convert(fields, _ENTRY, "two numbers as index:value")
     index, value = entries["index"], entries["value"]
     _refuse(labels, ~np.isfinite(y), "labels must be finite")
     _refuse(fields, ~np.isfinite(value), "values must be finite, not NaN or infinity")
+    _refuse(fields, index != np.floor(index), "indices must be whole numbers")
     _refuse(
         fields,
         index < 1,
@@ -93,7 +94,8 @@ def _parse(lines: list[str], max_index: int) -> Rows:
     )
     _refuse(fields, index > max_index, f"the index exceeds the limit of {max_index:,} columns")
 
-    X = sparse.csr_matrix((value.copy(), index - 1, row_ends), shape=(len(y), max_index))
+    columns = index.astype(np.int64) - 1
+    X = sparse.csr_matrix((value.copy(), columns, row_ends), shape=(len(y), max_index))
     X.sort_indices()
     if not X.has_canonical_format:
         raise ValueError(f"index {X.indices[np.argmin(np.diff(X.indices))] + 1} appears twice")

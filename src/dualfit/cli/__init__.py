@@ -1,0 +1,32 @@
+"""The `dualfit` command.
+
+Commands import NumPy, SciPy and scikit-learn only once they run, so that `--help` is instant.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from dualfit.cli.exit_status import ExitStatus
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit. What the user can put right gets a message, not a traceback."""
+    try:
+        from dualfit.cli.app import app
+
+        app(arguments, prog_name="dualfit")
+    except KeyboardInterrupt:
+        sys.exit(ExitStatus.INTERRUPTED)
+    except (MemoryError, OSError, ValueError) as error:
+        print(f"error: {_describe(error)}", file=sys.stderr)
+        sys.exit(ExitStatus.BAD_INPUT)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}".strip()
+    return str(error)

@@ -1,0 +1,134 @@
+"""Model files: a zip of `model.json` and `.npy` arrays. Loading runs no code from the file."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from dualfit import __version__
+from dualfit.io.encoding import Decoder, Encoder
+from dualfit.io.files import STREAM_ERRORS, StrPath, replacing
+from dualfit.io.registry import ESTIMATORS
+
+FORMAT = "dualfit-model"
+FORMAT_VERSION = 1
+
+# A small zip can unpack to fill any memory. Parsed JSON grows further, so it has its own limit.
+MAX_BYTES = 4 << 30
+MAX_MANIFEST_BYTES = 64 << 20
+
+_MANIFEST = "model.json"
+
+# The ways in which zipfile, json, NumPy and the classes' constructors object to bad content.
+_CONTENT_ERRORS = (
+    *STREAM_ERRORS,
+    ArithmeticError,
+    AttributeError,
+    BadZipFile,
+    LookupError,
+    MemoryError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+def save(model: Any, path: StrPath) -> None:
+    """Write a fitted dualfit estimator, with its certificate, to `path`.
+
+    A model that the format cannot hold, such as one with a callable kernel, raises `ValueError`.
+    After any failure, an older file at `path` is intact.
+    """
+    if ESTIMATORS.name_of(model) is None:
+        raise ValueError(
+            f"cannot save a {type(model).__module__}.{type(model).__qualname__}: save(model, path) "
+            f"takes one of dualfit's own estimators ({', '.join(ESTIMATORS.class_names.values())})"
+        )
+    check_is_fitted(model)
+    encoder = Encoder()
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "dualfit_version": __version__,
+        "model": encoder.encode(model, type(model).__name__),
+    }
+    with replacing(path) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        with archive.open(_MANIFEST, "w") as member:
+            member.write(json.dumps(manifest, indent=1, allow_nan=False).encode())
+        for name, array in encoder.arrays.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def load(path: StrPath, *, max_bytes: int = MAX_BYTES) -> Any:
+    """Read an estimator written by `save`.
+
+    Raises `ValueError` for a file that is damaged, is no model file, has a newer format, or
+    unpacks to more than `max_bytes` (4 GiB by default).
+    """
+    with Path(path).open("rb") as file:
+        try:
+            with ZipFile(file) as archive:
+                _check_size(archive, max_bytes)
+                return _read_model(archive)
+        except _RefusalError as error:
+            raise ValueError(f"{path} {error}") from None
+        except _CONTENT_ERRORS as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise ValueError(f"{path} is damaged or is not a dualfit model: {cause}") from error
+
+
+class _RefusalError(Exception):
+    """The file is not known to be damaged, but it cannot be loaded. Completes "PATH ..."."""
+
+
+def _check_size(archive: ZipFile, max_bytes: int) -> None:
+    # zipfile unpacks no more than a member's declared size, but only with these two methods.
+    if any(info.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for info in archive.infolist()):
+        raise ValueError("its members must be stored or deflated")
+    size = sum(info.file_size for info in archive.infolist())
+    if size > max_bytes:
+        raise _RefusalError(
+            f"unpacks to {size:,} bytes, above the limit of {max_bytes:,}; "
+            "if you trust it, open it with dualfit.load(path, max_bytes=...)"
+        )
+
+
+def _read_model(archive: ZipFile) -> Any:
+    manifest = _read_manifest(archive)
+    names = {name for name in archive.namelist() if name.endswith(".npy")}
+    model = Decoder({name: _read_array(archive, name) for name in names}).decode(manifest["model"])
+    if ESTIMATORS.name_of(model) is None:
+        raise ValueError("it holds no estimator")
+    return model
+
+
+def _read_manifest(archive: ZipFile) -> Any:
+    if _MANIFEST not in archive.namelist():
+        raise KeyError(_MANIFEST)
+    if archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
+        raise _RefusalError(f"has a {_MANIFEST} above the limit of {MAX_MANIFEST_BYTES:,} bytes")
+    with archive.open(_MANIFEST) as member:
+        manifest = json.loads(member.read(MAX_MANIFEST_BYTES))
+    if manifest["format"] != FORMAT:
+        raise ValueError(f"its format is {manifest['format']!r}")
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise _RefusalError(
+            f"has format version {manifest['format_version']}, but dualfit {__version__} reads "
+            f"up to version {FORMAT_VERSION}: upgrade dualfit"
+        )
+    return manifest
+
+
+def _read_array(archive: ZipFile, name: str) -> NDArray[Any]:
+    with archive.open(name) as member:
+        array: NDArray[Any] = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # zipfile compares the checksum only on reaching the end
+            raise ValueError(f"{name} is longer than its header says")
+    return array

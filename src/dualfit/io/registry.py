@@ -1,0 +1,62 @@
+"""The closed lists of classes that a model file, or `--model`, may name.
+
+Saved files hold these keys, so a key is never changed or removed. Classes are given by their
+public names, which lets the command line list them without importing scikit-learn.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Registry:
+    noun: str
+    module: str
+    class_names: dict[str, str]
+
+    def class_of(self, name: str) -> type[Any]:
+        if name not in self.class_names:
+            known = ", ".join(self.class_names)
+            raise ValueError(f"unknown {self.noun} {name!r}: this version of dualfit has {known}")
+        found: type[Any] = getattr(import_module(self.module), self.class_names[name])
+        return found
+
+    def name_of(self, value: object) -> str | None:
+        """The key of exactly this class: a subclass may behave differently, so it has none."""
+        for name, class_name in self.class_names.items():
+            if type(value).__name__ == class_name and type(value) is self.class_of(name):
+                return name
+        return None
+
+
+ESTIMATORS = Registry(
+    "model",
+    "dualfit",
+    {
+        "svc": "SVC",
+    },
+)
+
+KERNELS = Registry(
+    "kernel",
+    "dualfit.kernels",
+    {
+        "chi2": "Chi2",
+        "cosine": "Cosine",
+        "laplacian": "Laplacian",
+        "linear": "Linear",
+        "polynomial": "Polynomial",
+        "precomputed": "Precomputed",
+        "rbf": "RBF",
+        "sigmoid": "Sigmoid",
+    },
+)
+
+SPARSE_MATRICES = Registry(
+    "sparse layout",
+    "scipy.sparse",
+    {name: name for name in ("csc_array", "csc_matrix", "csr_array", "csr_matrix")},
+)
