@@ -16,24 +16,25 @@ from benchmarks.report import BLANK, Table, progress, speed_table
 from benchmarks.timing import best_time, timed, warm_up_rows
 
 SETS = SVC_SETS
-PREDICT_ROWS = 10_000  # the first rows of the training set
+PREDICT_ROWS = 5000  # the first rows of the training set
 
-# The settings with the fastest fit that `--sweep` found. dualfit runs with its defaults.
+# The settings with the fastest fit on a two-core Xeon; `--sweep` searches again around them.
+# Prediction is timed on the same model. dualfit runs with its defaults.
 BEST = {
     "sklearn": {
         "letter": Settings("dense", "float64", 1000),
-        "fashion": Settings("dense", "float64", 1000),
-        "a9a": Settings("sparse", "float64", 1000),
-        "w8a": Settings("sparse", "float64", 1000),
+        "fashion": Settings("dense", "float64", 4000),
+        "a9a": Settings("sparse", "float64", 4000),
+        "w8a": Settings("sparse", "float64", 4000),
         "ijcnn1": Settings("dense", "float64", 1000),
         "cod-rna": Settings("dense", "float64", 1000),
     },
     "intelex": {
-        "letter": Settings("dense", "float32", 1000),
-        "fashion": Settings("dense", "float32", 1000),
-        "a9a": Settings("dense", "float32", 1000),
-        "w8a": Settings("dense", "float32", 1000),
-        "ijcnn1": Settings("dense", "float32", 1000),
+        "letter": Settings("dense", "float32", 4000),
+        "fashion": Settings("dense", "float32", 4000),
+        "a9a": Settings("dense", "float64", 1000),
+        "w8a": Settings("sparse", "float32", 1000),
+        "ijcnn1": Settings("dense", "float32", 200),
         "cod-rna": Settings("dense", "float32", 1000),
     },
 }
