@@ -7,6 +7,7 @@ from benchmarks.contestants import Settings
 from benchmarks.isolation import TooSlowError
 
 PATIENCE = 1.1  # a trial is stopped once it has taken this many times the best so far
+LONGEST_TRIAL_SECONDS = 3600
 
 
 def search(
@@ -23,7 +24,7 @@ def search(
     for field, values in choices.items():
         for trial in [best._replace(**{field: v}) for v in values if v != getattr(best, field)]:
             try:
-                seconds = seconds_for(trial, PATIENCE * best_seconds)
+                seconds = seconds_for(trial, min(PATIENCE * best_seconds, LONGEST_TRIAL_SECONDS))
             except TooSlowError:
                 yield trial, None
                 continue

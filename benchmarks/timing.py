@@ -8,7 +8,7 @@ import numpy as np
 
 T = TypeVar("T")
 
-SHORT_RUN_SECONDS = 6.0  # a longer run averages the machine's noise out by itself
+SHORT_RUN_SECONDS = 10.0  # a longer run averages the machine's noise out by itself
 WARM_UP_ROWS = 3000  # enough to start thread pools and to reach the code that large fits use
 
 

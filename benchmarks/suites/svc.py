@@ -1,5 +1,6 @@
 """Fit and predict times of the RBF ``SVC``, every library at its default tolerance."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from benchmarks.timing import best_time, timed, warm_up_rows
 
 SETS = SVC_SETS
 PREDICT_ROWS = 5000  # the first rows of the training set
+WRONG_GAP = 1e-2  # ten times the largest gap that the peers' tolerances leave on these sets
 
 # The settings with the fastest fit on a two-core Xeon; `--sweep` searches again around them.
 # Prediction is timed on the same model. dualfit runs with its defaults.
@@ -32,8 +34,8 @@ BEST = {
     "intelex": {
         "letter": Settings("dense", "float32", 4000),
         "fashion": Settings("dense", "float32", 4000),
-        "a9a": Settings("dense", "float64", 1000),
-        "w8a": Settings("sparse", "float32", 1000),
+        "a9a": Settings("dense", "float32", 1000),
+        "w8a": Settings("dense", "float32", 1000),  # sparse, it ends with a gap of 0.64
         "ijcnn1": Settings("dense", "float32", 200),
         "cod-rna": Settings("dense", "float32", 1000),
     },
@@ -90,17 +92,21 @@ def measure(contestant: str, problem: SVCSet, settings: Settings | None) -> Resu
     with own_code_only(contestant):
         fit_seconds, _ = best_time(lambda: model.fit(X, y))
         predict_seconds, labels = best_time(lambda: model.predict(rows))
-    answer = SVCAnswer(model.support_, dense64(model.dual_coef_)[0], float(model.intercept_[0]))
     status = str(model.certificate_.status) if contestant == OURS else BLANK
     accuracy = float(np.mean(labels == y[:PREDICT_ROWS]))
-    return Result(fit_seconds, predict_seconds, accuracy, answer, status)
+    return Result(fit_seconds, predict_seconds, accuracy, _answer(model), status)
 
 
 def trial(contestant: str, problem: SVCSet, settings: Settings, limit: float | None) -> float:
-    """The seconds of one fit, given up after ``limit``."""
+    """The seconds of one fit, given up after ``limit``; infinite if its answer is wrong."""
     model, X, y = _warmed_up(contestant, problem, settings)
     with own_code_only(contestant), deadline(limit):
-        return timed(lambda: model.fit(X, y))[0]
+        seconds, _ = timed(lambda: model.fit(X, y))
+    return seconds if score_svc(problem, _answer(model)).relative_gap < WRONG_GAP else math.inf
+
+
+def _answer(model: Any) -> SVCAnswer:
+    return SVCAnswer(model.support_, dense64(model.dual_coef_)[0], float(model.intercept_[0]))
 
 
 def _warmed_up(
@@ -139,6 +145,6 @@ def _sweep(options: Options) -> Table:
             fastest = min(seconds for seconds in trials.values() if seconds is not None)
             progress(f"{name}, {peer}: fastest fit in {fastest:.3f} s")
             for settings, seconds in trials.items():
-                shown = "stopped" if seconds is None else f"{seconds:.2f}"
+                shown = {None: "stopped", math.inf: "wrong answer"}.get(seconds) or f"{seconds:.2f}"
                 rows.append([name, peer, str(settings), shown, "best" * (seconds == fastest)])
     return Table("SVC.fit by the peers' settings", ["Set", "Peer", "Settings", "Seconds", ""], rows)
