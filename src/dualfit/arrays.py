@@ -1,0 +1,40 @@
+"""Names for the array types that every layer passes around, and a few helpers on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Indices: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+# A two-dimensional NumPy array or a SciPy sparse matrix. The two share no static type.
+Matrix: TypeAlias = Any
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+def dense(X: Matrix) -> Floats:
+    return np.asarray(X.toarray() if sparse.issparse(X) else X)
+
+
+def dot(u: Floats, v: Floats) -> float:
+    """`uᵀv` without BLAS, whose rounding depends on its thread count."""
+    return float(np.sum(u * v))
+
+
+def squared_norms(X: Matrix) -> Floats:
+    """`‖x‖²` of each row."""
+    if sparse.issparse(X):
+        return np.asarray(X.power(2) @ np.ones(X.shape[1]))
+    return np.asarray(np.einsum("ij,ij->i", X, X))
+
+
+def spans(length: int, step: int) -> Iterator[slice]:
+    """Consecutive slices of at most `step` that cover `range(length)`."""
+    for start in range(0, length, step):
+        yield slice(start, min(start + step, length))

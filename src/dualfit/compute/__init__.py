@@ -1,0 +1,1 @@
+"""The operators made fast. All SIMD and thread code lives here."""

@@ -1,0 +1,301 @@
+"""A vector type for Numba, with the few operations that the hot loops need.
+
+LLVM's auto-vectoriser leaves `exp` and arg-max scalar. These operations emit portable LLVM vector
+instructions instead. A vector spans several registers, so that one statement keeps several
+independent chains in flight. Vectors support `+ - * /` and `abs`, and scalars are broadcast.
+Offsets count elements from the start of a contiguous array, whatever its shape.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
+from numpy.typing import DTypeLike
+
+from dualfit.arrays import Floats
+
+
+def _vector_bytes() -> int:
+    """The widest vector of which six accumulators and one operand fit the target's registers."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    enabled = features.split(",")
+    if "+avx512f" in enabled:
+        return 4 * 64
+    return 64 if "+avx" in enabled or triple.startswith(("aarch64", "arm64")) else 32
+
+
+VECTOR_BYTES = _vector_bytes()
+_CACHE_LINE = 64
+
+
+def lane_count(dtype: DTypeLike) -> int:
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+def padded(length: int, dtype: DTypeLike) -> int:
+    """`length`, rounded up to whole vectors."""
+    return length + -length % lane_count(dtype)
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Floats:
+    """An uninitialised array that starts on a cache line, so that no load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.bits = dtype, dtype.bitwidth
+        self.count = VECTOR_BYTES * 8 // self.bits
+        element = ir.FloatType() if self.bits == 32 else ir.DoubleType()
+        self.llvm = ir.VectorType(element, self.count)
+        self.integers = ir.VectorType(ir.IntType(self.bits), self.count)
+        super().__init__(name=f"Vector({dtype} x {self.count})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+class _Emitter:
+    """Writes the instructions for one operation on one vector type."""
+
+    def __init__(self, context: Any, builder: Any, vector: Vector) -> None:
+        self.context, self.builder, self.vector = context, builder, vector
+
+    def operand(self, value: Any, kind: Any) -> Any:
+        if isinstance(kind, Vector):
+            return value
+        scalar = self.context.cast(self.builder, value, kind, self.vector.dtype)
+        blank = ir.Constant(self.vector.llvm, ir.Undefined)
+        first = self.builder.insert_element(blank, scalar, cgutils.int32_t(0))
+        zeros = ir.Constant(ir.VectorType(cgutils.int32_t, self.vector.count), None)
+        return self.builder.shuffle_vector(first, blank, zeros)
+
+    def constant(self, value: float) -> Any:
+        kind = self.vector.integers if isinstance(value, int) else self.vector.llvm
+        return ir.Constant(kind, [ir.Constant(kind.element, value)] * self.vector.count)
+
+    def call(self, name: str, *operands: Any) -> Any:
+        kind = self.vector.llvm
+        function = cgutils.get_or_insert_function(
+            self.builder.module,
+            ir.FunctionType(kind, [kind] * len(operands)),
+            f"llvm.{name}.v{kind.count}f{self.vector.bits}",
+        )
+        return self.builder.call(function, operands)
+
+    def if_greater(self, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(">", a, b), then, otherwise)
+
+    def fold(self, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
+        """Combine a vector's halves until one lane is left."""
+        while (half := value.type.count // 2) > 0:
+            masks = (list(range(start, start + half)) for start in (0, half))
+            kind = ir.VectorType(cgutils.int32_t, half)
+            value = combine(*(self.builder.shuffle_vector(value, value, kind(m)) for m in masks))
+        return self.builder.extract_element(value, cgutils.int32_t(0))
+
+
+def _vector_among(kinds: Any) -> Vector | None:
+    return next((kind for kind in kinds if isinstance(kind, Vector)), None)
+
+
+def _define(name: Any, arity: int, emit: Callable[..., Any], scalar: bool = False) -> None:
+    """Teach Numba `name(...)` for arguments of which at least one is a vector."""
+
+    def result(*kinds: Any) -> Any:
+        vector = _vector_among(kinds)
+        return vector.dtype if scalar and vector else vector
+
+    typers = {
+        1: lambda a: result(a),
+        2: lambda a, b: result(a, b),
+        3: lambda a, b, c: result(a, b, c),
+        4: lambda a, b, c, d: result(a, b, c, d),
+    }
+    type_callable(name)(lambda _: typers[arity])
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = _vector_among(signature.args)
+        assert vector is not None
+        emitter = _Emitter(context, builder, vector)
+        return emit(emitter, *map(emitter.operand, values, signature.args))
+
+    for first in range(arity):
+        rest = [types.Any] * (arity - first - 1)
+        lower_builtin(name, *[types.Number] * first, Vector, *rest)(lower)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    _define(emit, emit.__code__.co_argcount - 1, emit)
+    return emit
+
+
+def _across_lanes(emit: Callable[..., Any]) -> Callable[..., Any]:
+    _define(emit, 1, emit, scalar=True)
+    return emit
+
+
+_define(operator.add, 2, lambda e, a, b: e.builder.fadd(a, b))
+_define(operator.sub, 2, lambda e, a, b: e.builder.fsub(a, b))
+_define(operator.mul, 2, lambda e, a, b: e.builder.fmul(a, b))
+_define(operator.truediv, 2, lambda e, a, b: e.builder.fdiv(a, b))
+_define(abs, 1, lambda e, a: e.call("fabs", a))
+
+
+@_lanewise
+def fma(e: _Emitter, a: Any, b: Any, c: Any) -> Any:
+    """`a·b + c`"""
+    return e.call("fmuladd", a, b, c)
+
+
+@_lanewise
+def if_greater(e: _Emitter, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return e.if_greater(a, b, then, otherwise)
+
+
+@_lanewise
+def maximum(e: _Emitter, a: Any, b: Any) -> Any:
+    return e.if_greater(a, b, a, b)
+
+
+@_lanewise
+def minimum(e: _Emitter, a: Any, b: Any) -> Any:
+    return e.if_greater(b, a, a, b)
+
+
+@_lanewise
+def rough_reciprocal(e: _Emitter, a: Any) -> Any:
+    """`1/a` within 13% for `a > 0`, by negating the exponent field: one integer subtraction."""
+    twice_one = 0x7F00_0000 if e.vector.bits == 32 else 0x7FE0_0000_0000_0000
+    bits = e.builder.sub(e.constant(twice_one), e.builder.bitcast(a, e.vector.integers))
+    return e.builder.bitcast(bits, e.vector.llvm)
+
+
+@_lanewise
+def exp2(e: _Emitter, x: Any) -> Any:
+    """`2^x` for `x` up to 100, to about an ulp: a polynomial in the fraction, times a power of 2.
+
+    Results stop at 2^-60 (2^-500 in float64), because subnormal products are very slow.
+    """
+    mantissa, degree, floor = (23, 5, -60.0) if e.vector.bits == 32 else (52, 11, -500.0)
+    build = e.builder
+    x = e.if_greater(e.constant(floor), x, e.constant(floor), x)
+    # Adding this rounds x to an integer, and leaves that integer in the low bits.
+    shifter = e.constant(1.5 * 2.0**mantissa)
+    shifted = build.fadd(x, shifter)
+    fraction = build.fsub(x, build.fsub(shifted, shifter))
+    taylor = Polynomial([math.log(2) ** k / math.factorial(k) for k in range(20)])
+    economised = taylor.convert(domain=[-0.5, 0.5], kind=Chebyshev).truncate(degree + 1)
+    coefficients = [1.0, *economised.convert(kind=Polynomial).coef[1:].tolist()]
+    power = e.constant(coefficients.pop())
+    for coefficient in reversed(coefficients):
+        power = e.call("fmuladd", power, fraction, e.constant(coefficient))
+    exponent = build.shl(build.bitcast(shifted, e.vector.integers), e.constant(mantissa))
+    bits = build.add(build.bitcast(power, e.vector.integers), exponent)
+    return build.bitcast(bits, e.vector.llvm)
+
+
+@_lanewise
+def lane_numbers(e: _Emitter, like: Any) -> Any:
+    """0, 1, 2, … in a vector of the same type."""
+    return ir.Constant(e.vector.llvm, [float(lane) for lane in range(e.vector.count)])
+
+
+@_across_lanes
+def largest(e: _Emitter, a: Any) -> Any:
+    return e.fold(a, lambda x, y: e.if_greater(x, y, x, y))
+
+
+@_across_lanes
+def total(e: _Emitter, a: Any) -> Any:
+    return e.fold(a, e.builder.fadd)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
+    """A pointer to a `kind` at `array[offset]`, checked when Numba checks bounds."""
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    offset = context.cast(builder, values[1], signature.args[1], types.intp)
+    if context.enable_boundscheck:
+        for index in (offset, builder.add(offset, offset.type(getattr(kind, "count", 1) - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [offset], inbounds=True), kind.as_pointer())
+
+
+def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
+    return intrinsic(definition)  # type: ignore[no-any-return]
+
+
+@_primitive
+def lanes(_: Any, array: Any) -> Any:
+    """How many of the array's elements a vector holds."""
+    count = Vector(array.dtype).count
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@_primitive
+def splat(_: Any, array: Any, value: Any) -> Any:
+    """`value` in every lane of a vector of the array's precision."""
+    vector = Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _Emitter(context, builder, vector).operand(values[1], signature.args[1])
+
+    return vector(array, value), emit
+
+
+@_primitive
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """One element, without the test for a negative index that `array[offset]` costs."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_data_type(array.dtype)
+        return builder.load(_address(context, builder, signature, values, kind))
+
+    return array.dtype(array, offset), emit
+
+
+@_primitive
+def load(_: Any, array: Any, offset: Any) -> Any:
+    vector = Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, vector.llvm), align=4)
+
+    return vector(array, offset), emit
+
+
+@_primitive
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, vector.llvm), 4)
+
+    return (types.void(array, offset, vector), emit) if vector.dtype == array.dtype else None
+
+
+@_primitive
+def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Add a vector of either precision to as many elements of a float64 array."""
+    wide = ir.VectorType(ir.DoubleType(), vector.count)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values, wide)
+        term = builder.fpext(values[2], wide) if vector.bits == 32 else values[2]
+        builder.store(builder.fadd(builder.load(address, align=8), term), address, 8)
+
+    return (types.void(array, offset, vector), emit) if array.dtype == types.float64 else None

@@ -1,0 +1,100 @@
+"""The threads and the memory that one fit or prediction may use."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Self, TypeVar
+
+import joblib
+import psutil
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+MEGABYTE = 2**20
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def memory_budget(cache_size: float | None) -> int:
+    """`cache_size` in bytes; by default a quarter of the memory available."""
+    if cache_size is not None:
+        return int(cache_size * MEGABYTE)
+    available = int(psutil.virtual_memory().available)
+    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        available = min(available, int(limit))
+    return available // 4
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """scikit-learn's `n_jobs`, except that `None` is every core this process may use."""
+    if n_jobs is None:
+        # joblib tells its worker processes their share of the cores through this variable.
+        share = os.environ.get("OMP_NUM_THREADS", "")
+        return max(1, min(_cores(), int(share))) if share.isdigit() else _cores()
+    return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+
+
+@cache
+def _cores() -> int:
+    return int(joblib.cpu_count())
+
+
+class Workers:
+    """A team of threads that lasts for one `with` block, so that none outlives a call or a fork."""
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self.count = thread_count(n_jobs)
+        self._pool = ThreadPoolExecutor(max(self.count - 1, 1), "dualfit")
+        self._busy = False
+        self._cancelled = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(wait=not self._cancelled)
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], at_most: int | None = None
+    ) -> list[Result]:
+        """`function` of each task, on `at_most` threads of which the caller's is one.
+
+        A task that calls `map` again runs those tasks itself. After an error or Ctrl-C, every
+        thread stops at its next task, on whichever level.
+        """
+        results: dict[int, Result] = {}
+        waiting, lock = iter(range(len(tasks))), threading.Lock()
+
+        def work() -> None:
+            while True:
+                if self._cancelled:
+                    raise CancelledError
+                with lock:
+                    index = next(waiting, None)
+                if index is None:
+                    return
+                results[index] = function(tasks[index])
+
+        helpers = 0 if self._busy else min(self.count, len(tasks), at_most or self.count) - 1
+        if helpers <= 0:
+            work()
+        else:
+            self._together(work, helpers)
+        return [results[index] for index in range(len(tasks))]
+
+    def _together(self, work: Callable[[], None], helpers: int) -> None:
+        self._busy = True
+        try:
+            futures = [self._pool.submit(work) for _ in range(helpers)]
+            work()
+            for future in futures:
+                future.result()
+        except BaseException:
+            self._cancelled = True
+            raise
+        self._busy = False

@@ -1,0 +1,1 @@
+"""From public parameters and attributes to a problem and its solution, and back."""

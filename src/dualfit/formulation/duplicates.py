@@ -1,0 +1,77 @@
+"""Equal rows as one row of greater weight, which is the same problem and a smaller one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from dualfit.arrays import Floats, Indices, Matrix, spans
+
+# Multiplying by this odd number, 2⁶⁴ over the golden ratio, scatters nearby integers.
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Merged:
+    """Row `rows[i]` belongs to set `sets[i]`. Both run set by set; a set's first row leads it.
+
+    The sets stand in an order that looks random and follows from their values alone, so a fit
+    does not depend on the order of the rows, and sorted data is no harder than shuffled data.
+    """
+
+    rows: Indices
+    sets: Indices
+    leaders: Indices
+
+    @classmethod
+    def find(cls, X: Matrix, labels: Floats | Indices, rows: Indices) -> Merged:
+        """Merge those of `rows` that agree in every column and in their label."""
+        direction = np.sin(np.arange(1.0, X.shape[1] + 1) ** 2)
+        shadow = X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
+        keys = (shadow[rows] + np.pi * labels[rows]).view(np.uint64) * _SCATTER
+        order = np.argsort(keys, kind="stable")
+        rows, keys = rows[order], keys[order]
+        repeats = np.zeros(len(rows), bool)
+        suspects = np.flatnonzero(keys[1:] == keys[:-1]) + 1
+        per_row = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
+        for span in spans(len(suspects), 2**20 // (per_row + 1) + 1):
+            these, those = rows[suspects[span]], rows[suspects[span] - 1]
+            differences = np.asarray((X[these] != X[those]).sum(axis=1)).ravel()
+            repeats[suspects[span]] = (differences == 0) & (labels[these] == labels[those])
+        return cls(rows, np.cumsum(~repeats) - 1, rows[~repeats])
+
+    @classmethod
+    def none(cls, rows: Indices) -> Merged:
+        """Every row as a set of its own, in a fixed shuffled order."""
+        rows = rows[np.argsort((rows + 1).astype(np.uint64) * _SCATTER)]
+        return cls(rows, np.arange(len(rows)), rows)
+
+    def where(self, wanted: np.ndarray) -> Merged:
+        """The sets for which `wanted` holds."""
+        inside = wanted[self.sets]
+        numbers = np.cumsum(wanted) - 1
+        return Merged(self.rows[inside], numbers[self.sets[inside]], self.leaders[wanted])
+
+    def add(self, values: Floats) -> Floats:
+        """Per set, the sum of `values`, which has one entry for each of `rows`."""
+        return np.bincount(self.sets, values, len(self.leaders))
+
+    def share(self, totals: Floats, limits: Floats) -> Floats:
+        """Split each set's signed total among its rows, with no row above its limit.
+
+        Rows fill up one by one, which makes the fewest support vectors.
+        """
+        sizes = np.abs(totals)
+        capacity = self.add(limits)
+        shares = np.where((sizes >= capacity)[self.sets], limits, 0.0)
+        partial = np.flatnonzero((sizes > 0) & (sizes < capacity))
+        position, left = np.searchsorted(self.sets, partial), sizes[partial]
+        while len(partial):
+            shares[position] = np.minimum(left, limits[position])
+            left, position = left - shares[position], position + 1
+            going = (left > 0) & (position < len(shares))
+            going[going] = self.sets[position[going]] == partial[going]
+            partial, position, left = partial[going], position[going], left[going]
+        return np.copysign(shares, totals[self.sets]) + 0.0

@@ -1,0 +1,87 @@
+"""What every kernel offers, and the two kernels whose values come from the user."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dualfit.arrays import Floats, Matrix, dense, spans
+
+
+class Kernel(ABC):
+    """A symmetric function of two rows."""
+
+    @property
+    def is_psd(self) -> bool | None:
+        """Whether the formula proves it positive semidefinite; `None` where there is no formula."""
+        return True
+
+    def __call__(self, X: Any, Z: Any = None) -> Floats:
+        """The matrix of `k(xᵢ, zⱼ)`. `Z` defaults to `X`; a flat array is one column."""
+        X = _as_rows(X)
+        Z = X if Z is None else _as_rows(Z)
+        if X.shape[1] != Z.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} columns, but Z has {Z.shape[1]}.")
+        return self.matrix(X, Z)
+
+    @abstractmethod
+    def matrix(self, X: Matrix, Z: Matrix) -> Floats:
+        """The same for float64 matrices, dense or CSR, that are known to match."""
+
+    def diagonal(self, X: Matrix) -> Floats:
+        """`k(x, x)` of each row."""
+        return np.concatenate([np.diag(self.matrix(X[s], X[s])) for s in spans(X.shape[0], 128)])
+
+
+@dataclass(frozen=True)
+class Precomputed(Kernel):
+    """The input already holds the kernel's values against the training rows."""
+
+    @property
+    def is_psd(self) -> None:
+        return None
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Floats:
+        raise ValueError("A precomputed kernel has no formula to evaluate.")
+
+
+@dataclass(frozen=True)
+class Custom(Kernel):
+    """A user's function from two matrices of rows to their kernel matrix."""
+
+    function: Callable[[Any, Any], Any]
+
+    @property
+    def is_psd(self) -> None:
+        return None
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Floats:
+        K = dense(self.function(X, Z)).astype(np.float64, copy=False)
+        if K.shape != (X.shape[0], Z.shape[0]):
+            raise ValueError(
+                f"kernel was given {X.shape[0]} and {Z.shape[0]} rows, so it must return a "
+                f"{X.shape[0]} x {Z.shape[0]} matrix; it returned shape {K.shape}."
+            )
+        if not np.isfinite(K).all():
+            raise ValueError("kernel returned NaN or infinity.")
+        return K
+
+
+def require_finite(name: str, value: object, at_least: float = -math.inf) -> None:
+    if not (isinstance(value, Real) and math.isfinite(value) and float(value) >= at_least):
+        bound = f" of at least {at_least:g}" if at_least > -math.inf else ""
+        raise ValueError(f"{name} must be a finite number{bound}; got {value!r}.")
+
+
+def _as_rows(X: Any) -> Matrix:
+    if sparse.issparse(X):
+        return sparse.csr_array(X, dtype=np.float64)
+    rows = np.asarray(X, dtype=np.float64)
+    return rows.reshape(-1, 1) if rows.ndim < 2 else rows

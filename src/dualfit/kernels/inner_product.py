@@ -1,0 +1,81 @@
+"""Kernels that are functions of `xᵀz`."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from dualfit.arrays import Floats, Matrix, dense, squared_norms
+from dualfit.kernels.base import Kernel, require_finite
+
+
+class _OfInnerProduct(Kernel):
+    @abstractmethod
+    def _of(self, products: Floats) -> Floats: ...
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Floats:
+        return self._of(dense(X @ Z.T))
+
+    def diagonal(self, X: Matrix) -> Floats:
+        return self._of(squared_norms(X))
+
+
+@dataclass(frozen=True)
+class Linear(_OfInnerProduct):
+    """`xᵀz`"""
+
+    def _of(self, products: Floats) -> Floats:
+        return products
+
+
+@dataclass(frozen=True)
+class Polynomial(_OfInnerProduct):
+    """`(gamma·xᵀz + coef0)^degree`"""
+
+    degree: int = 3
+    gamma: float = 1.0
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.degree, Integral) or self.degree < 0:
+            raise ValueError(f"degree must be an integer of at least 0; got {self.degree!r}.")
+        require_finite("gamma", self.gamma, at_least=0)
+        require_finite("coef0", self.coef0)
+
+    @property
+    def is_psd(self) -> bool:
+        return bool(self.coef0 >= 0 or self.degree == 0)
+
+    def _of(self, products: Floats) -> Floats:
+        return (self.gamma * products + self.coef0) ** self.degree
+
+
+@dataclass(frozen=True)
+class Sigmoid(_OfInnerProduct):
+    """`tanh(gamma·xᵀz + coef0)`, which is not positive semidefinite."""
+
+    gamma: float = 1.0
+    coef0: float = 0.0
+
+    def __post_init__(self) -> None:
+        require_finite("gamma", self.gamma, at_least=0)
+        require_finite("coef0", self.coef0)
+
+    @property
+    def is_psd(self) -> bool:
+        return False
+
+    def _of(self, products: Floats) -> Floats:
+        return np.tanh(self.gamma * products + self.coef0)
+
+
+@dataclass(frozen=True)
+class Cosine(Kernel):
+    """`xᵀz / ‖x‖‖z‖`, and 0 where either row is 0."""
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Floats:
+        lengths = np.outer(np.sqrt(squared_norms(X)), np.sqrt(squared_norms(Z)))
+        return dense(X @ Z.T) / np.where(lengths > 0, lengths, 1.0)

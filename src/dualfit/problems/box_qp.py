@@ -1,0 +1,143 @@
+"""The quadratic program behind every kernel SVM, and its duality gap.
+
+    dual     D(a) = tᵀa − ½ aᵀKa      over  lower ≤ a ≤ upper,  Σ a = total in each group
+    primal   P(a, b) = ½ aᵀKa + Σ max(upper·r, lower·r) + Σ b·total,      r = t − Ka − b
+
+with one intercept `b` per group. For a feasible `a` the gap is a sum of non-negative terms:
+
+    P − D = Σ (upper − a)·r₊ + (a − lower)·(−r)₊
+
+The classifier has `t = y`, `a = λy` and the box `[0, C]` or `[−C, 0]`, which makes `P` the hinge
+objective. Chang and Lin, "LIBSVM: a library for support vector machines" (2011), section 4.1,
+put the other SVMs into the same form.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dualfit.arrays import EPS, Floats, Indices, dot
+from dualfit.certificate import Bounds
+from dualfit.problems.gram import Gram
+
+
+@dataclass(frozen=True)
+class BoxQP:
+    """Variable `i` belongs to row `rows[i]` of `gram`; a row may have several variables.
+
+    Groups are consecutive runs of variables, and `ends` says where each one ends.
+    """
+
+    gram: Gram
+    rows: Indices
+    targets: Floats
+    lower: Floats
+    upper: Floats
+    ends: tuple[int, ...]
+    totals: tuple[float, ...]
+
+    @classmethod
+    def classifier(cls, gram: Gram, rows: Indices, y: Floats, C: Floats) -> BoxQP:
+        """The soft-margin SVM for labels `y = ±1` and a cost `C` per row."""
+        return cls(gram, rows, y, np.minimum(y * C, 0), np.maximum(y * C, 0), (len(y),), (0.0,))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def groups(self) -> list[slice]:
+        return [slice(*span) for span in zip((0, *self.ends), self.ends, strict=False)]
+
+    def restricted(self, kept: Indices, a: Floats) -> BoxQP:
+        """The box and constraints of the variables `kept` (ascending), the others held at `a`."""
+        ends = tuple(np.searchsorted(kept, self.ends).tolist())
+        totals = tuple(float(part.sum()) for part in np.split(a[kept], ends[:-1]))
+        arrays = (self.rows, self.targets, self.lower, self.upper)
+        rows, targets, lower, upper = (array[kept] for array in arrays)
+        return BoxQP(self.gram, rows, targets, lower, upper, ends, totals)
+
+    def gradient(self, a: Floats) -> Floats:
+        """`t − Ka`, the gradient of the dual, computed afresh from the data."""
+        support = np.flatnonzero(a)
+        return self.targets - self.gram.product(self.rows, self.rows[support], a[support])
+
+    def dual(self, a: Floats, gradient: Floats) -> float:
+        return 0.5 * dot(a, self.targets + gradient)
+
+    def primal(self, a: Floats, gradient: Floats, b: Floats) -> float:
+        r = self.residuals(gradient, b)
+        loss = float(np.maximum(self.upper * r, self.lower * r).sum())
+        return 0.5 * dot(a, self.targets - gradient) + loss + dot(b, np.array(self.totals))
+
+    def residuals(self, gradient: Floats, b: Floats) -> Floats:
+        return gradient - np.repeat(b, np.diff((0, *self.ends)))
+
+    def gap(self, a: Floats, r: Floats, noise: Floats | float = 0.0) -> float:
+        """`P − D` for residuals `r`, at the worst if each may be off by `noise`."""
+        too_low = (self.upper - a) * (r + noise)
+        too_high = (self.lower - a) * (r - noise)
+        return float(np.maximum(np.maximum(too_low, too_high), 0.0).sum())
+
+    def intercepts(self, a: Floats, gradient: Floats) -> Floats:
+        """The `b` that minimises the primal at a feasible `a`."""
+        up, down = self.upper - a, a - self.lower
+        return np.array([_balance_point(gradient[g], up[g], down[g]) for g in self.groups])
+
+    def bounds(self, a: Floats, gradient: Floats, b: Floats) -> Bounds:
+        """Both values at a feasible `a`, with the primal rounded up by the noise in `Ka`.
+
+        A solver can tune `a` to the rounding errors of its own products, and with a huge `C` or
+        huge kernel values those errors decide the gap. The allowance keeps that from passing.
+        """
+        lengths = np.sqrt(np.abs(self.gram.diagonal[self.rows]))
+        noise = 2 * EPS * lengths * np.sqrt(dot(a * lengths, a * lengths))
+        dual = self.dual(a, gradient)
+        gap = self.gap(a, self.residuals(gradient, b), noise)
+        return Bounds(dual + gap, dual, gap, self.infeasibility(a))
+
+    def infeasibility(self, a: Floats) -> float:
+        """The largest error in a group's total or in the box, relative to the size of the terms."""
+        worst = 0.0
+        for group, total in zip(self.groups, self.totals, strict=True):
+            part = a[group]
+            outside = np.abs(part - np.clip(part, self.lower[group], self.upper[group])).sum()
+            error = abs(part.sum() - total) + outside
+            worst = max(worst, error / (np.abs(part).sum() + abs(total)) if error else 0.0)
+        return float(worst)
+
+    def feasible(self, a: Floats) -> Floats:
+        """A feasible point near `a`, which keeps its zeros and its bounds where it can."""
+        a = np.clip(a, self.lower, self.upper)
+        for group, total in zip(self.groups, self.totals, strict=True):
+            part, lower, upper = a[group], self.lower[group], self.upper[group]
+            for movable in ((lower < part) & (part < upper), part != 0, lower < upper):
+                excess = part.sum() - total
+                if abs(excess) <= 8 * EPS * np.abs(part).sum():
+                    break
+                room = np.where(movable, (lower if excess > 0 else upper) - part, 0.0)
+                if room.any():
+                    part += room * min(1.0, -excess / room.sum())
+                    np.clip(part, lower, upper, out=part)
+        return a
+
+    def with_gram(self, gram: Gram) -> BoxQP:
+        return replace(self, gram=gram)
+
+
+def _balance_point(gradient: Floats, up: Floats, down: Floats) -> float:
+    """Minimise `Σ up·(gradient − b)₊ + down·(b − gradient)₊`: a weighted order statistic."""
+    if not len(gradient):
+        return 0.0
+    highest = np.where(up > 0, gradient, -np.inf).max()
+    lowest = np.where(down > 0, gradient, np.inf).min()
+    if highest <= lowest:  # The sum is 0 all the way between them: take the middle.
+        return float(np.mean([end for end in (highest, lowest) if np.isfinite(end)] or [0.0]))
+    between = np.flatnonzero((lowest <= gradient) & (gradient <= highest))
+    between = between[np.argsort(gradient[between])]
+    # Just above a candidate, the slope is the `down` at or below it less the `up` above it.
+    # The two sums run from opposite ends, so that a huge C cannot swamp a small multiplier.
+    above = np.append(np.cumsum(up[between][::-1])[::-1][1:], 0.0)
+    return float(gradient[between[np.argmax(np.cumsum(down[between]) >= above)]])

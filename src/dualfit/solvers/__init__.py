@@ -1,0 +1,1 @@
+"""A file per algorithm: a problem in, a solution with its certificate out."""
