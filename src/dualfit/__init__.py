@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dualfit.certificate import Certificate, Status
+    from dualfit.errors import NotSeparableError
     from dualfit.estimators.svc import SVC
     from dualfit.io.model_file import load, save
     from dualfit.verification import verify
@@ -14,6 +15,7 @@ __version__ = "0.1.0"
 # Names are imported on first use, because importing scikit-learn takes a second.
 _HOMES = {
     "Certificate": "certificate",
+    "NotSeparableError": "errors",
     "SVC": "estimators.svc",
     "Status": "certificate",
     "load": "io.model_file",
@@ -22,7 +24,15 @@ _HOMES = {
 }
 _PUBLIC_MODULES = ("kernels", "problems")
 
-__all__ = ["SVC", "Certificate", "Status", "load", "save", "verify"]
+__all__ = [
+    "SVC",
+    "Certificate",
+    "NotSeparableError",
+    "Status",
+    "load",
+    "save",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> Any:

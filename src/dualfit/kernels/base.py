@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -72,12 +70,6 @@ class Custom(Kernel):
         if not np.isfinite(K).all():
             raise ValueError("kernel returned NaN or infinity.")
         return K
-
-
-def require_finite(name: str, value: object, at_least: float = -math.inf) -> None:
-    if not (isinstance(value, Real) and math.isfinite(value) and float(value) >= at_least):
-        bound = f" of at least {at_least:g}" if at_least > -math.inf else ""
-        raise ValueError(f"{name} must be a finite number{bound}; got {value!r}.")
 
 
 def _as_rows(X: Any) -> Matrix:

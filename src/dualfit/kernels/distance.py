@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from dualfit.arrays import Floats, Matrix, dense, spans, squared_norms
-from dualfit.kernels.base import Kernel, require_finite
+from dualfit.kernels.base import Kernel
+from dualfit.parameters import require_number
 
 # ‖x‖² + ‖z‖² − 2xᵀz is fast but cancels: it leaves an error of about eps·gamma·‖x‖² in the RBF
 # kernel, whatever z is (a much longer z makes the kernel vanish). Rows with gamma·‖x‖² above this
@@ -25,7 +26,7 @@ class _OfDistance(Kernel):
     gamma: float = 1.0
 
     def __post_init__(self) -> None:
-        require_finite("gamma", self.gamma, at_least=0)
+        require_number("gamma", self.gamma, at_least=0)
 
     @abstractmethod
     def _distances(self, X: Matrix, Z: Matrix) -> Floats: ...

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
 from dualfit.arrays import Floats, Matrix, dense, squared_norms
-from dualfit.kernels.base import Kernel, require_finite
+from dualfit.kernels.base import Kernel
+from dualfit.parameters import require_integer, require_number
 
 
 class _OfInnerProduct(Kernel):
@@ -40,10 +40,9 @@ class Polynomial(_OfInnerProduct):
     coef0: float = 1.0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.degree, Integral) or self.degree < 0:
-            raise ValueError(f"degree must be an integer of at least 0; got {self.degree!r}.")
-        require_finite("gamma", self.gamma, at_least=0)
-        require_finite("coef0", self.coef0)
+        require_integer("degree", self.degree, at_least=0)
+        require_number("gamma", self.gamma, at_least=0)
+        require_number("coef0", self.coef0)
 
     @property
     def is_psd(self) -> bool:
@@ -61,8 +60,8 @@ class Sigmoid(_OfInnerProduct):
     coef0: float = 0.0
 
     def __post_init__(self) -> None:
-        require_finite("gamma", self.gamma, at_least=0)
-        require_finite("coef0", self.coef0)
+        require_number("gamma", self.gamma, at_least=0)
+        require_number("coef0", self.coef0)
 
     @property
     def is_psd(self) -> bool:

@@ -1,0 +1,1 @@
+"""scikit-learn classes: check the input, pick a solver, name the results."""

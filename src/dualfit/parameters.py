@@ -1,0 +1,53 @@
+"""Checks of single arguments, whose messages name the argument and what it must be."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+
+import numpy as np
+
+
+def require_number(
+    name: str,
+    value: object,
+    *,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+    infinite: bool = False,
+) -> float:
+    """`value` as a float within the limits given. It may be infinite only with `infinite`."""
+    number = float(value) if isinstance(value, Real) else math.nan
+    if (
+        (math.isfinite(number) or (infinite and math.isinf(number)))
+        and (at_least is None or number >= at_least)
+        and (above is None or number > above)
+        and (at_most is None or number <= at_most)
+        and (below is None or number < below)
+    ):
+        return number
+    limits = {"of at least": at_least, "above": above, "at most": at_most, "below": below}
+    within = " and".join(
+        f" {word} {limit:g}" for word, limit in limits.items() if limit is not None
+    )
+    kind = "a number" if infinite else "a finite number"
+    raise ValueError(f"{name} must be {kind}{within}; got {value!r}.")
+
+
+def require_integer(name: str, value: object, *, at_least: int | None = None) -> int:
+    if isinstance(value, Integral) and (at_least is None or int(value) >= at_least):
+        return int(value)
+    within = "" if at_least is None else f" of at least {at_least}"
+    raise ValueError(f"{name} must be an integer{within}; got {value!r}.")
+
+
+def require_option(name: str, value: object, options: Sequence[str | bool | None]) -> None:
+    if not (isinstance(value, str | bool | np.bool_ | None) and value in options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
+
+
+def require_flag(name: str, value: object) -> None:
+    require_option(name, value, (True, False))

@@ -1,0 +1,44 @@
+"""Fresh certificates from a model's public attributes, with plain products and no solver code."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from dualfit.certificate import Certificate
+from dualfit.parameters import require_number
+
+# For each class, by package and name: the module here whose `certify(model, X, y, sample_weight,
+# tol)` checks it, and the `tol` to use if the model's own is not a relative gap (else None).
+_CHECKS: dict[str, tuple[str, float | None]] = {
+    "dualfit.SVC": ("kernel_svm", None),
+    "sklearn.SVC": ("kernel_svm", 1e-4),
+}
+
+
+def verify(
+    model: Any, X: Any, y: Any = None, sample_weight: Any = None, tol: float | None = None
+) -> Certificate:
+    """Certify a fitted model, or a pipeline that ends in one, against its training data.
+
+    The status is `optimal` if the relative gap is within `tol`, and otherwise `unverified` (or
+    `nonconvex`). `tol` defaults to the model's own, and for a scikit-learn model to the default of
+    dualfit's class of that name.
+    """
+    while isinstance(model, Pipeline):
+        X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+    names = (f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(model).__mro__)
+    known = next((name for name in names if name in _CHECKS), None)
+    if known is None:
+        raise ValueError(
+            f"model is a {type(model).__name__}, but verify takes only {', '.join(_CHECKS)}."
+        )
+    check_is_fitted(model)
+    module, default = _CHECKS[known]
+    tol = require_number("tol", (default or model.tol) if tol is None else tol, at_least=0)
+    certify = import_module(f"{__name__}.{module}").certify
+    certificate: Certificate = certify(model, X, y, sample_weight, tol)
+    return certificate
