@@ -1,6 +1,7 @@
 """The optimisation problems as objects, each with its primal value and its dual lower bound."""
 
 from dualfit.problems.box_qp import BoxQP
+from dualfit.problems.design import Design, PlainDesign
 from dualfit.problems.gram import Gram, PlainGram
 
-__all__ = ["BoxQP", "Gram", "PlainGram"]
+__all__ = ["BoxQP", "Design", "Gram", "PlainDesign", "PlainGram"]

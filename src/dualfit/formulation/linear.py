@@ -1,0 +1,70 @@
+"""The data of a linear model, checked and stored as a `Design` needs them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from dualfit.arrays import Floats, Matrix
+from dualfit.formulation.weights import sample_weights
+
+# Finiteness is checked apart, in one pass, by a message that names the place.
+_STORAGE = {
+    "accept_sparse": ("csr", "csc"),
+    "dtype": (np.float64, np.float32),
+    "ensure_all_finite": False,
+}
+
+
+class RegressionData(NamedTuple):
+    """`y` is float64, and a vector or a matrix as the user gave it."""
+
+    X: Matrix
+    y: Floats
+    weights: Floats
+
+    def without_idle_rows(self) -> RegressionData:
+        """The rows of positive weight. Only if there are others is anything copied."""
+        kept = np.flatnonzero(self.weights)
+        if len(kept) == len(self.weights):
+            return self
+        return RegressionData(self.X[kept], self.y[kept], self.weights[kept])
+
+
+def checked_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
+    """`X` as finite floats: dense, or CSR or CSC without repeated entries.
+
+    With `reset`, `model` records the number and names of the columns; otherwise they must match.
+    """
+    return _finite_rows(validate_data(model, X, reset=reset, **_STORAGE))
+
+
+def regression_data(
+    model: Any, X: Any, y: Any, sample_weight: Any, reset: bool = False, several: bool = True
+) -> RegressionData:
+    """As `checked_rows`, with one target for each row or, if `several`, possibly a matrix."""
+    X, y = validate_data(model, X, y, reset=reset, multi_output=several, **_STORAGE)
+    y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+    return RegressionData(_finite_rows(X), y, sample_weights(sample_weight, len(y)))
+
+
+def _finite_rows(X: Matrix) -> Matrix:
+    if sparse.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    with np.errstate(all="ignore"):
+        if np.isfinite(X.data.sum() if sparse.issparse(X) else X.sum()):
+            return X
+    if sparse.issparse(X):
+        entries = X.tocoo()
+        places = np.column_stack([entries.row, entries.col])[~np.isfinite(entries.data)]
+    else:
+        places = np.argwhere(~np.isfinite(X))
+    if len(places):
+        i, j = places[0]
+        found = "NaN" if np.isnan(X[i, j]) else X[i, j]
+        raise ValueError(f"X must be finite, but X[{i}, {j}] is {found}. Impute or drop it.")
+    return X

@@ -1,0 +1,26 @@
+"""What every regression needs of its targets: their centre, and the size of an exact fit."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dualfit.arrays import EPS, Floats, dot
+
+# Residuals below this share of the targets' spread are taken for zero.
+_EXACT_SHARE = 1e-11
+
+
+def centred(y: Floats, weights: Floats) -> tuple[Floats, float]:
+    """`y` less its weighted mean, and that mean. A constant `y` gives exact zeros."""
+    total = float(weights.sum())
+    mean = dot(weights, y) / total
+    mean += dot(weights, y - mean) / total
+    deviations = y - mean
+    return deviations - dot(weights, deviations) / total, mean
+
+
+def exact_residual(y: Floats, weights: Floats) -> float:
+    """`1e-11·std(y) + 16·eps·max|y|`. The loss of residuals this size is `Bounds.exact_below`."""
+    deviations, _ = centred(y, weights)
+    spread = np.sqrt(dot(weights * deviations, deviations) / weights.sum())
+    return float(_EXACT_SHARE * spread + 16 * EPS * np.abs(y[weights > 0]).max())
