@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dualfit.certificate import Certificate, Status
     from dualfit.errors import NotSeparableError
+    from dualfit.estimators.smoothing_spline import SmoothingSpline
     from dualfit.estimators.svc import SVC
     from dualfit.io.model_file import load, save
     from dualfit.verification import verify
@@ -17,6 +18,7 @@ _HOMES = {
     "Certificate": "certificate",
     "NotSeparableError": "errors",
     "SVC": "estimators.svc",
+    "SmoothingSpline": "estimators.smoothing_spline",
     "Status": "certificate",
     "load": "io.model_file",
     "save": "io.model_file",
@@ -28,6 +30,7 @@ __all__ = [
     "SVC",
     "Certificate",
     "NotSeparableError",
+    "SmoothingSpline",
     "Status",
     "load",
     "save",

@@ -36,6 +36,7 @@ ESTIMATORS = Registry(
     "model",
     "dualfit",
     {
+        "smoothing-spline": "SmoothingSpline",
         "svc": "SVC",
     },
 )

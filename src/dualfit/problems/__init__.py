@@ -3,5 +3,7 @@
 from dualfit.problems.box_qp import BoxQP
 from dualfit.problems.design import Design, PlainDesign
 from dualfit.problems.gram import Gram, PlainGram
+from dualfit.problems.spline import SplineProblem
+from dualfit.problems.spline_curve import SplineCurve
 
-__all__ = ["BoxQP", "Design", "Gram", "PlainDesign", "PlainGram"]
+__all__ = ["BoxQP", "Design", "Gram", "PlainDesign", "PlainGram", "SplineCurve", "SplineProblem"]

@@ -15,6 +15,7 @@ from dualfit.parameters import require_number
 # tol)` checks it, and the `tol` to use if the model's own is not a relative gap (else None).
 _CHECKS: dict[str, tuple[str, float | None]] = {
     "dualfit.SVC": ("kernel_svm", None),
+    "dualfit.SmoothingSpline": ("spline", None),
     "sklearn.SVC": ("kernel_svm", 1e-4),
 }
 
