@@ -1,0 +1,1 @@
+"""Choosing hyperparameters by cross-validation: folds, scores, the rule, and the estimators."""
