@@ -49,10 +49,15 @@ KERNELS = Registry(
         "cosine": "Cosine",
         "laplacian": "Laplacian",
         "linear": "Linear",
+        "matern": "Matern",
+        "min": "Min",
         "polynomial": "Polynomial",
         "precomputed": "Precomputed",
+        "product": "Product",
         "rbf": "RBF",
+        "scaled": "Scaled",
         "sigmoid": "Sigmoid",
+        "sum": "Sum",
     },
 )
 

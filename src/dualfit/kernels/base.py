@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from dualfit.arrays import Floats, Matrix, dense, spans
 
 
 class Kernel(ABC):
-    """A symmetric function of two rows."""
+    """A symmetric function of two rows. `k1 + k2`, `k1 * k2` and `2.0 * k` are kernels too."""
+
+    __array_ufunc__ = None  # So that a NumPy number times a kernel comes to `__rmul__`.
 
     @property
     def is_psd(self) -> bool | None:
@@ -23,8 +26,8 @@ class Kernel(ABC):
 
     def __call__(self, X: Any, Z: Any = None) -> Floats:
         """The matrix of `k(xᵢ, zⱼ)`. `Z` defaults to `X`; a flat array is one column."""
-        X = _as_rows(X)
-        Z = X if Z is None else _as_rows(Z)
+        X = as_rows(X)
+        Z = X if Z is None else as_rows(Z)
         if X.shape[1] != Z.shape[1]:
             raise ValueError(f"X has {X.shape[1]} columns, but Z has {Z.shape[1]}.")
         return self.matrix(X, Z)
@@ -36,6 +39,23 @@ class Kernel(ABC):
     def diagonal(self, X: Matrix) -> Floats:
         """`k(x, x)` of each row."""
         return np.concatenate([np.diag(self.matrix(X[s], X[s])) for s in spans(X.shape[0], 128)])
+
+    def check_rows(self, X: Matrix) -> None:  # noqa: B027 - most kernels take any rows
+        """Raise `ValueError` for rows outside the kernel's domain."""
+
+    def __add__(self, other: Kernel) -> Kernel:
+        from dualfit.kernels.algebra import Sum
+
+        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def __mul__(self, other: Kernel | float) -> Kernel:
+        from dualfit.kernels.algebra import Product, Scaled
+
+        if isinstance(other, Kernel):
+            return Product(self, other)
+        return Scaled(float(other), self) if isinstance(other, Real) else NotImplemented
+
+    __rmul__ = __mul__
 
 
 @dataclass(frozen=True)
@@ -72,7 +92,15 @@ class Custom(Kernel):
         return K
 
 
-def _as_rows(X: Any) -> Matrix:
+def require_not_negative(name: str, X: Matrix) -> None:
+    if (X.data if sparse.issparse(X) else X).min(initial=0) < 0:
+        raise ValueError(
+            f"Negative values in data: the {name} kernel needs input that is not negative, but "
+            f"column {(X < 0).nonzero()[1][0]} holds one."
+        )
+
+
+def as_rows(X: Any) -> Matrix:
     if sparse.issparse(X):
         return sparse.csr_array(X, dtype=np.float64)
     rows = np.asarray(X, dtype=np.float64)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from dualfit.arrays import Floats, Matrix, dense, spans, squared_norms
-from dualfit.kernels.base import Kernel
+from dualfit.kernels.base import Kernel, require_not_negative
 from dualfit.parameters import require_number
 
 # ‖x‖² + ‖z‖² − 2xᵀz is fast but cancels: it leaves an error of about eps·gamma·‖x‖² in the RBF
@@ -51,7 +51,7 @@ class RBF(_OfDistance):
         squares += squared_norms(Z)
         far = np.flatnonzero(self.gamma * norms > EXPANSION_LIMIT)
         if far.size:
-            squares[far] = _summed_over_columns(X[far], Z, "sqeuclidean")
+            squares[far] = summed_over_columns(X[far], Z, "sqeuclidean")
         return np.maximum(squares, 0.0, out=squares)
 
 
@@ -60,34 +60,37 @@ class Laplacian(_OfDistance):
     """`exp(−gamma·‖x − z‖₁)`"""
 
     def _distances(self, X: Matrix, Z: Matrix) -> Floats:
-        return _summed_over_columns(X, Z, "cityblock")
+        return summed_over_columns(X, Z, "cityblock")
 
 
 @dataclass(frozen=True)
 class Chi2(_OfDistance):
     """`exp(−gamma·Σ (xₖ − zₖ)² / (xₖ + zₖ))`, for input that is not negative."""
 
+    def check_rows(self, X: Matrix) -> None:
+        require_not_negative("chi2", X)
+
     def _distances(self, X: Matrix, Z: Matrix) -> Floats:
-        if min(X.min(), Z.min()) < 0:
-            raise ValueError("The chi2 kernel needs input that is not negative.")
+        self.check_rows(X)
+        self.check_rows(Z)
         total = np.zeros((X.shape[0], Z.shape[0]))
-        for left, right in _dense_columns(X, Z):
+        for left, right in dense_columns(X, Z):
             for x, z in zip(left.T, right.T, strict=True):
                 sums = np.add.outer(x, z)
                 total += np.subtract.outer(x, z) ** 2 / np.where(sums > 0, sums, 1.0)
         return total
 
 
-def _summed_over_columns(X: Matrix, Z: Matrix, metric: str) -> Floats:
+def summed_over_columns(X: Matrix, Z: Matrix, metric: str) -> Floats:
     from scipy.spatial.distance import cdist  # slow to import, and seldom needed
 
     total = np.zeros((X.shape[0], Z.shape[0]))
-    for left, right in _dense_columns(X, Z):
+    for left, right in dense_columns(X, Z):
         total += cdist(left, right, metric)
     return total
 
 
-def _dense_columns(X: Matrix, Z: Matrix) -> Iterator[tuple[Floats, Floats]]:
+def dense_columns(X: Matrix, Z: Matrix) -> Iterator[tuple[Floats, Floats]]:
     """Matching dense slices of both, less the columns that neither stores."""
     if sparse.issparse(X) and sparse.issparse(Z):
         stored = np.union1d(X.indices, Z.indices)

@@ -1,0 +1,86 @@
+"""Kernels made of kernels. Each is positive semidefinite if its parts are (for products, Schur)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from dualfit.arrays import Floats, Matrix
+from dualfit.kernels.base import Kernel, Precomputed
+from dualfit.parameters import require_number
+
+
+@dataclass(frozen=True)
+class Scaled(Kernel):
+    """`factor * kernel`"""
+
+    factor: float
+    kernel: Kernel
+
+    def __post_init__(self) -> None:
+        require_number("A kernel's factor", self.factor, above=0)
+        _require_formula(self.kernel)
+
+    @property
+    def is_psd(self) -> bool | None:
+        return self.kernel.is_psd
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Floats:
+        return self.factor * self.kernel.matrix(X, Z)
+
+    def diagonal(self, X: Matrix) -> Floats:
+        return self.factor * self.kernel.diagonal(X)
+
+    def check_rows(self, X: Matrix) -> None:
+        self.kernel.check_rows(X)
+
+
+@dataclass(frozen=True)
+class _Pair(Kernel):
+    left: Kernel
+    right: Kernel
+
+    _combine: ClassVar[np.ufunc]
+
+    def __post_init__(self) -> None:
+        _require_formula(self.left)
+        _require_formula(self.right)
+
+    @property
+    def is_psd(self) -> bool | None:
+        verdicts = (self.left.is_psd, self.right.is_psd)
+        return False if False in verdicts else None if None in verdicts else True
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Floats:
+        return np.asarray(self._combine(self.left.matrix(X, Z), self.right.matrix(X, Z)))
+
+    def diagonal(self, X: Matrix) -> Floats:
+        return np.asarray(self._combine(self.left.diagonal(X), self.right.diagonal(X)))
+
+    def check_rows(self, X: Matrix) -> None:
+        self.left.check_rows(X)
+        self.right.check_rows(X)
+
+
+@dataclass(frozen=True)
+class Sum(_Pair):
+    """`left + right`"""
+
+    _combine = np.add
+
+
+@dataclass(frozen=True)
+class Product(_Pair):
+    """`left * right`"""
+
+    _combine = np.multiply
+
+
+def _require_formula(part: object) -> None:
+    if not isinstance(part, Kernel) or isinstance(part, Precomputed):
+        raise ValueError(
+            f"Only kernels with a formula can be combined; got {part!r}. For precomputed kernels, "
+            "combine the matrices."
+        )

@@ -1,0 +1,63 @@
+"""The Matérn kernels: Rasmussen and Williams, "Gaussian Processes for Machine Learning", 4.2.1."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dualfit.arrays import Floats, Matrix
+from dualfit.kernels.base import Kernel
+from dualfit.kernels.distance import summed_over_columns
+from dualfit.parameters import require_number
+
+# Each unit of nu costs a pass over the matrix, and this is already within 0.1% of the limit.
+_LARGEST_NU = 1000
+# exp(−z) is 0 in float64 from here on.
+_FAR = 800.0
+
+
+@dataclass(frozen=True)
+class Matern(Kernel):
+    """`2^(1−ν) z^ν K_ν(z) / Γ(ν)` at `z = √(2ν) ‖x − z‖ / length_scale`.
+
+    `nu` sets the smoothness: 0.5 is `exp(−z)`, 1.5 is `(1 + z) exp(−z)`, and infinity is the RBF.
+    """
+
+    length_scale: float = 1.0
+    nu: float = 1.5
+
+    def __post_init__(self) -> None:
+        require_number("length_scale", self.length_scale, above=0)
+        if _LARGEST_NU < require_number("nu", self.nu, above=0, infinite=True) < math.inf:
+            raise ValueError(f"nu must be at most {_LARGEST_NU}, or infinite; got {self.nu!r}.")
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Floats:
+        distances = np.sqrt(summed_over_columns(X, Z, "sqeuclidean")) / self.length_scale
+        if math.isinf(self.nu):
+            return np.asarray(np.exp(-0.5 * distances**2))
+        z = np.minimum(math.sqrt(2 * self.nu) * distances, _FAR)
+        steps = math.ceil(self.nu) - 1
+        nu = self.nu - steps
+        if steps == 0:
+            return _profile(nu, z)
+        # K_ν overflows for a large ν. Its recurrence, in terms of the kernel, only adds.
+        lower, upper = _profile(nu, z), _profile(nu + 1, z)
+        for step in range(1, steps):
+            lower, upper = upper, upper + z * z * lower / (4 * (nu + step) * (nu + step - 1))
+        return upper
+
+    def diagonal(self, X: Matrix) -> Floats:
+        return np.ones(X.shape[0])
+
+
+def _profile(nu: float, z: Floats) -> Floats:
+    """The kernel for `ν ≤ 2`."""
+    if nu in (0.5, 1.5):
+        return np.exp(-z) * (1 if nu == 0.5 else 1 + z)
+    from scipy.special import kv  # slow to import, and seldom needed
+
+    with np.errstate(all="ignore"):
+        values = 2 ** (1 - nu) / math.gamma(nu) * z**nu * kv(nu, z)
+    return np.where(np.isfinite(values), values, 1.0)
