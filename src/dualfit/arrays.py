@@ -31,7 +31,7 @@ def squared_norms(X: Matrix) -> Floats:
     """`‖x‖²` of each row."""
     if sparse.issparse(X):
         return np.asarray(X.power(2) @ np.ones(X.shape[1]))
-    return np.asarray(np.einsum("ij,ij->i", X, X))
+    return np.asarray(np.einsum("ij,ij->i", X, X, dtype=np.float64))
 
 
 def spans(length: int, step: int) -> Iterator[slice]:

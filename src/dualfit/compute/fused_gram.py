@@ -74,7 +74,11 @@ class FusedGram:
         sizes = (self._left.norms.max(), np.abs(self.diagonal).max(), self._recipe.gamma)
         if not all(1 / _SINGLE_RANGE < size < _SINGLE_RANGE for size in sizes):
             return None
-        return FusedGram(self._kernel, self._recipe, self._X, self._Z, self.workers, np.float32)
+        X, Z = self._X, self._Z
+        if not self._sparse and isinstance(self._kernel, RBF | Laplacian):
+            # Short rows lose fewer of their few digits, and the conversion makes a copy anyway.
+            X, Z = _centred([X] if Z is X else [X, Z], Z.mean(axis=0), np.float32)
+        return FusedGram(self._kernel, self._recipe, X, Z, self.workers, np.float32)
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         block = aligned((len(columns), padded(len(rows), self.dtype)), self.dtype)
@@ -98,10 +102,10 @@ class FusedGram:
             order = np.argsort(self._lengths[columns], kind="stable")
             columns, a = columns[order], a[:, order]
             places = places[order] if len(places) else places
-        rows, columns = np.array(rows, np.intp), np.array(columns, np.intp)
+        rows, right = np.array(rows, np.intp), _gathered(self._right, columns)
         a = np.array(a, self.dtype, order="C")
         sums = np.zeros((len(a), padded(len(rows), self.dtype)))
-        width, data = lane_count(self.dtype), (self._recipe, self._left, self._right, rows, columns)
+        width, data = lane_count(self.dtype), (self._recipe, self._left, right, rows)
 
         def run(span: slice) -> None:
             shapes = ((self._panel_length * width,), (tiles.TILE_COLUMNS * width,), (width,))
@@ -147,9 +151,14 @@ def _stored_alike(kernel: Kernel, X: Matrix, Z: Matrix) -> tuple[Matrix, Matrix]
             centre = parts[-1].mean(axis=0)
             reach = np.sum(centre**2) if isinstance(kernel, RBF) else np.abs(centre).sum()
             if kernel.gamma * reach > EXPANSION_LIMIT / 16:  # Else it is not worth a copy.
-                parts = [A - centre for A in parts]
+                return _centred(parts, centre, np.float64)
     else:
         parts = [sparse.csr_array(A) for A in parts]
+    return parts[0], parts[-1]
+
+
+def _centred(parts: list[Floats], centre: Floats, dtype: DTypeLike) -> tuple[Floats, Floats]:
+    parts = [np.subtract(A, centre, out=np.empty(A.shape, dtype)) for A in parts]
     return parts[0], parts[-1]
 
 
@@ -159,20 +168,33 @@ def _estimate_nonzeros(A: Floats) -> float:
 
 
 def _rows(A: Matrix, dtype: DTypeLike) -> Rows:
-    """Arrays of fixed types, all read-only, so that Numba compiles one version per precision."""
     if sparse.issparse(A):
         values, features, starts = A.data, A.indices, A.indptr
     else:
         values, features, starts = A, _NO_INDICES, _NO_INDICES
-    arrays = [
-        np.ascontiguousarray(array, kind).reshape(-1)
-        for array, kind in (
-            (values, dtype),
-            (features, np.uint32),
-            (starts, np.intp),
-            (squared_norms(A), dtype),
-        )
-    ]
+    return _frozen(values, features, starts, squared_norms(A), A.shape[1], dtype)
+
+
+def _gathered(rows: Rows, chosen: Indices) -> Rows:
+    """Those rows side by side: every panel reads them all, and memory is fastest in order."""
+    values, features, starts, norms, width = rows
+    if len(starts):
+        begins = starts[chosen]
+        lengths = starts[chosen + 1] - begins
+        starts = np.append(0, np.cumsum(lengths))
+        entries = np.arange(starts[-1]) + np.repeat(begins - starts[:-1], lengths)
+        values, features = values[entries], features[entries]
+    elif not np.array_equal(chosen, np.arange(len(norms))):
+        values = values.reshape(-1, width).take(chosen, axis=0)
+    return _frozen(values, features, starts, norms[chosen], width, norms.dtype)
+
+
+def _frozen(
+    values: Floats, features: Indices, starts: Indices, norms: Floats, width: int, dtype: DTypeLike
+) -> Rows:
+    """Arrays of fixed types, all read-only, so that Numba compiles one version per precision."""
+    kinds = ((values, dtype), (features, np.uint32), (starts, np.intp), (norms, dtype))
+    arrays = [np.ascontiguousarray(array, kind).reshape(-1) for array, kind in kinds]
     for array in arrays:
         array.flags.writeable = False  # These are views, so the caller's arrays keep their flags.
-    return Rows(arrays[0], arrays[1], arrays[2], arrays[3], A.shape[1])
+    return Rows(arrays[0], arrays[1], arrays[2], arrays[3], width)

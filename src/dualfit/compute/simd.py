@@ -25,16 +25,22 @@ from numpy.typing import DTypeLike
 from dualfit.arrays import Floats
 
 
-def _vector_bytes() -> int:
-    """The widest vector of which six accumulators and one operand fit the target's registers."""
+def _registers() -> tuple[int, int]:
+    """How many vector registers the target has, and their size in bytes."""
     triple, _, features = cpu_target.target_context.codegen().magic_tuple()
     enabled = features.split(",")
     if "+avx512f" in enabled:
-        return 4 * 64
-    return 64 if "+avx" in enabled or triple.startswith(("aarch64", "arm64")) else 32
+        return 32, 64
+    if triple.startswith(("aarch64", "arm64")):
+        return 32, 16
+    return 16, 32 if "+avx" in enabled else 16
 
 
-VECTOR_BYTES = _vector_bytes()
+_REGISTERS, _REGISTER_BYTES = _registers()
+VECTOR_BYTES = 4 * _REGISTER_BYTES
+# A strip is the widest part of a vector of which six accumulators and one operand fit in registers.
+_STRIP_BYTES = _REGISTERS // 8 * _REGISTER_BYTES
+STRIPS = VECTOR_BYTES // _STRIP_BYTES
 _CACHE_LINE = 64
 
 
@@ -56,9 +62,9 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Floats:
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, size: int = VECTOR_BYTES) -> None:
         self.dtype, self.bits = dtype, dtype.bitwidth
-        self.count = VECTOR_BYTES * 8 // self.bits
+        self.count = size * 8 // self.bits
         element = ir.FloatType() if self.bits == 32 else ir.DoubleType()
         self.llvm = ir.VectorType(element, self.count)
         self.integers = ir.VectorType(ir.IntType(self.bits), self.count)
@@ -270,14 +276,27 @@ def item(_: Any, array: Any, offset: Any) -> Any:
     return array.dtype(array, offset), emit
 
 
-@_primitive
-def load(_: Any, array: Any, offset: Any) -> Any:
-    vector = Vector(array.dtype)
-
+def _loading(array: Any, offset: Any, vector: Vector) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values, vector.llvm), align=4)
 
     return vector(array, offset), emit
+
+
+@_primitive
+def load(_: Any, array: Any, offset: Any) -> Any:
+    return _loading(array, offset, Vector(array.dtype))
+
+
+@_primitive
+def load_strip(_: Any, array: Any, offset: Any) -> Any:
+    return _loading(array, offset, Vector(array.dtype, _STRIP_BYTES))
+
+
+@_primitive
+def zero_strip(_: Any, array: Any) -> Any:
+    strip = Vector(array.dtype, _STRIP_BYTES)
+    return strip(array), lambda *_: ir.Constant(strip.llvm, None)
 
 
 @_primitive

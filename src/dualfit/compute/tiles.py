@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from dualfit.arrays import Floats, Indices
 from dualfit.compute.jit import compiled, inlined
 from dualfit.compute.simd import (
+    STRIPS,
     add_to,
     exp2,
     fma,
@@ -21,9 +22,11 @@ from dualfit.compute.simd import (
     lanes,
     largest,
     load,
+    load_strip,
     minimum,
     splat,
     store,
+    zero_strip,
 )
 
 # Measures: the term that is summed over the features.
@@ -73,7 +76,6 @@ def sweep(
     left: Rows,
     right: Rows,
     rows: Indices,
-    columns: Indices,
     first: int,
     last: int,
     a: Floats,
@@ -83,7 +85,7 @@ def sweep(
     scratch: Scratch,
     slots: Indices | None,
 ) -> None:
-    """For `i` in `range(first, last)` and `K = k(left[rows], right[columns])`: add
+    """For `i` in `range(first, last)` and `K = k(left[rows], right)`: add
     `K[i] @ a[m]` to `sums[m, i]`, and write `K[i, j]` to `block[places[j], i]` if there are places.
 
     `first` and the outputs' row lengths are whole vectors. `slots` is `None` for dense rows. For
@@ -102,15 +104,15 @@ def sweep(
             _pack_dense(left, rows, top, bottom, panel)
         else:
             used = _pack_sparse(left, rows, top, bottom, panel, slots)
-        for start in range(0, len(columns), TILE_COLUMNS):
-            count = min(TILE_COLUMNS, len(columns) - start)
+        for start in range(0, len(right.norms), TILE_COLUMNS):
+            count = min(TILE_COLUMNS, len(right.norms) - start)
             if slots is None:
-                _measure_dense(measure, panel, right, columns, start, count, tile)
+                _measure_dense(measure, panel, right, start, count, tile)
             else:
-                _measure_sparse(measure, scratch, slots, used, right, columns, start, count)
-            _shape(shape, recipe, scratch, right.norms, columns, start, count)
+                _measure_sparse(measure, scratch, slots, used, right, start, count)
+            _shape(shape, recipe, scratch, right.norms, start, count)
             for m in range(len(a)):
-                term = _weighted_sum(tile, count, a, m * len(columns) + start)
+                term = _weighted_sum(tile, count, a, m * len(right.norms) + start)
                 add_to(sums, m * sums.shape[1] + top, term)
             for j in range(count if len(places) else 0):
                 store(block, item(places, start + j) * block.shape[1] + top, load(tile, j * width))
@@ -170,35 +172,32 @@ def _measure_line(measure: int, panel: Floats, values: Floats, start: int, lengt
 
 @inlined
 def _measure_dense(
-    measure: int, panel: Floats, right: Rows, columns: Indices, start: int, count: int, tile: Floats
+    measure: int, panel: Floats, right: Rows, start: int, count: int, tile: Floats
 ) -> None:
     width, z, length = lanes(panel), right.values, right.width
     # Products are bound by loads unless several columns share each. Differences take twice the
     # arithmetic, and gain little from sharing.
     shared = count - count % _AT_ONCE if measure == PRODUCT else 0
     for j in range(0, shared, _AT_ONCE):
-        at = start + j
-        z0, z1 = item(columns, at) * length, item(columns, at + 1) * length
-        z2, z3 = item(columns, at + 2) * length, item(columns, at + 3) * length
-        z4, z5 = item(columns, at + 4) * length, item(columns, at + 5) * length
-        s0 = s1 = s2 = s3 = s4 = s5 = splat(panel, 0)
-        for k in range(length):
-            x = load(panel, k * width)
-            s0 = fma(x, item(z, z0 + k), s0)
-            s1 = fma(x, item(z, z1 + k), s1)
-            s2 = fma(x, item(z, z2 + k), s2)
-            s3 = fma(x, item(z, z3 + k), s3)
-            s4 = fma(x, item(z, z4 + k), s4)
-            s5 = fma(x, item(z, z5 + k), s5)
-        store(tile, j * width, s0)
-        store(tile, (j + 1) * width, s1)
-        store(tile, (j + 2) * width, s2)
-        store(tile, (j + 3) * width, s3)
-        store(tile, (j + 4) * width, s4)
-        store(tile, (j + 5) * width, s5)
+        at = (start + j) * length
+        for lane in range(0, width, width // STRIPS):
+            s0 = s1 = s2 = s3 = s4 = s5 = zero_strip(panel)
+            for k in range(length):
+                x = load_strip(panel, k * width + lane)
+                s0 = fma(x, item(z, at + k), s0)
+                s1 = fma(x, item(z, at + length + k), s1)
+                s2 = fma(x, item(z, at + 2 * length + k), s2)
+                s3 = fma(x, item(z, at + 3 * length + k), s3)
+                s4 = fma(x, item(z, at + 4 * length + k), s4)
+                s5 = fma(x, item(z, at + 5 * length + k), s5)
+            store(tile, j * width + lane, s0)
+            store(tile, (j + 1) * width + lane, s1)
+            store(tile, (j + 2) * width + lane, s2)
+            store(tile, (j + 3) * width + lane, s3)
+            store(tile, (j + 4) * width + lane, s4)
+            store(tile, (j + 5) * width + lane, s5)
     for j in range(shared, count):
-        total = _measure_line(measure, panel, z, item(columns, start + j) * length, length)
-        store(tile, j * width, total)
+        store(tile, j * width, _measure_line(measure, panel, z, (start + j) * length, length))
 
 
 @inlined
@@ -208,15 +207,13 @@ def _measure_sparse(
     slots: Indices,
     used: int,
     right: Rows,
-    columns: Indices,
     start: int,
     count: int,
 ) -> None:
     panel, line = scratch.panel, scratch.line
     width = lanes(panel)
     for j in range(count):
-        column = item(columns, start + j)
-        begin, end = item(right.starts, column), item(right.starts, column + 1)
+        begin, end = item(right.starts, start + j), item(right.starts, start + j + 1)
         total = splat(panel, 0)
         if measure == PRODUCT:
             for p in range(begin, end):
@@ -242,7 +239,6 @@ def _shape(
     recipe: Recipe,
     scratch: Scratch,
     norms: Floats,
-    columns: Indices,
     start: int,
     count: int,
 ) -> None:
@@ -253,7 +249,7 @@ def _shape(
     if shape == GAUSSIAN:
         own, cross = load(scratch.norms, 0) * rate, rate * -2.0
         for j in range(count):
-            both = fma(rate, item(norms, item(columns, start + j)), own)
+            both = fma(rate, item(norms, start + j), own)
             store(tile, j * width, exp2(fma(load(tile, j * width), cross, both)))
         return
     for j in range(count):

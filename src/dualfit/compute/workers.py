@@ -21,13 +21,14 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def memory_budget(cache_size: float | None) -> int:
-    """`cache_size` in bytes; by default a quarter of the memory available."""
+    """`cache_size` in bytes; by default up to a quarter of the memory available."""
     if cache_size is not None:
         return int(cache_size * MEGABYTE)
     available = int(psutil.virtual_memory().available)
     if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
         available = min(available, int(limit))
-    return available // 4
+    # Rounded down to a power of two, so that runs on one machine seldom differ in their plans.
+    return 1 << (available // 4).bit_length() - 1
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -11,6 +11,8 @@ from dualfit.arrays import Floats, Indices, Matrix, spans
 
 # Multiplying by this odd number, 2⁶⁴ over the golden ratio, scatters nearby integers.
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
+# Less than this share of a total is rounding error, and not worth a support vector.
+_CRUMB = 1e-14
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,14 @@ class Merged:
         """
         sizes = np.abs(totals)
         capacity = self.add(limits)
-        shares = np.where((sizes >= capacity)[self.sets], limits, 0.0)
-        partial = np.flatnonzero((sizes > 0) & (sizes < capacity))
+        full = sizes >= capacity * (1 - _CRUMB)
+        shares = np.where(full[self.sets], limits, 0.0)
+        partial = np.flatnonzero((sizes > 0) & ~full)
         position, left = np.searchsorted(self.sets, partial), sizes[partial]
         while len(partial):
             shares[position] = np.minimum(left, limits[position])
             left, position = left - shares[position], position + 1
-            going = (left > 0) & (position < len(shares))
+            going = (left > _CRUMB * sizes[partial]) & (position < len(shares))
             going[going] = self.sets[position[going]] == partial[going]
             partial, position, left = partial[going], position[going], left[going]
         return np.copysign(shares, totals[self.sets]) + 0.0

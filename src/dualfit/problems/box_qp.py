@@ -14,6 +14,7 @@ put the other SVMs into the same form.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,6 +23,8 @@ import numpy as np
 from dualfit.arrays import EPS, Floats, Indices, dot
 from dualfit.certificate import Bounds
 from dualfit.problems.gram import Gram
+
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,15 @@ class BoxQP:
     def groups(self) -> list[slice]:
         return [slice(*span) for span in zip((0, *self.ends), self.ends, strict=False)]
 
+    @cached_property
+    def lengths(self) -> Floats:
+        """`√k(x, x)` of each variable's row."""
+        return np.sqrt(np.abs(self.gram.diagonal[self.rows]))
+
+    @cached_property
+    def shares_rows(self) -> bool:
+        return bool(np.bincount(self.rows).max(initial=0) > 1)
+
     def restricted(self, kept: Indices, a: Floats) -> BoxQP:
         """The box and constraints of the variables `kept` (ascending), the others held at `a`."""
         ends = tuple(np.searchsorted(kept, self.ends).tolist())
@@ -59,32 +71,40 @@ class BoxQP:
         rows, targets, lower, upper = (array[kept] for array in arrays)
         return BoxQP(self.gram, rows, targets, lower, upper, ends, totals)
 
-    def gradient(self, a: Floats) -> Floats:
+    def product(self, at: Indices | slice, variables: Indices, amounts: Floats) -> Floats:
+        """`K[at, variables] @ amounts`, with a row that has several variables taken once."""
+        rows, columns = self.rows[at], self.rows[variables]
+        if not self.shares_rows:
+            return self.gram.product(rows, columns, amounts)
+        rows, places = np.unique(rows, return_inverse=True)
+        net = np.bincount(columns, amounts)
+        columns = np.flatnonzero(net)
+        return self.gram.product(rows, columns, net[columns])[places]
+
+    def gradient(self, a: Floats, at: Indices | slice = _ALL) -> Floats:
         """`t − Ka`, the gradient of the dual, computed afresh from the data."""
         support = np.flatnonzero(a)
-        return self.targets - self.gram.product(self.rows, self.rows[support], a[support])
+        return self.targets[at] - self.product(at, support, a[support])
 
     def dual(self, a: Floats, gradient: Floats) -> float:
         return 0.5 * dot(a, self.targets + gradient)
 
     def primal(self, a: Floats, gradient: Floats, b: Floats) -> float:
         r = self.residuals(gradient, b)
-        loss = float(np.maximum(self.upper * r, self.lower * r).sum())
+        loss = _excess(self.upper, r) + _excess(-self.lower, -r)
         return 0.5 * dot(a, self.targets - gradient) + loss + dot(b, np.array(self.totals))
 
     def residuals(self, gradient: Floats, b: Floats) -> Floats:
         return gradient - np.repeat(b, np.diff((0, *self.ends)))
 
     def gap(self, a: Floats, r: Floats, noise: Floats | float = 0.0) -> float:
-        """`P − D` for residuals `r`, at the worst if each may be off by `noise`."""
-        too_low = (self.upper - a) * (r + noise)
-        too_high = (self.lower - a) * (r - noise)
-        return float(np.maximum(np.maximum(too_low, too_high), 0.0).sum())
+        """`P − D` for residuals `r`, or more than its worst if each may be off by `noise`."""
+        return _excess(self.upper - a, r + noise) + _excess(a - self.lower, noise - r)
 
     def intercepts(self, a: Floats, gradient: Floats) -> Floats:
         """The `b` that minimises the primal at a feasible `a`."""
         up, down = self.upper - a, a - self.lower
-        return np.array([_balance_point(gradient[g], up[g], down[g]) for g in self.groups])
+        return np.array([balance_point(gradient[g], up[g], down[g]) for g in self.groups])
 
     def bounds(self, a: Floats, gradient: Floats, b: Floats) -> Bounds:
         """Both values at a feasible `a`, with the primal rounded up by the noise in `Ka`.
@@ -92,11 +112,14 @@ class BoxQP:
         A solver can tune `a` to the rounding errors of its own products, and with a huge `C` or
         huge kernel values those errors decide the gap. The allowance keeps that from passing.
         """
-        lengths = np.sqrt(np.abs(self.gram.diagonal[self.rows]))
-        noise = 2 * EPS * lengths * np.sqrt(dot(a * lengths, a * lengths))
         dual = self.dual(a, gradient)
-        gap = self.gap(a, self.residuals(gradient, b), noise)
+        gap = self.gap(a, self.residuals(gradient, b), self.noise(a))
         return Bounds(dual + gap, dual, gap, self.infeasibility(a))
+
+    def noise(self, a: Floats) -> Floats:
+        """The size of the rounding error in each element of `Ka`."""
+        terms = a * self.lengths
+        return 2 * EPS * math.sqrt(dot(terms, terms)) * self.lengths
 
     def infeasibility(self, a: Floats) -> float:
         """The largest error in a group's total or in the box, relative to the size of the terms."""
@@ -113,13 +136,18 @@ class BoxQP:
         a = np.clip(a, self.lower, self.upper)
         for group, total in zip(self.groups, self.totals, strict=True):
             part, lower, upper = a[group], self.lower[group], self.upper[group]
-            for movable in ((lower < part) & (part < upper), part != 0, lower < upper):
+            for movable in ((lower < part) & (part < upper), part != 0, None):
                 excess = part.sum() - total
                 if abs(excess) <= 8 * EPS * np.abs(part).sum():
                     break
-                room = np.where(movable, (lower if excess > 0 else upper) - part, 0.0)
+                end = lower if excess > 0 else upper
+                room = np.minimum(np.abs(end - part), abs(excess))
+                if movable is None:  # Each zero that moves costs a column, so fill one by one.
+                    room = np.clip(abs(excess) - (np.cumsum(room) - room), 0.0, room)
+                else:
+                    room *= movable
                 if room.any():
-                    part += room * min(1.0, -excess / room.sum())
+                    part -= np.copysign(room * min(1.0, abs(excess) / room.sum()), excess)
                     np.clip(part, lower, upper, out=part)
         return a
 
@@ -127,7 +155,12 @@ class BoxQP:
         return replace(self, gram=gram)
 
 
-def _balance_point(gradient: Floats, up: Floats, down: Floats) -> float:
+def _excess(costs: Floats, r: Floats) -> float:
+    """`Σ costs·r₊`, where an infinite cost counts only if its `r` is positive."""
+    return float(np.sum(np.where(r <= 0, 0.0, costs) * r))
+
+
+def balance_point(gradient: Floats, up: Floats, down: Floats) -> float:
     """Minimise `Σ up·(gradient − b)₊ + down·(b − gradient)₊`: a weighted order statistic."""
     if not len(gradient):
         return 0.0

@@ -2,8 +2,8 @@
 
 A round picks up to a few thousand variables, optimises them on their own kernel block, and
 updates the gradient with the columns that changed. Rows that sit firmly at a bound are set aside
-until the end. Joachims, "Making large-scale SVM learning practical" (1999), with working sets as
-large as those of Wen et al., "ThunderSVM" (2018).
+until the certificate looks at them again. Joachims, "Making large-scale SVM learning practical"
+(1999), with working sets as large as those of Wen et al., "ThunderSVM" (2018).
 
 The rounds climb a ladder, and only when they must: SMO on a float32 draft of the kernel, SMO in
 float64, then Newton steps. Running sums only say when to certify; the certificate is always a
@@ -12,8 +12,7 @@ fresh float64 pass over the data.
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,20 +22,24 @@ from dualfit.problems import BoxQP, Gram
 from dualfit.solvers.active_set import active_set
 from dualfit.solvers.smo import smo
 from dualfit.solvers.subproblem import Subproblem
-from dualfit.solvers.working_set import Violations
+from dualfit.solvers.working_set import Violations, working_set
 from dualfit.stopping import StallDetector, StoppingRule
-import os
-T = lambda k, v: float(os.environ.get(k, v))
 
-# Rounds aim this far below `tol`, so that the first certificate passes.
-_AIM = 0.8
-# A round ends when it has cut its block's violation to this share.
-_ROUND_GAIN = T("GAIN", 0.1)
-# SMO that needs more steps than this per variable in one round is crawling.
-_CRAWL = T("CRAWL", 30)
+# The sizes of a working set. They avoid powers of two, whose rows collide in the processor's cache.
+USUAL_BLOCK, LARGEST_BLOCK = 2368, 6080
 # Below this size a problem is solved to `tol²`. The gap bounds the square of the error in the
 # function, so this gives the model itself to `tol`, at no cost that anyone notices.
-_SMALL = 1024
+SMALL = 1024
+# Rounds aim this far below `tol`, so that the first certificate passes.
+_AIM = 0.7
+# A round ends when it has cut the violation to this share, or to the second if its block holds all
+# active variables. More is wasted, because the rows outside the block will move the optimum.
+_ROUND_GAIN, _LAST_GAIN = 0.2, 0.001
+# SMO that needs more steps than this per variable in one round is crawling.
+_CRAWL = 30
+# Each exact gradient lets the draft gain a few more digits. After this many it has had its chance.
+_DRAFT_CORRECTIONS = 3
+_DRAFT_ROUNDING = float(np.finfo(np.float32).eps) / EPS
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ def solve(
     problem: BoxQP,
     start: Floats,
     rule: StoppingRule,
-    block_size: int,
+    block_size: int = LARGEST_BLOCK,
     draft: Gram | None = None,
     convex: bool = True,
 ) -> Solution:
@@ -64,126 +67,157 @@ def solve(
     `draft` is a cheaper, rounder version of the problem's `Gram`. Without `convex`, the result is
     a stationary point.
     """
-    search = _Search(problem, problem.feasible(start), rule, block_size, draft, convex)
+    a = problem.feasible(start)
+    gradient = problem.with_gram(draft or problem.gram).gradient(a)
+    search = _Search(problem, a, gradient, rule, block_size, draft, convex)
     best: Solution | None = None
     verdicts = StallDetector(patience=3)
     while True:
         ended = search.run()
+        stuck = ended is Status.STALLED
+        limited = ended is not None and not stuck
+        if search.refresh_active() > rule.tol and search.drafting and not limited:
+            search.climb(stuck)
+            continue
         found = search.certify(ended or Status.STALLED)
         rule.show(found.bounds.relative_gap)
-        if found.bounds.meets(rule.tol) or ended in (Status.MAX_ITER, Status.TIME_LIMIT):
+        if found.bounds.meets(rule.tol) or limited:
             return found
         if best is None or found.bounds.relative_gap < best.bounds.relative_gap:
             best = found
-        if search.climb(stuck=ended is Status.STALLED):
+        if search.climb(stuck):
             verdicts.reset()
-        elif ended is Status.STALLED or verdicts.stalled(found.bounds):
-            return Solution(best.a, best.b, best.gradient, best.bounds, Status.STALLED, search.steps)
+        elif verdicts.stalled(found.bounds):
+            return replace(best, iterations=search.steps)
+
+
+def adjust(
+    problem: BoxQP, near: Solution, rule: StoppingRule, block_size: int, draft: Gram | None = None
+) -> tuple[Floats, Floats]:
+    """`a` and `b`, without a certificate, from the solution of a problem with another box."""
+    a = problem.feasible(near.a)
+    moved = np.flatnonzero(a != near.a)
+    rough = problem.with_gram(draft or problem.gram)
+    gradient = near.gradient - rough.product(slice(None), moved, (a - near.a)[moved])
+    search = _Search(problem, a, gradient, rule, block_size, draft, convex=True)
+    while search.run() is Status.STALLED and search.climb(stuck=True):
+        pass
+    active = search.active
+    return a, problem.restricted(active, a).intercepts(a[active], gradient[active])
 
 
 class _Search:
-    """The iterate, its running gradient, and which rows are up to date."""
+    """The iterate, and its running gradient, which is up to date on the `active` variables."""
 
     def __init__(
         self,
         problem: BoxQP,
         a: Floats,
+        gradient: Floats,
         rule: StoppingRule,
         block_size: int,
         draft: Gram | None,
         convex: bool,
     ) -> None:
-        self.problem, self.a, self.rule, self.block_size = problem, a, rule, block_size
+        self.problem, self.a, self.gradient, self.rule = problem, a, gradient, rule
+        self.sizes = (min(USUAL_BLOCK, block_size), block_size)
         self.convex, self.newton = convex, False
         self.gram = draft or problem.gram
-        self.gradient = problem.with_gram(self.gram).gradient(a)
-        self.lengths = np.sqrt(np.abs(problem.gram.diagonal[problem.rows]))
+        self.corrections = 0
         self.active: Indices = np.arange(len(problem))
-        # Rows set aside, each batch with the iterate at which its gradient was last right.
-        self.resting: list[tuple[Indices, Floats]] = []
-        self.steps = 0
+        self.dual = problem.dual(a, self.gradient)
+        # Where the gradient was last exact: the draft's error grows with the distance from there.
+        self.anchor = np.zeros(len(a))
         self.aim = _AIM * rule.tol
+        self.random = np.random.default_rng(0)
+        self.steps = 0
 
     @property
     def drafting(self) -> bool:
         return self.gram is not self.problem.gram
 
     def climb(self, stuck: bool) -> bool:
-        """After a certificate fell short: move to a stronger method, if one is left."""
+        """After an exact gap fell short: move to a stronger method, if one is left."""
         self.aim /= 2
         if self.drafting:
-            self.gram = self.problem.gram
+            self.corrections += 1
+            if stuck or self.corrections > _DRAFT_CORRECTIONS:
+                self.gram = self.problem.gram
         elif stuck and self.convex and not self.newton:
             self.newton = True
         else:
             return False
         return True
 
+    def refresh_active(self) -> float:
+        """The first part of a certificate's pass, and the relative gap that it shows so far."""
+        self.a = self.problem.feasible(self.a)
+        self.anchor = self.a.copy()
+        self.gradient[self.active] = self.problem.gradient(self.a, self.active)
+        part = self.problem.restricted(self.active, self.a)
+        return self._survey(part, self.a[self.active], self.gradient[self.active])[1].relative_gap
+
     def certify(self, ended: Status) -> Solution:
-        problem = self.problem
-        self.a = a = problem.feasible(self.a)
-        self.gradient = gradient = problem.gradient(a)
-        self.active, self.resting = np.arange(len(problem)), []
+        """The rest of that pass, after which every variable is active again."""
+        problem, a, gradient = self.problem, self.a, self.gradient
+        resting = np.delete(np.arange(len(problem)), self.active)
+        gradient[resting] = problem.gradient(a, resting)
+        self.active, self.dual = np.arange(len(problem)), problem.dual(a, gradient)
         b = problem.intercepts(a, gradient)
         bounds = problem.bounds(a, gradient, b)
         return Solution(a.copy(), b, gradient.copy(), bounds, ended, self.steps)
 
     def run(self) -> Status | None:
         """Rounds, until the running gap is small enough (`None`) or something else ends them."""
-        stall = StallDetector(patience=20)
-        dual = self.problem.dual(self.a, self.gradient)
-        recent = np.zeros(len(self.problem), np.intp)
-        rounds = 0
-        part = self.problem.with_gram(self.gram)
+        # Enough rounds for every variable to have had several turns.
+        stall = StallDetector(patience=20 + 4 * len(self.active) // self.sizes[1])
+        part = self.problem.with_gram(self.gram).restricted(self.active, self.a)
+        a, gradient = self.a[self.active], self.gradient[self.active]
+        last = np.zeros(len(a), bool)
+        polish, drift, crawled = len(self.problem) <= SMALL, 0.0, False
         while True:
-            if len(part) != len(self.active):
-                part = self.problem.with_gram(self.gram).restricted(self.active, self.a)
-            a, gradient = self.a[self.active], self.gradient[self.active]
-            violations = Violations(part, a, gradient)
-            estimate = Bounds(dual + violations.gap, dual, violations.gap)
-            if T("TRACE", 0):
-                import time
-                print(f"{time.perf_counter()%100:.3f} r{rounds} act {len(a)} sv {np.count_nonzero(self.a)} free {violations.free.sum()} viol {violations.worst:.2e} gap {estimate.relative_gap:.2e} steps {self.steps} {self.drafting} {self.newton} D {dual:.8g}", getattr(self,'ch',0))
+            self.gradient[self.active] = gradient
+            residuals, estimate = self._survey(part, a, gradient)
+            violations = Violations.at(part, a, residuals)
+            worst, noise = violations.worst(part.groups), self._noise()
             self.rule.show(estimate.relative_gap)
             if limit := self.rule.limit_reached(self.steps):
                 return limit
-            noise = self._noise()
-            # A problem that already meets `tol` is left as it is only if it is large.
-            polish = rounds == 0 and len(self.problem) <= _SMALL
-            if (estimate.relative_gap <= self.aim and not polish) or violations.worst <= noise:
-                if not self.resting:
-                    return None
-                self._wake()
-                continue
-            if stall.stalled(estimate):
+            if (abs(estimate.relative_gap) <= self.aim and not polish) or worst <= noise:
+                return None
+            if stall.stalled(estimate) or (crawled and self.drafting):
                 return Status.STALLED
-            settled = violations.settled()
-            if settled.sum() > T("SHR", 0.1) * len(a) and len(a) > self.block_size:
-                self.resting.append((self.active[settled], self.a.copy()))
-                self.active = self.active[~settled]
+            settled = violations.settled(max(worst / 2, drift))
+            if len(a) > self.sizes[0] and np.count_nonzero(settled) > 0.1 * len(a):
                 kept = np.flatnonzero(~settled)
-                part, a, gradient = part.restricted(kept, a), a[kept], gradient[kept]
-                violations = violations.restricted(kept, part)
-            rounds += 1
-            chosen = violations.working_set(self.block_size, recent[self.active], rounds)
-            recent[self.active[chosen]] = rounds
-            aim = min(self.aim, self.rule.tol**2) if polish else self.aim
+                part, violations = part.restricted(kept, a), violations.restricted(kept)
+                self.active, a, gradient, residuals, last = (
+                    array[kept] for array in (self.active, a, gradient, residuals, last)
+                )
+            chosen = working_set(violations, part.groups, self.sizes, last, self.random)
+            last[:] = False
+            last[chosen] = True
             # The gap falls about as the violation does.
-            wanted = violations.worst * min(0.5, 0.5 * aim / max(estimate.relative_gap, EPS))
+            aim = min(self.aim, self.rule.tol**2) if polish else self.aim
+            gain = min(0.5, 0.5 * aim / max(estimate.relative_gap, EPS))
             if len(chosen) < len(self.problem):
-                gain = T("GAIN2", 0.01) if len(chosen) == len(part) else _ROUND_GAIN
-                wanted = max(wanted, gain * violations.worst)
-            block = Subproblem(part, chosen, a, violations.residuals, self.rule)
-            crawled = self._optimise(block, max(wanted, noise))
+                gain = max(gain, _ROUND_GAIN if len(chosen) < len(part) else _LAST_GAIN)
+            block = Subproblem(part, chosen, a, residuals, self.rule)
+            crawled = self._optimise(block, max(gain * worst, noise))
             change = block.solution - a[chosen]
-            self.a[self.active[chosen]] = block.solution
+            self.a[self.active[chosen]] = a[chosen] = block.solution
+            del block  # The next one must not be made beside it.
             moved, change = chosen[change != 0], change[change != 0]
-            self.ch = len(moved)
-            shift = self.gram.product(part.rows, part.rows[moved], change)
-            self.gradient[self.active] = gradient - shift
-            dual += dot(change, violations.residuals[moved] - 0.5 * shift[moved])
-            if crawled and self.drafting:
-                return Status.STALLED
+            shift = part.product(slice(None), moved, change)
+            gradient -= shift
+            self.dual += dot(change, residuals[moved] - 0.5 * shift[moved])
+            polish, drift = False, float(np.ptp(shift)) / 2
+
+    def _survey(self, part: BoxQP, a: Floats, gradient: Floats) -> tuple[Floats, Bounds]:
+        """The residuals at the best intercepts, and the bounds if no resting row violates."""
+        residuals = part.residuals(gradient, part.intercepts(a, gradient))
+        gap = part.gap(a, residuals)
+        return residuals, Bounds(self.dual + gap, self.dual, gap)
 
     def _optimise(self, block: Subproblem, violation: float) -> bool:
         """Run the inner solvers, and say whether SMO crawled."""
@@ -199,16 +233,9 @@ class _Search:
 
     def _noise(self) -> float:
         """The size of the rounding error in the gradient: no smaller violation means anything."""
-        eps = float(np.finfo(np.float32).eps) if self.drafting else EPS
-        weighted = self.a * self.lengths
-        spread = math.sqrt(dot(weighted, weighted)) * self.lengths.mean()
-        return float(eps * (T("NOISE", 0.1) * spread + np.abs(self.problem.targets).max()))
-
-    def _wake(self) -> None:
-        """Bring every row up to date, from the change in `a` since it was set aside."""
-        rows = self.problem.rows
-        for batch, then in self.resting:
-            moved = np.flatnonzero(self.a != then)
-            change = self.a[moved] - then[moved]
-            self.gradient[batch] -= self.gram.product(rows[batch], rows[moved], change)
-        self.active, self.resting = np.arange(len(rows)), []
+        problem = self.problem
+        # `BoxQP.noise` errs on the high side, and stopping too early is the worse mistake here.
+        noise = problem.noise(self.a).mean() / 20 + EPS * np.abs(problem.targets).max()
+        if self.drafting:
+            noise += problem.noise(self.a - self.anchor).mean() / 20 * _DRAFT_ROUNDING
+        return float(noise)

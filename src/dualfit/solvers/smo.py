@@ -31,6 +31,9 @@ from dualfit.solvers.subproblem import Subproblem
 
 # Stands for infinity, and leaves room to be added to itself in float32.
 _FAR = 1e37
+# Going this far past each pair's optimum, as in successive over-relaxation, saves a third of the
+# steps. Any factor below 2 still gains.
+_OVERSHOOT = 1.4
 # Variables scanned in one compiled call, which then lasts about 50 ms.
 _SCAN_PER_CALL = 5e7
 
@@ -104,7 +107,7 @@ def _steps(
         if best == 0.0:
             return taken
         curvature = max(np.float64(K[i, i]) + K[j, j] - 2.0 * K[i, j], flat)
-        step = min((g[i] - g[j]) / curvature, upper[i] - a[i], a[j] - lower[j])
+        step = min(_OVERSHOOT * (g[i] - g[j]) / curvature, upper[i] - a[i], a[j] - lower[j])
         _move(a, lower, upper, scan, i, step)
         _move(a, lower, upper, scan, j, -step)
     return max_steps

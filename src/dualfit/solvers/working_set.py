@@ -2,60 +2,76 @@
 
 from __future__ import annotations
 
-import copy
-import os
+from typing import NamedTuple
 
 import numpy as np
 
 from dualfit.arrays import Floats, Indices, Mask
 from dualfit.problems import BoxQP
 
-T = lambda k, v: float(os.environ.get(k, v))
+# A set has room for this multiple of the free variables, and this share of it is carried over.
+_ROOM, _CARRIED = 1.3, 0.3
 
 
-class Violations:
-    """How far each variable is from the optimality conditions, at the best intercepts."""
+class Violations(NamedTuple):
+    """The gain per unit from raising and from lowering each variable, or −∞ at that bound."""
 
-    def __init__(self, problem: BoxQP, a: Floats, gradient: Floats) -> None:
-        self.groups = problem.groups
-        self.residuals = r = problem.residuals(gradient, problem.intercepts(a, gradient))
-        self.gap = problem.gap(a, r)
-        self.free = (a < problem.upper) & (a > problem.lower)
-        # The gain per unit from raising and from lowering each variable.
-        self.rise = np.where(a < problem.upper, r, -np.inf)
-        self.fall = np.where(a > problem.lower, -r, -np.inf)
-        self.worst = max(
-            float(self.rise[g].max(initial=-np.inf) + self.fall[g].max(initial=-np.inf))
-            for g in self.groups
+    rise: Floats
+    fall: Floats
+
+    @classmethod
+    def at(cls, problem: BoxQP, a: Floats, residuals: Floats) -> Violations:
+        return cls(
+            np.where(a < problem.upper, residuals, -np.inf),
+            np.where(a > problem.lower, -residuals, -np.inf),
         )
 
-    def restricted(self, kept: Indices, problem: BoxQP) -> Violations:
-        other = copy.copy(self)
-        other.groups = problem.groups
-        other.residuals, other.free = self.residuals[kept], self.free[kept]
-        other.rise, other.fall = self.rise[kept], self.fall[kept]
-        return other
+    def worst(self, groups: list[slice]) -> float:
+        """The largest gain from moving a pair; the point is optimal when none is positive."""
+        return max(float(sum(side[g].max(initial=-np.inf) for side in self)) for g in groups)
 
-    def settled(self) -> Mask:
-        return np.maximum(self.rise, self.fall) < -T("SET", 0.5) * self.worst
+    def settled(self, margin: float) -> Mask:
+        """The variables that stay at their bound unless their gradient moves by `margin`."""
+        return np.maximum(self.rise, self.fall) < -margin
 
-    def working_set(self, size: int, recent: Indices, now: int) -> Indices:
-        count = len(self.free)
-        if count <= size:
-            return np.arange(count)
-        taken = np.zeros(count, bool)
-        keep = np.flatnonzero(self.free & (recent == now - 1) & (recent > 0))
-        room = int(size * T("KEEP", 0.5))
-        if len(keep) > room:
-            keep = keep[np.argpartition(-np.abs(self.residuals[keep]), room)[:room]]
-        taken[keep] = True
-        sides = [(side, g) for g in self.groups for side in (self.rise, self.fall)]
-        left = size - len(keep)
-        for done, (side, g) in enumerate(sides):
-            scores = np.where(taken[g], -np.inf, side[g])
-            share = min(left // (len(sides) - done), len(scores))
-            best = np.argpartition(-scores, share - 1)[:share]
-            best = best[scores[best] > -np.inf]
-            taken[g][best] = True
-            left -= len(best)
-        return np.flatnonzero(taken)
+    def restricted(self, kept: Indices) -> Violations:
+        return Violations(self.rise[kept], self.fall[kept])
+
+
+def working_set(
+    violations: Violations,
+    groups: list[slice],
+    sizes: tuple[int, int],
+    last: Mask,
+    random: np.random.Generator,
+) -> Indices:
+    """The free variables among the `last` ones chosen, and violators from each end of each group.
+
+    The set grows from the smaller of `sizes` to the larger when free variables are many, because
+    those converge far faster together than in turns.
+    """
+    free = np.minimum(*violations) > -np.inf
+    size = min(max(sizes[0], int(_ROOM * np.count_nonzero(free))), sizes[1])
+    if len(free) <= size:
+        return np.arange(len(free))
+    taken = np.zeros(len(free), bool)
+    kept = np.flatnonzero(free & last)
+    taken[kept[_highest(np.maximum(*violations.restricted(kept)), int(_CARRIED * size))]] = True
+    # The very worst violators crowd into one region, where a few steps mend them all and the rest
+    # of the set is wasted. A random factor, spread over five decades, scatters the choice.
+    scatter = random.random(len(free), np.float32) ** 8 + 1e-5
+    ends = [(side, group) for group in groups for side in violations]
+    for done, (side, group) in enumerate(ends):
+        scores = np.where(taken[group], -np.inf, side[group])
+        scores = np.minimum(scores, scores * scatter[group])
+        share = (size - np.count_nonzero(taken)) // (len(ends) - done)
+        taken[group][_highest(scores, share)] = True
+    return np.flatnonzero(taken)
+
+
+def _highest(scores: Floats, count: int) -> Indices:
+    """Where the `count` highest finite scores are."""
+    finite = np.flatnonzero(scores > -np.inf)
+    if len(finite) <= count:
+        return finite
+    return finite[np.argpartition(-scores[finite], count)[:count]]
