@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dualfit.certificate import Certificate, Status
     from dualfit.errors import NotSeparableError
+    from dualfit.estimators.elastic_net import ElasticNet, Lasso
+    from dualfit.estimators.paths import enet_path, lasso_path
     from dualfit.estimators.smoothing_spline import SmoothingSpline
     from dualfit.estimators.svc import SVC
     from dualfit.io.model_file import load, save
+    from dualfit.tuning.elastic_net_cv import ElasticNetCV, LassoCV
     from dualfit.verification import verify
 
 __version__ = "0.1.0"
@@ -16,10 +19,16 @@ __version__ = "0.1.0"
 # Names are imported on first use, because importing scikit-learn takes a second.
 _HOMES = {
     "Certificate": "certificate",
+    "ElasticNet": "estimators.elastic_net",
+    "ElasticNetCV": "tuning.elastic_net_cv",
+    "Lasso": "estimators.elastic_net",
+    "LassoCV": "tuning.elastic_net_cv",
     "NotSeparableError": "errors",
     "SVC": "estimators.svc",
     "SmoothingSpline": "estimators.smoothing_spline",
     "Status": "certificate",
+    "enet_path": "estimators.paths",
+    "lasso_path": "estimators.paths",
     "load": "io.model_file",
     "save": "io.model_file",
     "verify": "verification",
@@ -29,9 +38,15 @@ _PUBLIC_MODULES = ("kernels", "problems")
 __all__ = [
     "SVC",
     "Certificate",
+    "ElasticNet",
+    "ElasticNetCV",
+    "Lasso",
+    "LassoCV",
     "NotSeparableError",
     "SmoothingSpline",
     "Status",
+    "enet_path",
+    "lasso_path",
     "load",
     "save",
     "verify",

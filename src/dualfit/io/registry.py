@@ -36,6 +36,10 @@ ESTIMATORS = Registry(
     "model",
     "dualfit",
     {
+        "elastic-net": "ElasticNet",
+        "elastic-net-cv": "ElasticNetCV",
+        "lasso": "Lasso",
+        "lasso-cv": "LassoCV",
         "smoothing-spline": "SmoothingSpline",
         "svc": "SVC",
     },

@@ -2,8 +2,18 @@
 
 from dualfit.problems.box_qp import BoxQP
 from dualfit.problems.design import Design, PlainDesign
+from dualfit.problems.elastic_net import ElasticNetProblem
 from dualfit.problems.gram import Gram, PlainGram
 from dualfit.problems.spline import SplineProblem
 from dualfit.problems.spline_curve import SplineCurve
 
-__all__ = ["BoxQP", "Design", "Gram", "PlainDesign", "PlainGram", "SplineCurve", "SplineProblem"]
+__all__ = [
+    "BoxQP",
+    "Design",
+    "ElasticNetProblem",
+    "Gram",
+    "PlainDesign",
+    "PlainGram",
+    "SplineCurve",
+    "SplineProblem",
+]

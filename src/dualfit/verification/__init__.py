@@ -14,8 +14,14 @@ from dualfit.parameters import require_number
 # For each class, by package and name: the module here whose `certify(model, X, y, sample_weight,
 # tol)` checks it, and the `tol` to use if the model's own is not a relative gap (else None).
 _CHECKS: dict[str, tuple[str, float | None]] = {
+    "dualfit.ElasticNet": ("elastic_net", None),
+    "dualfit.ElasticNetCV": ("elastic_net", None),
+    "dualfit.LassoCV": ("elastic_net", None),
     "dualfit.SVC": ("kernel_svm", None),
     "dualfit.SmoothingSpline": ("spline", None),
+    "sklearn.ElasticNet": ("elastic_net", 1e-6),
+    "sklearn.ElasticNetCV": ("elastic_net", 1e-6),
+    "sklearn.LassoCV": ("elastic_net", 1e-6),
     "sklearn.SVC": ("kernel_svm", 1e-4),
 }
 

@@ -1,0 +1,34 @@
+"""The certificate of a lasso or an elastic net, dualfit's or scikit-learn's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dualfit.certificate import Certificate, Status
+from dualfit.formulation.elastic_net import checked_penalty
+from dualfit.parameters import require_number
+from dualfit.problems.elastic_net import ElasticNetProblem
+from dualfit.verification.linear_model import design_and_targets
+
+
+def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
+    if any(kind.__name__ == "MultiTaskElasticNet" for kind in type(model).__mro__):
+        raise ValueError(f"model is a {type(model).__name__}, whose group penalty verify lacks.")
+    design, targets = design_and_targets(model, X, y, sample_weight)
+    alpha = require_number(
+        "alpha", model.alpha_ if hasattr(model, "alpha_") else model.alpha, at_least=0
+    )
+    penalty = checked_penalty(
+        getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0)),
+        getattr(model, "penalty_factor", None),
+        model.positive,
+        design.shape[1],
+    )
+    parts = []
+    for target in targets:
+        problem = ElasticNetProblem(
+            design, target.y, alpha, penalty.l1_ratio, penalty.factors, penalty.positive
+        )
+        bounds = problem.bounds(target.coef, target.intercept, tol)
+        parts.append(bounds.certificate(tol, Status.UNVERIFIED))
+    return Certificate.combine(parts)
