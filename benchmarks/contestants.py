@@ -24,6 +24,10 @@ LIBRARIES = {
     OURS: Library("dualfit", "dualfit"),
     "sklearn": Library("sklearn", "scikit-learn"),
     "intelex": Library("sklearnex", "scikit-learn-intelex"),
+    "celer": Library("celer", "celer"),
+    "skglm": Library("skglm", "skglm"),
+    "glmnet": Library("glmnet", "glmnet"),
+    "adelie": Library("adelie", "adelie"),
 }
 
 

@@ -27,7 +27,9 @@ class Options:
                 except MissingError as reason:
                     _skip(name, reason)
 
-    def contestants(self, names: Iterable[str]) -> list[str]:
+    def contestants(
+        self, names: Iterable[str], require: Callable[[str], None] = require
+    ) -> list[str]:
         """The chosen contestants. A missing one is reported and skipped."""
         present = []
         for name in names:
