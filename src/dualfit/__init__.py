@@ -7,9 +7,11 @@ if TYPE_CHECKING:
     from dualfit.certificate import Certificate, Status
     from dualfit.errors import NotSeparableError
     from dualfit.estimators.elastic_net import ElasticNet, Lasso
+    from dualfit.estimators.one_class import OneClassSVM
     from dualfit.estimators.paths import enet_path, lasso_path
     from dualfit.estimators.smoothing_spline import SmoothingSpline
-    from dualfit.estimators.svc import SVC
+    from dualfit.estimators.svc import SVC, NuSVC
+    from dualfit.estimators.svr import SVR, NuSVR
     from dualfit.io.model_file import load, save
     from dualfit.tuning.elastic_net_cv import ElasticNetCV, LassoCV
     from dualfit.verification import verify
@@ -24,7 +26,11 @@ _HOMES = {
     "Lasso": "estimators.elastic_net",
     "LassoCV": "tuning.elastic_net_cv",
     "NotSeparableError": "errors",
+    "NuSVC": "estimators.svc",
+    "NuSVR": "estimators.svr",
+    "OneClassSVM": "estimators.one_class",
     "SVC": "estimators.svc",
+    "SVR": "estimators.svr",
     "SmoothingSpline": "estimators.smoothing_spline",
     "Status": "certificate",
     "enet_path": "estimators.paths",
@@ -37,12 +43,16 @@ _PUBLIC_MODULES = ("kernels", "problems")
 
 __all__ = [
     "SVC",
+    "SVR",
     "Certificate",
     "ElasticNet",
     "ElasticNetCV",
     "Lasso",
     "LassoCV",
     "NotSeparableError",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
     "SmoothingSpline",
     "Status",
     "enet_path",

@@ -41,7 +41,11 @@ ESTIMATORS = Registry(
         "lasso": "Lasso",
         "lasso-cv": "LassoCV",
         "smoothing-spline": "SmoothingSpline",
+        "nu-svc": "NuSVC",
+        "nu-svr": "NuSVR",
+        "one-class-svm": "OneClassSVM",
         "svc": "SVC",
+        "svr": "SVR",
     },
 )
 

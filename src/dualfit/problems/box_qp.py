@@ -41,6 +41,7 @@ class BoxQP:
     upper: Floats
     ends: tuple[int, ...]
     totals: tuple[float, ...]
+    exact_below: float = -math.inf
 
     @classmethod
     def classifier(cls, gram: Gram, rows: Indices, y: Floats, C: Floats) -> BoxQP:
@@ -114,7 +115,7 @@ class BoxQP:
         """
         dual = self.dual(a, gradient)
         gap = self.gap(a, self.residuals(gradient, b), self.noise(a))
-        return Bounds(dual + gap, dual, gap, self.infeasibility(a))
+        return Bounds(dual + gap, dual, gap, self.infeasibility(a), self.exact_below)
 
     def noise(self, a: Floats) -> Floats:
         """The size of the rounding error in each element of `Ka`."""

@@ -17,12 +17,20 @@ _CHECKS: dict[str, tuple[str, float | None]] = {
     "dualfit.ElasticNet": ("elastic_net", None),
     "dualfit.ElasticNetCV": ("elastic_net", None),
     "dualfit.LassoCV": ("elastic_net", None),
+    "dualfit.NuSVC": ("kernel_svm", None),
+    "dualfit.NuSVR": ("kernel_svm", None),
+    "dualfit.OneClassSVM": ("kernel_svm", None),
     "dualfit.SVC": ("kernel_svm", None),
+    "dualfit.SVR": ("kernel_svm", None),
     "dualfit.SmoothingSpline": ("spline", None),
     "sklearn.ElasticNet": ("elastic_net", 1e-6),
     "sklearn.ElasticNetCV": ("elastic_net", 1e-6),
     "sklearn.LassoCV": ("elastic_net", 1e-6),
+    "sklearn.NuSVC": ("kernel_svm", 1e-4),
+    "sklearn.NuSVR": ("kernel_svm", 1e-4),
+    "sklearn.OneClassSVM": ("kernel_svm", 1e-4),
     "sklearn.SVC": ("kernel_svm", 1e-4),
+    "sklearn.SVR": ("kernel_svm", 1e-4),
 }
 
 

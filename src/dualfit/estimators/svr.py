@@ -1,0 +1,84 @@
+"""Support vector regression with any kernel."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from sklearn.base import RegressorMixin
+
+from dualfit.arrays import Floats
+from dualfit.estimators.fitting import warn_unless_optimal
+from dualfit.estimators.kernel_svm import IF_STALLED, KernelSVM
+from dualfit.formulation.kernel_data import kernel_rows, real_targets
+from dualfit.formulation.weights import sample_weights
+
+
+class KernelRegressor(RegressorMixin, KernelSVM):  # type: ignore[misc]
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit until the relative duality gap is within `tol`."""
+        X = kernel_rows(self, X, reset=True)
+        y = real_targets(self, y, X.shape[0])
+        self._fit_one_function(X, y, sample_weights(sample_weight, len(y)))
+        warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """`f + b` at each row."""
+        return self._values(self._checked(X))[:, 0]
+
+
+class SVR(KernelRegressor):
+    """Regression that ignores errors below `epsilon`: minimises `½‖f‖² + Σ Cᵢ (|rᵢ| − ε)₊`.
+
+    It takes the parameters of scikit-learn's `SVR` and has its attributes. `kernel`, `tol`,
+    `cache_size`, `time_limit`, `warm_start`, `n_jobs`, `certificate_`, `kernel_` and `function_`
+    are as in `SVC`.
+    """
+
+    _kind = "SVR"
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-4,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: bool | int = False,
+        max_iter: int | None = -1,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._take_parameters(locals())
+
+
+class NuSVR(KernelRegressor):
+    """`SVR` that chooses its own ε, such that at most a share `nu` of the rows have larger errors."""
+
+    _kind = "NuSVR"
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-4,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: bool | int = False,
+        max_iter: int | None = -1,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._take_parameters(locals())

@@ -1,0 +1,64 @@
+"""The data of a kernel SVM, checked and stored as a `Gram` needs them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from dualfit.arrays import Floats, Matrix
+from dualfit.formulation.linear import checked_rows
+from dualfit.kernels import Kernel
+
+
+def kernel_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
+    """`X` in float64, dense or CSR.
+
+    A kernel that is the user's own function may also take a sequence of strings or other objects.
+    """
+    if callable(model.kernel) and not isinstance(model.kernel, Kernel) and _is_objects(X):
+        return np.fromiter(X, object, len(X))
+    X = checked_rows(model, X, reset)
+    if sparse.issparse(X):
+        return sparse.csr_array(X, dtype=np.float64)
+    return np.ascontiguousarray(X, np.float64)
+
+
+def class_labels(model: Any, y: Any, rows: int) -> NDArray[Any]:
+    labels = _one_per_row(model, y, rows, None)
+    check_classification_targets(labels)
+    return labels
+
+
+def real_targets(model: Any, y: Any, rows: int) -> Floats:
+    return _one_per_row(model, y, rows, np.float64)
+
+
+def _one_per_row(model: Any, y: Any, rows: int, dtype: type | None) -> NDArray[Any]:
+    if y is None:
+        raise ValueError(
+            f"{type(model).__name__} requires y to be passed, but the target y is None."
+        )
+    y = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
+    values: NDArray[Any] = column_or_1d(y, warn=True)
+    if len(values) != rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: X has {rows} rows, and y {len(values)}."
+        )
+    missing = ~np.isfinite(values) if values.dtype.kind == "f" else values != values
+    if values.dtype == object:
+        missing |= np.equal(values, np.array(None))
+    if missing.any():
+        row = int(np.argmax(missing))
+        raise ValueError(f"y must not contain NaN or infinity, but y[{row}] is {values[row]}.")
+    return values
+
+
+def _is_objects(X: Any) -> bool:
+    if isinstance(X, list | tuple) and X:
+        return not isinstance(X[0], list | tuple | np.ndarray)
+    return getattr(X, "ndim", None) == 1 and X.dtype.kind in "OSU"

@@ -1,0 +1,254 @@
+"""Solves a kernel SVM's problems, sharing one kernel matrix, the threads, memory and time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dualfit.arrays import Floats, Indices, Matrix, dot
+from dualfit.certificate import Certificate, Status
+from dualfit.compute.column_cache import ColumnCache
+from dualfit.compute.fused_gram import FusedGram, fast_gram
+from dualfit.compute.workers import Workers, memory_budget
+from dualfit.errors import NotSeparableError
+from dualfit.formulation.class_pairs import Classes, line, pairs
+from dualfit.formulation.duplicates import Merged
+from dualfit.formulation.programs import Program, Settings
+from dualfit.kernels import Custom, Kernel, Linear, Precomputed
+from dualfit.problems import Gram
+from dualfit.problems.gram import is_convex
+from dualfit.solvers import decomposition
+from dualfit.solvers.decomposition import LARGEST_BLOCK, SMALL, Solution
+from dualfit.stopping import StoppingRule
+
+# A block in float64, and the Cholesky factor of its Newton steps.
+_BLOCK_ENTRY_BYTES = 16
+_SMALLEST_BLOCK = 128
+# Above this cost per kernel value, reading a column back from memory beats computing it again.
+_WORTH_CACHING = 150
+# The solver stops a little inside `tol`, so that scaling the model or checking it in another
+# order of summation cannot tip it over.
+_INSIDE = 0.99
+# Sums of products of the kernel's values must stay far below float64's limit, 1e308.
+_LARGEST_VALUE = 1e150
+_FOLDS, _FOLD_TOL = 5, 1e-3
+
+
+@dataclass(frozen=True)
+class Task:
+    """One problem. `y` and `folds` have an entry per set of rows; the others, one per row."""
+
+    merged: Merged
+    y: Floats
+    weights: Floats
+    start: Floats
+    folds: Indices | None = None
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`coefficients` and `decisions` follow the task's rows; `held_out` follows its sets."""
+
+    coefficients: Floats
+    intercept: float
+    decisions: Floats
+    norm: float
+    certificate: Certificate
+    iterations: int
+    held_out: Floats | None = None
+    coef: Floats | None = None
+
+
+class Trainer:
+    def __init__(
+        self,
+        kernel: Kernel,
+        X: Matrix,
+        settings: Settings,
+        workers: Workers,
+        cache_size: float | None,
+    ) -> None:
+        self.kernel, self._X, self.settings, self._workers = kernel, X, settings, workers
+        self._budget = memory_budget(cache_size)
+        if math.isinf(settings.C) and kernel.is_psd is False:
+            raise ValueError(
+                f"C=inf needs a positive semidefinite kernel, which {kernel} is not: without one "
+                "there is no margin to maximise. Use a finite C, or another kernel."
+            )
+        self.gram = fast_gram(kernel, X, X, workers)
+        if not (sizes := np.abs(self.gram.diagonal)).max() < _LARGEST_VALUE:
+            raise ValueError(
+                f"The kernel overflows at row {np.argmax(sizes)} of X, where it is "
+                f"{sizes.max():.3g}. Scale X, or lower gamma or degree."
+            )
+
+    def merged(self, y: Floats | Indices, weights: Floats) -> Merged:
+        """The rows of positive weight, with equal ones as one."""
+        rows = np.flatnonzero(weights)
+        if isinstance(self.kernel, Precomputed) or self._X.dtype == object:
+            return Merged.none(rows)
+        return Merged.find(self._X, y, rows)
+
+    def train(self, tasks: Sequence[Task], rule: StoppingRule) -> list[Trained]:
+        """Each task gets a share of the time, and what some leave over goes to the others."""
+        results: dict[int, Trained] = {}
+        waiting = dict(enumerate(tasks))
+        while waiting:
+            for index, result in zip(
+                waiting, self._each(list(waiting.values()), rule), strict=True
+            ):
+                earlier = results[index].iterations if index in results else 0
+                results[index] = replace(result, iterations=earlier + result.iterations)
+            waiting = {
+                index: replace(task, start=results[index].coefficients)
+                for index, task in waiting.items()
+                if results[index].certificate.status is Status.TIME_LIMIT and not rule.out_of_time
+            }
+        return list(results.values())
+
+    def _each(self, tasks: Sequence[Task], rule: StoppingRule) -> list[Trained]:
+        # Many small problems are best given a thread each, and a few large ones all threads in
+        # turn. A user's function may not be safe to call from two threads.
+        threads = self._workers.count
+        if len(tasks) < 2 * threads or isinstance(self.kernel, Custom):
+            threads = 1
+        needed = max(self._plan(len(task.y))[2] for task in tasks)
+        threads = max(1, min(threads, self._budget // needed))
+
+        def train(index: int) -> Trained:
+            with np.errstate(over="ignore", invalid="ignore"):
+                share = rule.with_time_share(threads / (len(tasks) - index))
+                return self._train(tasks[index], share)
+
+        return self._workers.map(train, range(len(tasks)), threads)
+
+    @cached_property
+    def _draft(self) -> FusedGram | None:
+        return self.gram.in_float32() if isinstance(self.gram, FusedGram) else None
+
+    def _plan(self, rows: int) -> tuple[int, int, int]:
+        """The largest block, the number of columns to cache, and the bytes that both take."""
+        dear = rows > SMALL and self._draft is not None and self._draft.cost > _WORTH_CACHING
+        columns = min(self._budget // 2 // (4 * rows), rows) if dear else 0
+        if columns < SMALL:
+            columns = 0
+        side = math.isqrt((self._budget - 4 * rows * columns) // _BLOCK_ENTRY_BYTES)
+        side = max(
+            min(side, LARGEST_BLOCK, columns if 0 < columns < rows else 2 * rows), _SMALLEST_BLOCK
+        )
+        return side, columns, side**2 * _BLOCK_ENTRY_BYTES + 4 * rows * columns
+
+    def _train(self, task: Task, rule: StoppingRule) -> Trained:
+        merged, rows = task.merged, task.merged.leaders
+        if math.isinf(self.settings.C):
+            self._refuse_contradictions(task)
+        program = self.settings.program(self.gram, rows, task.y, merged.add(task.weights))
+        block_size, columns, _ = self._plan(len(rows))
+        draft: Gram | None = self._draft if len(rows) > SMALL else None
+        if columns and self._draft is not None:
+            draft = ColumnCache(self._draft, rows, columns)
+        solution = decomposition.solve(
+            program.problem,
+            program.variables(merged.add(task.start)),
+            replace(rule, tol=_INSIDE * rule.tol),
+            block_size,
+            draft,
+            convex=self.kernel.is_psd is not False,
+        )
+        a, gradient, ended = solution.a, solution.gradient, solution.ended
+        if not np.isfinite(gradient).all():
+            raise ValueError("The fit overflows float64. Scale X and y, or lower C.")
+        if not is_convex(self.kernel, self.gram, rows, program.problem.rows[a != 0]):
+            ended = Status.NONCONVEX
+        if ended is Status.STALLED:
+            try:
+                program.refuse_if_degenerate(a, gradient)
+            except NotSeparableError as error:
+                witness = np.bincount(rows, error.witness, self._X.shape[0])
+                raise NotSeparableError(witness, error.distance) from None
+        model = program.model(a, gradient, solution.b, rule.tol)
+        held_out = None
+        if task.folds is not None:
+            held_out = _held_out(program, solution, task.folds, rule, block_size, draft)
+        return Trained(
+            merged.share(model.coefficients, task.weights * model.cap),
+            model.intercept,
+            model.values[merged.sets] + model.intercept,
+            math.sqrt(abs(dot(model.coefficients, model.values))),
+            program.point(model).bounds().certificate(rule.tol, ended),
+            solution.iterations,
+            held_out,
+            self._X[rows].T @ model.coefficients if isinstance(self.kernel, Linear) else None,
+        )
+
+    def _refuse_contradictions(self, task: Task) -> None:
+        """No kernel separates a row from its copy in the other class."""
+        count, rows = self._X.shape[0], task.merged.leaders
+        alike = self.merged(np.zeros(count), np.bincount(rows, minlength=count).astype(float))
+        if len(twice := np.flatnonzero(np.diff(alike.sets) == 0)):
+            witness = np.bincount(alike.rows[twice[0] :][:2], minlength=count).astype(float)
+            raise NotSeparableError(witness, 0.0)
+
+
+def pair_tasks(
+    classes: Classes, merged: Merged, start: Floats, folds: Indices | None = None
+) -> list[Task]:
+    """A task for each pair of classes. `start` is a `dual_coef_` with a column for every row."""
+    tasks, labels = [], classes.labels[merged.leaders]
+    for pair in pairs(len(classes.names)):
+        inside = (labels == pair[0]) | (labels == pair[1])
+        part = merged.where(inside)
+        tasks.append(
+            Task(
+                part,
+                np.where(labels[inside] == pair[0], 1.0, -1.0),
+                classes.weights[part.rows],
+                start[line(classes.labels[part.rows], pair), part.rows],
+                None if folds is None else folds[inside],
+            )
+        )
+    return tasks
+
+
+def stratified_folds(labels: Indices, random: np.random.RandomState) -> Indices:
+    """A fold for each label, such that every class is spread evenly."""
+    folds = np.empty(len(labels), np.intp)
+    folds[np.lexsort((random.random_sample(len(labels)), labels))] = np.arange(len(labels)) % _FOLDS
+    return folds
+
+
+def _held_out(
+    program: Program,
+    solution: Solution,
+    folds: Indices,
+    rule: StoppingRule,
+    block_size: int,
+    draft: Gram | None,
+) -> Floats:
+    """Each row's decision value from a classifier fitted without its fold.
+
+    The folds start from the whole problem's solution and gradient, and share its cached columns.
+    """
+    whole, values = program.problem, np.zeros(len(folds))
+    rough, rule = whole.with_gram(draft or whole.gram), replace(rule, tol=_FOLD_TOL, bar=None)
+    for fold in np.unique(folds):
+        kept = folds[program.owners] != fold
+        room = whole.upper - whole.lower
+        share = min(dot(room[g], kept[g]) / room[g].sum() for g in whole.groups)
+        problem = replace(
+            whole,
+            lower=whole.lower * kept,
+            upper=whole.upper * kept,
+            totals=tuple(share * total if total else 0.0 for total in whole.totals),
+        )
+        a, b = decomposition.adjust(problem, solution, rule, block_size, draft)
+        left_out, support = np.flatnonzero(~kept), np.flatnonzero(a)
+        # With an intercept per class, the margin is half their difference.
+        margin = next((m for m in (np.ptp(b) / 2, np.ptp(solution.b) / 2) if m > 0), 1.0)
+        decisions = rough.product(left_out, support, a[support]) + b.mean()
+        values[program.owners[left_out]] = decisions / margin
+    return values
