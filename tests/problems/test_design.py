@@ -5,11 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from dualfit.compute import design as fast_module
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
 from dualfit.problems import design as design_module
 from dualfit.problems import projection as projection_module
 from dualfit.problems.design import PlainDesign
+from dualfit.problems.precise import Pair
 from dualfit.problems.projection import Projection
 
 STORAGES = {
@@ -22,9 +24,16 @@ STORAGES = {
 }
 
 
-@pytest.fixture(params=["plain", "fast"])
+@pytest.fixture(params=["plain", "fast", "fast in one block", "fast without BLAS"])
 def build(request, monkeypatch):
-    monkeypatch.setattr(design_module, "BLOCK_VALUES", 200)
+    if request.param != "fast in one block":
+        monkeypatch.setattr(design_module, "BLOCK_VALUES", 200)
+        monkeypatch.setattr(design_module, "CACHED_VALUES", 70)
+        monkeypatch.setattr(design_module, "_GRAM_ROWS", 3)
+        monkeypatch.setattr(fast_module, "_SHARED_TERMS", 1)
+        monkeypatch.setattr(fast_module, "_GRAM_TERMS", 100)
+    if request.param == "fast without BLAS":
+        monkeypatch.setattr(fast_module, "_BLAS_ADVANTAGE", 0)
     with Workers(2) as workers:
         yield PlainDesign if request.param == "plain" else lambda *a: fast_design(*a, workers)
 
@@ -83,6 +92,19 @@ def test_a_constant_column_is_centred_to_exact_zeros(build, storage):
     design = build(STORAGES[storage](X), rng.random(50), True)
     assert not design.block()[:, 1:].any()
     assert not design.norms[1:].any()
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_precise_products_agree_with_exact_arithmetic(build, storage):
+    rng = np.random.default_rng(5)
+    exact, scales = np.frompyfunc(Fraction, 1, 1), 10.0 ** rng.integers(-9, 9, 6)
+    stored = STORAGES[storage]((rng.normal(size=(40, 6)) + 9 * np.eye(6)[2]) * scales)
+    X, design = exact(sparse.csr_array(stored).toarray().astype(float)), build(stored, None, True)
+    beta, u = rng.normal(size=(6, 2)) / scales[:, None], rng.normal(size=(40, 2))
+    for call, A, B in [(design.precise_product, X, beta), (design.precise_adjoint, X.T, u)]:
+        high, low = call(Pair(B, B * 1e-17))
+        error = exact(high) + exact(low) - A @ (exact(B) + exact(B * 1e-17))
+        assert np.all(abs(error) < 1e-27 * (abs(A) @ abs(B)))
 
 
 @pytest.mark.parametrize("degree", [3, 8, 11])

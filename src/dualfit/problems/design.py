@@ -7,6 +7,7 @@ Products take and give section 1's own vectors: `Zβ`, and `Zᵀu` for a dual po
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -14,10 +15,18 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from dualfit.arrays import Floats, Indices, Matrix, dense, spans
+from dualfit.arrays import Floats, Indices, Mask, Matrix, dense, spans
+from dualfit.problems import precise
+from dualfit.problems.precise import Pair
 
 # Values in a block of rows: 16 MB, which keeps BLAS at full speed and Ctrl-C prompt.
 BLOCK_VALUES = 2**21
+# Values in a block that is read only once or twice after it is made, so should stay in the cache.
+CACHED_VALUES = 2**16
+# A block of rows costs a pass over the Gram matrix, which this many rows hide.
+_GRAM_ROWS = 2048
+# Terms in one product with `X` where it lies: a fraction of a second, for Ctrl-C.
+_IN_PLACE_TERMS = 2**30
 # Subtracting a mean after a product loses the digits by which it exceeds the column's spread, so
 # beyond this ratio it is subtracted before. A sparse column that far from 0 is 94% full anyway.
 FAR_FROM_ZERO = 4.0
@@ -74,6 +83,12 @@ class Design(Protocol):
     def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
         """`Z[:, columns].T @ u`, for a vector or a matrix `u`."""
 
+    def precise_product(self, beta: Pair) -> Pair:
+        """`X @ beta` for a matrix `beta`, with twice the digits. `X` is not centred."""
+
+    def precise_adjoint(self, u: Pair) -> Pair:
+        """`X.T @ u` likewise."""
+
     def gram(
         self,
         columns: Indices | None = None,
@@ -112,7 +127,7 @@ class PlainDesign:
         self.stored_values = int(X.size)
         self.centred = centred
         self.weights: Floats = np.ones(X.shape[0]) if weights is None else weights
-        self._X = _sparse_array(X) if self.is_sparse else X
+        self._X = self._uncentred = _sparse_array(X) if self.is_sparse else X
         self._offsets: Floats = np.zeros(X.shape[1])
         self._shifts: Floats = np.zeros(X.shape[1])
         if centred:
@@ -122,46 +137,89 @@ class PlainDesign:
     def _centre(self) -> None:
         total = self.weights.sum()
         means = self.adjoint(self.weights) / total
-        far = np.full(len(means), True)
-        if self.is_sparse:
-            far = np.abs(means) * np.sqrt(total * (1 + FAR_FROM_ZERO**-2)) > self._norms()
+        far = self._far_columns(means)
         # The second pass makes the mean of a constant column exact. The third finds the part of
         # each mean that lies below its last digit.
         if len(columns := np.flatnonzero(far)):
             chosen = self._X[:, columns].tocsr() if self.is_sparse else self._X
-            for rows in self._row_spans(len(columns)):
-                block = dense(chosen[rows]) - means[columns]
-                self._shifts[columns] += self.weights[rows] @ block / total
-            self._offsets = np.where(far, means + self._shifts, 0.0)
-            self._shifts = np.zeros(len(means))
+            errors = np.zeros(len(means))
+            for rows in spans(self.shape[0], _block_rows(len(columns), self.is_sparse)):
+                errors[columns] += self.weights[rows] @ (dense(chosen[rows]) - means[columns])
+            self._offsets = np.where(far, means + errors / total, 0.0)
             if self.is_sparse:
                 ones = sparse.csr_array(np.ones((self.shape[0], 1)))
                 self._X = self._X - ones @ sparse.csr_array(self._offsets[None, :])
+            vars(self).pop("_squares", None)
             means = self.adjoint(self.weights) / total
         self._shifts = means
 
+    def _far_columns(self, means: Floats) -> Mask:
+        """Those that get an offset. In dense data they are all or none."""
+        return self._exceeds_spread(means) if self.is_sparse else np.full(len(means), True)
+
+    def _exceeds_spread(self, means: Floats) -> Mask:
+        limit = self._squares / (self.weights.sum() * (1 + FAR_FROM_ZERO**-2))
+        return np.asarray(np.abs(means) > np.sqrt(limit))
+
     @cached_property
     def norms(self) -> Floats:
-        return self._norms()
-
-    def _norms(self) -> Floats:
-        squares = -self.weights.sum() * self._shifts**2
-        for rows, S in self._row_blocks():
-            squares += self.weights[rows] @ (S.power(2) if self.is_sparse else S * S)
+        squares = self._squares - self.weights.sum() * self._shifts**2
         return np.asarray(np.sqrt(np.maximum(squares, 0.0)))
+
+    @cached_property
+    def _squares(self) -> Floats:
+        squares, unit = np.zeros(self.shape[1]), bool(np.all(self.weights == 1))
+        for rows, S in self._row_blocks():
+            if self.is_sparse:
+                squares += self.weights @ type(S)((S.data**2, S.indices, S.indptr), S.shape)
+            elif unit:
+                squares += np.einsum("ij,ij->j", S, S)
+            else:
+                squares += np.einsum("i,ij,ij->j", self.weights[rows], S, S)
+        return squares
 
     def product(self, beta: Floats, columns: Indices | None = None) -> Floats:
         result = np.empty((self.shape[0], *beta.shape[1:]))
-        for rows, S in self._row_blocks(columns):
-            result[rows] = S @ beta
-        result -= self._shifts[_chosen(columns)] @ beta
+        for rows, S in self._row_blocks(columns, beta):
+            if self.is_sparse:
+                result = S @ beta
+            else:
+                np.matmul(S, beta, out=result[rows])
+        if self.centred:
+            result -= self._shifts[_chosen(columns)] @ beta
         return result
 
     def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
         result: Floats = np.multiply.outer(-self._shifts[_chosen(columns)], u.sum(axis=0))
-        for rows, S in self._row_blocks(columns):
-            result += S.T @ u[rows]
+        for rows, S in self._row_blocks(columns, u):
+            result += S.T @ u[rows] if self.is_sparse else (u[rows].T @ S).T
         return result
+
+    def precise_product(self, beta: Pair) -> Pair:
+        scaled = Pair(*(part * self._units[:, None] for part in beta))
+        parts = [precise.product(A, scaled) for _, A in self._scaled_blocks()]
+        return Pair(*map(np.vstack, zip(*parts, strict=True)))
+
+    def precise_adjoint(self, u: Pair) -> Pair:
+        total = Pair.of(np.zeros((self.shape[1], u.high.shape[1])))
+        for rows, A in self._scaled_blocks():
+            total = total.plus(precise.product(A.T, Pair(u.high[rows], u.low[rows])))
+        return Pair(*(part * self._units[:, None] for part in total))
+
+    @cached_property
+    def _units(self) -> Floats:
+        ends = (np.abs(dense(end(axis=0))) for end in (self._uncentred.min, self._uncentred.max))
+        return precise.power_above(np.maximum(*ends).ravel().astype(np.float64))
+
+    def _scaled_blocks(self) -> Iterator[tuple[slice, Matrix]]:
+        """Rows of `X / units`, whose entries are at most 1."""
+        X = self._uncentred.tocsr() if self.is_sparse else self._uncentred
+        step = CACHED_VALUES if self.is_sparse else _block_rows(self.shape[1], False)
+        for rows in spans(self.shape[0], step):
+            A = X[rows]
+            if self.is_sparse:
+                A = type(A)((A.data / self._units[A.indices], A.indices, A.indptr), A.shape)
+            yield rows, A if self.is_sparse else A / self._units
 
     def gram(
         self,
@@ -170,27 +228,37 @@ class PlainDesign:
         weights: Floats | None = None,
     ) -> Floats:
         w = self.weights if weights is None else weights
-        left = self._shifts[_chosen(columns)]
-        right = left if others is None else self._shifts[others]
-        G = np.zeros((len(left), len(right)))
-        left_sums, right_sums = np.zeros(len(left)), np.zeros(len(right))
-        used = np.flatnonzero(w)
-        step = max(len(used), 1) if self.is_sparse else _block_rows(max(G.shape))
-        for span in spans(len(used), step):
+        G = self._stored_gram(columns, others, w)
+        if self.centred:
+            left = self._shifts[_chosen(columns)]
+            right = left if others is None else self._shifts[others]
+            G -= np.outer(w.sum() * left, right)
+            if weights is not None:  # Only then do the weighted sums of Z differ from 0.
+                sums = self.adjoint(w)
+                left_sums = sums[_chosen(columns)]
+                G -= np.outer(left, left_sums if others is None else sums[others])
+                G -= np.outer(left_sums, right)
+        return G
+
+    def _stored_gram(self, columns: Indices | None, others: Indices | None, w: Floats) -> Floats:
+        width = self.shape[1] if columns is None else len(columns)
+        G = np.zeros((width, width if others is None else len(others)))
+        used, unit = np.flatnonzero(w), bool(np.all((w == 0) | (w == 1)))
+        step = max(_block_rows(max(G.shape)), min(*G.shape, _GRAM_ROWS))
+        for span in spans(len(used), max(len(used), 1) if self.is_sparse else step):
             rows = span if len(used) == len(w) else used[span]
-            root = np.sqrt(w[rows])
-            A = self._stored(rows, columns) * root[:, None]
-            B = A if others is None else self._stored(rows, others) * root[:, None]
+            A = self._stored(rows, columns)
+            if others is None:
+                A = B = A if unit else A * np.sqrt(w[rows, None])
+            else:
+                A, B = A if unit else A * w[rows, None], self._stored(rows, others)
             G += dense(A.T @ B)
-            left_sums += root @ A
-            right_sums += root @ B
-        G -= np.outer(left, right_sums - w.sum() * right) + np.outer(left_sums, right)
         return G
 
     def row_gram(self, rows: Indices | None = None) -> Floats:
         count = self.shape[0] if rows is None else len(rows)
         K, along = np.zeros((count, count)), np.zeros(count)
-        step = self.shape[1] if self.is_sparse else _block_rows(count)
+        step = self.shape[1] if self.is_sparse else max(_block_rows(count), _GRAM_ROWS)
         for span in spans(self.shape[1], step):
             S = self._stored(_chosen(rows), span)
             K += dense(S @ S.T)
@@ -216,13 +284,13 @@ class PlainDesign:
     def local_columns(self, columns: Indices | None = None) -> Slab:
         if self.is_sparse:
             S = self._by_columns if columns is None else self._by_columns[:, columns]
-            return _sparse_slab(S, self._shifts[_chosen(columns)])
+            return sparse_slab(S, self._shifts[_chosen(columns)])
         block = self.block(None, columns)
         return _dense_slab(block.T, block.shape[1])
 
     def local_rows(self, rows: Indices | None = None) -> Slab:
         if self.is_sparse:
-            return _sparse_slab(
+            return sparse_slab(
                 self._by_rows if rows is None else self._by_rows[rows], self._shifts
             )
         return _dense_slab(self.block(rows), self.shape[1])
@@ -239,23 +307,36 @@ class PlainDesign:
         """`S[rows, columns]` in float64, sparse if `X` is. It may be a view of `X`."""
         columns = _chosen(columns)
         if not self.is_sparse:
-            return sub_matrix(self._X, rows, columns) - self._offsets[columns]
+            S = sub_matrix(self._X, rows, columns)
+            return S if self._in_place else S - self._offsets[columns]
         if _is_all(rows, self.shape[0]):
             return self._X if _is_all(columns, self.shape[1]) else self._by_columns[:, columns]
         S = self._by_rows[rows]
         return S if _is_all(columns, self.shape[1]) else S[:, columns]
 
-    def _row_spans(self, width: int) -> Iterator[slice]:
-        return spans(self.shape[0], _block_rows(width))
+    @property
+    def _in_place(self) -> bool:
+        return bool(self._X.dtype == np.float64 and not self._offsets.any())
 
-    def _row_blocks(self, columns: Indices | None = None) -> Iterator[tuple[slice, Matrix]]:
-        width = self.shape[1] if columns is None else len(columns)
-        for rows in [slice(None)] if self.is_sparse else self._row_spans(width):
+    def _row_blocks(
+        self, columns: Indices | None = None, operand: Floats | None = None
+    ) -> Iterator[tuple[slice, Matrix]]:
+        """`S[:, columns]` in the blocks that suit a product with `operand`."""
+        step = self.shape[0]
+        if not self.is_sparse:
+            width = self.shape[1] if columns is None else len(columns)
+            vectors = 1 if operand is None else math.prod(operand.shape[1:])
+            step = _block_rows(width, vectors > 1 or self._X.flags.f_contiguous)
+            if columns is None and self._in_place and self._X.flags.forc:
+                step = max(step, _IN_PLACE_TERMS // max(width * vectors, 1))
+        for rows in spans(self.shape[0], step):
             yield rows, self._stored(rows, columns)
 
 
 def sub_matrix(X: Floats, rows: Indices | slice, columns: Indices | slice) -> Floats:
     """`X[rows, columns]` of a dense array, where both may be arrays of indices."""
+    if isinstance(rows, slice) and not isinstance(columns, slice) and X.flags.c_contiguous:
+        return X[rows].take(columns, axis=1)
     if isinstance(rows, slice) or isinstance(columns, slice):
         return np.asarray(X[rows, columns])
     return np.asarray(X[np.ix_(rows, columns)])
@@ -269,8 +350,8 @@ def _is_all(indices: Indices | slice, length: int) -> bool:
     return isinstance(indices, slice) and indices.indices(length) == (0, length, 1)
 
 
-def _block_rows(width: int) -> int:
-    return max(BLOCK_VALUES // max(width, 1), 1)
+def _block_rows(width: int, large: bool = True) -> int:
+    return max((BLOCK_VALUES if large else CACHED_VALUES) // max(width, 1), 8)
 
 
 def _sparse_array(X: Matrix) -> Matrix:
@@ -279,7 +360,7 @@ def _sparse_array(X: Matrix) -> Matrix:
     return kind(X, dtype=np.float64)
 
 
-def _sparse_slab(S: Matrix, shifts: Floats) -> Slab:
+def sparse_slab(S: Matrix, shifts: Floats) -> Slab:
     # Numba compiles again for an array that is read-only.
     values = np.require(S.data, np.float64, ("C", "W"))
     indices = np.require(S.indices, np.int32, ("C", "W"))
