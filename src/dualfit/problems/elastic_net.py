@@ -114,6 +114,11 @@ class ElasticNetFamily:
     def free_columns(self, alpha: float) -> Indices:
         return self.penalty.free if alpha > 0 else self.penalty.allowed
 
+    def residuals(self, coef: Floats) -> Floats:
+        """`r` at the best intercept."""
+        support = np.flatnonzero(coef)
+        return self._residuals(Models(np.zeros(1), support, coef[None, support]))[:, 0]
+
     def gradient(self, residuals: Floats, columns: Indices | None = None) -> Floats:
         """`Zᵀwr/W`, the loss's direction of steepest descent."""
         return self.design.adjoint(self.shares * residuals, columns)
@@ -179,7 +184,7 @@ class ElasticNetFamily:
         if self.penalty.positive:
             bound = np.intersect1d(free, model.columns[model.coefs[0] > 0])
         while True:
-            projection = self._projection(bound)
+            projection = self.projection(bound)
             point = projection(u)
             slack = np.setdiff1d(free, bound)
             broken = slack[self.design.adjoint(point, slack) > 0] if len(slack) else slack
@@ -188,7 +193,8 @@ class ElasticNetFamily:
                 return v, projection.infeasibility(point)
             bound = np.union1d(bound, broken)
 
-    def _projection(self, columns: Indices) -> Projection:
+    def projection(self, columns: Indices) -> Projection:
+        """The last one is kept, with its factor."""
         key = columns.tobytes()
         if key not in self._projections:
             self._projections = {key: Projection(self.design, columns)}
@@ -283,7 +289,7 @@ class ElasticNetProblem:
         if not self._allows(coef):
             return math.inf
         family, model = self._family, self._model(coef)
-        r = family.y - self.design.product(coef) - self._offset(model, intercept)
+        r = family.residuals(coef) - self._offset(model, intercept)
         penalty = family.penalty.value(self.alpha, model.columns, model.coefs[0])
         return dot(family.shares * r, r) / 2 + float(penalty)
 

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,8 @@ _EPOCH_OVERHEAD = 1e5
 _BLAS_ADVANTAGE = 10
 # A change of the primal value below this share of the gap is no progress.
 _NEGLIGIBLE = 1e-4
+# An exact solve that gains little this many times has met the limits of float64.
+_CRAWLS = 20
 
 
 class Path(NamedTuple):
@@ -64,7 +67,12 @@ def solve_path(
     """`alphas` must not rise. `rule.max_iter` applies to each of them."""
     tasks = [_Task(alpha) for alpha in alphas.tolist()]
     grams = GramCache(family.design) if grams is None else grams
-    _Follower(family, rule, start, grams).finish(tasks)
+    # At α = 0 every column is free, which takes a working set of another kind.
+    for _, group in groupby(tasks, lambda task: task.alpha > 0):
+        alike = list(group)
+        follower = _Follower(family, rule, grams, alike[0].alpha, start)
+        follower.finish(alike)
+        start = follower.coefficients()
     models = [task.model for task in tasks]
     supports = [np.flatnonzero(model.coefs[0]) for model in models]
     values = np.concatenate([m.coefs[0, s] for m, s in zip(models, supports, strict=True)])
@@ -85,8 +93,7 @@ def first_entry(family: ElasticNetFamily, rule: StoppingRule) -> float:
     if len(penalty.free):
         only_free = Penalty(1.0, np.where(penalty.factors == 0, 0.0, math.inf), penalty.positive)
         fit = solve_path(ElasticNetFamily(family.design, family.y, only_free), np.ones(1), rule)
-        if fit.coefs.nnz:
-            residuals = residuals - family.design.product(fit.coefs.data, fit.coefs.indices)
+        residuals = family.residuals(fit.coefs.toarray()[0])
     return float(np.max(penalty.pull(family.gradient(residuals)) * penalty.reciprocals))
 
 
@@ -100,6 +107,7 @@ class _Task:
     model: Models = field(init=False)
     bounds: Bounds | None = None
     stall: StallDetector | None = None
+    crawls: int = 0
     status: Status | None = None
 
     def offer(self, model: Models, bounds: Bounds, tol: float) -> bool:
@@ -118,21 +126,39 @@ class _Follower:
     """Holds the working set, and a model on it whose residuals and gradient come from the data."""
 
     def __init__(
-        self, family: ElasticNetFamily, rule: StoppingRule, start: Floats | None, grams: GramCache
+        self,
+        family: ElasticNetFamily,
+        rule: StoppingRule,
+        grams: GramCache,
+        alpha: float,
+        start: Floats | None,
     ) -> None:
         self.family, self.rule, self.grams = family, rule, grams
         self.exact, self.descent = FeatureSigns(family, grams), CoordinateDescent(family)
         self.descent_work, self.descended, self.sharpening = 0.0, False, False
         penalty = family.penalty
         self.usable = (family.spreads > 0) & (penalty.factors < math.inf)
+        free = family.free_columns(alpha)
+        # Nothing would end a step along a dependence among free columns, so a basis stands for all.
+        basis = None if penalty.positive or not len(free) else family.projection(free).basis
+        if basis is not None:
+            self.usable[basis.dependent] = False
         beta = np.where(self.usable, 0.0 if start is None else start, 0.0)
         beta = np.maximum(beta, 0.0) if penalty.positive else beta
+        self.residuals = family.residuals(beta)
+        if basis:
+            descent = family.design.adjoint(family.design.weights * self.residuals, basis.columns)
+            beta[basis.columns] += basis.solve(descent)
+            self.residuals = family.residuals(beta)
         self.columns: Indices = np.flatnonzero(self.usable & ((beta != 0) | (penalty.factors == 0)))
         self.beta: Floats = beta[self.columns]
-        self.residuals = family.y
-        if self.beta.any():
-            self.residuals = family.y - family.design.product(self.beta, self.columns)
         self.gradient = family.gradient(self.residuals)
+
+    def coefficients(self) -> Floats:
+        """The anchor, with an entry for every column."""
+        beta = np.zeros(len(self.usable))
+        beta[self.columns] = self.beta
+        return beta
 
     def finish(self, waiting: list[_Task]) -> None:
         longest = max(1, 2 * BLOCK_VALUES // sum(self.family.design.shape))
@@ -142,12 +168,12 @@ class _Follower:
             if len(self.columns) == np.count_nonzero(self.usable) and not self.descended:
                 length = len(waiting)
             batch = waiting[: min(length, longest)]
-            batch = [task for task in batch if (task.alpha > 0) == (batch[0].alpha > 0)]
             models = self._solve(batch, len(waiting), complete)
             found = self.family.evaluate(models)
             failed = self._judge(batch, models, found)
+            first, last = (failed[0], failed[-1]) if failed else (len(batch) - 1,) * 2
+            self.beta = models.coefs[first]
             if waiting := [task for task in waiting if task.status is None]:
-                first, last = (failed[0], failed[-1]) if failed else (len(batch) - 1,) * 2
                 self._anchor(models, found, first)
                 guides = [found.gradients[:, i] for i in sorted({first, (first + last) // 2, last})]
                 length = max(_SHORTEST_BATCH, 2 * (len(batch) - len(failed)))
@@ -160,6 +186,9 @@ class _Follower:
             solver = self.descent if self.descended else self.exact
             solver.restart(self.columns, self.beta, self.gradient[self.columns], self.residuals)
             for row, task in enumerate(batch):
+                if rule.out_of_time:
+                    coefs[row:] = coefs[row - 1]
+                    break
                 limit = min(rule.max_iter - task.iterations, affordable if self.descended else 1e9)
                 accuracy = task.accuracy * rule.tol
                 if waiting == 1 and not complete:  # More columns will come: a rough answer does.
@@ -214,7 +243,9 @@ class _Follower:
         if complete and bounds.relative_gap < 1e3 * task.accuracy * tol:
             task.accuracy /= 3
         task.stall = task.stall or StallDetector(patience=2)
-        stalled = task.stall.stalled(bounds) and not advanced
+        slow = task.stall.stalled(bounds)
+        task.crawls += slow and complete and not self.descended
+        stalled = slow and (not advanced or task.crawls > _CRAWLS)
         if stalled or (self.sharpening and complete and not self.descended):
             task.bounds = self.family.sharpened(task.model, task.bounds)
             if task.bounds.meets(tol):
@@ -227,7 +258,6 @@ class _Follower:
         return None
 
     def _anchor(self, models: Models, found: Evaluation, row: int) -> None:
-        self.beta = models.coefs[row]
         self.residuals = np.ascontiguousarray(found.residuals[:, row])
         self.gradient = found.gradients[:, row]
         if len(self.family.free_columns(models.alphas[row])):  # That was of a projected point.
@@ -251,9 +281,8 @@ class _Follower:
         cheap = width - len(self.grams) <= 2 * _GROWTH + 8 * len(waiting)
         if threshold == 0 or (cheap and width <= min(rows, MAX_FACTORED_COLUMNS)):
             if len(self.columns) < np.count_nonzero(self.usable):
-                beta = np.zeros(width)
-                beta[self.columns] = self.beta
-                self.columns, self.beta = np.flatnonzero(self.usable), beta[self.usable]
+                self.beta = self.coefficients()[self.usable]
+                self.columns = np.flatnonzero(self.usable)
             return True
         pressures = [self._pressure(guide) for guide in guides]
         violators = int(np.count_nonzero(pressures[0] > threshold))

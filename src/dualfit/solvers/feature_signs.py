@@ -37,6 +37,10 @@ _WORK_PER_CALL = 1e8
 _DEPENDENT = 8 * EPS
 # ...and one below this share would spoil any that came after it.
 _WEAK = 1e-10
+# Below this share, it pays to find out how much larger than usual the rounding errors are.
+_SUSPECT = 1e-4
+# A weak pivot turns any violation into a long step, so that must be far above rounding errors.
+_WEAK_DOUBT = 32
 _RIDGES = (0.0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-6)
 _SIZE, _SETTLED, _FINISHED = range(3)
 
@@ -55,6 +59,7 @@ class _State(NamedTuple):
     error: Floats  # g − qβ − ts
     step: Floats
     scratch: Floats
+    mixture: Floats
     waiting: Indices
     marks: Indices
 
@@ -78,7 +83,7 @@ class FeatureSigns:
             self._family.spreads[columns],
             np.empty((size, size)),
             np.empty(size, np.intp),
-            *np.empty((4, size)),
+            *np.empty((5, size)),
             np.empty(size, np.intp),
             np.zeros(3, np.intp),
         )
@@ -193,11 +198,15 @@ def _admit(G: Floats, t: Floats, q: Floats, state: _State, positive: bool, level
         pivot = own - inner(L, row, L, row, size)
         sign = 1.0 if g[j] > 0 else -1.0
         left = g[j] - t[j] * sign - inner(L, row, state.step, 0, size)
-        weak = pivot < _WEAK * own
-        if not sign * left > noise * state.spreads[j] or (weak and size > before):
+        terms = state.spreads[j]
+        if pivot < _SUSPECT * own and sign * left > noise * terms:
+            terms += _cancelled(state, size)
+        weak = pivot < _WEAK * max(own, terms * terms)
+        doubt = noise * terms * (_WEAK_DOUBT if weak else 1)
+        if not sign * left > doubt or (weak and size > before):
             refused += 1
             continue
-        L[size, size] = math.sqrt(max(abs(pivot), _DEPENDENT * own))
+        L[size, size] = math.sqrt(max(abs(pivot), _DEPENDENT * max(own, terms * terms)))
         state.members[size], state.error[size] = j, g[j] - t[j] * sign
         state.signs[size] = sign if positive or t[j] > 0 else 0.0
         state.step[size] = left / L[size, size]
@@ -205,6 +214,21 @@ def _admit(G: Floats, t: Floats, q: Floats, state: _State, positive: bool, level
         if weak:
             break
     return work
+
+
+@inlined
+def _cancelled(state: _State, size: int) -> float:
+    """The size of the members' terms that cancel the column in the factor's next row.
+
+    Its pivot and its violation inherit the rounding errors of them all.
+    """
+    for k in range(size):
+        state.mixture[k] = state.factor[size, k]
+    backward(state.factor, size, state.mixture)
+    terms = 0.0
+    for k in range(size):
+        terms += abs(state.mixture[k]) * state.spreads[state.members[k]]
+    return terms
 
 
 @inlined
