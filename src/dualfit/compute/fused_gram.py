@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
 from dualfit.arrays import Floats, Indices, Matrix, dense, spans, squared_norms
-from dualfit.compute import tiles
+from dualfit.compute import recipes, tiles
+from dualfit.compute.recipes import Step
 from dualfit.compute.simd import aligned, lane_count, padded
-from dualfit.compute.tiles import Recipe, Rows, Scratch
+from dualfit.compute.tiles import Rows, Scratch
 from dualfit.compute.workers import Workers
-from dualfit.kernels import RBF, Kernel, Laplacian, Linear, Polynomial, Sigmoid
+from dualfit.kernels import Kernel
 from dualfit.kernels.distance import EXPANSION_LIMIT
 from dualfit.problems.gram import Gram, PlainGram
 
@@ -23,46 +25,56 @@ from dualfit.problems.gram import Gram, PlainGram
 _DENSE_ABOVE = 0.3
 # The cost of shaping one value, in terms of the dense loop.
 _SHAPE_COST = 16
+# The cost of using a value a second time, for the other side of the diagonal.
+_MIRROR_COST = 8
+# Enough to keep a few dozen threads busy.
+_TRIANGLE_TASKS = 64
 # Terms in a task: enough to outweigh waking a thread, and few enough for a prompt Ctrl-C.
 _SMALLEST_TASK, _LARGEST_TASK = 2e7, 1e9
 # Float32 is tried only when its inputs and values are far from its limits, 1e±38.
 _SINGLE_RANGE = 1e12
 
 _NO_INDICES = np.empty(0, np.intp)
+_NOTHING = np.empty((0, 0))
 
 
 def fast_gram(kernel: Kernel, X: Matrix, Z: Matrix, workers: Workers) -> Gram:
     """The fastest float64 `Gram` of `k(X, Z)`. Both are dense, or CSR without repeated entries."""
-    recipe = _recipe(kernel)
-    if recipe is None:
+    steps = recipes.recipe(kernel)
+    if steps is None:
         return PlainGram(kernel, X, Z)
-    return FusedGram(kernel, recipe, *_stored_alike(kernel, X, Z), workers, np.float64)
+    kernel.check_rows(X)
+    kernel.check_rows(Z)
+    return FusedGram(kernel, steps, *_stored_alike(steps, X, Z), workers, np.float64)
 
 
 class FusedGram:
     def __init__(
         self,
         kernel: Kernel,
-        recipe: Recipe,
+        steps: list[Step],
         X: Matrix,
         Z: Matrix,
         workers: Workers,
         dtype: DTypeLike,
     ) -> None:
-        self._kernel, self._recipe, self._X, self._Z = kernel, recipe, X, Z
+        self._kernel, self._steps, self._X, self._Z = kernel, steps, X, Z
         self.workers, self.dtype = workers, np.dtype(dtype)
         self._left = _rows(X, dtype)
         self._right = self._left if Z is X else _rows(Z, dtype)
         self._sparse = sparse.issparse(X)
-        self._panel_length = terms = X.shape[1]
+        self._panel_length = walked = X.shape[1]
         if self._sparse:
             self._lengths = np.diff(self._right.starts)
             in_panel = lane_count(dtype) * int(np.diff(X.indptr).max(initial=0))
             self._panel_length = min(X.shape[1], in_panel) + 1
-            walks = recipe.measure == tiles.PRODUCT
-            terms = Z.nnz / max(Z.shape[0], 1) / _DENSE_ABOVE if walks else self._panel_length
+            walked = Z.nnz / max(Z.shape[0], 1) / _DENSE_ABOVE
         # What one value costs, in terms of the dense loop.
-        self.cost = float(terms) + _SHAPE_COST
+        self.cost: float = sum(
+            _SHAPE_COST + (walked if step.measure <= recipes.MINIMUM else self._panel_length)
+            for step in steps
+            if step.measure != recipes.NOTHING
+        )
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -71,14 +83,15 @@ class FusedGram:
 
     def in_float32(self) -> FusedGram | None:
         """A twin that is twice as fast, if float32 has the range for these rows."""
-        sizes = (self._left.norms.max(), np.abs(self.diagonal).max(), self._recipe.gamma)
+        sizes = [self._left.norms.max(), np.abs(self.diagonal).max()]
+        sizes += [step.gamma for step in self._steps]
         if not all(1 / _SINGLE_RANGE < size < _SINGLE_RANGE for size in sizes):
             return None
         X, Z = self._X, self._Z
-        if not self._sparse and isinstance(self._kernel, RBF | Laplacian):
+        if not self._sparse and (scale := recipes.shortest_scale(self._steps)):
             # Short rows lose fewer of their few digits, and the conversion makes a copy anyway.
-            X, Z = _centred([X] if Z is X else [X, Z], Z.mean(axis=0), np.float32)
-        return FusedGram(self._kernel, self._recipe, X, Z, self.workers, np.float32)
+            X, Z = _centred([X] if Z is X else [X, Z], scale, np.float32)
+        return FusedGram(self._kernel, self._steps, X, Z, self.workers, np.float32)
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         block = aligned((len(columns), padded(len(rows), self.dtype)), self.dtype)
@@ -87,77 +100,109 @@ class FusedGram:
 
     def fill(self, rows: Indices, columns: Indices, block: Floats, places: Indices) -> None:
         """Write `K[rows, columns[j]]` to `block[places[j]]`, whose length is whole vectors."""
-        self._sweep(rows, columns, np.empty((0, len(columns))), block, places)
+        order = self._walking_order(columns)
+        sweep = self._sweep(rows, columns[order], _NOTHING, _NOTHING, block, places[order])
+        self.workers.map(sweep, self._strips(len(rows), len(columns) * self.cost))
 
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
-        no_block = np.empty((0, 0), self.dtype)
-        sums = self._sweep(rows, columns, np.atleast_2d(a.T), no_block, _NO_INDICES)
+        """The same `rows` and `columns` of `k(X, X)` take little more than half the time."""
+        order, weights = self._walking_order(columns), np.atleast_2d(a.T)
+        sums = np.zeros((len(weights), padded(len(rows), self.dtype)))
+        per_row = len(columns) * (self.cost + len(weights))
+        mirror = (
+            self._Z is self._X
+            and len(rows) * per_row > _SMALLEST_TASK
+            and len(weights) * _MIRROR_COST <= self.cost
+            and np.array_equal(rows, columns)
+        )
+        outputs = (sums, np.empty((0, 0), self.dtype), _NO_INDICES)
+        rows = rows[order] if mirror else rows
+        sweep = self._sweep(rows, columns[order], weights[:, order], *outputs)
+        if mirror:
+            self._sweep_triangle(sweep, sums, len(rows), len(rows) * per_row / 2)
+            sums[:, : len(rows)][:, order] = sums[:, : len(rows)].copy()
+        else:
+            self.workers.map(sweep, self._strips(len(rows), per_row))
         return sums[0, : len(rows)] if a.ndim == 1 else sums[:, : len(rows)].T
 
-    def _sweep(
-        self, rows: Indices, columns: Indices, a: Floats, block: Floats, places: Indices
-    ) -> Floats:
-        if self._sparse:
-            # In order of length, the processor predicts where each row's loop ends.
-            order = np.argsort(self._lengths[columns], kind="stable")
-            columns, a = columns[order], a[:, order]
-            places = places[order] if len(places) else places
-        rows, right = np.array(rows, np.intp), _gathered(self._right, columns)
-        a = np.array(a, self.dtype, order="C")
-        sums = np.zeros((len(a), padded(len(rows), self.dtype)))
-        width, data = lane_count(self.dtype), (self._recipe, self._left, right, rows)
+    def _walking_order(self, columns: Indices) -> Indices | slice:
+        # In order of length, the processor predicts where each sparse row's loop ends.
+        return np.argsort(self._lengths[columns], kind="stable") if self._sparse else slice(None)
 
-        def run(span: slice) -> None:
+    def _strips(self, rows: int, per_row: float) -> list[slice]:
+        """Whole panels. Each row's sum has a fixed order, so the split cannot change it."""
+        terms = min(max(rows * per_row / (4 * self.workers.count), _SMALLEST_TASK), _LARGEST_TASK)
+        return list(spans(rows, padded(math.ceil(terms / max(per_row, 1)), self.dtype)))
+
+    def _sweep_triangle(
+        self, sweep: Callable[[slice, Floats], Floats], sums: Floats, rows: int, terms: float
+    ) -> None:
+        """Here the split does set the order of the sums, so it ignores the number of threads."""
+        count = math.ceil(max(min(terms / _SMALLEST_TASK, _TRIANGLE_TASKS), terms / _LARGEST_TASK))
+        edges = {padded(int(rows * math.sqrt(k / count)), self.dtype) for k in range(count)}
+        tasks = [slice(*ends) for ends in pairwise([*sorted(e for e in edges if e < rows), rows])]
+        above = np.zeros_like(sums)
+        for batch in spans(len(tasks), 8 * self.workers.count):
+            for part in self.workers.map(
+                lambda span: sweep(span, np.zeros((len(sums), span.stop))), tasks[batch]
+            ):
+                above[:, : part.shape[1]] += part
+        sums += above
+
+    def _sweep(
+        self,
+        rows: Indices,
+        columns: Indices,
+        a: Floats,
+        sums: Floats,
+        block: Floats,
+        places: Indices,
+    ) -> Callable[..., Floats]:
+        """`tiles.sweep` as a function of a span of the rows, which returns its `mirrored`."""
+        weights = np.zeros((len(a), padded(a.shape[1], self.dtype)), self.dtype)
+        weights[:, : a.shape[1]] = a
+        steps, right = np.array(self._steps, float), _gathered(self._right, columns)
+        data = (steps, self._left, right, np.array(rows, np.intp))
+        places, width = np.array(places, np.intp), lane_count(self.dtype)
+        lone_rbf = [step[:2] for step in self._steps] == [(recipes.PRODUCT, recipes.DECAY)]
+
+        def run(span: slice, mirrored: Floats = _NOTHING) -> Floats:
             shapes = ((self._panel_length * width,), (tiles.TILE_COLUMNS * width,), (width,))
             panel, tile, norms = (aligned(shape, self.dtype) for shape in shapes)
             scratch = Scratch(panel, tile, norms, np.empty(self._panel_length, self.dtype))
             slots = np.zeros(self._left.width, np.uint32) if self._sparse else None
-            tiles.sweep(*data, span.start, span.stop, a, sums, block, places, scratch, slots)
+            room = (recipes.saved_tiles(self._steps) * len(tile),)
+            memory = (scratch, slots, None if lone_rbf else aligned(room, self.dtype))
+            tiles.sweep(
+                *data, span.start, span.stop, weights, sums, mirrored, block, places, *memory
+            )
+            return mirrored
 
-        # Tasks are whole panels, and each row's sum has a fixed order, so the result is the same
-        # however many threads share them.
-        per_row = max(len(columns), 1) * (self.cost + len(a))
-        terms = len(rows) * per_row / (4 * self.workers.count)
-        terms = min(max(terms, _SMALLEST_TASK), _LARGEST_TASK)
-        step = padded(math.ceil(terms / per_row), self.dtype)
-        self.workers.map(run, list(spans(len(rows), step)))
-        return sums
+        return run
 
 
-def _recipe(kernel: Kernel) -> Recipe | None:
-    # By exact type, because a subclass may have changed the formula.
-    k: Any = kernel
-    if type(k) is Linear:
-        return Recipe(tiles.PRODUCT, tiles.POWER, 1.0)
-    if type(k) is Polynomial:
-        return Recipe(tiles.PRODUCT, tiles.POWER, float(k.gamma), float(k.coef0), int(k.degree))
-    if type(k) is Sigmoid:
-        return Recipe(tiles.PRODUCT, tiles.TANH, float(k.gamma), float(k.coef0))
-    if type(k) is Laplacian:
-        return Recipe(tiles.ABSOLUTE_DIFFERENCE, tiles.DECAY, float(k.gamma))
-    if type(k) is RBF:
-        longest = EXPANSION_LIMIT / float(k.gamma) if k.gamma else math.inf
-        return Recipe(tiles.PRODUCT, tiles.GAUSSIAN, float(k.gamma), longest=longest)
-    return None
-
-
-def _stored_alike(kernel: Kernel, X: Matrix, Z: Matrix) -> tuple[Matrix, Matrix]:
+def _stored_alike(steps: list[Step], X: Matrix, Z: Matrix) -> tuple[Matrix, Matrix]:
     """Both dense or both CSR, whichever is faster, and centred if the kernel allows it."""
     parts = [X] if Z is X else [X, Z]
     stored = sum(A.nnz if sparse.issparse(A) else _estimate_nonzeros(A) for A in parts)
     if stored >= _DENSE_ABOVE * sum(math.prod(A.shape) for A in parts):
-        parts = [dense(A) for A in parts]
-        if isinstance(kernel, RBF | Laplacian) and len(parts[-1]):
-            centre = parts[-1].mean(axis=0)
-            reach = np.sum(centre**2) if isinstance(kernel, RBF) else np.abs(centre).sum()
-            if kernel.gamma * reach > EXPANSION_LIMIT / 16:  # Else it is not worth a copy.
-                return _centred(parts, centre, np.float64)
+        parts = [dense(A).astype(np.float64, copy=False) for A in parts]
+        if (scale := recipes.shortest_scale(steps)) and all(map(len, parts)):
+            offset = np.linalg.norm(parts[-1].mean(axis=0)) / scale
+            if offset > math.sqrt(EXPANSION_LIMIT / 16):  # Else it is not worth a copy.
+                return _centred(parts, scale, np.float64)
     else:
-        parts = [sparse.csr_array(A) for A in parts]
+        parts = [sparse.csr_array(A, dtype=np.float64) for A in parts]
     return parts[0], parts[-1]
 
 
-def _centred(parts: list[Floats], centre: Floats, dtype: DTypeLike) -> tuple[Floats, Floats]:
+def _centred(parts: list[Floats], scale: float, dtype: DTypeLike) -> tuple[Floats, Floats]:
+    """Less the columns' means, for a kernel that changes over distances of `scale`."""
+    centre = parts[-1].mean(axis=0)
+    reach = np.max([np.maximum(A.max(axis=0) - centre, centre - A.min(axis=0)) for A in parts], 0)
+    # An outlier can drag a mean so far that subtracting it would round the other rows. Within a
+    # factor of two of the mean, subtraction is exact.
+    centre[reach > np.maximum(np.abs(centre) / 2, EXPANSION_LIMIT * scale)] = 0
     parts = [np.subtract(A, centre, out=np.empty(A.shape, dtype)) for A in parts]
     return parts[0], parts[-1]
 

@@ -171,6 +171,11 @@ def fma(e: _Emitter, a: Any, b: Any, c: Any) -> Any:
 
 
 @_lanewise
+def sqrt(e: _Emitter, a: Any) -> Any:
+    return e.call("sqrt", a)
+
+
+@_lanewise
 def if_greater(e: _Emitter, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return e.if_greater(a, b, then, otherwise)
 

@@ -5,6 +5,9 @@ time, three steps then work on a *tile* that stays in the first-level cache: *me
 over the features, *shape* turns the sums into kernel values, and the last step multiplies those
 by `a` or copies them out. The register blocking is that of Goto and van de Geijn, "Anatomy of
 high-performance matrix multiplication" (2008).
+
+`saved` holds the tiles that sums and products of kernels set aside. It is `None` for a lone RBF
+kernel, and then Numba compiles no other kernel's code.
 """
 
 from __future__ import annotations
@@ -13,11 +16,22 @@ from typing import Any, NamedTuple
 
 from dualfit.arrays import Floats, Indices
 from dualfit.compute.jit import compiled, inlined
+from dualfit.compute.recipes import (
+    ABSOLUTE_DIFFERENCE,
+    CHI_SQUARED,
+    DECAY,
+    MINIMUM,
+    NOTHING,
+    PRODUCT,
+    SQUARED_DIFFERENCE,
+    Step,
+)
+from dualfit.compute.shapes import algebra, decay, other_shape
 from dualfit.compute.simd import (
     STRIPS,
     add_to,
-    exp2,
     fma,
+    if_greater,
     item,
     lanes,
     largest,
@@ -28,27 +42,11 @@ from dualfit.compute.simd import (
     store,
     zero_strip,
 )
-
-# Measures: the term that is summed over the features.
-PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE = range(3)
-# Shapes: the kernel value for a sum s. GAUSSIAN expands ‖x − z‖² from a sum of products.
-POWER, TANH, DECAY, GAUSSIAN = range(4)
+from dualfit.compute.simd import total as lane_sum
 
 # Columns that `_measure_dense` holds in registers, and columns in a tile.
 _AT_ONCE = 6
 TILE_COLUMNS = 8 * _AT_ONCE
-_LOG2_E = 1.4426950408889634
-
-
-class Recipe(NamedTuple):
-    """A kernel as a measure and a shape. `longest` bounds `‖x‖²` for the GAUSSIAN shape."""
-
-    measure: int
-    shape: int
-    gamma: float
-    coef0: float = 0.0
-    degree: int = 1
-    longest: float = 0.0
 
 
 class Rows(NamedTuple):
@@ -72,7 +70,7 @@ class Scratch(NamedTuple):
 
 @compiled
 def sweep(
-    recipe: Recipe,
+    steps: Floats,
     left: Rows,
     right: Rows,
     rows: Indices,
@@ -80,16 +78,22 @@ def sweep(
     last: int,
     a: Floats,
     sums: Floats,
+    mirrored: Floats,
     block: Floats,
     places: Indices,
     scratch: Scratch,
     slots: Indices | None,
+    saved: Floats | None,
 ) -> None:
     """For `i` in `range(first, last)` and `K = k(left[rows], right)`: add
     `K[i] @ a[m]` to `sums[m, i]`, and write `K[i, j]` to `block[places[j], i]` if there are places.
 
-    `first` and the outputs' row lengths are whole vectors. `slots` is `None` for dense rows. For
-    sparse ones it is all 0, and maps a feature to its place in the panel while that is in use.
+    If `mirrored` is not empty, `K` is symmetric and the sweep stops at its diagonal: what the rest
+    of the matrix would add to `sums` goes to `mirrored`.
+
+    `steps` has a `Step` in each row. `first` and the outputs' row lengths are whole vectors.
+    `slots` is `None` for dense rows. For sparse ones it is all 0, and maps a feature to its place
+    in the panel while that is in use.
     """
     panel, tile = scratch.panel, scratch.tile
     width = lanes(tile)
@@ -97,29 +101,47 @@ def sweep(
         bottom = min(top + width, last)
         for lane in range(width):
             scratch.norms[lane] = left.norms[rows[min(top + lane, bottom - 1)]]
-        measure, shape = recipe.measure, recipe.shape
-        if shape == GAUSSIAN and largest(load(scratch.norms, 0)) > recipe.longest:
-            measure, shape = SQUARED_DIFFERENCE, DECAY
+        longest = largest(load(scratch.norms, 0))
         if slots is None:
             _pack_dense(left, rows, top, bottom, panel)
         else:
             used = _pack_sparse(left, rows, top, bottom, panel, slots)
-        for start in range(0, len(right.norms), TILE_COLUMNS):
-            count = min(TILE_COLUMNS, len(right.norms) - start)
-            if slots is None:
-                _measure_dense(measure, panel, right, start, count, tile)
-            else:
-                _measure_sparse(measure, scratch, slots, used, right, start, count)
-            _shape(shape, recipe, scratch, right.norms, start, count)
+        end = bottom if len(mirrored) else len(right.norms)
+        for start in range(0, end, TILE_COLUMNS):
+            count = min(TILE_COLUMNS, end - start)
+            for s in range(len(steps)):
+                step = _step(steps, s, longest)
+                if saved is not None and step.measure == NOTHING:
+                    algebra(step, tile, count, saved)
+                    continue
+                if slots is None:
+                    _measure_dense(step.measure, panel, right, start, count, tile, saved)
+                else:
+                    _measure_sparse(step.measure, scratch, slots, used, right, start, count, saved)
+                if saved is not None and step.shape != DECAY:
+                    other_shape(step, tile, count, scratch.norms, right.norms, start)
+                else:
+                    decay(step, tile, count, scratch.norms, right.norms, start)
             for m in range(len(a)):
-                term = _weighted_sum(tile, count, a, m * len(right.norms) + start)
+                term = _weighted_sum(tile, count, a, m * a.shape[1] + start)
                 add_to(sums, m * sums.shape[1] + top, term)
+            for m in range(len(mirrored)):
+                own = load(a, m * a.shape[1] + top)
+                for j in range(min(count, top - start)):
+                    mirrored[m, start + j] += lane_sum(load(tile, j * width) * own)
             for j in range(count if len(places) else 0):
                 store(block, item(places, start + j) * block.shape[1] + top, load(tile, j * width))
         if slots is not None:
             for i in range(top, bottom):
                 for p in range(left.starts[rows[i]], left.starts[rows[i] + 1]):
                     slots[left.features[p]] = 0
+
+
+@inlined
+def _step(steps: Floats, s: int, longest: float) -> Step:
+    """Row `s`, for a panel whose `‖x‖²` go up to `longest`."""
+    measure = SQUARED_DIFFERENCE if longest > steps[s, 5] else int(steps[s, 0])
+    return Step(measure, int(steps[s, 1]), steps[s, 2], steps[s, 3], int(steps[s, 4]), longest)
 
 
 @inlined
@@ -153,26 +175,40 @@ def _pack_sparse(
 
 
 @inlined
-def _add_term(measure: int, total: Any, x: Any, z: Any) -> Any:
+def _add_term(measure: int, total: Any, x: Any, z: Any, saved: Floats | None) -> Any:
     if measure == PRODUCT:
         return fma(x, z, total)
     difference = x - z
-    if measure == SQUARED_DIFFERENCE:
-        return fma(difference, difference, total)
-    return total + abs(difference)
+    if saved is not None:
+        if measure == MINIMUM:
+            return total + minimum(x, z)
+        if measure == ABSOLUTE_DIFFERENCE:
+            return total + abs(difference)
+        if measure == CHI_SQUARED:
+            return fma(difference, if_greater(x + z, 0.0, difference / (x + z), 0.0), total)
+    return fma(difference, difference, total)
 
 
 @inlined
-def _measure_line(measure: int, panel: Floats, values: Floats, start: int, length: int) -> Any:
+def _measure_line(
+    measure: int, panel: Floats, values: Floats, start: int, length: int, saved: Floats | None
+) -> Any:
     total = splat(panel, 0)
     for k in range(length):
-        total = _add_term(measure, total, load(panel, k * lanes(panel)), item(values, start + k))
+        x, z = load(panel, k * lanes(panel)), item(values, start + k)
+        total = _add_term(measure, total, x, z, saved)
     return total
 
 
 @inlined
 def _measure_dense(
-    measure: int, panel: Floats, right: Rows, start: int, count: int, tile: Floats
+    measure: int,
+    panel: Floats,
+    right: Rows,
+    start: int,
+    count: int,
+    tile: Floats,
+    saved: Floats | None,
 ) -> None:
     width, z, length = lanes(panel), right.values, right.width
     # Products are bound by loads unless several columns share each. Differences take twice the
@@ -197,7 +233,9 @@ def _measure_dense(
             store(tile, (j + 4) * width + lane, s4)
             store(tile, (j + 5) * width + lane, s5)
     for j in range(shared, count):
-        store(tile, j * width, _measure_line(measure, panel, z, (start + j) * length, length))
+        store(
+            tile, j * width, _measure_line(measure, panel, z, (start + j) * length, length, saved)
+        )
 
 
 @inlined
@@ -209,6 +247,7 @@ def _measure_sparse(
     right: Rows,
     start: int,
     count: int,
+    saved: Floats | None,
 ) -> None:
     panel, line = scratch.panel, scratch.line
     width = lanes(panel)
@@ -219,6 +258,10 @@ def _measure_sparse(
             for p in range(begin, end):
                 slot = item(slots, item(right.features, p))
                 total = fma(load(panel, slot * width), item(right.values, p), total)
+        elif saved is not None and measure == MINIMUM:
+            for p in range(begin, end):
+                slot = item(slots, item(right.features, p))
+                total = total + minimum(load(panel, slot * width), item(right.values, p))
         else:
             # A difference is not 0 where only one side is, so the whole panel takes part.
             for k in range(used):
@@ -226,46 +269,11 @@ def _measure_sparse(
             for p in range(begin, end):
                 slot = item(slots, item(right.features, p))
                 if slot == 0:
-                    total = _add_term(measure, total, load(panel, 0), item(right.values, p))
+                    total = _add_term(measure, total, load(panel, 0), item(right.values, p), saved)
                 else:
                     line[slot] = item(right.values, p)
-            total = total + _measure_line(measure, panel, line, 0, used)
+            total = total + _measure_line(measure, panel, line, 0, used, saved)
         store(scratch.tile, j * width, total)
-
-
-@inlined
-def _shape(
-    shape: int,
-    recipe: Recipe,
-    scratch: Scratch,
-    norms: Floats,
-    start: int,
-    count: int,
-) -> None:
-    tile = scratch.tile
-    width = lanes(tile)
-    gamma, coef0 = splat(tile, recipe.gamma), splat(tile, recipe.coef0)
-    rate = splat(tile, -_LOG2_E * recipe.gamma)
-    if shape == GAUSSIAN:
-        own, cross = load(scratch.norms, 0) * rate, rate * -2.0
-        for j in range(count):
-            both = fma(rate, item(norms, start + j), own)
-            store(tile, j * width, exp2(fma(load(tile, j * width), cross, both)))
-        return
-    for j in range(count):
-        value = load(tile, j * width)
-        if shape == DECAY:
-            value = exp2(value * rate)
-        elif shape == TANH:
-            growth = exp2(minimum(fma(value, gamma, coef0) * (2 * _LOG2_E), 100.0))
-            value = (growth - 1.0) / (growth + 1.0)
-        else:
-            base, value, degree = fma(value, gamma, coef0), splat(tile, 1), recipe.degree
-            while degree > 0:
-                if degree & 1:
-                    value = value * base
-                base, degree = base * base, degree >> 1
-        store(tile, j * width, value)
 
 
 @inlined

@@ -67,8 +67,10 @@ class PlainGram:
         return self._kernel.matrix(self._X[rows], self._Z[columns])
 
 
-def is_convex(kernel: Kernel, gram: Gram, rows: Indices, support: Indices) -> bool:
-    """Whether `aᵀKa` may be taken as convex over `rows`, on the plane `Σa = constant`.
+def is_convex(
+    kernel: Kernel, gram: Gram, rows: Indices, support: Indices, everywhere: bool = False
+) -> bool:
+    """Whether `aᵀKa` may be taken as convex over `rows`: where `Σa` is constant, or `everywhere`.
 
     A kernel without a formula is believed until it shows asymmetry or negative curvature, on an
     even sample of the support rows and of the others.
@@ -82,8 +84,9 @@ def is_convex(kernel: Kernel, gram: Gram, rows: Indices, support: Indices) -> bo
     rounding = 4 * float(np.finfo(np.float32).eps) * np.linalg.norm(K) + np.finfo(float).tiny
     if np.abs(K - K.T).max() > rounding:
         return False
-    K -= K.mean(axis=0)
-    K -= K.mean(axis=1, keepdims=True)
+    if not everywhere:
+        K -= K.mean(axis=0)
+        K -= K.mean(axis=1, keepdims=True)
     try:
         np.linalg.cholesky(K + rounding * np.eye(len(K)))
     except np.linalg.LinAlgError:

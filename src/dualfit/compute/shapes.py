@@ -1,0 +1,95 @@
+"""From a tile of sums over the features to a tile of kernel values, in place.
+
+A tile has one vector for each of `count` columns. `own` holds `‖x‖²` of its rows, and
+`norms[start:]` holds `‖z‖²` of its columns.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from dualfit.arrays import Floats
+from dualfit.compute.jit import inlined
+from dualfit.compute.recipes import ADD, COSINE, MATERN, PRODUCT, SAVE, SCALE, TANH, Step
+from dualfit.compute.simd import (
+    exp2,
+    fma,
+    if_greater,
+    item,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    splat,
+    sqrt,
+    store,
+)
+
+_LOG2_E = 1 / math.log(2)
+# `exp2` goes no lower than exp(−346), so a polynomial beside it must stop growing there.
+_FAR = 346.0
+
+
+@inlined
+def decay(step: Step, tile: Floats, count: int, own: Floats, norms: Floats, start: int) -> None:
+    """`exp(−gamma·distance)`"""
+    width, rate = lanes(tile), splat(tile, -_LOG2_E * step.gamma)
+    if step.measure == PRODUCT:
+        left, cross = load(own, 0) * rate, rate * -2.0
+        for j in range(count):
+            both = fma(rate, item(norms, start + j), left)
+            store(tile, j * width, exp2(fma(load(tile, j * width), cross, both)))
+    else:
+        for j in range(count):
+            store(tile, j * width, exp2(load(tile, j * width) * rate))
+
+
+@inlined
+def other_shape(
+    step: Step, tile: Floats, count: int, own: Floats, norms: Floats, start: int
+) -> None:
+    width, gamma, coef0 = lanes(tile), splat(tile, step.gamma), splat(tile, step.coef0)
+    left = load(own, 0)
+    for j in range(count):
+        value = load(tile, j * width)
+        if step.shape == MATERN:
+            if step.measure == PRODUCT:
+                value = maximum(fma(value, -2.0, left + item(norms, start + j)), 0.0)
+            value = _matern(minimum(sqrt(value * gamma), _FAR), step.degree)
+        elif step.shape == TANH:
+            growth = exp2(minimum(fma(value, gamma, coef0) * (2 * _LOG2_E), 100.0))
+            value = (growth - 1.0) / (growth + 1.0)
+        elif step.shape == COSINE:
+            lengths = sqrt(left) * math.sqrt(item(norms, start + j))
+            value = if_greater(lengths, 0.0, value / lengths, 0.0)
+        else:
+            base, value, degree = fma(value, gamma, coef0), splat(tile, 1), step.degree
+            while degree > 0:
+                if degree & 1:
+                    value = value * base
+                base, degree = base * base, degree >> 1
+        store(tile, j * width, value)
+
+
+@inlined
+def _matern(z: Any, p: int) -> Any:
+    """For `ν = p + ½`, by Horner's rule on the ratios of successive coefficients."""
+    falling = value = exp2(z * -_LOG2_E)
+    for k in range(p - 1, -1, -1):
+        value = fma(z * (2 * (p - k) / ((2 * p - k) * (k + 1))), value, falling)
+    return value
+
+
+@inlined
+def algebra(step: Step, tile: Floats, count: int, saved: Floats) -> None:
+    width, start = lanes(tile), step.degree * len(tile)
+    for at in range(0, count * width, width):
+        value = load(tile, at)
+        if step.shape == SAVE:
+            store(saved, start + at, value)
+        elif step.shape == SCALE:
+            store(tile, at, value * step.gamma)
+        else:
+            other = load(saved, start + at)
+            store(tile, at, value + other if step.shape == ADD else value * other)
