@@ -7,12 +7,16 @@ if TYPE_CHECKING:
     from dualfit.certificate import Certificate, Status
     from dualfit.errors import NotSeparableError
     from dualfit.estimators.elastic_net import ElasticNet, Lasso
+    from dualfit.estimators.linear_svc import LinearSVC
+    from dualfit.estimators.linear_svr import LinearSVR
     from dualfit.estimators.one_class import OneClassSVM
     from dualfit.estimators.paths import enet_path, lasso_path
+    from dualfit.estimators.quantile import QuantileRegressor
     from dualfit.estimators.smoothing_spline import SmoothingSpline
     from dualfit.estimators.svc import SVC, NuSVC
     from dualfit.estimators.svr import SVR, NuSVR
     from dualfit.io.model_file import load, save
+    from dualfit.rkhs import RKHS, KernelFunction
     from dualfit.tuning.elastic_net_cv import ElasticNetCV, LassoCV
     from dualfit.verification import verify
 
@@ -25,10 +29,15 @@ _HOMES = {
     "ElasticNetCV": "tuning.elastic_net_cv",
     "Lasso": "estimators.elastic_net",
     "LassoCV": "tuning.elastic_net_cv",
+    "LinearSVC": "estimators.linear_svc",
+    "LinearSVR": "estimators.linear_svr",
+    "KernelFunction": "rkhs",
     "NotSeparableError": "errors",
+    "RKHS": "rkhs",
     "NuSVC": "estimators.svc",
     "NuSVR": "estimators.svr",
     "OneClassSVM": "estimators.one_class",
+    "QuantileRegressor": "estimators.quantile",
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
     "SmoothingSpline": "estimators.smoothing_spline",
@@ -42,17 +51,22 @@ _HOMES = {
 _PUBLIC_MODULES = ("kernels", "problems")
 
 __all__ = [
+    "RKHS",
     "SVC",
     "SVR",
     "Certificate",
     "ElasticNet",
     "ElasticNetCV",
+    "KernelFunction",
     "Lasso",
     "LassoCV",
+    "LinearSVC",
+    "LinearSVR",
     "NotSeparableError",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "QuantileRegressor",
     "SmoothingSpline",
     "Status",
     "enet_path",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ _BY_NAME: dict[str, Callable[[Callable[[], float], int, float], Kernel]] = {
     "sigmoid": lambda gamma, _, coef0: kernels.Sigmoid(gamma(), coef0),
     "cosine": lambda *_: kernels.Cosine(),
     "chi2": lambda gamma, *_: kernels.Chi2(gamma()),
+    "matern": lambda gamma, *_: kernels.Matern(_length_scale(gamma())),
+    "min": lambda *_: kernels.Min(),
     "precomputed": lambda *_: kernels.Precomputed(),
 }
 
@@ -48,11 +51,42 @@ def chosen_kernel(
 
     def number() -> float:
         if gamma == "scale":
-            variance = _variance(X, weights)
+            # Reordering or repeating rows changes the last digits, and must not change the fit.
+            variance = float(f"{_variance(X, weights):.11e}")
             return 1.0 / (X.shape[1] * variance) if variance > 0 else 1.0
         return float(1.0 / X.shape[1] if gamma == "auto" else gamma)
 
     return _BY_NAME[kernel](number, degree, coef0)
+
+
+def ridge_kernel(model: Any, X: Matrix, weights: Floats) -> Kernel:
+    """By `KernelRidge`'s conventions: `gamma` may be `None`, and a callable is given two rows."""
+    kernel, gamma, degree, params = model.kernel, model.gamma, model.degree, model.kernel_params
+    if not isinstance(params, Mapping | None):
+        raise ValueError(f"kernel_params must be a dict or None; got {params!r}.")
+    if callable(kernel) and not isinstance(kernel, Kernel):
+        kernel = _RowByRow(kernel, dict(params or {}))
+    if gamma is None:
+        gamma = 1.0 if kernel == "chi2" else "auto"
+    if isinstance(degree, float) and degree.is_integer():
+        degree = int(degree)
+    return chosen_kernel(kernel, gamma, degree, model.coef0, X, weights)
+
+
+@dataclass(frozen=True)
+class _RowByRow:
+    function: Callable[..., Any]
+    params: dict[str, Any]
+
+    def __call__(self, X: Matrix, Z: Matrix) -> Any:
+        from sklearn.metrics import pairwise_kernels  # slow to import
+
+        return pairwise_kernels(X, Z, metric=self.function, **self.params)
+
+
+def _length_scale(gamma: float) -> float:
+    """That of the RBF kernel with this `gamma`, which is the limit of the Matérn kernels."""
+    return float((2 * require_number("gamma", gamma, above=0)) ** -0.5)
 
 
 def _variance(X: Matrix, weights: Floats) -> float:

@@ -39,7 +39,7 @@ def checked_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
 
     With `reset`, `model` records the number and names of the columns; otherwise they must match.
     """
-    return _finite_rows(validate_data(model, X, reset=reset, **_STORAGE))
+    return finite_rows(validate_data(model, X, reset=reset, **_STORAGE))
 
 
 def regression_data(
@@ -48,10 +48,10 @@ def regression_data(
     """As `checked_rows`, with one target for each row or, if `several`, possibly a matrix."""
     X, y = validate_data(model, X, y, reset=reset, multi_output=several, **_STORAGE)
     y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-    return RegressionData(_finite_rows(X), y, sample_weights(sample_weight, len(y)))
+    return RegressionData(finite_rows(X), y, sample_weights(sample_weight, len(y)))
 
 
-def _finite_rows(X: Matrix) -> Matrix:
+def finite_rows(X: Matrix) -> Matrix:
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
