@@ -31,6 +31,7 @@ def build(request, monkeypatch):
         monkeypatch.setattr(design_module, "CACHED_VALUES", 70)
         monkeypatch.setattr(design_module, "_GRAM_ROWS", 3)
         monkeypatch.setattr(fast_module, "_SHARED_TERMS", 1)
+        monkeypatch.setattr(fast_module, "_COMPILED_TERMS", 1)
         monkeypatch.setattr(fast_module, "_GRAM_TERMS", 100)
     if request.param == "fast without BLAS":
         monkeypatch.setattr(fast_module, "_BLAS_ADVANTAGE", 0)
@@ -69,6 +70,7 @@ def test_every_call_agrees_with_the_explicit_matrix(build, storage, centred, off
         (design.adjoint(U), Z.T @ U),
         (design.adjoint(U[:, 0]), Z.T @ U[:, 0]),
         (design.adjoint(U[:, 0], some), Z[:, some].T @ U[:, 0]),
+        (design.adjoint(np.eye(83)[4]), Z[4]),
         (design.gram(), Z.T * w @ Z),
         (design.gram(some, others), Z[:, some].T * w @ Z[:, others]),
         (design.gram(some, weights=v), Z[:, some].T * v @ Z[:, some]),

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from itertools import pairwise
+
 import numpy as np
 from scipy import sparse
 
@@ -19,6 +22,10 @@ _SHARED_TERMS = 2**19
 _GRAM_TERMS = 2**26
 # BLAS multiplies about this many pairs in the time that a compiled loop takes for a sparse one.
 _BLAS_ADVANTAGE = 40
+# Copying a dense row out costs about as much as this many products with it.
+_GATHER_COST = 8
+# Smaller sparse data is left to SciPy, which needs no compiling.
+_COMPILED_TERMS = 2**16
 
 
 def fast_design(X: Matrix, weights: Floats | None, centred: bool, workers: Workers) -> Design:
@@ -36,6 +43,14 @@ class _DenseDesign(PlainDesign):
         if not self._in_place and X.size <= design.BLOCK_VALUES:  # One block is worth keeping.
             self._X, self._offsets = X - self._offsets, np.zeros(X.shape[1])
 
+    def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
+        if u.ndim == 1 and self._X.flags.c_contiguous and columns is None:
+            count = np.count_nonzero(u != 0)
+            if count * _GATHER_COST < len(u) and count * self.shape[1] < design.BLOCK_VALUES:
+                rows = np.flatnonzero(u != 0)
+                return np.asarray(u[rows] @ self._stored(rows, None) - self._shifts * u.sum())
+        return super().adjoint(u, columns)
+
     def _far_columns(self, means: Floats) -> Mask:
         small = self.stored_values <= design.CACHED_VALUES
         return np.full(len(means), small or self._exceeds_spread(means).any())
@@ -46,10 +61,10 @@ class _SparseDesign(PlainDesign):
 
     def __init__(self, X: Matrix, weights: Floats | None, centred: bool, workers: Workers) -> None:
         self._workers = workers
-        self._parts: list[tuple[slice, Matrix]] = []
+        self._parts: list[_Part] = []
         super().__init__(X, weights, centred)
-        if self.stored_values >= _SHARED_TERMS:
-            self._parts = _cut(self._X)
+        if self.stored_values >= _COMPILED_TERMS:
+            self._parts = _cut(self._X, _PARTS if self.stored_values >= _SHARED_TERMS else 1)
 
     def product(self, beta: Floats, columns: Indices | None = None) -> Floats:
         if columns is not None or not self._parts:
@@ -70,19 +85,19 @@ class _SparseDesign(PlainDesign):
         """`S @ operand` or `S.T @ operand`. The parts hold rows of CSR, or columns of CSC."""
         operand = np.ascontiguousarray(operand)
         if transposed == (self._X.format == "csc"):
-            return np.concatenate(self._workers.map(lambda part: part[1] @ operand, self._parts))
-        first, *others = self._workers.map(lambda part: operand[part[0]].T @ part[1], self._parts)
+            return np.concatenate(self._workers.map(lambda part: part.dots(operand), self._parts))
+        first, *others = self._workers.map(lambda part: part.combination(operand), self._parts)
         for other in others:
             first += other
-        return np.asarray(first.T)
+        return first
 
     def _stored_gram(self, columns: Indices | None, others: Indices | None, w: Floats) -> Floats:
         if others is not None:
             return super()._stored_gram(columns, others, w)
         S = self._by_rows if columns is None else self._by_columns[:, columns].tocsr()
-        used, width = np.flatnonzero(w), S.shape[1]
-        terms = float(np.square(np.diff(S.indptr)[used], dtype=np.float64).sum())
-        if terms < _SHARED_TERMS / 8:
+        used, width = np.flatnonzero(w != 0), S.shape[1]
+        terms = float(np.square(S.indptr[used + 1] - S.indptr[used], dtype=np.float64).sum())
+        if not terms or not self._parts:
             return super()._stored_gram(columns, None, w)
         G = np.zeros((width, width))
         if terms * _BLAS_ADVANTAGE > len(used) * (width + _BLAS_ADVANTAGE) * width:
@@ -99,19 +114,48 @@ class _SparseDesign(PlainDesign):
         return G
 
 
-def _cut(X: Matrix) -> list[tuple[slice, Matrix]]:
-    """CSR views of the rows of CSR, or of the columns of CSC, with equal numbers of entries."""
-    ends = np.searchsorted(X.indptr, np.arange(_PARTS + 1) * (X.nnz / _PARTS))
-    ends[-1] = len(X.indptr) - 1
-    parts = []
-    for start, stop in zip(ends[:-1].tolist(), ends[1:].tolist(), strict=True):
-        # The constructor would copy a view of a larger array.
-        part = sparse.csr_array((stop - start, X.shape[X.format == "csr"]))
-        entries = slice(X.indptr[start], X.indptr[stop])
-        part.data, part.indices = X.data[entries], X.indices[entries]
-        part.indptr = X.indptr[start : stop + 1] - X.indptr[start]
-        parts.append((slice(start, stop), part))
-    return parts
+class _Part:
+    """Consecutive rows of a CSR matrix, or columns of a CSC one, which share its memory."""
+
+    def __init__(self, X: Matrix, start: int, stop: int) -> None:
+        self._span, entries = slice(start, stop), slice(X.indptr[start], X.indptr[stop])
+        shape = (stop - start, X.shape[X.format == "csr"])
+        # The constructors would copy a view of a larger array.
+        self._lines, self._transposed = sparse.csr_array(shape), sparse.csc_array(shape[::-1])
+        for view in (self._lines, self._transposed):
+            view.data, view.indices = X.data[entries], X.indices[entries]
+            view.indptr = X.indptr[start : stop + 1] - X.indptr[start]
+
+    @cached_property
+    def _slab(self) -> design.Slab:
+        return design.sparse_slab(self._lines, np.empty(0))
+
+    def dots(self, operand: Floats) -> Floats:
+        return np.asarray(self._lines @ operand)
+
+    def combination(self, factors: Floats) -> Floats:
+        if factors.ndim > 1:
+            return np.asarray(self._transposed @ factors[self._span])
+        result = np.zeros(self._lines.shape[1])
+        _add_lines(*self._slab[:3], np.require(factors[self._span], np.float64, "W"), result)
+        return result
+
+
+def _cut(X: Matrix, count: int) -> list[_Part]:
+    """Parts with nearly equal numbers of entries."""
+    starts = np.searchsorted(X.indptr, np.arange(count) * X.nnz // count).tolist()
+    return [_Part(X, *ends) for ends in pairwise([*starts, len(X.indptr) - 1])]
+
+
+@compiled
+def _add_lines(
+    values: Floats, indices: Indices, starts: Indices, factors: Floats, result: Floats
+) -> None:
+    for k in range(len(factors)):
+        factor = factors[k]
+        if factor != 0:
+            for a in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
+                result[np.uint32(indices[a])] += factor * values[a]
 
 
 @compiled

@@ -243,7 +243,8 @@ class PlainDesign:
     def _stored_gram(self, columns: Indices | None, others: Indices | None, w: Floats) -> Floats:
         width = self.shape[1] if columns is None else len(columns)
         G = np.zeros((width, width if others is None else len(others)))
-        used, unit = np.flatnonzero(w), bool(np.all((w == 0) | (w == 1)))
+        used = np.flatnonzero(w != 0)
+        unit = bool(np.all(w[used] == 1))
         step = max(_block_rows(max(G.shape)), min(*G.shape, _GRAM_ROWS))
         for span in spans(len(used), max(len(used), 1) if self.is_sparse else step):
             rows = span if len(used) == len(w) else used[span]
@@ -337,6 +338,8 @@ def sub_matrix(X: Floats, rows: Indices | slice, columns: Indices | slice) -> Fl
     """`X[rows, columns]` of a dense array, where both may be arrays of indices."""
     if isinstance(rows, slice) and not isinstance(columns, slice) and X.flags.c_contiguous:
         return X[rows].take(columns, axis=1)
+    if isinstance(columns, slice) and not isinstance(rows, slice) and X[:, columns].flags['C']:
+        return X[:, columns].take(rows, axis=0)
     if isinstance(rows, slice) or isinstance(columns, slice):
         return np.asarray(X[rows, columns])
     return np.asarray(X[np.ix_(rows, columns)])
