@@ -18,8 +18,9 @@ from dualfit.compute.workers import Workers
 from dualfit.estimators.fitting import stopping_rule
 from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.kernel_data import kernel_rows
-from dualfit.formulation.kernel_trainer import Task, Trained, Trainer
+from dualfit.formulation.kernel_trainer import Trainer
 from dualfit.formulation.programs import Settings
+from dualfit.formulation.svm_tasks import Task, Trained
 from dualfit.kernels import Kernel, Linear, Precomputed
 from dualfit.parameters import require_flag, require_number
 from dualfit.stopping import StoppingRule

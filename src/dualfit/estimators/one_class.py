@@ -61,4 +61,4 @@ class OneClassSVM(OutlierMixin, KernelSVM):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Indices:
         """1 inside the region, and −1 outside."""
-        return np.where(self.decision_function(X) > 0, 1, -1)
+        return np.where(self.decision_function(X) >= 0, 1, -1)

@@ -18,8 +18,8 @@ from dualfit.estimators.kernel_svm import IF_STALLED, KernelSVM
 from dualfit.formulation import class_pairs
 from dualfit.formulation.class_pairs import Classes
 from dualfit.formulation.kernel_data import class_labels, kernel_rows
-from dualfit.formulation.kernel_trainer import Task, Trained, pair_tasks, stratified_folds
 from dualfit.formulation.probability import fit_sigmoid, probabilities
+from dualfit.formulation.svm_tasks import Task, Trained, pair_tasks, stratified_folds
 from dualfit.formulation.weights import sample_weights
 from dualfit.parameters import require_flag, require_option
 

@@ -59,7 +59,7 @@ class SVR(KernelRegressor):
 
 
 class NuSVR(KernelRegressor):
-    """`SVR` that chooses its own ε, such that at most a share `nu` of the rows have larger errors."""
+    """`SVR` that chooses its own ε, which at most a share `nu` of the errors exceed."""
 
     _kind = "NuSVR"
 

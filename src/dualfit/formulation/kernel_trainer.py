@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from dualfit.arrays import Floats, Indices, Matrix, dot
-from dualfit.certificate import Certificate, Status
+from dualfit.certificate import Status
 from dualfit.compute.column_cache import ColumnCache
 from dualfit.compute.fused_gram import FusedGram, fast_gram
 from dualfit.compute.workers import Workers, memory_budget
 from dualfit.errors import NotSeparableError
-from dualfit.formulation.class_pairs import Classes, line, pairs
 from dualfit.formulation.duplicates import Merged
+from dualfit.formulation.linear_svm import solve_linear_svm
 from dualfit.formulation.programs import Program, Settings
+from dualfit.formulation.svm_tasks import Task, Trained
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.problems import Gram
 from dualfit.problems.gram import is_convex
@@ -35,32 +36,8 @@ _WORTH_CACHING = 150
 _INSIDE = 0.99
 # Sums of products of the kernel's values must stay far below float64's limit, 1e308.
 _LARGEST_VALUE = 1e150
-_FOLDS, _FOLD_TOL = 5, 1e-3
-
-
-@dataclass(frozen=True)
-class Task:
-    """One problem. `y` and `folds` have an entry per set of rows; the others, one per row."""
-
-    merged: Merged
-    y: Floats
-    weights: Floats
-    start: Floats
-    folds: Indices | None = None
-
-
-@dataclass(frozen=True)
-class Trained:
-    """`coefficients` and `decisions` follow the task's rows; `held_out` follows its sets."""
-
-    coefficients: Floats
-    intercept: float
-    decisions: Floats
-    norm: float
-    certificate: Certificate
-    iterations: int
-    held_out: Floats | None = None
-    coef: Floats | None = None
+# Decision values that only calibrate a sigmoid need no more than this relative gap.
+_FOLD_TOL = 1e-3
 
 
 class Trainer:
@@ -79,12 +56,17 @@ class Trainer:
                 f"C=inf needs a positive semidefinite kernel, which {kernel} is not: without one "
                 "there is no margin to maximise. Use a finite C, or another kernel."
             )
-        self.gram = fast_gram(kernel, X, X, workers)
-        if not (sizes := np.abs(self.gram.diagonal)).max() < _LARGEST_VALUE:
+        self._is_linear = type(kernel) is Linear and settings.kind in ("SVC", "SVR")
+
+    @cached_property
+    def gram(self) -> Gram:
+        gram = fast_gram(self.kernel, self._X, self._X, self._workers)
+        if not (sizes := np.abs(gram.diagonal)).max() < _LARGEST_VALUE:
             raise ValueError(
                 f"The kernel overflows at row {np.argmax(sizes)} of X, where it is "
                 f"{sizes.max():.3g}. Scale X, or lower gamma or degree."
             )
+        return gram
 
     def merged(self, y: Floats | Indices, weights: Floats) -> Merged:
         """The rows of positive weight, with equal ones as one."""
@@ -116,8 +98,9 @@ class Trainer:
         threads = self._workers.count
         if len(tasks) < 2 * threads or isinstance(self.kernel, Custom):
             threads = 1
-        needed = max(self._plan(len(task.y))[2] for task in tasks)
-        threads = max(1, min(threads, self._budget // needed))
+        if not self._is_linear:
+            needed = max(self._plan(len(task.y))[2] for task in tasks)
+            threads = max(1, min(threads, self._budget // needed))
 
         def train(index: int) -> Trained:
             with np.errstate(over="ignore", invalid="ignore"):
@@ -132,7 +115,7 @@ class Trainer:
 
     def _plan(self, rows: int) -> tuple[int, int, int]:
         """The largest block, the number of columns to cache, and the bytes that both take."""
-        dear = rows > SMALL and self._draft is not None and self._draft.cost > _WORTH_CACHING
+        dear = self._draft is not None and rows > SMALL and self._draft.cost > _WORTH_CACHING
         columns = min(self._budget // 2 // (4 * rows), rows) if dear else 0
         if columns < SMALL:
             columns = 0
@@ -143,9 +126,45 @@ class Trainer:
         return side, columns, side**2 * _BLOCK_ENTRY_BYTES + 4 * rows * columns
 
     def _train(self, task: Task, rule: StoppingRule) -> Trained:
-        merged, rows = task.merged, task.merged.leaders
         if math.isinf(self.settings.C):
             self._refuse_contradictions(task)
+        try:
+            return (self._train_linear if self._is_linear else self._train_dual)(task, rule)
+        except NotSeparableError as error:
+            witness = np.bincount(task.merged.leaders, error.witness, self._X.shape[0])
+            raise NotSeparableError(witness, error.distance) from None
+
+    def _train_linear(self, task: Task, rule: StoppingRule) -> Trained:
+        """With an unknown per column, which is faster and far better conditioned."""
+        merged, settings = task.merged, self.settings
+        X, costs = self._X[merged.leaders], settings.C * merged.add(task.weights)
+        epsilon = settings.epsilon if settings.kind == "SVR" else None
+        start = merged.add(task.start) if task.start.any() else None
+        fit = solve_linear_svm(X, task.y, costs, rule, epsilon, self._workers, start)
+        decisions, held_out = X @ fit.coef + fit.intercept, None
+        if task.folds is not None:
+            held_out, rule = decisions.copy(), replace(rule, tol=_FOLD_TOL, bar=None)
+            for fold in np.unique(task.folds):
+                kept = task.folds != fold
+                if len(np.unique(task.y[kept])) < 2:
+                    held_out[~kept] = task.y[kept][0]
+                    continue
+                data = (X[kept], task.y[kept], costs[kept])
+                part = solve_linear_svm(*data, rule, None, self._workers, fit.a[kept])
+                held_out[~kept] = X[~kept] @ part.coef + part.intercept
+        return Trained(
+            merged.share(fit.a, settings.C * task.weights),
+            fit.intercept,
+            decisions[merged.sets],
+            math.sqrt(dot(fit.coef, fit.coef)),
+            fit.certificate,
+            fit.iterations,
+            held_out,
+            fit.coef,
+        )
+
+    def _train_dual(self, task: Task, rule: StoppingRule) -> Trained:
+        merged, rows = task.merged, task.merged.leaders
         program = self.settings.program(self.gram, rows, task.y, merged.add(task.weights))
         block_size, columns, _ = self._plan(len(rows))
         draft: Gram | None = self._draft if len(rows) > SMALL else None
@@ -165,11 +184,7 @@ class Trainer:
         if not is_convex(self.kernel, self.gram, rows, program.problem.rows[a != 0]):
             ended = Status.NONCONVEX
         if ended is Status.STALLED:
-            try:
-                program.refuse_if_degenerate(a, gradient)
-            except NotSeparableError as error:
-                witness = np.bincount(rows, error.witness, self._X.shape[0])
-                raise NotSeparableError(witness, error.distance) from None
+            program.refuse_if_degenerate(a, gradient)
         model = program.model(a, gradient, solution.b, rule.tol)
         held_out = None
         if task.folds is not None:
@@ -192,33 +207,6 @@ class Trainer:
         if len(twice := np.flatnonzero(np.diff(alike.sets) == 0)):
             witness = np.bincount(alike.rows[twice[0] :][:2], minlength=count).astype(float)
             raise NotSeparableError(witness, 0.0)
-
-
-def pair_tasks(
-    classes: Classes, merged: Merged, start: Floats, folds: Indices | None = None
-) -> list[Task]:
-    """A task for each pair of classes. `start` is a `dual_coef_` with a column for every row."""
-    tasks, labels = [], classes.labels[merged.leaders]
-    for pair in pairs(len(classes.names)):
-        inside = (labels == pair[0]) | (labels == pair[1])
-        part = merged.where(inside)
-        tasks.append(
-            Task(
-                part,
-                np.where(labels[inside] == pair[0], 1.0, -1.0),
-                classes.weights[part.rows],
-                start[line(classes.labels[part.rows], pair), part.rows],
-                None if folds is None else folds[inside],
-            )
-        )
-    return tasks
-
-
-def stratified_folds(labels: Indices, random: np.random.RandomState) -> Indices:
-    """A fold for each label, such that every class is spread evenly."""
-    folds = np.empty(len(labels), np.intp)
-    folds[np.lexsort((random.random_sample(len(labels)), labels))] = np.arange(len(labels)) % _FOLDS
-    return folds
 
 
 def _held_out(

@@ -174,18 +174,37 @@ class OneClass(Program):
         problem = BoxQP(gram, rows, zeros, zeros, weights, (len(rows),), (total,))
         super().__init__(problem, np.arange(len(rows)))
 
+    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> Model:
+        model = super().model(a, gradient, b, tol)
+        # Rows on the boundary belong inside, so that at most a share ν is left out. Where the gap
+        # allows it, ρ is lowered until no rounding error can put one of them outside.
+        lowest = float(model.values.min(where=a < self.problem.upper, initial=-model.intercept))
+        inclusive = model._replace(intercept=8 * float(self.problem.noise(a).max()) - lowest)
+        return inclusive if self.point(inclusive).bounds().meets(tol) else model
+
 
 class Tube(Program):
-    """Regression. A row has a variable for each side of the tube, and its coefficient is their sum."""
+    """Regression. A row's coefficient is the sum of a variable for each side of the tube."""
 
     def __init__(
         self, gram: Gram, rows: Indices, y: Floats, weights: Floats, C: float, epsilon: float
     ) -> None:
         owners, sides = np.tile(np.arange(len(y)), 2), np.repeat([1.0, -1.0], len(y))
         problem = BoxQP.classifier(gram, rows[owners], sides, C * weights[owners])
-        exact_below = C * float(weights.sum()) * exact_residual(y, weights)
-        problem = replace(problem, targets=y[owners] - epsilon * sides, exact_below=exact_below)
+        # The solver never sees an offset in `y`, which would cost it digits.
+        self._level = float(np.partition(y, len(y) // 2)[len(y) // 2])
+        problem = replace(
+            problem,
+            targets=(y - self._level)[owners] - epsilon * sides,
+            exact_below=C * float(weights.sum()) * max(exact_residual(y, weights) - epsilon, 0.0),
+        )
         super().__init__(problem, owners, C)
+
+    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> Model:
+        return super().model(a, gradient, b + self._level, tol)
+
+    def point(self, model: Model) -> Point:
+        return super().point(model._replace(intercept=model.intercept - self._level))
 
     def variables(self, coefficients: Floats) -> Floats:
         return np.concatenate([np.maximum(coefficients, 0.0), np.minimum(coefficients, 0.0)])

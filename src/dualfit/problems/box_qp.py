@@ -120,6 +120,8 @@ class BoxQP:
     def noise(self, a: Floats) -> Floats:
         """The size of the rounding error in each element of `Ka`."""
         terms = a * self.lengths
+        if self.shares_rows:
+            terms = np.bincount(self.rows, terms)
         return 2 * EPS * math.sqrt(dot(terms, terms)) * self.lengths
 
     def infeasibility(self, a: Floats) -> float:

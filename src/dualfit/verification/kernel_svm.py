@@ -18,8 +18,10 @@ from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.kernel_data import class_labels, kernel_rows, real_targets
 from dualfit.formulation.programs import Model, Program, Settings
 from dualfit.formulation.weights import sample_weights
-from dualfit.kernels import Custom, Kernel, Precomputed
+from dualfit.kernels import Custom, Kernel, Linear, Precomputed
+from dualfit.problems.design import PlainDesign
 from dualfit.problems.gram import PlainGram, is_convex
+from dualfit.problems.piecewise import PiecewiseProblem
 
 _KINDS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 # Another library's multipliers, or ones read from text, may miss their constraints by this much.
@@ -47,17 +49,49 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
     parts = list(_parts(model, kind, support, y, weights))
     if np.shape(model.intercept_) != (len(parts),):
         raise ValueError(f"intercept_ must hold one number for each of {len(parts)} problems.")
-    for part, intercept in zip(parts, model.intercept_, strict=True):
+    linear = type(kernel) is Linear
+    coefs = dense(model.coef_) if linear else [None] * len(parts)
+    if linear and np.shape(coefs) != (len(parts), X.shape[1]):
+        raise ValueError("coef_ does not match intercept_ and the columns of X.")
+    for part, intercept, coef in zip(parts, model.intercept_, coefs, strict=True):
         used = np.flatnonzero(part.coefficients)
         with np.errstate(all="ignore"):
-            values = gram.product(part.rows, part.rows[used], part.coefficients[used])
-            program = settings.program(gram, part.rows, part.y, part.weights)
-            bounds = _bounds(program, Model(part.coefficients, intercept, values, math.inf))
+            if linear and kind in ("SVC", "SVR"):
+                bounds = _linear_bounds(settings, X, part, coef, intercept)
+            else:
+                if linear:
+                    _require_expansion(coef, X[part.rows[used]], part.coefficients[used])
+                values = gram.product(part.rows, part.rows[used], part.coefficients[used])
+                program = settings.program(gram, part.rows, part.y, part.weights)
+                bounds = _bounds(program, Model(part.coefficients, intercept, values, math.inf))
         convex = is_convex(kernel, gram, part.rows, part.rows[used])
-        certificates.append(
-            bounds.certificate(tol, Status.UNVERIFIED if convex else Status.NONCONVEX)
-        )
+        otherwise = Status.UNVERIFIED if convex else Status.NONCONVEX
+        certificates.append(bounds.certificate(tol, otherwise))
     return Certificate.combine(certificates)
+
+
+def _is_ours(model: Any) -> bool:
+    return hasattr(model, "certificate_")
+
+
+def _linear_bounds(settings: Settings, X: Matrix, part: _Part, coef: Floats, b: float) -> Bounds:
+    """The primal at `coef_`, which is what predicts."""
+    design = PlainDesign(X[part.rows], part.weights)
+    if settings.kind == "SVC":
+        problem = PiecewiseProblem.classifier(design, part.y, settings.C)
+    else:
+        problem = PiecewiseProblem.regressor(design, part.y, settings.C, settings.epsilon)
+    if not np.isfinite(part.coefficients).all():
+        raise ValueError("The model was altered: dual_coef_ holds NaN or infinity.")
+    a = problem.feasible(part.coefficients)
+    bounds = problem.bounds(coef, b, a)
+    moved = float(np.abs(a - part.coefficients).sum() / (np.abs(part.coefficients).sum() or 1.0))
+    return bounds if moved <= _REPAIRABLE else replace(bounds, infeasibility=moved)
+
+
+def _require_expansion(coef: Floats, vectors: Matrix, a: Floats) -> None:
+    if not np.all(np.abs(coef - vectors.T @ a) <= MAX_INFEASIBILITY * (abs(vectors).T @ np.abs(a))):
+        raise ValueError("The model was altered: coef_ is not dual_coef_ @ support_vectors_.")
 
 
 def _bounds(program: Program, model: Model) -> Bounds:
@@ -74,7 +108,7 @@ def _bounds(program: Program, model: Model) -> Bounds:
 
 
 def _kernel(model: Any, X: Matrix) -> Kernel:
-    if hasattr(model, "kernel_"):
+    if _is_ours(model):
         kernel: Kernel = model.kernel_
         return kernel
     # scikit-learn's gamma="scale" takes no notice of weights.
@@ -91,7 +125,7 @@ def _support(model: Any, kernel: Kernel, X: Matrix, weights: Floats) -> Indices:
             f"{X.shape[0]}."
         )
     # scikit-learn counts only the rows of positive weight.
-    rows = np.arange(len(weights)) if hasattr(model, "kernel_") else np.flatnonzero(weights)
+    rows = np.arange(len(weights)) if _is_ours(model) else np.flatnonzero(weights)
     support = np.asarray(model.support_)
     if not np.all((support >= 0) & (support < len(rows))) or len(set(support)) != len(support):
         raise ValueError("support_ does not name distinct rows of X.")
@@ -148,7 +182,7 @@ def _parts(model: Any, kind: str, support: Indices, y: Any, weights: Floats) -> 
 
 
 def _class_weight(model: Any, kind: str) -> Any:
-    if hasattr(model, "kernel_"):
+    if _is_ours(model):
         return model.class_weight
     # scikit-learn's "balanced" takes no notice of weights, and its NuSVC none of class weights.
     stated = dict(zip(model.classes_.tolist(), model.class_weight_, strict=True))
