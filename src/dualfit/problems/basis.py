@@ -9,17 +9,21 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from dualfit.arrays import EPS, Floats, Indices, Mask
+from dualfit.arrays import EPS, Floats, Indices, Mask, spans
 from dualfit.problems.design import Design
+from dualfit.problems.patience import patiently
 
 # Above this reciprocal condition number of a scaled Gram matrix, each refinement through its
 # Cholesky factor gains about five digits.
 SAFE_GRAM = 1e-11
+# Values of dependent columns that are checked at a time: 64 MB.
+_CHECKED_VALUES = 2**23
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,9 @@ class Basis:
         names = np.arange(design.shape[1]) if columns is None else columns
         noise = rounding_errors(design)[names]
         if len(names) < design.shape[0]:
-            basis = cls.from_gram(design.gram(columns), noise, names)
+            G = design.gram(columns)
+            basis = cls.from_gram(G, noise, names)
+            basis = cls.from_singular_gram(design, G, noise, names) if basis is None else basis
             if basis is not None:
                 return basis
         return cls.from_triangle(design.triangle(columns), noise, names)
@@ -49,22 +55,45 @@ class Basis:
         """`None` unless the columns that rise above their `noise` are clearly independent."""
         norms = np.sqrt(np.maximum(G.diagonal(), 0.0))
         kept = norms > noise
-        R = np.empty((0, 0))
-        if kept.any():
-            norms = norms[kept]
-            scaled = G[np.ix_(kept, kept)] / norms / norms[:, None]
-            R, failed = lapack.dpotrf(scaled)
-            needed = max(SAFE_GRAM, float(np.max(noise[kept] / norms)) ** 2 * len(norms))
-            if failed or not lapack.dpocon(R, np.abs(scaled).sum(axis=0).max())[0] > needed:
-                return None
-            R *= norms
+        needed = np.max(noise[kept] / norms[kept], initial=0.0) ** 2 * len(norms)
+        R = safe_cholesky(G if kept.all() else G[np.ix_(kept, kept)], max(SAFE_GRAM, needed))
+        if R is None:
+            return None
         return cls(names[kept], R, names[~kept], np.zeros((len(R), np.count_nonzero(~kept))))
+
+    @classmethod
+    def from_singular_gram(
+        cls, design: Design, G: Floats, noise: Floats, names: Indices
+    ) -> Basis | None:
+        """`None` unless the data show that the columns which `G` cannot resolve are dependent.
+
+        A full set of indicators is the common case, and this spares it a QR factorisation.
+        """
+        norms = np.sqrt(np.maximum(G.diagonal(), 0.0))
+        scales = 1 / np.where(norms > noise, norms, math.inf)
+        _, order, rank, _ = patiently(lapack.dpstrf, G * scales * scales[:, None], SAFE_GRAM)
+        kept, rest = np.sort(order[:rank] - 1), np.sort(order[rank:] - 1)
+        basis = cls.from_gram(G[np.ix_(kept, kept)], noise[kept], names[kept])
+        if basis is None or len(basis) < rank or not 0 < rank < len(names):
+            return None
+        w, beyond = design.weights, np.empty((rank, len(rest)))
+        for span in spans(len(rest), max(_CHECKED_VALUES // len(w), 1)):
+            some = rest[span]
+            C = basis.solve(G[np.ix_(kept, some)])
+            E = design.block(None, names[some]) - design.product(C, basis.columns)
+            step = basis.solve(design.adjoint(w[:, None] * E, basis.columns))
+            E -= design.product(step, basis.columns)
+            C += step
+            if np.any(w @ E**2 > noise[some] ** 2 + ((noise[kept, None] * C) ** 2).sum(axis=0)):
+                return None
+            beyond[:, span] = basis.R @ C
+        return cls(basis.columns, basis.R, names[rest], beyond)
 
     @classmethod
     def from_triangle(cls, R: Floats, noise: Floats, names: Indices) -> Basis:
         """From any matrix `R` whose Gram matrix is that of the columns."""
         noise = np.where(noise > 0, noise, 1.0)
-        R, order = linalg.qr(R / noise, mode="r", pivoting=True, check_finite=False)
+        R, order = patiently(linalg.qr, R / noise, mode="r", pivoting=True, check_finite=False)
         rank = _leading(np.abs(R.diagonal()) > 1)
         if rank:
             # Column k of the inverse combines the first k columns into a unit vector. From a
@@ -78,6 +107,19 @@ class Basis:
 
     def __len__(self) -> int:
         return len(self.columns)
+
+    @cached_property
+    def smallest_eigenvalue(self) -> float:
+        """An estimate, for the Gram matrix of `columns` scaled to unit norms."""
+        if not len(self):
+            return 1.0
+        return max(lapack.dpocon(self.R / np.linalg.norm(self.R, axis=0), 1.0)[0], EPS**2)
+
+    def rows(self, width: int) -> Floats:
+        """A matrix with the Gram matrix of all `width` columns, in their own order."""
+        rows = np.zeros((len(self), width))
+        rows[:, self.columns], rows[:, self.dependent] = self.R, self.beyond
+        return rows
 
     def coordinates(self, g: Floats) -> Floats:
         """`R⁻ᵀg`. For `g = Zᵀwr` it is the part of `r` in the span, in orthonormal coordinates."""
@@ -100,15 +142,33 @@ class Basis:
         return self.coefficients(self.coordinates(g) * np.logical_and.accumulate(strong))
 
 
+def safe_cholesky(G: Floats, needed: float = SAFE_GRAM) -> Floats | None:
+    """`R` with `RᵀR = G`, if `G` with a unit diagonal has a reciprocal condition above `needed`."""
+    if not len(G):
+        return G
+    norms = np.sqrt(G.diagonal())
+    scaled = G / norms
+    scaled /= norms[:, None]
+    size = np.abs(scaled).sum(axis=0).max()
+    R, failed = patiently(lapack.dpotrf, scaled.T, overwrite_a=True)
+    if failed or not lapack.dpocon(R, size)[0] > needed:
+        return None
+    R *= norms
+    return np.asarray(R)
+
+
 def uncentred_norms(design: Design) -> Floats:
     """`√Σᵢ wᵢ xᵢⱼ²` for every column."""
     return np.asarray(np.hypot(design.norms, design.means * np.sqrt(design.weights.sum())))
 
 
-def rounding_errors(design: Design) -> Floats:
-    """How far rounding may have moved each column: in storing it, and in factorising it."""
-    factorising = (8 + math.sqrt(design.shape[0])) * design.norms
-    return EPS * (2 * uncentred_norms(design) + factorising)
+def rounding_errors(design: Design, stored: bool = True) -> Floats:
+    """How far rounding may have moved each column in factorising it and, if `stored`, before."""
+    return column_errors(design.shape[0], design.norms, stored * uncentred_norms(design))
+
+
+def column_errors(rows: int, norms: Floats, uncentred: Floats) -> Floats:
+    return EPS * (2 * uncentred + (8 + math.sqrt(rows)) * norms)
 
 
 def _leading(passed: Mask) -> int:

@@ -1,0 +1,70 @@
+"""Residuals and their products with a design, in float64 or with twice its digits.
+
+Every array has a column for each target.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dualfit.arrays import EPS, Floats
+from dualfit.problems import precise
+from dualfit.problems.basis import uncentred_norms
+from dualfit.problems.design import Design
+from dualfit.problems.precise import Pair
+
+# Rounding errors of a product stay below this many units of roundoff times the norms of its terms.
+_GROWTH = 4
+
+
+class Arithmetic:
+    """Float64, in which only the `high` part of a residual counts."""
+
+    roundoff = EPS
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self._w = design.weights[:, None]
+
+    def subtract(self, v: Pair, coef: Pair) -> tuple[Pair, Pair]:
+        """`v − Xβ − b` and `b`, where the intercept `b`, if there is one, is the best for `β`."""
+        design, r = self.design, v.high
+        if coef.high.any():
+            r = r - design.product(coef.high)
+        intercept = Pair.of(-design.means @ coef.high)
+        for _ in range(2 * design.centred):  # The first subtraction may cancel most of `r`.
+            mean = np.einsum("i,ij->j", design.weights, r) / design.weights.sum()
+            r, intercept = r - mean, intercept.plus(mean)
+        return Pair(r, np.zeros(())), intercept
+
+    def adjoint(self, v: Pair) -> Pair:
+        """`Zᵀwv`, for a `v` that `subtract` gave."""
+        return Pair.of(self.design.adjoint(self._w * v.high))
+
+    def lengths(self, v: Floats) -> Floats:
+        """`√Σwv²`"""
+        return np.asarray(np.sqrt(np.einsum("i,ij,ij->j", self.design.weights, v, v)))
+
+    @property
+    def errors(self) -> Floats:
+        """For each column, the error of a product with it, relative to the other factor's size."""
+        return _GROWTH * EPS * self.design.norms
+
+
+class PreciseArithmetic(Arithmetic):
+    roundoff = EPS * precise.GAIN
+
+    def subtract(self, v: Pair, coef: Pair) -> tuple[Pair, Pair]:
+        r = v.minus(self.design.precise_product(coef)) if coef.high.any() else v
+        intercept = Pair.of(np.zeros(coef.high.shape[1]))
+        for _ in range(2 * self.design.centred):
+            mean = r.times(self._w).total().over(Pair.of(self._w).total())
+            r, intercept = r.minus(mean), intercept.plus(mean)
+        return r, intercept
+
+    def adjoint(self, v: Pair) -> Pair:
+        return self.design.precise_adjoint(v.times(self._w))
+
+    @property
+    def errors(self) -> Floats:
+        return _GROWTH * self.roundoff * uncentred_norms(self.design)

@@ -1,0 +1,96 @@
+"""The factorisations that solve a design's least squares and ridge problems, made once for all α.
+
+The primal form factors `ZᵀwZ + αI`, with a row for each column of `Z`. The dual form factors
+`√w ZZᵀ √w + αI`, with a row for each row.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from dualfit.arrays import Floats, Indices
+from dualfit.problems.basis import Basis, rounding_errors, safe_cholesky, uncentred_norms
+from dualfit.problems.design import Design
+from dualfit.problems.projection import MAX_FACTORED_COLUMNS
+
+
+class Factors:
+    """With `householder`, no Gram matrix is formed.
+
+    `sizes` and `noise` replace the columns' norms before centring and their rounding errors, for a
+    design that stands in for other data.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        householder: bool = False,
+        sizes: Floats | None = None,
+        noise: Floats | None = None,
+    ) -> None:
+        self.design, self.householder = design, householder
+        self.sizes = uncentred_norms(design) if sizes is None else sizes
+        self._noise = rounding_errors(design) if noise is None else noise
+        self._last: dict[tuple[float, bytes | None], Basis] = {}
+
+    @cached_property
+    def gram(self) -> Floats:
+        return self.design.gram()
+
+    @cached_property
+    def triangle(self) -> Floats:
+        return self.design.triangle()
+
+    @cached_property
+    def row_gram(self) -> Floats:
+        """`√w ZZᵀ √w`. With an intercept, its null vector `√w` gets a typical eigenvalue."""
+        roots = np.sqrt(self.design.weights)
+        K = self.design.row_gram() * roots * roots[:, None]
+        if self.design.centred:
+            K += np.outer(roots, roots * (K.trace() / len(K) / self.design.weights.sum()))
+        return np.asarray(K)
+
+    def affords(self, side: int) -> bool:
+        """Whether a square matrix of that side is small, or no larger than the data."""
+        return side <= MAX_FACTORED_COLUMNS or side**2 <= self.design.stored_values
+
+    def basis(self, alpha: float, columns: Indices | None = None) -> Basis | None:
+        """Of `Z[:, columns]` stacked on `√α·I`, or `None` if that would take too much memory."""
+        rows, width = self.design.shape
+        names = np.arange(width) if columns is None else columns
+        if not (self.affords(len(names)) or not (alpha or self.design.is_sparse)):
+            return None
+        key = (alpha, None if columns is None else columns.tobytes())
+        if key not in self._last:
+            # A penalty tells apart even columns that differ only by the rounding of their entries.
+            noise = (rounding_errors(self.design, stored=False) if alpha else self._noise)[names]
+            found = None
+            if not self.householder and (alpha or len(names) < rows):
+                found = self._from_gram(alpha, columns, noise, names)
+            if found is None:
+                R = self.triangle if columns is None else self.design.triangle(columns)
+                R = np.vstack([R, math.sqrt(alpha) * np.eye(len(names))]) if alpha else R
+                found = Basis.from_triangle(R, np.hypot(noise, math.ulp(math.sqrt(alpha))), names)
+            self._last = {key: found}
+        return self._last[key]
+
+    def _from_gram(
+        self, alpha: float, columns: Indices | None, noise: Floats, names: Indices
+    ) -> Basis | None:
+        known = columns is None or "gram" in vars(self)
+        G = self.gram[np.ix_(names, names)] if known else self.design.gram(columns)
+        G.flat[:: len(G) + 1] += alpha
+        basis = Basis.from_gram(G, noise, names)
+        if basis is None and not alpha:
+            return Basis.from_singular_gram(self.design, G, noise, names)
+        return basis
+
+    def row_factor(self, alpha: float) -> Floats | None:
+        """`R` with `RᵀR = row_gram + αI`, if that is the cheaper form and is well conditioned."""
+        rows, width = self.design.shape
+        if self.householder or not alpha or rows >= width or not self.affords(rows):
+            return None
+        return safe_cholesky(self.row_gram + alpha * np.eye(rows))
