@@ -4,6 +4,8 @@ from dualfit.problems.box_qp import BoxQP
 from dualfit.problems.design import Design, PlainDesign
 from dualfit.problems.elastic_net import ElasticNetProblem
 from dualfit.problems.gram import Gram, PlainGram
+from dualfit.problems.piecewise import PiecewiseProblem
+from dualfit.problems.piecewise_loss import PiecewiseLoss
 from dualfit.problems.spline import SplineProblem
 from dualfit.problems.spline_curve import SplineCurve
 
@@ -12,6 +14,8 @@ __all__ = [
     "Design",
     "ElasticNetProblem",
     "Gram",
+    "PiecewiseLoss",
+    "PiecewiseProblem",
     "PlainDesign",
     "PlainGram",
     "SplineCurve",

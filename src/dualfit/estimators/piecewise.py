@@ -1,0 +1,52 @@
+"""The fit that `LinearSVR` and `QuantileRegressor` share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualfit.arrays import Floats, Indices
+from dualfit.compute.design import fast_design
+from dualfit.compute.workers import Workers
+from dualfit.estimators.fitting import stopping_rule
+from dualfit.estimators.linear import LinearRegressor
+from dualfit.formulation.linear import RegressionData
+from dualfit.formulation.piecewise import Builder
+from dualfit.solvers.piecewise import solve_piecewise
+from dualfit.solvers.piecewise_solution import Point
+
+IF_STALLED = "Standardise the columns of X, lower C, or raise tol."
+
+
+def per_row(values: Floats, kept: Indices, rows: int) -> Floats:
+    """The `kept` rows' values among zeros."""
+    spread = np.zeros(rows)
+    spread[kept] = values
+    return spread
+
+
+class PiecewiseRegressor(LinearRegressor):
+    _several_targets = False
+
+    dual_point_: Floats
+
+    def _solve(
+        self, X: Any, y: Any, sample_weight: Any, build: Builder, dual: bool | None = None
+    ) -> RegressionData:
+        """Set the common attributes, and return the checked data."""
+        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+            data = self._training_data(X, y, sample_weight)
+            kept, rows = np.flatnonzero(data.weights), len(data.y)
+            X, y, weights = data.without_idle_rows()
+            problem = build(fast_design(X, weights, bool(self.fit_intercept), workers), y)
+            start = None
+            if self.warm_start and hasattr(self, "coef_") and self.coef_.shape == X.shape[1:]:
+                a = self.dual_point_[kept] if len(self.dual_point_) == rows else np.zeros(len(y))
+                intercept = float(np.sum(self.intercept_)) if self.fit_intercept else 0.0
+                start = Point(self.coef_, intercept, a).or_origin(problem)
+            fit = solve_piecewise(problem, rule, start, dual)
+        self.coef_, self.intercept_ = fit.coef, fit.intercept
+        self.dual_point_ = per_row(fit.a, kept, rows)
+        self.certificate_, self.n_iter_ = fit.certificate, fit.iterations
+        return data

@@ -1,0 +1,95 @@
+"""From the parameters of a linear SVM or a quantile regression to its problems."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, validate_data
+
+from dualfit.arrays import Floats, Indices, Matrix
+from dualfit.formulation.class_pairs import Classes
+from dualfit.formulation.linear import checked_rows
+from dualfit.formulation.weights import sample_weights
+from dualfit.parameters import require_flag, require_number, require_option
+from dualfit.problems.design import Design
+from dualfit.problems.piecewise import PiecewiseProblem
+
+Builder: TypeAlias = Callable[[Design, Floats], PiecewiseProblem]
+
+
+class AgainstRest(NamedTuple):
+    """A classifier's data. `kept` are the rows of positive weight."""
+
+    X: Matrix
+    classes: Classes
+    kept: Indices
+
+    @classmethod
+    def of(cls, model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> AgainstRest:
+        X = checked_rows(model, X, reset)
+        y = validate_data(type(model)(), y=y)
+        check_consistent_length(X, y)
+        check_classification_targets(y)
+        classes = Classes.of(y, sample_weights(sample_weight, len(y)), model.class_weight)
+        return cls(X, classes, np.flatnonzero(classes.weights))
+
+    @property
+    def kept_rows(self) -> tuple[Matrix, Floats]:
+        """Their `X`, which is a copy only if there are others, and their weights."""
+        X = self.X if len(self.kept) == self.X.shape[0] else self.X[self.kept]
+        return X, self.classes.weights[self.kept]
+
+    def signs(self) -> Floats:
+        """`y = ±1` of every row in each problem, or 0 for a row whose class was dropped."""
+        count, labels = len(self.classes.names), self.classes.labels
+        positive = np.arange(1 if count == 2 else 0, count)
+        return np.where(labels == positive[:, None], 1.0, np.where(labels < 0, 0.0, -1.0))
+
+
+def svc_builder(model: Any) -> Builder:
+    require_flag("fit_intercept", model.fit_intercept)
+    require_option("penalty", model.penalty, ("l1", "l2"))
+    require_option("loss", model.loss, ("hinge", "squared_hinge"))
+    if model.multi_class != "ovr":
+        raise ValueError(
+            f"multi_class must be 'ovr'; got {model.multi_class!r}. For another way to combine "
+            "the classes, use SVC(kernel='linear')."
+        )
+    squared, l1 = model.loss == "squared_hinge", model.penalty == "l1"
+    if l1 and not squared:
+        raise ValueError("penalty='l1' needs loss='squared_hinge'; got loss='hinge'.")
+    C = require_number("C", model.C, above=0, infinite=True)
+    return partial(PiecewiseProblem.classifier, C=C, squared=squared, l1=l1)
+
+
+def svr_builder(model: Any) -> Builder:
+    require_option("loss", model.loss, ("epsilon_insensitive", "squared_epsilon_insensitive"))
+    return partial(
+        PiecewiseProblem.regressor,
+        C=require_number("C", model.C, above=0),
+        epsilon=require_number("epsilon", model.epsilon, at_least=0),
+        squared=model.loss != "epsilon_insensitive",
+    )
+
+
+def quantile_builder(model: Any) -> Builder:
+    return partial(
+        PiecewiseProblem.quantile,
+        tau=require_number("quantile", model.quantile, above=0, below=1),
+        alpha=require_number("alpha", model.alpha, at_least=0),
+    )
+
+
+def wants_dual(model: Any) -> bool | None:
+    """A linear SVM's `dual`, with `None` for "auto"."""
+    require_option("dual", model.dual, (True, False, "auto"))
+    require_number("intercept_scaling", model.intercept_scaling, above=0)
+    if model.dual == "auto":
+        return None
+    if model.dual and getattr(model, "penalty", "l2") == "l1":
+        raise ValueError("penalty='l1' needs dual=False or 'auto'; got dual=True.")
+    return bool(model.dual)

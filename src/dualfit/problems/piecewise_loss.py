@@ -1,0 +1,110 @@
+"""The loss of every linear SVM and of quantile regression, written through its conjugate:
+
+    ℓ(r) = max  a·r − ε∣a∣ − ½ q a²      over  lower ≤ a ≤ upper
+
+The hinge has `r = y − f` and the box `[0, C]` or `[−C, 0]`; the ε-insensitive loss has `[−C, C]`;
+the pinball loss has `[(τ − 1)w, τw]`. Squaring a loss opens its box and sets `q = 1/2C`.
+Rockafellar and Wets, "Variational Analysis" (1998), example 11.18.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dualfit.arrays import EPS, Floats
+
+# Costs on the two sides of an intercept that agree this well differ only by their summation.
+_TIED = 1e-12
+
+
+@dataclass(frozen=True)
+class PiecewiseLoss:
+    """One term per row, with `lower ≤ 0 ≤ upper`. `softness` is `q`: all 0, or all positive."""
+
+    lower: Floats
+    upper: Floats
+    softness: Floats
+    epsilon: float = 0.0
+
+    @classmethod
+    def with_costs(
+        cls, below: Floats, above: Floats, squared: bool = False, epsilon: float = 0.0
+    ) -> PiecewiseLoss:
+        """Costs per unit, or per squared unit, by which `r` lies below `−ε` or above `ε`."""
+        if not squared:
+            return cls(-below, above, np.zeros(len(above)), epsilon)
+        lower, upper = np.where(below > 0, -np.inf, 0.0), np.where(above > 0, np.inf, 0.0)
+        return cls(lower, upper, 0.5 / np.maximum(below, above), epsilon)
+
+    @cached_property
+    def is_squared(self) -> bool:
+        return bool(self.softness.any())
+
+    @cached_property
+    def is_hard(self) -> bool:
+        """Whether any loss at all is infinite, which makes the rows constraints."""
+        return not self.is_squared and bool(np.isinf(self.upper - self.lower).any())
+
+    def excess(self, r: Floats) -> Floats:
+        """The signed part of each residual that lies beyond `ε`."""
+        return r - np.clip(r, -self.epsilon, self.epsilon) if self.epsilon else r
+
+    def slopes(self, r: Floats) -> Floats:
+        """An `a` that attains each maximum, which is a derivative of `ℓ`."""
+        excess = self.excess(r)
+        if self.is_squared:
+            return np.asarray(np.clip(excess / self.softness, self.lower, self.upper))
+        return np.where(excess > 0, self.upper, np.where(excess < 0, self.lower, 0.0))
+
+    def value(self, r: Floats) -> float:
+        return float(np.sum(self.slopes(r) * self.excess(r))) * (0.5 if self.is_squared else 1.0)
+
+    def conjugate(self, a: Floats) -> float:
+        """`ε‖a‖₁ + ½ Σ q a²`, for `a` in the box."""
+        return float(np.sum(np.abs(a) * (self.epsilon + 0.5 * self.softness * np.abs(a))))
+
+    def gap(self, a: Floats, r: Floats) -> float:
+        """`Σ ℓ(r) + ℓ*(a) − a·r`, from terms that are not negative."""
+        best, excess = self.slopes(r), self.excess(r)
+        mean = excess - 0.5 * self.softness * (best + a) if self.is_squared else excess
+        gap = float(np.sum((best - a) * mean))
+        if self.epsilon:
+            inside = np.clip(r, -self.epsilon, self.epsilon)
+            gap += float(np.sum(self.epsilon * np.abs(a) - a * inside))
+        return gap
+
+    def best_shift(self, r: Floats) -> float:
+        """The middle of the `b` that minimise `Σ ℓ(r − b)`, for finite costs and no squares."""
+        rises, falls = np.flatnonzero(self.lower), np.flatnonzero(self.upper)
+        kinks = np.concatenate([r[rises] + self.epsilon, r[falls] - self.epsilon])
+        order = np.argsort(kinks)
+        costs = np.concatenate([self.lower[rises], self.upper[falls]])[order]
+        # Just above a kink the slope is `behind − ahead`. The two sums run from opposite ends, so
+        # that a huge cost cannot swamp a small one.
+        behind = np.cumsum(np.maximum(-costs, 0.0))
+        ahead = np.append(np.cumsum(np.maximum(costs[:0:-1], 0.0))[::-1], 0.0)
+        first = np.argmax(behind >= ahead * (1 - _TIED))
+        last = np.argmax(behind > ahead * (1 + _TIED))
+        return float(kinks[order[first]] + kinks[order[max(first, last)]]) / 2
+
+    def balanced(self, a: Floats) -> Floats:
+        """`a` in the box with `Σa = 0`, by shrinking its heavier sign, bound values last."""
+        a = np.clip(a, self.lower, self.upper)
+        for spare_bounds in (True, False, False):
+            surplus = float(a.sum())
+            if not abs(surplus) > 4 * EPS * np.abs(a).sum():
+                break
+            heavy = a > 0 if surplus > 0 else a < 0
+            if spare_bounds:
+                heavy &= a != (self.upper if surplus > 0 else self.lower)
+            if heavy.any():
+                a[heavy] *= max(1 - surplus / a[heavy].sum(), 0.0)
+        return a
+
+    def shrunk_to_fit(self, a: Floats) -> Floats:
+        """`a` scaled into the box, which keeps its equality constraints. 0 must lie inside."""
+        overshoot = float(np.max(a / np.where(a > 0, self.upper, self.lower)))
+        return np.asarray(np.clip(a / max(overshoot, 1.0), self.lower, self.upper))

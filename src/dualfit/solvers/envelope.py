@@ -1,0 +1,174 @@
+"""A `PiecewiseLoss` smoothed around its last multipliers `a₀`, and a line search on it.
+
+Subtracting `(a − a₀)²/2σ` inside the loss's maximum gives its Moreau envelope, whose slope is
+
+    a(z) = clip(s · (z − clip(z, −ε, ε)), lower, upper),      z = r + a₀/σ,      s = 1/(1/σ + q)
+
+Its second derivative is `s` on the *free* rows and 0 on the rest. Newton's method forgets a row the
+moment it leaves that thin band, and then overshoots. So a row outside keeps the slope of the secant
+from a running `estimate` of its multiplier, as in Hintermüller and Stadler, "An infeasible
+primal-dual algorithm for total bounded variation-based inf-convolution-type image restoration"
+(2006). That takes from two to twenty times fewer steps.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dualfit.arrays import Floats, Indices
+from dualfit.compute.jit import compiled, inlined
+from dualfit.problems.piecewise_loss import PiecewiseLoss
+
+# A secant flatter than this share of `s` is dropped, which keeps the Hessian's rows few.
+_FAINT = 1e-3
+# The line search ends when the slope has fallen to this share.
+_FLAT = 1e-3
+# Enough to halve a step down to any size at which it still changes a residual.
+_SEARCHES = 200
+
+
+class Envelope(NamedTuple):
+    """Arrays with one entry per row, which the functions below update in place.
+
+    `r` and `z` follow the steps and are not computed afresh. Their rounding errors then act as a
+    fixed change of the targets, where fresh ones, multiplied by a large `s`, would be noise in `a`.
+    """
+
+    lower: Floats
+    upper: Floats
+    epsilon: float
+    r: Floats
+    z: Floats
+    s: Floats
+    width: Floats
+    centre: Floats
+    estimate: Floats
+    curvature: Floats
+    a: Floats
+    crossing: Indices
+
+    @classmethod
+    def of(cls, loss: PiecewiseLoss, r: Floats, a: Floats) -> Envelope:
+        z, s, width, centre, estimate, curvature = np.zeros((6, len(r)))
+        a, crossing = np.clip(a, loss.lower, loss.upper), np.empty(len(r), np.uintp)
+        rows = (r, z, s, width, centre, estimate, curvature, a, crossing)
+        return cls(loss.lower, loss.upper, float(loss.epsilon), *rows)
+
+
+@compiled
+def recentre(e: Envelope, sigma: float, weights: Floats, softness: Floats) -> int:
+    """Smooth around the present `a`, by `σ` times each row's weight. Returns the secants in use."""
+    for i in range(len(e.r)):
+        # A squared loss that is soft enough by itself needs no smoothing.
+        e.width[i] = max(1 / (sigma * weights[i]) - softness[i], 0.0)
+        e.z[i] = e.r[i] + e.a[i] * e.width[i]
+        e.s[i] = 1 / (e.width[i] + softness[i])
+        e.estimate[i] = e.centre[i] = e.a[i]
+    return _linearise(e)
+
+
+@compiled
+def travelled(e: Envelope) -> float:
+    """`Σ (a − a₀)²/σ`"""
+    total = 0.0
+    for i in range(len(e.a)):
+        total += (e.a[i] - e.centre[i]) ** 2 * e.width[i]
+    return total
+
+
+@compiled
+def advance(e: Envelope, v: Floats, step: float) -> int:
+    """Add `step·v` to the fitted values. Returns the number of secants in use."""
+    for i in range(len(v)):
+        side = e.a[i] if e.a[i] != 0 else e.estimate[i]
+        low = 0.0 if e.epsilon > 0 and side >= 0 else e.lower[i]
+        high = 0.0 if e.epsilon > 0 and side <= 0 else e.upper[i]
+        e.estimate[i] = min(max(e.a[i] - e.curvature[i] * v[i], low), high)
+        e.r[i] -= step * v[i]
+        e.z[i] -= step * v[i]
+    return _linearise(e)
+
+
+@compiled
+def line_search(e: Envelope, v: Floats, slope: float, bend: float) -> tuple[float, int]:
+    """Minimise along `v`, from a negative `slope` and the penalty's second derivative `bend`.
+
+    Returns the step, and how many rows would change their piece within a full one.
+    """
+    low, high = 0.0, 1.0
+    for _ in range(_SEARCHES):
+        count, steady = _find_crossings(e, v, high)
+        steady += bend
+        rise, rate = _rise(e, v, count, high)
+        if slope + steady * high + rise >= _FLAT * slope:
+            break
+        low, high = high, 4 * high
+    step = high
+    for _ in range(_SEARCHES):
+        value = slope + steady * step + rise
+        if abs(value) <= -_FLAT * slope:
+            break
+        low, high = (step, high) if value < 0 else (low, step)
+        step -= value / (steady + rate)
+        if not low < step < high:
+            step = (low + high) / 2 if low > 0 else high / 8
+        rise, rate = _rise(e, v, count, step)
+    return step, count
+
+
+@inlined
+def _unclipped(z: float, s: float, epsilon: float) -> float:
+    return s * (z - min(max(z, -epsilon), epsilon))
+
+
+@inlined
+def _is_free(u: float, lower: float, upper: float, epsilon: float) -> bool:
+    return (lower < u) & (u < upper) & ((u != 0) | (epsilon == 0))
+
+
+@inlined
+def _linearise(e: Envelope) -> int:
+    secants = 0
+    for i in range(len(e.z)):
+        z, s, estimate = e.z[i], e.s[i], e.estimate[i]
+        u = _unclipped(z, s, e.epsilon)
+        a = min(max(u, e.lower[i]), e.upper[i])
+        kink = math.copysign(e.epsilon, estimate if estimate != 0 else z)
+        share = (a - estimate) / (s * (z - kink) - estimate)
+        free = _is_free(u, e.lower[i], e.upper[i], e.epsilon)
+        secant = (share > _FAINT) & (not free)
+        e.a[i] = a
+        e.curvature[i] = s if free else s * min(share, 1.0) if secant else 0.0
+        secants += secant
+    return secants
+
+
+@inlined
+def _find_crossings(e: Envelope, v: Floats, reach: float) -> tuple[int, float]:
+    """List the rows that change their piece within `reach`, and sum the others' curvature."""
+    count, steady = 0, 0.0
+    for i in range(len(v)):
+        lower, upper = e.lower[i], e.upper[i]
+        now = _unclipped(e.z[i], e.s[i], e.epsilon)
+        then = _unclipped(e.z[i] - reach * v[i], e.s[i], e.epsilon)
+        free = _is_free(now, lower, upper, e.epsilon) & _is_free(then, lower, upper, e.epsilon)
+        free &= (e.epsilon == 0) | ((now > 0) == (then > 0))
+        steady += e.s[i] * v[i] * v[i] * free
+        e.crossing[count] = i
+        count += (not free) & (min(max(then, lower), upper) != e.a[i])
+    return count, steady
+
+
+@inlined
+def _rise(e: Envelope, v: Floats, count: int, step: float) -> tuple[float, float]:
+    """What the listed rows add to the slope after `step`, and to the second derivative there."""
+    rise = rate = 0.0
+    for k in range(count):
+        i = e.crossing[k]
+        u = _unclipped(e.z[i] - step * v[i], e.s[i], e.epsilon)
+        rise += v[i] * (e.a[i] - min(max(u, e.lower[i]), e.upper[i]))
+        rate += e.s[i] * v[i] * v[i] * _is_free(u, e.lower[i], e.upper[i], e.epsilon)
+    return rise, rate

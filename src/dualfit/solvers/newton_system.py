@@ -1,0 +1,153 @@
+"""The linear system of one Newton step on a linear model, solved on its cheapest side.
+
+    (AᵀCA + D) d = −g,      A = [Z[:, columns]  1],      C = diag(curvature)
+
+`D` is a positive diagonal, plus `RᵀR` for an `anchor` `R`. The last unknown is the intercept's, and
+stays 0 if there is none. Only rows with curvature take part, and near the optimum they are few.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from dualfit.arrays import Floats, Indices, dot, spans
+from dualfit.problems.design import BLOCK_VALUES, Design
+from dualfit.stopping import StoppingRule
+
+# A factor of this order takes about 0.2 s, so Ctrl-C stays prompt.
+MAX_ORDER = 2500
+# Cholesky's factor gives a few right digits while no pivot falls below this share of its entry.
+_SAFE_PIVOT = 1e-11
+# Sparse systems above this order go to conjugate gradients first, which are usually quicker.
+_CHEAP_ORDER = 600
+_MAX_PRODUCTS = 1000
+# The full diagonal spoils the clustered spectrum of `I + ZᵀCZ`, so only this share of it scales the
+# system: Hsia, Chiang and Lin, "Preconditioned conjugate gradient methods in truncated Newton
+# frameworks for large-scale linear classification" (2018).
+_DIAGONAL_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class NewtonSystem:
+    """`diagonal` has one entry for each of `columns` and one for the intercept."""
+
+    design: Design
+    columns: Indices | None
+    curvature: Floats
+    diagonal: Floats
+    anchor: Floats | None = None
+
+    @cached_property
+    def rows(self) -> Indices:
+        return np.flatnonzero(self.curvature > 0)
+
+    def solve(self, g: Floats, accuracy: float, rule: StoppingRule) -> Floats:
+        """`d`, of which an iterative method leaves about `accuracy` of the residual."""
+        order, plain = len(g), self.columns is None and bool((self.diagonal[:-1] == 1).all())
+        by_rows = plain and 0 < len(self.rows) < order / 2
+        size = len(self.rows) if by_rows else order
+        if size > MAX_ORDER or (size > _CHEAP_ORDER and self.design.is_sparse):
+            # Products worth about one factorisation, where there is a factor to fall back on.
+            products = size // 8 if size <= MAX_ORDER else size
+            d, converged = self._iterate(g, accuracy, products, rule)
+            if converged or size > MAX_ORDER:
+                return d
+        if by_rows and (found := self._by_rows(g)) is not None:
+            return found
+        if order > MAX_ORDER:
+            return self._iterate(g, accuracy, order, rule)[0]
+        return np.asarray(-lapack.dpotrs(self._factor(), g)[0])
+
+    def _factor(self) -> Floats:
+        design, c = self.design, self.curvature
+        H = np.zeros((len(self.diagonal),) * 2, order="F")
+        H[:-1, :-1] = design.gram(self.columns, weights=c)
+        if design.centred:
+            H[:-1, -1], H[-1, -1] = design.adjoint(c, self.columns), c.sum()
+        if self.anchor is not None:
+            H[:-1, :-1] += self.anchor.T @ self.anchor
+        H[np.diag_indices_from(H)] += self.diagonal
+        R = _cholesky(H)
+        return self._triangle() if R is None else R
+
+    def _triangle(self) -> Floats:
+        """The same factor by QR, which has twice the digits to lose."""
+        R = np.diag(np.sqrt(self.diagonal))
+        if self.anchor is not None:
+            R = np.vstack([R, np.pad(self.anchor, ((0, 0), (0, 1)))])
+        for span in spans(max(len(self.rows), 1), BLOCK_VALUES // len(self.diagonal)):
+            rows = self.rows[span]
+            ones = np.full(len(rows), float(self.design.centred))
+            block = np.column_stack([self.design.block(rows, self.columns), ones])
+            block *= np.sqrt(self.curvature[rows, None])
+            R = np.asarray(np.linalg.qr(np.vstack([block, R]), mode="r"))
+        return R
+
+    def _by_rows(self, g: Floats) -> Floats | None:
+        """For `D = I`, through `u = CAd`, which solves `(C⁻¹ + ZZᵀ)u = d₀ − Zg`."""
+        design, rows = self.design, self.rows
+        K, give = design.row_gram(rows), 1 / self.curvature[rows]
+        # `d = −g − Zᵀu` cancels by the factor that `ZZᵀ` outweighs `C⁻¹`.
+        if (give < _SAFE_PIVOT * K.diagonal().sum()).any():
+            return None
+        R = _cholesky(K + np.diag(give))
+        if R is None:
+            return None
+        sides = np.column_stack([design.product(g[:-1])[rows], np.ones(len(rows))])
+        pull, unit = lapack.dpotrs(R, sides)[0].T
+        shift = (pull.sum() - g[-1]) / (unit.sum() + self.diagonal[-1]) if design.centred else 0.0
+        u = np.zeros(design.shape[0])
+        u[rows] = shift * unit - pull
+        return np.append(-g[:-1] - design.adjoint(u), shift)
+
+    def _iterate(
+        self, g: Floats, accuracy: float, products: int, rule: StoppingRule
+    ) -> tuple[Floats, bool]:
+        """Preconditioned conjugate gradients, and whether they converged."""
+        slab, c = self.design.local_rows(self.rows), self.curvature[self.rows]
+        shape = (len(c), self.design.shape[1])
+        if self.design.is_sparse:
+            starts = slab.starts.astype(np.int32) if slab.starts[-1] < 2**31 else slab.starts
+            S = sparse.csr_array((slab.values, slab.indices, starts), shape)
+        else:
+            S = slab.values.reshape(shape)
+        shifts, ones = slab.shifts, float(self.design.centred)
+        if self.columns is not None:
+            S, shifts = S[:, self.columns], shifts[self.columns]
+        transposed = S.T
+        squares = np.abs((S**2).T @ c - shifts * (2 * (transposed @ c) - shifts * c.sum()))
+        scale = 1 / (self.diagonal + _DIAGONAL_SHARE * np.append(squares, c.sum()))
+
+        def times(x: Floats) -> Floats:
+            u = c * (S @ x[:-1] + (ones * x[-1] - dot(shifts, x[:-1])))
+            image = np.append(transposed @ u - shifts * u.sum(), ones * u.sum())
+            if self.anchor is not None:
+                image[:-1] += self.anchor.T @ (self.anchor @ x[:-1])
+            return np.asarray(image + self.diagonal * x)
+
+        d, left = np.zeros(len(g)), -g
+        along = scale * left
+        size = first = dot(left, along)
+        for _ in range(min(products, _MAX_PRODUCTS)):
+            image = times(along)
+            bend = dot(along, image)
+            if not bend > 0:
+                break
+            d += size / bend * along
+            left = left - size / bend * image
+            size, before = dot(left, scale * left), size
+            if size <= accuracy**2 * first or rule.out_of_time:
+                return d, True
+            along = scale * left + size / before * along
+        return d, False
+
+
+def _cholesky(H: Floats) -> Floats | None:
+    """The upper factor from the upper triangle, unless rounding has spoilt it."""
+    R, failed = lapack.dpotrf(H, clean=False)
+    return None if failed or not (R.diagonal() ** 2 >= _SAFE_PIVOT * H.diagonal()).all() else R

@@ -1,0 +1,39 @@
+"""Which solver a `PiecewiseProblem` gets."""
+
+from __future__ import annotations
+
+from dualfit.certificate import Status
+from dualfit.problems.design import Design
+from dualfit.problems.piecewise import PiecewiseProblem
+from dualfit.solvers.dual_descent import dual_descent
+from dualfit.solvers.piecewise_solution import SMALL, Point, Solution
+from dualfit.solvers.primal_newton import primal_newton
+from dualfit.stopping import StoppingRule
+
+# Above this many sparse columns, one Newton system costs more than dozens of passes over the rows.
+_MANY_COLUMNS = 1000
+
+
+def solve_piecewise(
+    problem: PiecewiseProblem,
+    rule: StoppingRule,
+    start: Point | None = None,
+    dual: bool | None = None,
+) -> Solution:
+    """By the dual or the primal solver; by default the cheaper. An L1 penalty needs the primal."""
+    start = Point.origin(problem) if start is None else start
+    dual = _dual_is_cheaper(problem.design) if dual is None else dual
+    if problem.alpha is not None or not dual:
+        return primal_newton(problem, rule, start)
+    first = dual_descent(problem, rule, start)
+    finished = first.is_optimal and problem.design.stored_values > SMALL
+    if finished or first.ended is not Status.STALLED:
+        return first
+    # A round of Newton steps is a proximal step on the dual, so it goes on where the ascent crawls.
+    resumed = first.point if first.is_optimal else first.point.or_origin(problem)
+    return primal_newton(problem, rule, resumed, first.iterations).or_earlier(first)
+
+
+def _dual_is_cheaper(design: Design) -> bool:
+    rows, columns = design.shape
+    return columns > rows or (design.is_sparse and columns > _MANY_COLUMNS)
