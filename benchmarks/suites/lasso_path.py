@@ -57,11 +57,11 @@ SETS = {
 # `--sweep` finds these: the digits of each peer's tolerance, in the order of `SETS`. Where a peer
 # runs out of time before it is accurate, they are those of the run that was stopped.
 DIGITS = {
-    "sklearn": (4, 4, 4, 4, 4),
-    "celer": (4, 4, 4, 4, 4),
-    "skglm": (4, 4, 4, 4, 4),
-    "glmnet": (10, 10, 9, 9, 10),
-    "adelie": (10, 10, 9, 9, 10),
+    "sklearn": (6, 6, 5, 5, 5),
+    "celer": (6, 6, 6, 6, 6),
+    "skglm": (5, 5, 7, 5, 4),
+    "glmnet": (11, 11, 8, 10, 11),
+    "adelie": (11, 11, 8, 10, 11),
 }
 
 

@@ -22,10 +22,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualfit.arrays import EPS, Floats, Indices, dot
+from dualfit.arrays import EPS, Floats, Indices, dot, spans
 from dualfit.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.problems.basis import Basis
-from dualfit.problems.design import Design
+from dualfit.problems.design import CACHED_VALUES, FAR_FROM_ZERO, Design
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS, Projection
 from dualfit.problems.targets import centred, exact_residual
 
@@ -107,6 +107,11 @@ class ElasticNetFamily:
         self._exact_below = exact_residual(y, design.weights) ** 2 / 2
         self._projections: dict[bytes, Projection] = {}
 
+    @cached_property
+    def slope(self) -> Floats:
+        """The gradient at `β = 0`."""
+        return self.gradient(self.y)
+
     def intercepts(self, models: Models) -> Floats:
         """The best intercept for each model."""
         return np.asarray(self.y_mean - models.coefs @ self.design.means[models.columns])
@@ -132,6 +137,27 @@ class ElasticNetFamily:
         pairs = [self._feasible(r[:, i], free, models.row(i)) for i in range(r.shape[1])]
         points, errors = zip(*pairs, strict=True)
         return self._evaluated(models, offset, r, np.column_stack(points), free, np.array(errors))
+
+    def by_gram(self, models: Models, gram: Floats) -> list[Bounds]:
+        """Bounds from `ZᵀwZ / W` of the models' columns, at a cost that is free of the rows.
+
+        Every other column must be constant or excluded, and none may be free. Sums that cancel
+        replace the residuals, so the gaps allow for the worst case of their rounding errors.
+        """
+        alphas, columns, coefs = models
+        slope = self.slope[columns]
+        g = np.zeros((len(self.spreads), len(alphas)))
+        g[columns] = slope[:, None] - gram @ coefs.T
+        rr = self.y_spread**2 - np.sum(coefs * (slope + g[columns].T), axis=1)
+        level = self.y_spread + np.abs(coefs) @ self.spreads[columns]
+        noises = EPS * (sum(self.design.shape) + 8) * level
+        if self.design.centred:  # The means may have been subtracted after the products.
+            noises *= 1 + FAR_FROM_ZERO**2
+        primal = gap = rr / 2 + self.penalty.value(alphas, columns, coefs)
+        for scale, terms in self._candidates(models, g, noises, self.penalty.free):
+            gap = np.fmin(gap, (1 - scale) ** 2 * rr / 2 + terms)
+        gap = gap + noises * level + self._intercept_errors(models) ** 2 / 2
+        return [Bounds(p, p - d, d) for p, d in zip(primal.tolist(), gap.tolist(), strict=True)]
 
     def sharpened(self, model: Models, known: Bounds, offset: float = 0.0) -> Bounds:
         """The better of `known` and the bounds from the residuals after a Newton step.
@@ -162,6 +188,10 @@ class ElasticNetFamily:
         found = self._evaluated(model, offset, r, v[:, None], free, np.array([infeasibility]))
         best = found.bounds[0]
         return best if best.gap < known.gap and best.infeasibility <= MAX_INFEASIBILITY else known
+
+    def _intercept_errors(self, models: Models) -> Floats:
+        terms = np.abs(models.coefs) @ np.abs(self.design.means[models.columns])
+        return np.asarray(EPS / 2 * (abs(self.y_mean) + terms))
 
     def _residuals(self, models: Models) -> Floats:
         used = np.flatnonzero(models.coefs.any(axis=0))
@@ -218,27 +248,30 @@ class ElasticNetFamily:
 
         primal = (rr + offset**2) / 2 + self.penalty.value(alphas, columns, coefs)
         noise = EPS * (self.y_spread + np.abs(coefs) @ self.spreads[columns])
-        level = abs(self.y_mean) + np.abs(coefs) @ np.abs(self.design.means[columns])
+        shift = abs(offset) + self._intercept_errors(models)
         gap = primal  # that of u = 0
-        for scale, terms in self._candidates(models, g, np.sqrt(vv), free):
+        for scale, terms in self._candidates(models, g, _PRODUCT_NOISE * np.sqrt(vv), free):
             apart = np.sqrt(np.maximum(dd + (1 - scale) * (2 * dv + (1 - scale) * vv), 0.0))
-            loss = ((apart + noise) ** 2 + (abs(offset) + EPS / 2 * level) ** 2) / 2
+            loss = ((apart + noise) ** 2 + shift**2) / 2
             gap = np.fmin(gap, loss + terms)
         rows = zip(primal.tolist(), gap.tolist(), errors.tolist(), strict=True)
         return Evaluation([Bounds(p, p - d, d, e, self._exact_below) for p, d, e in rows], r, g)
 
     def _candidates(
-        self, models: Models, g: Floats, lengths: Floats, free: Indices
+        self, models: Models, g: Floats, noises: Floats, free: Indices
     ) -> list[tuple[Floats, Floats]]:
-        """Factors that make `u` feasible, each with the penalty's share of the gap."""
+        """Factors that make `u` feasible, each with the penalty's share of the gap.
+
+        A model's `gⱼ` may be off by its entry of `noises` times the column's spread.
+        """
         alphas, columns, coefs = models
         penalty, ones = self.penalty, np.ones(len(alphas))
         if alphas[0] == 0:
             return [(ones, 0 * ones)]
         # Only columns that are in use or that reach their threshold contribute.
-        pull = penalty.pull(g.T)
-        pull *= 1 / alphas[:, None]
-        reach = pull.max(axis=0) + _PRODUCT_NOISE * np.max(lengths / alphas) * self.spreads
+        reach = np.max(noises / alphas) * self.spreads
+        for span in spans(len(g), max(CACHED_VALUES // len(alphas), 1)):
+            reach[span] += (penalty.pull(g[span].T) / alphas[:, None]).max(axis=0)
         counted = ~(reach * penalty.reciprocals <= penalty.l1_ratio)
         used = coefs.any(axis=0)
         counted[columns[used]] = True
@@ -248,7 +281,7 @@ class ElasticNetFamily:
         t, q = penalty.strengths(alphas, near)
         projected = np.isin(near, free) if len(free) else np.zeros(len(near), bool)
         g = np.where(projected, 0.0, g[near].T)
-        noise = np.outer(_PRODUCT_NOISE * lengths, np.where(projected, 0.0, self.spreads[near]))
+        noise = np.outer(noises, np.where(projected, 0.0, self.spreads[near]))
 
         worst = np.maximum(g + noise, 0.0) if penalty.positive else np.abs(g) + noise
         scale = np.divide(t, worst, out=np.ones_like(t), where=worst > t).min(axis=1, initial=1.0)

@@ -22,7 +22,7 @@ def inner(u: Floats, u_start: int, v: Floats, v_start: int, length: int) -> floa
         sums = fma(load(u, u_start + k), load(v, v_start + k), sums)
     result: float = total(sums)
     for k in range(whole, length):
-        result += u.flat[u_start + k] * v.flat[v_start + k]
+        result += float(u.flat[u_start + k] * v.flat[v_start + k])
     return result
 
 

@@ -139,8 +139,7 @@ def _weighted_inner(slab: Slab, j: int, shares: Floats, r: Floats) -> float:
         sums = fma(load(slab.values, start + i), load(shares, i) * load(r, i), sums)
     for i in range(whole, end - start):
         result += slab.values[start + i] * shares[i] * r[i]
-    result += total(sums)
-    return result
+    return float(result + total(sums))
 
 
 @inlined

@@ -82,19 +82,21 @@ def solve_path(
     return Path(
         coefs,
         family.y_mean - coefs @ family.design.means,
-        [task.bounds.certificate(rule.tol, task.status or Status.STALLED) for task in tasks],
+        [task.certificate(rule.tol) for task in tasks],
         [task.iterations for task in tasks],
     )
 
 
 def first_entry(family: ElasticNetFamily, rule: StoppingRule) -> float:
     """The `αρ` below which a penalised coefficient leaves 0."""
-    penalty, residuals = family.penalty, family.y
+    penalty = family.penalty
     if len(penalty.free):
         only_free = Penalty(1.0, np.where(penalty.factors == 0, 0.0, math.inf), penalty.positive)
         fit = solve_path(ElasticNetFamily(family.design, family.y, only_free), np.ones(1), rule)
-        residuals = family.residuals(fit.coefs.toarray()[0])
-    return float(np.max(penalty.pull(family.gradient(residuals)) * penalty.reciprocals))
+        gradient = family.gradient(family.residuals(fit.coefs.toarray()[0]))
+    else:
+        gradient = family.slope
+    return float(np.max(penalty.pull(gradient) * penalty.reciprocals))
 
 
 @dataclass
@@ -120,6 +122,12 @@ class _Task:
         if fall > doubt or (fall >= -doubt and bounds.gap < self.bounds.gap):
             self.model, self.bounds = model, bounds
         return fall > doubt
+
+    def certificate(self, tol: float) -> Certificate:
+        assert self.bounds is not None
+        assert self.status is not None
+        unproven = Status.STALLED if self.status is Status.OPTIMAL else self.status
+        return self.bounds.certificate(tol, unproven)
 
 
 class _Follower:
@@ -152,7 +160,7 @@ class _Follower:
             self.residuals = family.residuals(beta)
         self.columns: Indices = np.flatnonzero(self.usable & ((beta != 0) | (penalty.factors == 0)))
         self.beta: Floats = beta[self.columns]
-        self.gradient = family.gradient(self.residuals)
+        self.gradient = family.gradient(self.residuals) if beta.any() else family.slope
 
     def coefficients(self) -> Floats:
         """The anchor, with an entry for every column."""
@@ -165,10 +173,18 @@ class _Follower:
         guides, length = [self.gradient], _FIRST_BATCH
         while waiting:
             complete = self._choose_columns(waiting, guides)
-            if len(self.columns) == np.count_nonzero(self.usable) and not self.descended:
+            whole = len(self.columns) == np.count_nonzero(self.usable)
+            if whole and not self.descended:
                 length = len(waiting)
             batch = waiting[: min(length, longest)]
             models = self._solve(batch, len(waiting), complete)
+            if whole and self._proved_by_gram(batch, models):
+                self.beta, waiting = models.coefs[-1], waiting[len(batch) :]
+                if waiting:
+                    self.residuals = self.family.residuals(self.coefficients())
+                    self.gradient = self.family.gradient(self.residuals)
+                    guides = [self.gradient]
+                continue
             found = self.family.evaluate(models)
             failed = self._judge(batch, models, found)
             first, last = (failed[0], failed[-1]) if failed else (len(batch) - 1,) * 2
@@ -216,6 +232,20 @@ class _Follower:
         exact = gram * min(1.0, 2 * self.grams.missing(self.columns) / size) + factor
         epoch = 2 * stored + _EPOCH_OVERHEAD
         return epoch, (exact - self.descent_work) / epoch / waiting
+
+    def _proved_by_gram(self, batch: list[_Task], models: Models) -> bool:
+        """Finish a batch on the whole Gram matrix, if it is at hand, cheaper and precise enough."""
+        family, columns = self.family, models.columns
+        cheaper = len(batch) > 1 and 0 < len(columns) ** 2 < family.design.stored_values
+        if not cheaper or len(family.free_columns(batch[0].alpha)) or self.grams.missing(columns):
+            return False
+        found = family.by_gram(models, self.grams.of(columns))
+        if not all(bounds.meets(self.rule.tol) for bounds in found):
+            return False
+        for row, (task, bounds) in enumerate(zip(batch, found, strict=True)):
+            task.model, task.bounds, task.status = models.row(row), bounds, Status.OPTIMAL
+        self.rule.show(found[-1].relative_gap)
+        return True
 
     def _judge(self, batch: list[_Task], models: Models, found: Evaluation) -> list[int]:
         """Give a status to each task that is done, and return the places of the others."""

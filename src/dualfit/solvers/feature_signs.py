@@ -79,13 +79,20 @@ class FeatureSigns:
         self._level = math.sqrt(float(self._family.shares @ residuals**2))
         self._factored_for: float | None = None
         self._state = _State(
-            *(np.array(vector) for vector in (beta, beta, gradient, gradient)),
-            self._family.spreads[columns],
-            np.empty((size, size)),
-            np.empty(size, np.intp),
-            *np.empty((5, size)),
-            np.empty(size, np.intp),
-            np.zeros(3, np.intp),
+            beta=np.array(beta),
+            anchor=np.array(beta),
+            anchor_gradient=np.array(gradient),
+            gradient=np.array(gradient),
+            spreads=self._family.spreads[columns],
+            factor=np.empty((size, size)),
+            members=np.empty(size, np.intp),
+            signs=np.empty(size),
+            error=np.empty(size),
+            step=np.empty(size),
+            scratch=np.empty(size),
+            mixture=np.empty(size),
+            waiting=np.empty(size, np.intp),
+            marks=np.zeros(3, np.intp),
         )
 
     def solve(
@@ -235,7 +242,7 @@ def _cancelled(state: _State, size: int) -> float:
 def _descend(state: _State) -> float:
     """Take Newton steps until one is not cut short. Returns the work done."""
     L, beta, members, marks, d = state.factor, state.beta, state.members, state.marks, state.step
-    work = 0.0
+    work: float = 0.0
     while True:
         size = marks[_SIZE]
         backward(L, size, d)
