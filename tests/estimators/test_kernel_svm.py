@@ -19,6 +19,11 @@ import dualfit
 from dualfit import SVC, SVR, NuSVC, NuSVR, OneClassSVM, verify
 
 MODELS = [SVC(C=3), NuSVC(nu=0.6), SVR(C=2), NuSVR(nu=0.4, C=2), OneClassSVM(nu=0.3)]
+NU_SVC_DIFFERENCES = {
+    "check_class_weight_classifiers": "class_weight is refused",
+    "check_sample_weight_equivalence_on_dense_data": "nu=0.5 is infeasible for its classes",
+    "check_sample_weight_equivalence_on_sparse_data": "nu=0.5 is infeasible for its classes",
+}
 
 
 @pytest.fixture(params=MODELS, ids=lambda model: type(model).__name__)
@@ -224,15 +229,25 @@ def test_a_polynomial_kernel_on_uncentred_rows_ends(model):
     assert verify(model, X * 5 + 20, y, weights).status == "optimal"
 
 
+def test_the_function_is_the_model_without_its_intercept(model):
+    X, y, _ = data_for(model)
+    f = model.fit(X, y).function_
+    assert_allclose(f(X) + model.intercept_, values(model, X), atol=1e-10)
+    K = rbf_kernel(model.support_vectors_, gamma=model.kernel_.gamma)
+    assert f.norm() ** 2 == pytest.approx((model.dual_coef_ @ K @ model.dual_coef_.T).item())
+
+
+def test_a_model_without_one_formula_has_no_function():
+    X, y, _, _ = generated(0)
+    assert not hasattr(SVC(), "function_")
+    assert not hasattr(SVC().fit(X, np.arange(len(X)) % 3), "function_")
+    assert not hasattr(SVC(kernel="precomputed").fit(X @ X.T, y), "function_")
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks(
-    # The checks' small, uneven classes admit no larger nu.
-    [SVC(), SVC(probability=True), NuSVC(nu=0.45), SVR(), NuSVR(), OneClassSVM()],
-    expected_failed_checks=lambda model: (
-        {"check_class_weight_classifiers": "class_weight is refused"}
-        if isinstance(model, NuSVC)
-        else {}
-    ),
+    [SVC(), SVC(probability=True), NuSVC(), SVR(), NuSVR(), OneClassSVM()],
+    expected_failed_checks=lambda model: NU_SVC_DIFFERENCES if isinstance(model, NuSVC) else {},
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

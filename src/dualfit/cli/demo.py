@@ -20,7 +20,8 @@ def demo() -> None:
     from sklearn.model_selection import train_test_split
 
     from dualfit import SVC
-    from dualfit.cli.models import fit, score
+    from dualfit.cli.metrics import score
+    from dualfit.cli.models import fit
 
     X, y = load_digits(return_X_y=True)
     X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=0)

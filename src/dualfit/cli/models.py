@@ -1,4 +1,4 @@
-"""Fitting, applying and scoring a model on data from files."""
+"""Fitting and applying a model on data from files."""
 
 from __future__ import annotations
 
@@ -13,19 +13,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.utils import get_tags
+
+from dualfit.arrays import dense
+
+# The attributes in which kernel models keep rows of the training data.
+_CENTRES = ("support_vectors_", "X_fit_")
 
 
 def fit(model: Any, X: Any, y: NDArray[Any]) -> None:
     """Fit, with a progress bar on a terminal. The bar is not part of the model that is saved."""
-    verbose = model.verbose
-    model.set_params(verbose=verbose or sys.stderr.isatty()).fit(X, y).set_params(verbose=verbose)
+    own = {name: value for name, value in model.get_params().items() if name == "verbose"}
+    shown = {name: value or sys.stderr.isatty() for name, value in own.items()}
+    model.set_params(**shown).fit(stored_for(model, X), y).set_params(**own)
 
 
 def predictions(model: Any, X: sparse.csr_matrix, source: Path) -> NDArray[Any]:
     """Predict rows of any width: in a LIBSVM file, a column that is never named is zero.
 
-    That holds for the training file too, so columns beyond the model's are zero in its support
-    vectors. They still count in distances, as they do in LIBSVM's svm-predict.
+    That holds for the training file too, so columns beyond the model's have no coefficient, and
+    are zero in its centres. They still count in distances, as they do in LIBSVM's svm-predict.
     """
     width = model.n_features_in_
     if X.shape[1] > width:
@@ -34,10 +41,19 @@ def predictions(model: Any, X: sparse.csr_matrix, source: Path) -> NDArray[Any]:
             "the others are taken to be zero in all training rows",
             stacklevel=1,
         )
-        model = copy.copy(model)
-        model.n_features_in_ = X.shape[1]
-        model.support_vectors_ = padded(model.support_vectors_, X.shape[1])
-    return np.asarray(model.predict(padded(X, width)))
+        centres = next((name for name in _CENTRES if hasattr(model, name)), None)
+        if centres is None or hasattr(model, "coef_"):
+            X = X[:, :width]
+        else:
+            model = copy.copy(model)
+            model.n_features_in_ = X.shape[1]
+            setattr(model, centres, padded(getattr(model, centres), X.shape[1]))
+    return np.asarray(model.predict(stored_for(model, padded(X, width))))
+
+
+def stored_for(model: Any, X: Any) -> Any:
+    """`X`, made dense for a model that takes nothing else."""
+    return X if get_tags(model).input_tags.sparse else dense(X)
 
 
 def padded(X: Any, width: int) -> sparse.csr_matrix:
@@ -45,19 +61,6 @@ def padded(X: Any, width: int) -> sparse.csr_matrix:
     X = sparse.csr_matrix(X)
     shape = (X.shape[0], max(X.shape[1], width))
     return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=shape)
-
-
-def score(model: Any, y: NDArray[Any], predicted: NDArray[Any], source: object) -> dict[str, float]:
-    """The metrics, or none if the labels are only placeholders."""
-    unknown = ~np.isin(y.astype(object), model.classes_.astype(object))
-    if unknown.any():
-        warnings.warn(
-            f"{unknown.sum():,} of the {len(y):,} labels in {source}, such as {y[unknown][0]:g}, "
-            "are not among the model's classes; "
-            + ("there is no accuracy to report" if unknown.all() else "they count as errors"),
-            stacklevel=1,
-        )
-    return {} if unknown.all() else {"accuracy": float(np.mean(predicted == y))}
 
 
 @contextmanager

@@ -19,6 +19,15 @@ from dualfit.certificate import Certificate, Status
 from dualfit.cli.exit_status import ExitStatus
 from dualfit.io.registry import ESTIMATORS
 
+# Each metric's label and number format.
+_METRICS = {
+    "accuracy": ("Accuracy", ".2%"),
+    "outliers": ("Outliers", ".2%"),
+    "rmse": ("RMSE", ".6g"),
+    "mae": ("MAE", ".6g"),
+    "r2": ("R²", ".4f"),
+}
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -74,8 +83,8 @@ class Outcome:
             yield "Dual", f"{certificate.dual:.10g}", ""
             yield "Relative gap", f"{certificate.relative_gap:.2g}{parts}", ""
         for name, value in self.metrics.items():
-            number = f"{value:.2%}" if name == "accuracy" else f"{value:.6g}"
-            yield name.capitalize(), f"{number} on {self.scored_on}", ""
+            label, spec = _METRICS[name]
+            yield label, f"{value:{spec}} on {self.scored_on}", ""
         if self.written:
             yield "Wrote", str(self.written), ""
 

@@ -29,7 +29,8 @@ def predict(
     if output:
         check_output(output, model_path, data)
 
-    from dualfit.cli.models import predictions, score, using
+    from dualfit.cli.metrics import score
+    from dualfit.cli.models import predictions, using
     from dualfit.io.libsvm import read_libsvm
     from dualfit.io.model_file import load
 

@@ -37,7 +37,8 @@ def train(
     """Fit a model, save it, and show its certificate."""
     check_output(output, data, test)
 
-    from dualfit.cli.models import fit, predictions, score
+    from dualfit.cli.metrics import score
+    from dualfit.cli.models import fit, predictions
     from dualfit.io.libsvm import read_libsvm
     from dualfit.io.model_file import save
 

@@ -11,14 +11,15 @@ def verify(model_path: ModelPath, data: DataPath, as_json: JsonFlag = False) -> 
     The check ignores the certificate in the model file, and uses none of the solver's code.
     """
     from dualfit import verification
-    from dualfit.cli.models import padded, using
+    from dualfit.cli.models import padded, stored_for, using
     from dualfit.io.libsvm import read_libsvm
     from dualfit.io.model_file import load
 
     model = load(model_path)
     X, y = read_libsvm(data)
     with collecting_warnings() as messages, using(model_path, data):
-        certificate = verification.verify(model, padded(X, model.n_features_in_), y)
+        rows = stored_for(model, padded(X, model.n_features_in_))
+        certificate = verification.verify(model, rows, y)
 
     if certificate.status is not Status.OPTIMAL:
         ending = model.certificate_.status

@@ -23,6 +23,7 @@ from dualfit.formulation.programs import Settings
 from dualfit.formulation.svm_tasks import Task, Trained
 from dualfit.kernels import Kernel, Linear, Precomputed
 from dualfit.parameters import require_flag, require_number
+from dualfit.rkhs import KernelFunction
 from dualfit.stopping import StoppingRule
 
 IF_STALLED = "Standardise the columns of X, lower C, or raise tol."
@@ -46,6 +47,11 @@ class KernelSVM(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "dual_coef_")
+
+    @property
+    def function_(self) -> KernelFunction:
+        """`f`, without the intercept, if the model has one output."""
+        return KernelFunction.of_model(self.kernel_, self.support_vectors_, self.dual_coef_)
 
     @contextmanager
     def _training(self, X: Matrix, weights: Floats) -> Iterator[tuple[Trainer, StoppingRule]]:

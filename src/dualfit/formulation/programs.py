@@ -279,7 +279,7 @@ def _without_slack(problem: BoxQP, model: Model, tol: float) -> Model | None:
     low, high = float(model.values[positive].min()), float(model.values[~positive].max())
     # Headroom, so that the constraints also hold in someone else's arithmetic.
     rounding = problem.noise(model.coefficients).max() + EPS * abs(low)
-    half = (low - high) / 2 * (1 - min(1e-3 * tol, 1e-9)) - 4 * rounding
+    half = (low - high) / 2 * (1 - min(1e-3 * tol, 1e-9)) - 2 * rounding
     if not half > 0:
         return None
     return Model(

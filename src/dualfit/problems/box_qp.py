@@ -108,21 +108,26 @@ class BoxQP:
         return np.array([balance_point(gradient[g], up[g], down[g]) for g in self.groups])
 
     def bounds(self, a: Floats, gradient: Floats, b: Floats) -> Bounds:
-        """Both values at a feasible `a`, with the primal rounded up by the noise in `Ka`.
+        """Both values at a feasible `a`, moved apart by the noise in `Ka`.
 
         A solver can tune `a` to the rounding errors of its own products, and with a huge `C` or
         huge kernel values those errors decide the gap. The allowance keeps that from passing.
         """
-        dual = self.dual(a, gradient)
-        gap = self.gap(a, self.residuals(gradient, b), self.noise(a))
+        doubt = 2 * EPS * self._size(a) ** 2  # The rounding error in ½ aᵀKa.
+        dual = self.dual(a, gradient) - doubt
+        gap = self.gap(a, self.residuals(gradient, b), self.noise(a)) + 2 * doubt
         return Bounds(dual + gap, dual, gap, self.infeasibility(a), self.exact_below)
 
     def noise(self, a: Floats) -> Floats:
         """The size of the rounding error in each element of `Ka`."""
+        return 2 * EPS * self._size(a) * self.lengths
+
+    def _size(self, a: Floats) -> np.float64:
+        """The norm that `f` would have if none of its terms cancelled."""
         terms = a * self.lengths
         if self.shares_rows:
             terms = np.bincount(self.rows, terms)
-        return 2 * EPS * math.sqrt(dot(terms, terms)) * self.lengths
+        return np.float64(math.sqrt(dot(terms, terms)))
 
     def infeasibility(self, a: Floats) -> float:
         """The largest error in a group's total or in the box, relative to the size of the terms."""

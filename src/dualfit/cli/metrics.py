@@ -1,0 +1,40 @@
+"""How well predictions match the targets, in the terms that suit the model."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import is_classifier, is_regressor
+
+
+def score(model: Any, y: NDArray[Any], predicted: NDArray[Any], source: object) -> dict[str, float]:
+    if is_classifier(model):
+        return _accuracy(model.classes_, y, predicted, source)
+    if is_regressor(model):
+        return _errors(y, predicted)
+    return {"outliers": float(np.mean(predicted < 0))}
+
+
+def _accuracy(
+    classes: NDArray[Any], y: NDArray[Any], predicted: NDArray[Any], source: object
+) -> dict[str, float]:
+    """Nothing, if the labels are only placeholders."""
+    unknown = ~np.isin(y.astype(object), classes.astype(object))
+    if unknown.any():
+        warnings.warn(
+            f"{unknown.sum():,} of the {len(y):,} labels in {source}, such as {y[unknown][0]:g}, "
+            "are not among the model's classes; "
+            + ("there is no accuracy to report" if unknown.all() else "they count as errors"),
+            stacklevel=1,
+        )
+    return {} if unknown.all() else {"accuracy": float(np.mean(predicted == y))}
+
+
+def _errors(y: NDArray[Any], predicted: NDArray[Any]) -> dict[str, float]:
+    """R² is left out where the targets are all the same."""
+    square = float(np.mean((y - predicted) ** 2))
+    metrics = {"rmse": square**0.5, "mae": float(np.mean(np.abs(y - predicted)))}
+    return metrics | ({"r2": 1 - square / float(np.var(y))} if np.ptp(y) else {})
