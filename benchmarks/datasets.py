@@ -72,11 +72,6 @@ def _shirts() -> Labelled:
     return images[keep] / 255.0, np.where(classes[keep] == 0, 1.0, -1.0)
 
 
-def _ijcnn1() -> Labelled:
-    X, y = libsvm("ijcnn1.xz")
-    return X.toarray(), y
-
-
 def _cod_rna() -> Labelled:
     X, y = libsvm("cod-rna.xz")
     return standardise(X.toarray()), y
@@ -96,7 +91,7 @@ SVC_SETS: dict[str, Callable[[], SVCSet]] = {
     "fashion": lambda: SVCSet(*_shirts(), C=10.0, gamma=0.02),
     "a9a": lambda: SVCSet(*libsvm("a9a.xz"), C=1.0, gamma=0.05),
     "w8a": lambda: SVCSet(*libsvm("w8a.xz"), C=8.0, gamma=0.05),
-    "ijcnn1": lambda: SVCSet(*_ijcnn1(), C=32.0, gamma=2.0),
+    "ijcnn1": lambda: SVCSet(*dense_libsvm("ijcnn1.xz"), C=32.0, gamma=2.0),
     "cod-rna": lambda: SVCSet(*_cod_rna(), C=8.0, gamma=0.125),
 }
 
@@ -104,3 +99,17 @@ SVC_SETS: dict[str, Callable[[], SVCSet]] = {
 def svc_set(name: str) -> SVCSet:
     """One of ``SVC_SETS``: ``X, y, C, gamma = svc_set("a9a")``."""
     return SVC_SETS[name]()
+
+
+def table(name: str, target: str) -> tuple[np.ndarray, np.ndarray]:
+    """A CSV file of numbers, as its other columns and its target."""
+    path = data_file(f"tables/{name}")
+    with lzma.open(path, "rt") as file:
+        is_target = np.array(file.readline().strip().split(",")) == target
+        cells = np.loadtxt(file, delimiter=",")
+    return np.ascontiguousarray(cells[:, ~is_target]), cells[:, is_target].ravel()
+
+
+def dense_libsvm(name: str) -> tuple[np.ndarray, np.ndarray]:
+    X, y = libsvm(name)
+    return X.toarray(), y
