@@ -242,7 +242,7 @@ def _cancelled(state: _State, size: int) -> float:
 def _descend(state: _State) -> float:
     """Take Newton steps until one is not cut short. Returns the work done."""
     L, beta, members, marks, d = state.factor, state.beta, state.members, state.marks, state.step
-    work: float = 0.0
+    work = 0.0
     while True:
         size = marks[_SIZE]
         backward(L, size, d)
@@ -253,7 +253,7 @@ def _descend(state: _State) -> float:
         for k in range(size):
             moved = beta[members[k]] + length * d[k]
             beta[members[k]] = 0.0 if k == blocker or moved * state.signs[k] < 0 else moved
-        work += 2.0 * size * size
+        work += float(2 * size * size)
         marks[_SETTLED] = blocker < 0
         if blocker < 0:
             return work

@@ -43,7 +43,7 @@ class GramCache:
                 rows = design.gram(columns[new], columns) / total
                 gram[new], gram[:, new] = rows, rows.T
         self._columns, self._gram = columns, gram
-        return self._gram
+        return np.asarray(gram)
 
     def _places(self, columns: Indices) -> Indices:
         places = np.full(self._design.shape[1], -1)

@@ -1,0 +1,46 @@
+"""Generated elastic net problems, and their objective and optimum without dualfit's code."""
+
+import cvxpy as cp
+import numpy as np
+from judge import clarabel_optimum
+
+
+def generated(seed, rows=40, columns=12, density=1.0, correlation=0.5):
+    """Correlated columns away from 0, of which four matter, and uneven weights."""
+    rng = np.random.default_rng(seed)
+    shared, own = rng.normal(size=(rows, 1)), rng.normal(size=(rows, columns))
+    X = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own + rng.normal(size=columns)
+    X *= rng.random(X.shape) < density
+    y = X[:, :4] @ [2.0, -1.5, 1.0, 0.5] + 3 + rng.normal(size=rows)
+    return X, y, rng.uniform(0.2, 3, rows)
+
+
+def _terms(model, X, weights):
+    shares = np.ones(X.shape[0]) if weights is None else weights
+    factors = getattr(model, "penalty_factor", None)
+    factors = np.ones(X.shape[1]) if factors is None else np.asarray(factors, float)
+    return shares / shares.sum(), np.where(np.isinf(factors), 0, factors), np.isinf(factors)
+
+
+def objective(model, X, y, weights=None):
+    shares, factors, _ = _terms(model, X, weights)
+    beta, rho = model.coef_, model.l1_ratio
+    penalty = factors @ (rho * np.abs(beta) + (1 - rho) * beta**2 / 2)
+    return shares @ (y - X @ beta - model.intercept_) ** 2 / 2 + model.alpha * penalty
+
+
+def optimum(model, X, y, weights=None):
+    shares, factors, excluded = _terms(model, X, weights)
+    X, factors, rho = X[:, ~excluded], factors[~excluded], model.l1_ratio
+    beta = cp.Variable(X.shape[1], nonneg=model.positive)
+    r = y - X @ beta - (cp.Variable() if model.fit_intercept else 0)
+    penalty = factors @ (rho * cp.abs(beta) + (1 - rho) * cp.square(beta) / 2)
+    return clarabel_optimum(cp.Minimize(shares @ cp.square(r) / 2 + model.alpha * penalty))
+
+
+def plain_relative_gaps(X, y, alphas, coefs):
+    """Of a lasso path without an intercept, by the textbook's rescaled residuals."""
+    r = y[:, None] - X @ coefs
+    primal = np.mean(r * r, axis=0) / 2 + alphas * np.abs(coefs).sum(axis=0)
+    r /= np.maximum(np.abs(X.T @ r).max(axis=0) / len(y) / alphas, 1)
+    return 1 - np.mean(r * (y[:, None] - r / 2), axis=0) / primal
