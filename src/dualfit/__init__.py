@@ -7,17 +7,21 @@ if TYPE_CHECKING:
     from dualfit.certificate import Certificate, Status
     from dualfit.errors import NotSeparableError
     from dualfit.estimators.elastic_net import ElasticNet, Lasso
+    from dualfit.estimators.kernel_ridge import KernelRidge
+    from dualfit.estimators.linear_regression import LinearRegression
     from dualfit.estimators.linear_svc import LinearSVC
     from dualfit.estimators.linear_svr import LinearSVR
     from dualfit.estimators.one_class import OneClassSVM
     from dualfit.estimators.paths import enet_path, lasso_path
     from dualfit.estimators.quantile import QuantileRegressor
+    from dualfit.estimators.ridge import Ridge
     from dualfit.estimators.smoothing_spline import SmoothingSpline
     from dualfit.estimators.svc import SVC, NuSVC
     from dualfit.estimators.svr import SVR, NuSVR
     from dualfit.io.model_file import load, save
     from dualfit.rkhs import RKHS, KernelFunction
     from dualfit.tuning.elastic_net_cv import ElasticNetCV, LassoCV
+    from dualfit.tuning.ridge_cv import RidgeCV
     from dualfit.verification import verify
 
 __version__ = "0.1.0"
@@ -29,15 +33,19 @@ _HOMES = {
     "ElasticNetCV": "tuning.elastic_net_cv",
     "Lasso": "estimators.elastic_net",
     "LassoCV": "tuning.elastic_net_cv",
+    "LinearRegression": "estimators.linear_regression",
     "LinearSVC": "estimators.linear_svc",
     "LinearSVR": "estimators.linear_svr",
     "KernelFunction": "rkhs",
+    "KernelRidge": "estimators.kernel_ridge",
     "NotSeparableError": "errors",
     "RKHS": "rkhs",
     "NuSVC": "estimators.svc",
     "NuSVR": "estimators.svr",
     "OneClassSVM": "estimators.one_class",
     "QuantileRegressor": "estimators.quantile",
+    "Ridge": "estimators.ridge",
+    "RidgeCV": "tuning.ridge_cv",
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
     "SmoothingSpline": "estimators.smoothing_spline",
@@ -58,8 +66,10 @@ __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "KernelFunction",
+    "KernelRidge",
     "Lasso",
     "LassoCV",
+    "LinearRegression",
     "LinearSVC",
     "LinearSVR",
     "NotSeparableError",
@@ -67,6 +77,8 @@ __all__ = [
     "NuSVR",
     "OneClassSVM",
     "QuantileRegressor",
+    "Ridge",
+    "RidgeCV",
     "SmoothingSpline",
     "Status",
     "enet_path",

@@ -4,6 +4,8 @@ from dualfit.problems.box_qp import BoxQP
 from dualfit.problems.design import Design, PlainDesign
 from dualfit.problems.elastic_net import ElasticNetProblem
 from dualfit.problems.gram import Gram, PlainGram
+from dualfit.problems.kernel_ridge import KernelRidgeProblem
+from dualfit.problems.least_squares import LeastSquaresProblem, RidgeProblem
 from dualfit.problems.piecewise import PiecewiseProblem
 from dualfit.problems.piecewise_loss import PiecewiseLoss
 from dualfit.problems.spline import SplineProblem
@@ -14,10 +16,13 @@ __all__ = [
     "Design",
     "ElasticNetProblem",
     "Gram",
+    "KernelRidgeProblem",
+    "LeastSquaresProblem",
     "PiecewiseLoss",
     "PiecewiseProblem",
     "PlainDesign",
     "PlainGram",
+    "RidgeProblem",
     "SplineCurve",
     "SplineProblem",
 ]

@@ -21,6 +21,7 @@ class Arithmetic:
     """Float64, in which only the `high` part of a residual counts."""
 
     roundoff = EPS
+    is_final = False
 
     def __init__(self, design: Design) -> None:
         self.design = design
@@ -53,6 +54,7 @@ class Arithmetic:
 
 class PreciseArithmetic(Arithmetic):
     roundoff = EPS * precise.GAIN
+    is_final = True
 
     def subtract(self, v: Pair, coef: Pair) -> tuple[Pair, Pair]:
         r = v.minus(self.design.precise_product(coef)) if coef.high.any() else v

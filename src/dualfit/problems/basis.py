@@ -71,7 +71,7 @@ class Basis:
         """
         norms = np.sqrt(np.maximum(G.diagonal(), 0.0))
         scales = 1 / np.where(norms > noise, norms, math.inf)
-        _, order, rank, _ = patiently(lapack.dpstrf, G * scales * scales[:, None], SAFE_GRAM)
+        _, order, rank, _ = lapack.dpstrf(G * scales * scales[:, None], SAFE_GRAM)
         kept, rest = np.sort(order[:rank] - 1), np.sort(order[rank:] - 1)
         basis = cls.from_gram(G[np.ix_(kept, kept)], noise[kept], names[kept])
         if basis is None or len(basis) < rank or not 0 < rank < len(names):
@@ -113,7 +113,11 @@ class Basis:
         """An estimate, for the Gram matrix of `columns` scaled to unit norms."""
         if not len(self):
             return 1.0
-        return max(lapack.dpocon(self.R / np.linalg.norm(self.R, axis=0), 1.0)[0], EPS**2)
+        return max(lapack.dpocon(self.R / self.norms, 1.0)[0], EPS**2)
+
+    @cached_property
+    def norms(self) -> Floats:
+        return np.asarray(np.linalg.norm(self.R, axis=0))
 
     def rows(self, width: int) -> Floats:
         """A matrix with the Gram matrix of all `width` columns, in their own order."""
@@ -138,7 +142,7 @@ class Basis:
 
         Fitting a direction of relative size `s` leaves noise of `(eps / s)²` in all the others.
         """
-        strong = np.abs(self.R.diagonal()) > EPS**0.5 * np.linalg.norm(self.R, axis=0)
+        strong = np.abs(self.R.diagonal()) > EPS**0.5 * self.norms
         return self.coefficients(self.coordinates(g) * np.logical_and.accumulate(strong))
 
 
@@ -150,8 +154,11 @@ def safe_cholesky(G: Floats, needed: float = SAFE_GRAM) -> Floats | None:
     scaled = G / norms
     scaled /= norms[:, None]
     size = np.abs(scaled).sum(axis=0).max()
-    R, failed = patiently(lapack.dpotrf, scaled.T, overwrite_a=True)
-    if failed or not lapack.dpocon(R, size)[0] > needed:
+    try:
+        R = patiently(np.linalg.cholesky, scaled).T
+    except np.linalg.LinAlgError:
+        return None
+    if not lapack.dpocon(R, size)[0] > needed:
         return None
     R *= norms
     return np.asarray(R)

@@ -14,9 +14,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from dualfit.arrays import Floats, Indices, Mask, Matrix, dense, spans
 from dualfit.problems import precise
+from dualfit.problems.patience import patiently
 from dualfit.problems.precise import Pair
 
 # Values in a block of rows: 16 MB, which keeps BLAS at full speed and Ctrl-C prompt.
@@ -27,6 +29,9 @@ CACHED_VALUES = 2**16
 _GRAM_ROWS = 2048
 # Terms in one product with `X` where it lies: a fraction of a second, for Ctrl-C.
 _IN_PLACE_TERMS = 2**30
+# LAPACK's recursive QR is the fastest, but SciPy holds the GIL in it, so it gets only this much.
+_HELD_TERMS = 2**33
+_PANEL = 64
 # Subtracting a mean after a product loses the digits by which it exceeds the column's spread, so
 # beyond this ratio it is subtracted before. A sparse column that far from 0 is 94% full anyway.
 FAR_FROM_ZERO = 4.0
@@ -272,10 +277,10 @@ class PlainDesign:
         beside = np.empty((self.shape[0], 0)) if beside is None else beside
         width = len(self._shifts[_chosen(columns)]) + beside.size // self.shape[0]
         R: Floats = np.empty((0, width))
-        for rows in spans(self.shape[0], max(_block_rows(width), 4 * width)):
+        for rows in spans(self.shape[0], stacked_rows(width)):
             block = np.column_stack([self.block(rows, columns), beside[rows]])
             block *= np.sqrt(self.weights[rows, None])
-            R = np.asarray(np.linalg.qr(np.vstack([R, block]), mode="r"))
+            R = stacked_triangle(R, block)
         return R
 
     def block(self, rows: Indices | slice | None = None, columns: Indices | None = None) -> Floats:
@@ -291,9 +296,7 @@ class PlainDesign:
 
     def local_rows(self, rows: Indices | None = None) -> Slab:
         if self.is_sparse:
-            return sparse_slab(
-                self._by_rows if rows is None else self._by_rows[rows], self._shifts
-            )
+            return sparse_slab(self._by_rows if rows is None else self._by_rows[rows], self._shifts)
         return _dense_slab(self.block(rows), self.shape[1])
 
     @cached_property
@@ -334,11 +337,26 @@ class PlainDesign:
             yield rows, self._stored(rows, columns)
 
 
+def stacked_rows(width: int) -> int:
+    """How many rows to give `stacked_triangle` at a time, so that `R` adds little to the cost."""
+    return max(_block_rows(width), 4 * width)
+
+
+def stacked_triangle(R: Floats, block: Floats) -> Floats:
+    """The triangular factor of `R` stacked on `block`."""
+    A = np.empty((len(R) + len(block), block.shape[1]), order="F")
+    A[: len(R)], A[len(R) :] = R, block
+    side = min(A.shape)
+    if not side or A.size * side > _HELD_TERMS:
+        return np.asarray(patiently(np.linalg.qr, A, mode="r"))
+    return np.asarray(np.triu(lapack.dgeqrt(min(side, _PANEL), A, overwrite_a=True)[0][:side]))
+
+
 def sub_matrix(X: Floats, rows: Indices | slice, columns: Indices | slice) -> Floats:
     """`X[rows, columns]` of a dense array, where both may be arrays of indices."""
     if isinstance(rows, slice) and not isinstance(columns, slice) and X.flags.c_contiguous:
         return X[rows].take(columns, axis=1)
-    if isinstance(columns, slice) and not isinstance(rows, slice) and X[:, columns].flags['C']:
+    if isinstance(columns, slice) and not isinstance(rows, slice) and X[:, columns].flags["C"]:
         return X[:, columns].take(rows, axis=0)
     if isinstance(rows, slice) or isinstance(columns, slice):
         return np.asarray(X[rows, columns])

@@ -16,9 +16,14 @@ from dualfit.problems.basis import Basis, rounding_errors, safe_cholesky, uncent
 from dualfit.problems.design import Design
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS
 
+# Above this reciprocal condition number, a Gram matrix gives eight digits without refinement.
+SHARP_GRAM = 1e-8
+# Sums of squares of numbers between this and its reciprocal neither overflow nor underflow.
+LARGEST = 1e140
+
 
 class Factors:
-    """With `householder`, no Gram matrix is formed.
+    """With `householder`, no Gram matrix is formed. With `unlimited`, no factor is too large.
 
     `sizes` and `noise` replace the columns' norms before centring and their rounding errors, for a
     design that stands in for other data.
@@ -28,12 +33,14 @@ class Factors:
         self,
         design: Design,
         householder: bool = False,
+        unlimited: bool = False,
         sizes: Floats | None = None,
         noise: Floats | None = None,
     ) -> None:
-        self.design, self.householder = design, householder
+        require_column_range(design)
+        self.design, self.householder, self._unlimited = design, householder, unlimited
         self.sizes = uncentred_norms(design) if sizes is None else sizes
-        self._noise = rounding_errors(design) if noise is None else noise
+        self.noise = rounding_errors(design) if noise is None else noise
         self._last: dict[tuple[float, bytes | None], Basis] = {}
 
     @cached_property
@@ -55,7 +62,8 @@ class Factors:
 
     def affords(self, side: int) -> bool:
         """Whether a square matrix of that side is small, or no larger than the data."""
-        return side <= MAX_FACTORED_COLUMNS or side**2 <= self.design.stored_values
+        small = side <= MAX_FACTORED_COLUMNS or side**2 <= self.design.stored_values
+        return small or self._unlimited
 
     def basis(self, alpha: float, columns: Indices | None = None) -> Basis | None:
         """Of `Z[:, columns]` stacked on `√α·I`, or `None` if that would take too much memory."""
@@ -65,17 +73,34 @@ class Factors:
             return None
         key = (alpha, None if columns is None else columns.tobytes())
         if key not in self._last:
-            # A penalty tells apart even columns that differ only by the rounding of their entries.
-            noise = (rounding_errors(self.design, stored=False) if alpha else self._noise)[names]
-            found = None
+            found, noise = None, self._errors(alpha)[names]
             if not self.householder and (alpha or len(names) < rows):
                 found = self._from_gram(alpha, columns, noise, names)
             if found is None:
-                R = self.triangle if columns is None else self.design.triangle(columns)
-                R = np.vstack([R, math.sqrt(alpha) * np.eye(len(names))]) if alpha else R
-                found = Basis.from_triangle(R, np.hypot(noise, math.ulp(math.sqrt(alpha))), names)
+                found = self._from_triangle(alpha, columns, noise, names)
             self._last = {key: found}
         return self._last[key]
+
+    def sharp_basis(self, alpha: float) -> Basis:
+        """Of all columns, for uses that no refinement follows. It takes any memory it needs."""
+        basis = self.basis(alpha)
+        if basis is None or basis.smallest_eigenvalue < SHARP_GRAM:
+            names = np.arange(self.design.shape[1])
+            return self._from_triangle(alpha, None, self._errors(alpha), names)
+        return basis
+
+    def _errors(self, alpha: float) -> Floats:
+        # A penalty tells apart even columns that differ only by the rounding of their entries.
+        return rounding_errors(self.design, stored=False) if alpha else self.noise
+
+    def _from_triangle(
+        self, alpha: float, columns: Indices | None, noise: Floats, names: Indices
+    ) -> Basis:
+        R = self.triangle if columns is None else self.design.triangle(columns)
+        if alpha:
+            R = np.vstack([R, math.sqrt(alpha) * np.eye(len(names))])
+            noise = np.hypot(noise, math.ulp(math.sqrt(alpha)))
+        return Basis.from_triangle(R, noise, names)
 
     def _from_gram(
         self, alpha: float, columns: Indices | None, noise: Floats, names: Indices
@@ -94,3 +119,19 @@ class Factors:
         if self.householder or not alpha or rows >= width or not self.affords(rows):
             return None
         return safe_cholesky(self.row_gram + alpha * np.eye(rows))
+
+
+def require_column_range(design: Design) -> None:
+    """A column whose squares underflow would pass for a constant one."""
+    with np.errstate(all="ignore"):
+        outside = np.flatnonzero(~(uncentred_norms(design) < LARGEST))
+    faint = np.flatnonzero(design.norms < 1 / LARGEST)
+    if len(faint) and not len(outside):
+        # A sum with unrelated factors vanishes only if its columns do.
+        mixed = design.product(LARGEST * np.sqrt(np.arange(len(faint)) + np.pi), faint)
+        outside = faint[design.adjoint(np.sign(mixed), faint) != 0]
+    if len(outside):
+        raise ValueError(
+            f"The size of X[:, {outside[0]}] is outside {1 / LARGEST:g} to {LARGEST:g}, so "
+            "float64 cannot hold its squares. Rescale that column."
+        )

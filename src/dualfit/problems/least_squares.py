@@ -23,6 +23,9 @@ from dualfit.problems.design import Design
 from dualfit.problems.factors import Factors
 from dualfit.problems.squared_loss import DualPoint, Residuals, SquaredLoss
 
+# A factorisation of this many terms takes a small fraction of a second.
+_BRIEF_TERMS = 2**28
+
 
 @dataclass(frozen=True)
 class RidgeProblem:
@@ -85,18 +88,28 @@ class LeastSquaresProblem(RidgeProblem):
 
 
 def certify(
-    loss: SquaredLoss, coef: Floats, intercept: Floats, tol: float, positive: bool = False
+    loss: SquaredLoss,
+    coef: Floats,
+    intercept: Floats,
+    tol: float,
+    positive: bool = False,
+    hurried: bool = False,
 ) -> list[Bounds]:
-    """The bounds of a model with a column of `coef` for each target."""
+    """The bounds of a model with a column of `coef` for each target.
+
+    If `hurried`, large data get one pass and no solve.
+    """
+    rows, width = loss.design.shape
+    hurried = hurried and rows * width**2 > _BRIEF_TERMS
     if positive and coef.shape[1] > 1:
         parts = ((loss.target(k), coef[:, [k]], intercept[[k]]) for k in range(coef.shape[1]))
-        return [certify(*part, tol, positive)[0] for part in parts]
+        return [certify(*part, tol, positive, hurried)[0] for part in parts]
     if positive and np.any(coef < 0):
         return [Bounds(math.inf, 0.0, math.inf)]
     for arithmetic in loss.arithmetics():
         model = loss.residuals(arithmetic, coef)
         bounds = loss.bounds(model, intercept, loss.residual_point(arithmetic, model, positive))
-        if loss.settles(model, bounds, tol):
+        if hurried or loss.settles(model, bounds, tol):
             break
         point = (_feasible_point if positive else _best_point)(loss, arithmetic, model)
         others = loss.bounds(model, intercept, point)

@@ -23,7 +23,7 @@ from dualfit.arrays import EPS, Floats, Indices
 from dualfit.certificate import Bounds
 from dualfit.problems.arithmetic import Arithmetic, PreciseArithmetic
 from dualfit.problems.basis import SAFE_GRAM, Basis
-from dualfit.problems.factors import Factors
+from dualfit.problems.factors import LARGEST, Factors
 from dualfit.problems.precise import Pair
 from dualfit.problems.projection import Projection
 from dualfit.problems.targets import exact_residual
@@ -70,6 +70,7 @@ class SquaredLoss:
         self._root, w = math.sqrt(alpha), self.design.weights
         self._total = float(w.sum())
         if exact_below is None:
+            require_target_range(Y)
             exact_below = self._total * np.square([exact_residual(y, w) for y in Y.T])
         self.exact_below: Floats = exact_below
         self.zeros: Floats = np.zeros((self.design.shape[1], Y.shape[1]))
@@ -199,3 +200,12 @@ class SquaredLoss:
         u = self.design.weights[:, None] * v.high
         sizes = np.abs(u).sum(axis=0)
         return np.asarray(self.design.centred * np.abs(u.sum(axis=0)) / np.where(sizes, sizes, 1.0))
+
+
+def require_target_range(Y: Floats) -> None:
+    sizes = np.abs(Y).max(axis=0)
+    if np.any((sizes > LARGEST) | ((sizes > 0) & (sizes < 1 / LARGEST))):
+        raise ValueError(
+            f"The size of y is outside {1 / LARGEST:g} to {LARGEST:g}, so float64 cannot "
+            "hold its squares. Rescale it."
+        )

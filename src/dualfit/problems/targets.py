@@ -23,4 +23,8 @@ def exact_residual(y: Floats, weights: Floats) -> float:
     """`1e-11·std(y) + 16·eps·max|y|`. The loss of residuals this size is `Bounds.exact_below`."""
     deviations, _ = centred(y, weights)
     spread = np.sqrt(dot(weights * deviations, deviations) / weights.sum())
-    return float(_EXACT_SHARE * spread + 16 * EPS * np.abs(y[weights > 0]).max())
+    return float(exact_size(spread, np.abs(y[weights > 0]).max()))
+
+
+def exact_size(spread: Floats, largest: Floats) -> Floats:
+    return _EXACT_SHARE * spread + 16 * EPS * largest

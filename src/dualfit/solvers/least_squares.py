@@ -1,0 +1,128 @@
+"""`min Σ w r² + α‖β‖²` for `α ≥ 0` and several targets, by the cheapest method that proves it.
+
+A factor of the smaller Gram matrix or of the data is refined until the certificate holds: Björck,
+"Iterative refinement of linear least squares solutions" (1967). Data too large for that go to LSMR.
+With `β ≥ 0`, the elastic net's solver finds the columns in use, which are then solved likewise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dualfit.arrays import Floats
+from dualfit.certificate import Bounds, Status
+from dualfit.problems.aliases import Aliases
+from dualfit.problems.arithmetic import Arithmetic
+from dualfit.problems.elastic_net import ElasticNetFamily, Penalty
+from dualfit.problems.least_squares import certify
+from dualfit.problems.squared_loss import DualPoint, SquaredLoss
+from dualfit.solvers.elastic_net_path import solve_path
+from dualfit.solvers.gram_cache import GramCache
+from dualfit.solvers.lsmr import solve_by_lsmr
+from dualfit.stopping import StoppingRule
+
+# A gap this small tells which coefficients are 0, unless the problem is degenerate.
+_SUPPORT_TOL = 1e-10
+
+
+class Fit(NamedTuple):
+    """That of one target. `otherwise` is its status unless `bounds` prove it optimal."""
+
+    coef: Floats
+    intercept: float
+    bounds: Bounds
+    method: str
+    iterations: int = 1
+    otherwise: Status = Status.STALLED
+
+
+def solve(
+    loss: SquaredLoss,
+    rule: StoppingRule,
+    positive: bool = False,
+    iterative: bool = False,
+    start: Floats | None = None,
+) -> list[Fit]:
+    """`start` has a column for each target, and matters only to the iterative methods."""
+    if not (positive or iterative) and (fits := _by_factor(loss, rule.tol)):
+        rule.show(max(fit.bounds.relative_gap for fit in fits))
+        return fits
+    start, count = loss.zeros if start is None else start, loss.Y.shape[1]
+    grams, fits = GramCache(loss.design), []
+    for k in range(count):
+        task = loss.target(k), rule.with_time_share(1 / (count - k)), start[:, [k]]
+        fits.append(_not_negative(*task, grams) if positive else _by_lsmr(*task))
+    return fits
+
+
+def _by_factor(loss: SquaredLoss, tol: float) -> list[Fit]:
+    """Empty if no factor is affordable."""
+    best: list[Fit] = []
+    for arithmetic, point in _optima(loss):
+        model = loss.residuals(arithmetic, point.coef.high)
+        # The optimum's own intercept has the most correct digits. The other suits the rounded
+        # coefficients, which matters where the columns lie far from 0.
+        for intercept in (point.intercept.high, model.intercept.high):
+            bounds = loss.bounds(model, intercept, point)
+            parts = zip(model.coef.T, intercept.tolist(), bounds, strict=True)
+            fits = [Fit(*part, "qr" if loss.factors.householder else "direct") for part in parts]
+            if loss.settles(model, bounds, tol):
+                return fits
+            if arithmetic.is_final:
+                best = [_better(pair, tol) for pair in zip(best or fits, fits, strict=True)]
+        if best and all(fit.bounds.meets(tol) for fit in best):
+            break
+    return best
+
+
+def _optima(loss: SquaredLoss) -> Iterator[tuple[Arithmetic, DualPoint]]:
+    """Ever more careful solutions."""
+    if (R := loss.factors.row_factor(loss.alpha)) is not None:
+        for arithmetic in loss.arithmetics():
+            yield arithmetic, loss.dual_optimum(arithmetic, R)
+    if (basis := loss.factors.basis(loss.alpha)) is None:
+        return
+    for arithmetic in loss.arithmetics(basis):
+        point = loss.primal_optimum(arithmetic, basis, loss.zeros)
+        if basis.beyond.any():
+            start = Aliases(basis, loss.factors.noise).shortest(point.coef.high)
+            yield arithmetic, loss.primal_optimum(arithmetic, basis, start)
+            if not arithmetic.is_final:
+                continue
+        yield arithmetic, point
+
+
+def _better(fits: Sequence[Fit], tol: float) -> Fit:
+    """The first that meets `tol`, or else the one with the smallest gap."""
+    return min(fits, key=lambda fit: (0, 0.0) if fit.bounds.meets(tol) else (1, fit.bounds.gap))
+
+
+def _by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Fit:
+    coef, intercept, steps, limit = solve_by_lsmr(loss, rule, start)
+    factored = limit is Status.STALLED and loss.factors.affords(min(loss.design.shape))
+    (bounds,) = certify(loss, coef, intercept, rule.tol, hurried=bool(limit) and not factored)
+    return Fit(coef[:, 0], float(intercept[0]), bounds, "lsmr", steps, limit or Status.STALLED)
+
+
+def _not_negative(loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: GramCache) -> Fit:
+    design, total = loss.design, float(loss.design.weights.sum())
+    penalty = Penalty(0.0, np.ones(design.shape[1]), positive=True)
+    family = ElasticNetFamily(design, np.ascontiguousarray(loss.Y[:, 0]), penalty)
+    factored = loss.factors.affords(min(design.shape))
+    sharper = replace(rule, tol=min(rule.tol, _SUPPORT_TOL) if factored else rule.tol / 2)
+    path = solve_path(
+        family, np.array([loss.alpha / total]), sharper, np.maximum(start[:, 0], 0.0), grams
+    )
+    coef, intercept, status = path.coefs.toarray().T, path.intercepts, path.certificates[0].status
+    hurried = status in (Status.MAX_ITER, Status.TIME_LIMIT)
+    if not hurried and (basis := loss.factors.basis(loss.alpha, np.flatnonzero(coef))) is not None:
+        point = loss.primal_optimum(next(loss.arithmetics(basis)), basis, coef)
+        if np.all(point.coef.high >= 0):
+            coef, intercept = point.coef.high, point.intercept.high
+    (bounds,) = certify(loss, coef, intercept, rule.tol, True, hurried)
+    otherwise = status if hurried else Status.STALLED
+    return Fit(coef[:, 0], float(intercept[0]), bounds, "active_set", path.iterations[0], otherwise)

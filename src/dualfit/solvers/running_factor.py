@@ -1,0 +1,99 @@
+"""Least squares on rows that arrive in batches, through a factor that each batch updates.
+
+`R` is a triangular factor of `√w · [1, X − origin, Y − origin]`, so it has the same residual norms
+as all the rows so far. Its first row holds the means, and the others the centred data: Gentleman,
+"Least squares computations by Givens transformations without square roots" (1973), here with
+Householder's reflections.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dualfit.arrays import Floats, dot, spans
+from dualfit.problems import precise
+from dualfit.problems.basis import Basis, column_errors
+from dualfit.problems.design import Design, PlainDesign, stacked_rows, stacked_triangle
+from dualfit.problems.factors import Factors
+from dualfit.problems.precise import Pair
+from dualfit.problems.squared_loss import SquaredLoss, require_target_range
+from dualfit.problems.targets import centred, exact_size
+from dualfit.solvers.least_squares import Fit
+
+
+class RunningFactor(NamedTuple):
+    """`origin` is near the means, so that no digits go to the columns' distance from 0."""
+
+    R: Floats
+    origin: Floats
+    rows: int
+    largest: Floats  # max|y| of each target
+    intercept: bool
+
+    @classmethod
+    def before(cls, design: Design, Y: Floats) -> RunningFactor:
+        """One of no rows, with its origin at the means of these, if `design` is centred."""
+        levels = [centred(y, design.weights)[1] if design.centred else 0.0 for y in Y.T]
+        origin = np.append(design.means, levels)
+        return cls(np.empty((0, 1 + len(origin))), origin, 0, np.zeros(Y.shape[1]), design.centred)
+
+    @classmethod
+    def of(cls, loss: SquaredLoss, basis: Basis, fits: list[Fit]) -> RunningFactor:
+        """From a basis of all columns and the unconstrained fits on it, without another pass."""
+        (rows, width), origin = loss.design.shape, cls.before(loss.design, loss.Y).origin
+        R, factor = np.zeros((1 + len(basis) + len(fits), 1 + len(origin))), basis.rows(width)
+        R[0, 0] = math.sqrt(loss.design.weights.sum())
+        R[1 : 1 + len(basis), 1:] = np.column_stack([factor, *(factor @ f.coef for f in fits)])
+        R[1 + len(basis) :, 1 + width :] = np.diag(np.sqrt([fit.bounds.primal for fit in fits]))
+        return cls(R, origin, rows, np.abs(loss.Y).max(axis=0), loss.design.centred)
+
+    @property
+    def width(self) -> int:
+        return len(self.origin) - len(self.largest)
+
+    def with_rows(self, design: Design, Y: Floats) -> RunningFactor:
+        """`design` is not centred."""
+        require_target_range(Y)
+        first = 0 if self.intercept else 1
+        R = self.R[first:, first:]
+        for rows in spans(len(Y), stacked_rows(R.shape[1])):
+            block = np.column_stack([np.ones(len(Y[rows])), design.block(rows), Y[rows]])
+            block[:, 1:] -= self.origin
+            R = stacked_triangle(R, np.sqrt(design.weights[rows, None]) * block[:, first:])
+        if not self.intercept:  # Then the first row keeps only the sum of the weights.
+            R = np.pad(R, (1, 0))
+            R[0, 0] = math.sqrt(np.square(self.R[:1, 0]).sum() + design.weights.sum())
+        largest = np.maximum(self.largest, np.abs(Y).max(axis=0))
+        return self._replace(R=R, rows=self.rows + len(Y), largest=largest)
+
+    def loss(self) -> SquaredLoss:
+        """That of a stand-in for the centred rows, which needs no intercept."""
+        width, root = self.width, abs(self.R[0, 0])
+        rows = self.R[1:, 1:] if len(self.R) > 1 else np.zeros((1, len(self.origin)))
+        norms = np.linalg.norm(rows, axis=0)
+        sizes = np.hypot(norms, root * self._means().high)
+        # The reflections worked on the columns as measured from the origin.
+        noise = column_errors(self.rows, np.hypot(norms, self.R[0, 1:]), sizes)[:width]
+        design = PlainDesign(np.ascontiguousarray(rows[:, :width]), centred=False)
+        exact = root * exact_size(norms[width:] / root, self.largest)
+        factors = Factors(design, True, True, sizes[:width], noise)
+        return SquaredLoss(factors, rows[:, width:], 0.0, exact**2)
+
+    def completed(self, fit: Fit, target: int, loss: SquaredLoss) -> Fit:
+        """A fit to the stand-in with its intercept, and a gap that allows for the errors of `R`."""
+        terms = Pair(*(part[: self.width] for part in self._means())).times(-fit.coef)
+        intercept = terms.total().plus(Pair(*(m[self.width + target] for m in self._means())))
+        size = abs(intercept.low) + precise.GAIN * math.ulp(np.abs(terms.high).sum())
+        offset = float(self.R[0, 0] * size) ** 2
+        spread = column_errors(self.rows, loss.design.norms, np.zeros(self.width))
+        primal = fit.bounds.primal + offset
+        gap = min((math.sqrt(fit.bounds.gap) + dot(spread, np.abs(fit.coef))) ** 2 + offset, primal)
+        bounds = replace(fit.bounds, primal=primal, dual=primal - gap, gap=gap)
+        return fit._replace(intercept=float(intercept.high), bounds=bounds)
+
+    def _means(self) -> Pair:
+        return Pair.of(self.origin).plus(self.R[0, 1:] / self.R[0, 0])

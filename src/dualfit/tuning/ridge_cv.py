@@ -1,0 +1,247 @@
+"""`RidgeCV`."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.model_selection import LeaveOneOut
+
+from dualfit.arrays import Floats
+from dualfit.certificate import Certificate
+from dualfit.compute.design import fast_design
+from dualfit.compute.workers import Workers
+from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
+from dualfit.estimators.ridge import Ridge
+from dualfit.estimators.squared_loss import IF_STALLED, fit_each_alpha, record
+from dualfit.formulation.least_squares import penalty_list
+from dualfit.parameters import require_flag, require_option
+from dualfit.problems.design import PlainDesign
+from dualfit.problems.factors import Factors
+from dualfit.problems.squared_loss import SquaredLoss
+from dualfit.solvers.least_squares import solve
+from dualfit.solvers.ridge_path import RidgePath
+from dualfit.stopping import StoppingRule
+from dualfit.tuning.folds import Fold, Sample, prepared, split
+from dualfit.tuning.linear import TunedLinearRegressor
+from dualfit.tuning.scoring import scorer
+from dualfit.tuning.selection import require_rule, select
+
+
+class RidgeCV(TunedLinearRegressor):
+    """`Ridge` with `alpha` chosen by exact leave-one-out cross-validation, or by folds.
+
+    Parameters
+    ----------
+    alphas : the candidates. They must be positive unless `cv` is given.
+    cv : `None` leaves out one row at a time, at the cost of a few fits for all rows and alphas.
+        Otherwise the number of folds, a splitter, or a list of `(train, test)` rows.
+    scoring : a scorer's name or a callable. As in scikit-learn, the default is the mean squared
+        error without `cv`, and R² with it.
+    rule : `"best"`, or `"one_se"` for the largest alpha within one standard error of the best.
+    preprocessor : a transformer, of which a clone is fitted to the training rows of each fold.
+        Without `cv` that takes a fit for every row.
+    store_cv_results : whether to keep `cv_results_`. Only without `cv`.
+    alpha_per_target : whether each target chooses its own alpha. Only without `cv`.
+    gcv_mode : this has no effect. The data's shape picks the factorisation.
+    fit_intercept, tol, max_iter, time_limit, verbose, n_jobs : as in `Ridge`.
+
+    Attributes
+    ----------
+    alpha_, best_params_, best_score_ : the choice, and its mean score.
+    cv_results_ : by row, target (if `y` has columns) and alpha, the weighted squared error of
+        leaving that row out; with `scoring`, its prediction instead.
+    preprocessor_ : the clone fitted to all rows, or `None`.
+    coef_, intercept_, certificate_, solver_, n_iter_ : those of the fit to all rows.
+    """
+
+    _several_targets: ClassVar[bool] = True
+
+    cv_results_: Floats
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        cv: Any = None,
+        scoring: Any = None,
+        rule: str = "best",
+        preprocessor: Any = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+        gcv_mode: str | None = None,
+        fit_intercept: bool = True,
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.preprocessor = preprocessor
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+        self.gcv_mode = gcv_mode
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
+        self._require_options(groups)
+        alphas = penalty_list("alphas", self.alphas, above=0 if self.cv is None else None)
+        if hasattr(self, "cv_results_"):
+            del self.cv_results_
+        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+            sample = self._sample(X, y, sample_weight)
+            whole = self._final_sample(sample)
+            Y, factors = _columns(whole.y), self._factors(whole, workers)
+            search = _Search(self, alphas, rule, workers)
+            if self.cv is not None:
+                tables = [search.fold_scores(sample, groups)]
+            else:
+                residuals = search.held_out_residuals(sample, factors, Y)
+                tables = self._row_scores(sample, residuals)
+            chosen = [select(table, alphas, self.rule) for table in tables]
+            fits = fit_each_alpha(factors, Y, np.broadcast_to(alphas[chosen], Y.shape[1]), rule)
+
+        scores = np.array([table[k].mean() for table, k in zip(tables, chosen, strict=True)])
+        self.alpha_ = alphas[chosen] if len(chosen) > 1 else float(alphas[chosen[0]])
+        self.best_score_ = scores if len(chosen) > 1 else float(scores[0])
+        self.best_params_ = {"alpha": self.alpha_}
+        record(self, fits, whole.y, flat=len(fits) == 1)
+        name = type(self).__name__
+        if search.proofs:
+            proof = Certificate.combine(search.proofs)
+            warn_unless_optimal(f"A fold of {name}", proof, self.tol, IF_STALLED)
+        warn_unless_optimal(name, self.certificate_, self.tol, IF_STALLED)
+        return self
+
+    def _require_options(self, groups: Any) -> None:
+        require_rule(self.rule)
+        require_option("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
+        scorer(self.scoring)
+        for name in ("store_cv_results", "alpha_per_target"):
+            require_flag(name, getattr(self, name))
+            if getattr(self, name) and self.cv is not None:
+                raise ValueError(f"cv!=None and {name}=True are incompatible.")
+        if self.cv is None and groups is not None:
+            raise ValueError("groups needs a cv that keeps them together, such as GroupKFold().")
+        if self.cv is None and self.scoring is not None and self.rule == "one_se":
+            raise ValueError(
+                "rule='one_se' with scoring needs cv, because a score of all left-out rows "
+                "together has no standard error."
+            )
+
+    def _factors(self, sample: Sample, workers: Workers) -> Factors:
+        design = fast_design(sample.X, sample.weights, bool(self.fit_intercept), workers)
+        return Factors(design, unlimited=self.cv is None)
+
+    def _row_scores(self, sample: Sample, residuals: Floats) -> list[Floats]:
+        """For each choice to make, a table with a row for each alpha."""
+        used = sample.weights > 0
+        Y, weights, count = _columns(sample.y)[used], sample.weights[used], residuals.shape[2]
+        if self.scoring is None:
+            results = weights[:, None, None] * residuals**2
+        else:
+            results = Y[:, :, None] - residuals
+        if self.store_cv_results:
+            stored = np.full((len(used), *results.shape[1:]), np.nan if self.scoring else 0.0)
+            stored[used] = results
+            self.cv_results_ = stored.reshape(*sample.y.shape, count)
+        parts = range(Y.shape[1]) if self.alpha_per_target or Y.shape[1] == 1 else [slice(None)]
+        if self.scoring is None:
+            # scikit-learn's mean counts the rows of weight 0 too.
+            errors = (results[:, part].reshape(len(Y), -1, count).mean(axis=1) for part in parts)
+            return [-used.mean() * table.T for table in errors]
+        score, tables = scorer(self.scoring), []
+        for part in parts:
+            tests = (Sample(results[:, part, k], Y[:, part], weights) for k in range(count))
+            tables.append(np.array([[score(_Echo(), test)] for test in tests]))
+        return tables
+
+
+class _Search:
+    """Tries every alpha on held-out rows. `proofs` gathers those of the fits that iterate."""
+
+    def __init__(self, model: RidgeCV, alphas: Floats, rule: StoppingRule, workers: Workers):
+        self._model, self._alphas, self._rule, self._workers = model, alphas, rule, workers
+        self.proofs: list[Certificate] = []
+
+    def held_out_residuals(self, sample: Sample, factors: Factors, Y: Floats) -> Floats:
+        """By row of positive weight, target and alpha."""
+        if len(Y) < 2:
+            raise ValueError("Leaving one row out needs two of positive weight; X has 1 sample.")
+        if self._model.preprocessor is None:
+            return RidgePath(factors, Y, self._alphas).held_out_residuals()
+        sample = sample.take(np.flatnonzero(sample.weights))
+        folds = (Fold(*pair) for pair in LeaveOneOut().split(Y))
+        return Y[:, :, None] - np.vstack(
+            [_predictions(*self._fitted(fold, sample, self._rule)) for fold in folds]
+        )
+
+    def fold_scores(self, sample: Sample, groups: Any) -> Floats:
+        """By alpha and fold."""
+        folds, table = split(self._model.cv, sample, groups), []
+        for k, fold in enumerate(folds):
+            share = self._rule.with_time_share(1 / (len(folds) + 1 - k))  # One is the final fit's.
+            table.append(self._scores(*self._fitted(fold, sample, share)))
+        return np.transpose(table)
+
+    def _fitted(
+        self, fold: Fold, sample: Sample, rule: StoppingRule
+    ) -> tuple[Floats, Floats, Sample]:
+        """The coefficients and intercepts from a fold's training rows, and its test rows."""
+        model, alphas = self._model, self._alphas
+        train, test = map(model._checked, prepared(fold, sample, model.preprocessor))
+        factors, Y = model._factors(train, self._workers), _columns(train.y)
+        coefs = np.empty((train.X.shape[1], Y.shape[1], len(alphas)))
+        intercepts = np.empty(coefs.shape[1:])
+        shared = (alphas > 0) & factors.affords(min(train.X.shape))
+        if shared.any():
+            coefs[..., shared], intercepts[:, shared] = RidgePath(
+                factors, Y, alphas[shared]
+            ).models()
+        start = None
+        for k in np.flatnonzero(~shared)[np.argsort(-alphas[~shared])]:
+            fits = solve(SquaredLoss(factors, Y, float(alphas[k])), rule, start=start)
+            coefs[..., k] = start = np.column_stack([fit.coef for fit in fits])
+            intercepts[:, k] = [fit.intercept for fit in fits]
+            self.proofs += [fit.bounds.certificate(rule.tol, fit.otherwise) for fit in fits]
+        return coefs, intercepts, test
+
+    def _scores(self, coefs: Floats, intercepts: Floats, test: Sample) -> list[float]:
+        if self._model.scoring is None:
+            found = _predictions(coefs, intercepts, test).transpose(2, 0, 1)
+            return [r2_score(test.y, values, sample_weight=test.weights) for values in found]
+        score, scores = scorer(self._model.scoring), []
+        one = 0 if coefs.shape[1] == 1 else slice(None)
+        for k, alpha in enumerate(self._alphas.tolist()):
+            ridge = Ridge(alpha, fit_intercept=self._model.fit_intercept)
+            ridge.coef_, ridge.intercept_ = coefs[:, one, k].T, intercepts[one, k]
+            scores.append(score(ridge, test))
+        return scores
+
+
+class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Lets a scorer judge predictions that no single model made."""
+
+    def predict(self, X: Floats) -> Floats:
+        return X
+
+
+def _columns(y: Floats) -> Floats:
+    return y.reshape(len(y), -1)
+
+
+def _predictions(coefs: Floats, intercepts: Floats, test: Sample) -> Floats:
+    values = PlainDesign(test.X, centred=False).product(_columns(coefs))
+    return values.reshape(-1, *intercepts.shape) + intercepts

@@ -1,0 +1,31 @@
+"""The certificate of a least squares or ridge model, dualfit's or scikit-learn's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualfit.certificate import Bounds, Certificate, Status
+from dualfit.formulation.least_squares import alpha_for_each
+from dualfit.problems import least_squares
+from dualfit.problems.factors import Factors
+from dualfit.problems.squared_loss import SquaredLoss
+from dualfit.verification.linear_model import design_and_targets
+
+
+def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
+    design, targets = design_and_targets(model, X, y, sample_weight)
+    alphas = alpha_for_each(getattr(model, "alpha_", getattr(model, "alpha", 0.0)), len(targets))
+    Y, coefs, intercepts = (np.array(part).T for part in zip(*targets, strict=True))
+    factors = Factors(design, unlimited=getattr(model, "solver", None) == "qr")
+    positive = bool(getattr(model, "positive", False))
+    parts: dict[int, Bounds] = {}
+    for alpha in np.unique(alphas).tolist():
+        some = np.flatnonzero(alphas == alpha)
+        loss = SquaredLoss(factors, Y[:, some], alpha)
+        found = least_squares.certify(loss, coefs[:, some], intercepts[some], tol, positive)
+        parts.update(zip(some.tolist(), found, strict=True))
+    return Certificate.combine(
+        [parts[k].certificate(tol, Status.UNVERIFIED) for k in sorted(parts)]
+    )
