@@ -102,7 +102,7 @@ class LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         build, dual = svc_builder(self), wants_dual(self)
         with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
             data = AgainstRest.of(self, X, y, sample_weight, reset=True)
-            design = fast_design(*data.kept_rows, bool(self.fit_intercept), workers)
+            design = fast_design(*data.kept_rows(self.C), bool(self.fit_intercept), workers)
             signs = data.signs()
             count, rows = signs.shape
             starts = self._starts(data, signs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -37,11 +38,10 @@ class AgainstRest(NamedTuple):
         classes = Classes.of(y, sample_weights(sample_weight, len(y)), model.class_weight)
         return cls(X, classes, np.flatnonzero(classes.weights))
 
-    @property
-    def kept_rows(self) -> tuple[Matrix, Floats]:
-        """Their `X`, which is a copy only if there are others, and their weights."""
+    def kept_rows(self, C: float) -> tuple[Matrix, Floats | None]:
+        """Their `X`, a copy only if there are others, and their weights, unless `C` is infinite."""
         X = self.X if len(self.kept) == self.X.shape[0] else self.X[self.kept]
-        return X, self.classes.weights[self.kept]
+        return X, None if math.isinf(C) else self.classes.weights[self.kept]
 
     def signs(self) -> Floats:
         """`y = ±1` of every row in each problem, or 0 for a row whose class was dropped."""

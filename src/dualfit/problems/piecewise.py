@@ -16,20 +16,21 @@ Cortes and Vapnik, "Support-vector networks" (1995); Koenker and Bassett, "Regre
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from dualfit.arrays import EPS, Floats, dot
+from dualfit.arrays import EPS, Floats, Indices, Matrix, dot
 from dualfit.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.problems.design import Design
 from dualfit.problems.piecewise_loss import PiecewiseLoss
 from dualfit.problems.projection import Projection
 from dualfit.problems.targets import centred, exact_residual
 
-# A hard margin that falls short of 1 by no more than this has met another order of summation.
-_MARGIN_SLIP = 1e-9
+# Two orders of summing a row's score differ by less than this share of the size of its terms.
+_SUMMATION = 8 * EPS
 
 
 @dataclass(frozen=True)
@@ -149,9 +150,19 @@ class PiecewiseProblem:
             level = self.loss.best_shift(self.y - scores)
             b = level - offset
         scaled = self._without_slack(beta, scores) if self.classifies else None
-        if scaled and self.penalty(scaled[0]) < self._primal(beta, self.y - level - scores):
+        if scaled is None:
+            return beta, b
+        if self.loss.is_hard or self.penalty(scaled[0]) < self._primal(
+            beta, self.y - level - scores
+        ):
             return scaled
         return beta, b
+
+    def narrowed(self, beta: Floats) -> PiecewiseProblem:
+        """With `ε` reduced by the rounding errors in the residuals of a model like `beta`."""
+        terms = dot(np.abs(beta), np.abs(self.design.means) + self.spreads) + np.abs(self.y).max()
+        epsilon = max(self.loss.epsilon - _SUMMATION * float(terms), 0.0)
+        return replace(self, loss=replace(self.loss, epsilon=epsilon))
 
     def witness(self, a: Floats) -> tuple[Floats, float] | None:
         """If `a` shows that no hard margin exists: weights whose means meet, and how nearly."""
@@ -169,21 +180,26 @@ class PiecewiseProblem:
         lowest = float(np.where(self.y > 0, scores, np.inf).min())
         highest = float(np.where(self.y < 0, scores, -np.inf).max())
         level = -(lowest + highest) / 2 if self.design.centred else 0.0
-        means = self.design.means
-        # The margins must reach 1 in the user's own product too, however that rounds.
-        terms = dot(np.abs(beta), np.abs(means) + self.spreads) + abs(level)
-        margin = min(lowest + level, -highest - level)
-        margin -= 8 * EPS * (terms + abs(margin))
+        margins = self.y * (scores + level)
+        margin = self._safe_margin(beta, level, margins) if margins.min() > 0 else 0.0
         if not margin > 0:
             return None
         beta = beta / margin
-        return beta, level / margin - dot(means, beta)
+        return beta, level / margin - dot(self.design.means, beta)
+
+    def _safe_margin(self, beta: Floats, level: float, margins: Floats) -> float:
+        """What the smallest margin reaches in the user's own product too, however that rounds."""
+        design, sizes = self.design, np.abs(beta)
+        most = dot(sizes, design.norms) / np.sqrt(design.weights)
+        close = np.flatnonzero(margins - 2 * _SUMMATION * most <= margins.min())
+        S, shifts = stored_rows(design, close)
+        terms = abs(S) @ sizes + dot(sizes, np.abs(design.means) + np.abs(shifts)) + abs(level)
+        return float(np.min(margins[close] - _SUMMATION * terms))
 
     def _primal(self, beta: Floats, r: Floats) -> float:
         if not self.loss.is_hard:
             return self.penalty(beta) + self.loss.value(r)
-        slip = max(float(np.max(r * self.y)), 0.0)
-        return self.penalty(beta / (1 - slip)) if slip <= _MARGIN_SLIP else math.inf
+        return self.penalty(beta) if np.max(r * self.y) <= 0 else math.inf
 
     def _dual(self, a: Floats, g: Floats) -> float:
         dual = dot(a, self._targets) - self.loss.conjugate(a)
@@ -216,3 +232,12 @@ class PiecewiseProblem:
             return -math.inf
         size = np.full(len(self.y), exact_residual(self.y, self.design.weights))
         return (self.loss.value(size) + self.loss.value(-size)) / 2
+
+
+def stored_rows(design: Design, rows: Indices) -> tuple[Matrix, Floats]:
+    """`S` and `shifts` with `Z[rows] = S − 1·shiftsᵀ`, where `S` is sparse if the design is."""
+    slab, shape = design.local_rows(rows), (len(rows), design.shape[1])
+    if not design.is_sparse:
+        return slab.values.reshape(shape), slab.shifts
+    starts = slab.starts.astype(np.int32) if slab.starts[-1] < 2**31 else slab.starts
+    return sparse.csr_array((slab.values, slab.indices, starts), shape), slab.shifts

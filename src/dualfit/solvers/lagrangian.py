@@ -31,6 +31,8 @@ _EXACT = 1e-12
 _ROUGH_SYSTEM, _EXACT_SYSTEM = 0.1, 1e-3
 # Where no row bends the objective, this share of an average row's first curvature stands in.
 _FLOOR = 1e-8
+# A hard margin's `σ` grows with the inverse square of the gap, which is never thin enough for this.
+_MAX_HARDENING = 1e40
 # The fewest columns that may join at once.
 _BATCH = 64
 
@@ -96,6 +98,8 @@ class Lagrangian:
 
     def resolves(self, sigma: float) -> bool:
         """Whether smoothing by `sigma` is still wider than the residuals' last digits."""
+        if self._problem.loss.is_hard and sigma > _MAX_HARDENING * self.first_sigma:
+            return False
         widest = float(np.max(np.abs(self.a) / self._design.weights)) / sigma
         return bool(widest > EPS**1.2 * self._scale)
 
@@ -194,6 +198,8 @@ class Lagrangian:
         problem, w, norms = self._problem, self._design.weights, self._design.norms
         cost = float(problem.loss.upper[0] - problem.loss.lower[0]) / w[0]
         sigma = cost / self._scale / (2 if problem.classifies else 4)
+        if problem.loss.is_squared:  # From here on, such a loss is not smoothed at all.
+            sigma = 1 / float(problem.loss.softness[0] * w[0])
         if problem.alpha is None and norms.any():
             sigma = min(sigma, _L2_STIFFNESS * self._n / dot(norms, norms))
         elif problem.alpha and norms.any():

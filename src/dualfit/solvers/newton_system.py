@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from dualfit.arrays import Floats, Indices, dot, spans
 from dualfit.problems.design import BLOCK_VALUES, Design
+from dualfit.problems.piecewise import stored_rows
 from dualfit.stopping import StoppingRule
 
 # A factor of this order takes about 0.2 s, so Ctrl-C stays prompt.
@@ -109,14 +109,8 @@ class NewtonSystem:
         self, g: Floats, accuracy: float, products: int, rule: StoppingRule
     ) -> tuple[Floats, bool]:
         """Preconditioned conjugate gradients, and whether they converged."""
-        slab, c = self.design.local_rows(self.rows), self.curvature[self.rows]
-        shape = (len(c), self.design.shape[1])
-        if self.design.is_sparse:
-            starts = slab.starts.astype(np.int32) if slab.starts[-1] < 2**31 else slab.starts
-            S = sparse.csr_array((slab.values, slab.indices, starts), shape)
-        else:
-            S = slab.values.reshape(shape)
-        shifts, ones = slab.shifts, float(self.design.centred)
+        S, shifts = stored_rows(self.design, self.rows)
+        c, ones = self.curvature[self.rows], float(self.design.centred)
         if self.columns is not None:
             S, shifts = S[:, self.columns], shifts[self.columns]
         transposed = S.T

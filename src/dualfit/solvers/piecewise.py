@@ -23,8 +23,15 @@ def solve_piecewise(
     """By the dual or the primal solver; by default the cheaper. An L1 penalty needs the primal."""
     start = Point.origin(problem) if start is None else start
     dual = _dual_is_cheaper(problem.design) if dual is None else dual
-    if problem.alpha is not None or not dual:
-        return primal_newton(problem, rule, start)
+    found = (_by_dual if dual and problem.alpha is None else primal_newton)(problem, rule, start)
+    if found.is_optimal or found.ended is not Status.STALLED or not problem.loss.epsilon:
+        return found
+    # At a huge `C`, rows that rounding pushes out of the tube can cost more than all the rest.
+    inside = primal_newton(problem.narrowed(found.coef), rule, found.point, found.iterations)
+    return Solution.certified(problem, rule, inside.point, inside.iterations).or_earlier(found)
+
+
+def _by_dual(problem: PiecewiseProblem, rule: StoppingRule, start: Point) -> Solution:
     first = dual_descent(problem, rule, start)
     finished = first.is_optimal and problem.design.stored_values > SMALL
     if finished or first.ended is not Status.STALLED:

@@ -21,6 +21,8 @@ from dualfit.stopping import StallDetector, StoppingRule
 
 # `σ` grows by the first factor, and faster, up to the second, while a round needs only one step.
 _GROWTH, _MAX_GROWTH = 5.0, 100.0
+# An exact minimum takes this many to confirm that the first step reached it.
+_EXACT_STEPS = 3
 # Rounds end after this many in which the gap has not fallen and the multipliers have not moved.
 _PATIENCE = 5
 _GAP_RATIO, _MOVED_SHARE = 0.9, 1e-3
@@ -60,7 +62,9 @@ def _rounds(
     while not rule.limit_reached(lagrangian.steps):
         before = lagrangian.steps
         lagrangian.smooth(sigma)
-        lagrangian.minimise(rule, exactly=False)
+        # Multipliers that run away become a witness only at an exact minimum.
+        exactly = problem.loss.is_hard and growth > _GROWTH
+        lagrangian.minimise(rule, exactly)
         steps = lagrangian.steps - before
         gap, size = lagrangian.running_gap()
         rule.show(gap / size if size else 0.0)
@@ -77,6 +81,7 @@ def _rounds(
                 continue
             if stuck or not lagrangian.running_gap()[0] > aim / AIM * size:
                 break
-        growth = min(2 * growth, _MAX_GROWTH) if steps <= 1 else _GROWTH
+        easy = steps <= (_EXACT_STEPS if exactly else 1)
+        growth = min(2 * growth, _MAX_GROWTH) if easy else _GROWTH
         sigma *= growth if steps < MAX_STEPS else 1.0
     return sigma
