@@ -18,9 +18,10 @@ from dualfit.compute.workers import Workers
 from dualfit.formulation.duplicates import Merged
 from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.linear import finite_rows
-from dualfit.kernels import Kernel, Precomputed
+from dualfit.kernels import Kernel, Linear, Precomputed
 from dualfit.kernels.base import as_rows
 from dualfit.kernels.distance import EXPANSION_LIMIT
+from dualfit.problems.gram import LinearGram
 
 # The relative error that a kernel's values may have. The RBF's is the largest.
 _ROUNDING = EXPANSION_LIMIT * EPS
@@ -217,6 +218,8 @@ def expansion(
     used = np.flatnonzero(a if a.ndim == 1 else a.any(axis=1))
     if not (len(used) and X.shape[0]):
         return np.zeros((X.shape[0], *a.shape[1:]))
+    if type(kernel) is Linear:
+        return LinearGram(kernel, X, centres).product(np.arange(X.shape[0]), used, a[used])
     with Workers(n_jobs) as workers:
         return fast_gram(kernel, X, centres, workers).product(np.arange(X.shape[0]), used, a[used])
 

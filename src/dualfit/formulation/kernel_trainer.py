@@ -21,7 +21,7 @@ from dualfit.formulation.programs import Program, Settings
 from dualfit.formulation.svm_tasks import Task, Trained
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.problems import Gram
-from dualfit.problems.gram import is_convex
+from dualfit.problems.gram import is_convex, require_in_range
 from dualfit.solvers import decomposition
 from dualfit.solvers.decomposition import LARGEST_BLOCK, SMALL, Solution
 from dualfit.stopping import StoppingRule
@@ -34,8 +34,6 @@ _WORTH_CACHING = 150
 # The solver stops a little inside `tol`, so that scaling the model or checking it in another
 # order of summation cannot tip it over.
 _INSIDE = 0.99
-# Sums of products of the kernel's values must stay far below float64's limit, 1e308.
-_LARGEST_VALUE = 1e150
 # Decision values that only calibrate a sigmoid need no more than this relative gap.
 _FOLD_TOL = 1e-3
 
@@ -61,11 +59,7 @@ class Trainer:
     @cached_property
     def gram(self) -> Gram:
         gram = fast_gram(self.kernel, self._X, self._X, self._workers)
-        if not (sizes := np.abs(gram.diagonal)).max() < _LARGEST_VALUE:
-            raise ValueError(
-                f"The kernel overflows at row {np.argmax(sizes)} of X, where it is "
-                f"{sizes.max():.3g}. Scale X, or lower gamma or degree."
-            )
+        require_in_range(gram)
         return gram
 
     def merged(self, y: Floats | Indices, weights: Floats) -> Merged:

@@ -14,6 +14,8 @@ from dualfit.kernels import Kernel, Precomputed
 _BLOCK_SIDE = 512
 # Rows whose block is tested for negative curvature; its Cholesky factor takes about 10 ms.
 _CURVATURE_ROWS = 1000
+# Sums of products of the kernel's values must stay far below float64's limit, 1e308.
+_LARGEST_VALUE = 1e150
 
 
 class Gram(Protocol):
@@ -65,6 +67,23 @@ class PlainGram:
         if isinstance(self._kernel, Precomputed):
             return dense(self._X[np.ix_(rows, columns)])
         return self._kernel.matrix(self._X[rows], self._Z[columns])
+
+
+class LinearGram(PlainGram):
+    """`K = XZᵀ`, whose product `X(Zᵀa)` takes time linear in the rows."""
+
+    def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
+        coefficients = np.zeros((self._Z.shape[0], *a.shape[1:]))
+        np.add.at(coefficients, columns, a)
+        return np.asarray(self._X @ (self._Z.T @ coefficients))[rows]
+
+
+def require_in_range(gram: Gram) -> None:
+    if not (sizes := np.abs(gram.diagonal)).max() < _LARGEST_VALUE:
+        raise ValueError(
+            f"The kernel overflows at row {np.argmax(sizes)} of X, where it is "
+            f"{sizes.max():.3g}. Scale X, or lower gamma or degree."
+        )
 
 
 def is_convex(

@@ -132,7 +132,7 @@ def _support(model: Any, kernel: Kernel, X: Matrix, weights: Floats) -> Indices:
     stored, support = model.support_vectors_, rows[support]
     if isinstance(kernel, Precomputed) or (isinstance(kernel, Custom) and not stored.shape[0]):
         return support
-    if not _equal(stored, X[support]):
+    if not equal_rows(stored, X[support]):
         raise ValueError(
             "The model was altered or fitted to other data: support_vectors_ are not the rows "
             "of X that support_ names."
@@ -140,7 +140,7 @@ def _support(model: Any, kernel: Kernel, X: Matrix, weights: Floats) -> Indices:
     return support
 
 
-def _equal(A: Matrix, B: Matrix) -> bool:
+def equal_rows(A: Matrix, B: Matrix) -> bool:
     if A.shape != B.shape:
         return False
     if sparse.issparse(A) or sparse.issparse(B):

@@ -1,0 +1,82 @@
+"""A preconditioner `FFᵀ + D ≈ A + shift·I`, with `F` from randomly pivoted Cholesky.
+
+Díaz, Epperly, Frangella, Tropp and Webber, "Robust, randomized preconditioning for kernel ridge
+regression" (2023). Here the diagonal `D` holds what `F` misses of `A`'s, besides the shift.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.linalg import lapack
+
+from dualfit.arrays import Floats, Indices, spans
+from dualfit.compute.workers import Workers
+from dualfit.solvers.ridge_system import RidgeSystem, column_sizes
+from dualfit.solvers.tiled_cholesky import TiledCholesky
+from dualfit.stopping import StoppingRule
+
+# Pivots drawn at once: enough for fast matrix products, and few enough to adapt.
+_PIVOTS = 128
+_ROWS_PER_TASK = 1024
+# A pivot below this many roundings of its diagonal entry is noise.
+_SMALLEST_PIVOT = 256
+import os
+
+_C = float(os.environ.get("C", 1))
+
+
+class Nystrom:
+    """`F` has at most `rank` columns of `dtype`. Raises as `TiledCholesky` does."""
+
+    def __init__(
+        self, system: RidgeSystem, rank: int, dtype: DTypeLike, workers: Workers, rule: StoppingRule
+    ) -> None:
+        self._system, self._workers = system, workers
+        self._spans = list(spans(len(system.s), _ROWS_PER_TASK))
+        self._F = np.empty((len(system.s), rank), dtype)
+        self._missed, self._eps = system.diagonal.copy(), float(np.finfo(dtype).eps)
+        F = self._F = self._F[:, : self._factor(rule)]
+        # Woodbury's formula cancels if D is below the rounding of the largest eigenvalue.
+        floor = max(system.shift, self._eps * float(system.diagonal.sum()), system.rounding)
+        self._scales = (floor + _C * self._missed)[:, None] ** -0.5
+        F *= self._scales.astype(dtype)
+        self._core = TiledCholesky(F.shape[1], lambda i, j: F[:, i].T @ F[:, j], 1.0, workers, rule)
+
+    def _factor(self, rule: StoppingRule) -> int:
+        """Fill `F`, and return how many columns it took."""
+        system, F, used = self._system, self._F, 0
+        random = np.random.default_rng(0)
+        while used < F.shape[1] and self._missed.sum() > system.shift:
+            if rule.out_of_time:
+                raise TimeoutError
+            chances = self._missed / self._missed.sum()
+            drawn = np.unique(random.choice(len(F), min(_PIVOTS, F.shape[1] - used), p=chances))
+            known, lengths = F[drawn, :used], np.sqrt(system.diagonal[drawn])
+            corner = (system.tile(drawn, drawn) - known @ known.T) / np.outer(lengths, lengths)
+            if corner.diagonal().max() <= _SMALLEST_PIVOT * self._eps:
+                break
+            U, order, count, _ = lapack.dpstrf(corner, _SMALLEST_PIVOT * self._eps)
+            kept = order[:count] - 1
+            inverse = lapack.dtrtri(np.triu(U[:count, :count]))[0] / lengths[kept, None]
+            extend = partial(self._extend, drawn[kept], known[kept], inverse.astype(F.dtype))
+            self._workers.map(extend, self._spans)
+            used += count
+        return used
+
+    def _extend(self, pivots: Indices, known: Floats, inverse: Floats, span: slice) -> None:
+        F, used = self._F[span], known.shape[1]
+        new = (self._system.tile(span, pivots) - F[:, :used] @ known.T) @ inverse
+        F[:, used : used + len(pivots)] = new
+        self._missed[span] = np.maximum(self._missed[span] - np.einsum("ij,ij->i", new, new), 0)
+
+    def solve(self, r: Floats) -> Floats:
+        F, r = self._F, r * self._scales
+        sizes = column_sizes(r)
+        short = (r / sizes).astype(F.dtype)
+        parts = self._workers.map(lambda span: F[span].T @ short[span], self._spans)
+        weights = self._core.solve(np.sum(parts, axis=0, dtype=np.float64)).astype(F.dtype)
+        explained = np.vstack(self._workers.map(lambda span: F[span] @ weights, self._spans))
+        return np.asarray((r - explained * sizes) * self._scales)

@@ -1,0 +1,77 @@
+"""Kernel ridge regression's linear system, in the symmetric form that its solvers see.
+
+    (A + shift·I) z = s∘(y − b),      A = diag(s) K diag(s),      a = s∘z,      sᵀz = 0†
+
+Here `s² = w/unit` and `shift = α/unit`, where `unit` makes the largest `|Aᵢᵢ|` equal to 1. The
+duality gap is `unit` times the squared length of the residual. † holds with an intercept.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dualfit.arrays import EPS, Floats, Indices
+from dualfit.problems.gram import Gram
+from dualfit.problems.kernel_ridge import KernelRidgeProblem
+
+SINGLE_EPS = float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True)
+class RidgeSystem:
+    """Vectors are the columns of matrices, one for each target."""
+
+    gram: Gram
+    rows: Indices
+    s: Floats
+    diagonal: Floats
+    shift: float
+    unit: float
+    constrained: bool
+
+    @classmethod
+    def of(cls, problem: KernelRidgeProblem) -> RidgeSystem:
+        diagonal = problem.weights * np.abs(problem.gram.diagonal[problem.rows])
+        unit = float(diagonal.max()) or 1.0
+        s, shift = np.sqrt(problem.weights / unit), problem.alpha / unit
+        return cls(
+            problem.gram, problem.rows, s, diagonal / unit, shift, unit, problem.fit_intercept
+        )
+
+    @property
+    def rounding(self) -> float:
+        """How far float64 can move an eigenvalue of `A`."""
+        return 4 * EPS * max(float(self.diagonal.sum()), 1.0)
+
+    @property
+    def single_rounding(self) -> float:
+        """The same for float32, in which users often compute their own kernels."""
+        return self.rounding * SINGLE_EPS / EPS
+
+    def tile(self, i: slice | Indices, j: slice | Indices) -> Floats:
+        """`A[i, j]`, in the precision of the `Gram`."""
+        tile = self.gram.block(self.rows[i], self.rows[j])
+        tile *= self.s[i, None].astype(tile.dtype)
+        tile *= self.s[j].astype(tile.dtype)
+        return tile
+
+    def product(self, z: Floats) -> Floats:
+        """`(A + shift·I) z`"""
+        a = self.s[:, None] * z
+        sizes = column_sizes(a)
+        values = self.gram.product(self.rows, self.rows, a / sizes)
+        return np.asarray(values * sizes * self.s[:, None] + self.shift * z)
+
+    def project(self, z: Floats) -> Floats:
+        """Onto `sᵀz = 0`. For a residual, that chooses the best intercept."""
+        if not self.constrained:
+            return z
+        return z - np.outer(self.s, self.s @ z / (self.s @ self.s))
+
+
+def column_sizes(z: Floats) -> Floats:
+    """Divisors that bring each column into the range of float32."""
+    sizes = np.abs(z).max(axis=0)
+    return np.where(sizes > 0, sizes, 1.0)
