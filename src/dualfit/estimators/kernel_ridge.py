@@ -94,8 +94,8 @@ class KernelRidge(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             data = ridge_data(self, X, y, sample_weight, reset=True)
             alphas = target_alphas(self.alpha, data.y[0].size)
             kernel = ridge_kernel(self, data.X, data.weights)
-            start = getattr(self, "dual_coef_", None) if self.warm_start else None
-            start = start if np.shape(start) == data.y.shape else None
+            earlier = getattr(self, "dual_coef_", np.empty(0))
+            start = earlier if self.warm_start and earlier.shape == data.y.shape else None
             budget = memory_budget(self.cache_size)
             trainer = RidgeTrainer(kernel, data.X, Pooled(data), workers, budget)
             found = trainer.train(alphas, bool(self.fit_intercept), rule, start)

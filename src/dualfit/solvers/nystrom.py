@@ -1,7 +1,8 @@
 """A preconditioner `FFᵀ + D ≈ A + shift·I`, with `F` from randomly pivoted Cholesky.
 
 Díaz, Epperly, Frangella, Tropp and Webber, "Robust, randomized preconditioning for kernel ridge
-regression" (2023). Here the diagonal `D` holds what `F` misses of `A`'s, besides the shift.
+regression" (2023). Here the diagonal `D` holds what `F` misses of `A`'s, besides the shift: that
+costs a few iterations on even data, and makes up for weights of very different sizes.
 """
 
 from __future__ import annotations
@@ -23,9 +24,6 @@ _PIVOTS = 128
 _ROWS_PER_TASK = 1024
 # A pivot below this many roundings of its diagonal entry is noise.
 _SMALLEST_PIVOT = 256
-import os
-
-_C = float(os.environ.get("C", 1))
 
 
 class Nystrom:
@@ -41,7 +39,7 @@ class Nystrom:
         F = self._F = self._F[:, : self._factor(rule)]
         # Woodbury's formula cancels if D is below the rounding of the largest eigenvalue.
         floor = max(system.shift, self._eps * float(system.diagonal.sum()), system.rounding)
-        self._scales = (floor + _C * self._missed)[:, None] ** -0.5
+        self._scales = (floor + self._missed)[:, None] ** -0.5
         F *= self._scales.astype(dtype)
         self._core = TiledCholesky(F.shape[1], lambda i, j: F[:, i].T @ F[:, j], 1.0, workers, rule)
 

@@ -77,7 +77,7 @@ class Planner:
             if fits and n * rank**2 > factor_cost / 2:
                 break
             ranks.append(rank)
-        next_costs = [n * rank**2 for rank in ranks[1:]]
+        next_costs: list[float] = [n * rank**2 for rank in ranks[1:]]
         next_costs.append(factor_cost * 8 / itemsize if fits else math.inf)
         for rank, cost in zip(ranks, next_costs, strict=True):
             attempt = self._nystrom(system, rank, self.draft if single else None)

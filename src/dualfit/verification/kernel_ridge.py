@@ -39,6 +39,8 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
     gram = (LinearGram if type(kernel) is Linear else PlainGram)(kernel, data.X)
     pooled = Pooled(data)
     convex = is_convex(kernel, gram, pooled.rows, pooled.rows[:0], everywhere=True)
+    if hasattr(model, "certificate_") and model.certificate_.status is Status.NONCONVEX:
+        convex = False  # The solver met negative curvature, which the sample above can miss.
     otherwise = Status.UNVERIFIED if convex else Status.NONCONVEX
     problems, a, parts = pooled.problems(gram, alphas, fit_intercept), pooled.gather(dual_coef), []
     with np.errstate(all="ignore"):
