@@ -135,6 +135,19 @@ def test_a_symmetric_product_needs_only_one_triangle(storage, count, workers):
         np.testing.assert_allclose(gram.product(rows, rows, a), wanted, 0, error)
 
 
+@pytest.mark.parametrize("repeated", ["nothing", "rows", "columns"])
+def test_a_product_whose_rows_and_columns_overlap(repeated, workers):
+    X, random = rows_of("dense", 2100), np.random.default_rng(4)
+    rows, columns = random.permutation(2100)[:1900], random.permutation(2100)[:1800]
+    if repeated != "nothing":
+        {"rows": rows, "columns": columns}[repeated][:50] = 7
+    a = random.normal(size=1800)
+    wanted = PlainGram(RBF(0.3), X).product(rows, columns, a)
+    for gram in both_precisions(RBF(0.3), X, X, workers):
+        error = ERRORS[gram.dtype] * np.abs(wanted).max()
+        np.testing.assert_allclose(gram.product(rows, columns, a), wanted, 0, error)
+
+
 @pytest.mark.parametrize("kernel", OF_DIFFERENCES, ids=str)
 @pytest.mark.parametrize("layout", ["offset", "two clusters", "outlier", "sparse offset"])
 def test_far_rows_keep_their_digits(kernel, layout, workers):

@@ -27,6 +27,8 @@ _DENSE_ABOVE = 0.3
 _SHAPE_COST = 16
 # The cost of using a value a second time, for the other side of the diagonal.
 _MIRROR_COST = 8
+# A symmetric part is split off when it is at least this share of a product.
+_MIRRORED_SHARE = 0.15
 # Enough to keep a few dozen threads busy.
 _TRIANGLE_TASKS = 64
 # Terms in a task: enough to outweigh waking a thread, and few enough for a prompt Ctrl-C.
@@ -105,16 +107,31 @@ class FusedGram:
         self.workers.map(sweep, self._strips(len(rows), len(columns) * self.cost))
 
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
-        """The same `rows` and `columns` of `k(X, X)` take little more than half the time."""
+        """In `k(X, X)`, the rows that are also columns take little more than half the time."""
+        outputs = len(np.atleast_2d(a.T))
+        if self._Z is not self._X or outputs * _MIRROR_COST > self.cost:
+            return self._product(rows, columns, a)
+        place = np.full(self._X.shape[0], -1)
+        place[columns] = np.arange(len(columns))
+        is_shared = place[rows] >= 0
+        shared = place[rows[is_shared]]
+        other = np.delete(np.arange(len(columns)), shared)
+        repeats = len(shared) + len(other) > len(columns)
+        worthwhile = max(_SMALLEST_TASK / self.cost, _MIRRORED_SHARE * len(rows) * len(columns))
+        if repeats or len(shared) ** 2 < worthwhile:
+            return self._product(rows, columns, a)
+        sums, both = np.empty((len(rows), *a.shape[1:])), columns[shared]
+        sums[is_shared] = self._product(both, both, a[shared], mirror=True)
+        if len(other):
+            sums[is_shared] += self._product(both, columns[other], a[other])
+        if len(shared) < len(rows):
+            sums[~is_shared] = self._product(rows[~is_shared], columns, a)
+        return sums
+
+    def _product(self, rows: Indices, columns: Indices, a: Floats, mirror: bool = False) -> Floats:
         order, weights = self._walking_order(columns), np.atleast_2d(a.T)
         sums = np.zeros((len(weights), padded(len(rows), self.dtype)))
         per_row = len(columns) * (self.cost + len(weights))
-        mirror = (
-            self._Z is self._X
-            and len(rows) * per_row > _SMALLEST_TASK
-            and len(weights) * _MIRROR_COST <= self.cost
-            and np.array_equal(rows, columns)
-        )
         outputs = (sums, np.empty((0, 0), self.dtype), _NO_INDICES)
         rows = rows[order] if mirror else rows
         sweep = self._sweep(rows, columns[order], weights[:, order], *outputs)

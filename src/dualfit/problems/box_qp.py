@@ -25,6 +25,8 @@ from dualfit.certificate import Bounds
 from dualfit.problems.gram import Gram
 
 _ALL = slice(None)
+# Beyond this many candidates for an intercept, a histogram is cheaper than a sort.
+_BINS = 1000
 
 
 @dataclass(frozen=True)
@@ -77,10 +79,10 @@ class BoxQP:
         rows, columns = self.rows[at], self.rows[variables]
         if not self.shares_rows:
             return self.gram.product(rows, columns, amounts)
-        rows, places = np.unique(rows, return_inverse=True)
-        net = np.bincount(columns, amounts)
-        columns = np.flatnonzero(net)
-        return self.gram.product(rows, columns, net[columns])[places]
+        wanted, net = np.bincount(rows).astype(float), np.bincount(columns, amounts)
+        distinct, columns = np.flatnonzero(wanted), np.flatnonzero(net)
+        wanted[distinct] = self.gram.product(distinct, columns, net[columns])
+        return wanted[rows]
 
     def gradient(self, a: Floats, at: Indices | slice = _ALL) -> Floats:
         """`t − Ka`, the gradient of the dual, computed afresh from the data."""
@@ -165,7 +167,9 @@ class BoxQP:
 
 def _excess(costs: Floats, r: Floats) -> float:
     """`Σ costs·r₊`, where an infinite cost counts only if its `r` is positive."""
-    return float(np.sum(np.where(r <= 0, 0.0, costs) * r))
+    with np.errstate(invalid="ignore"):
+        total = dot(costs, np.maximum(r, 0.0))
+    return float(np.sum(np.where(r <= 0, 0.0, costs) * r)) if math.isnan(total) else total
 
 
 def balance_point(gradient: Floats, up: Floats, down: Floats) -> float:
@@ -177,8 +181,25 @@ def balance_point(gradient: Floats, up: Floats, down: Floats) -> float:
     if highest <= lowest:  # The sum is 0 all the way between them: take the middle.
         return float(np.mean([end for end in (highest, lowest) if np.isfinite(end)] or [0.0]))
     between = np.flatnonzero((lowest <= gradient) & (gradient <= highest))
-    between = between[np.argsort(gradient[between])]
-    # Just above a candidate, the slope is the `down` at or below it less the `up` above it.
-    # The two sums run from opposite ends, so that a huge C cannot swamp a small multiplier.
-    above = np.append(np.cumsum(up[between][::-1])[::-1][1:], 0.0)
-    return float(gradient[between[np.argmax(np.cumsum(down[between]) >= above)]])
+    gradient, up, down = gradient[between], up[between], down[between]
+    if len(between) > _BINS and math.isfinite(highest - lowest):
+        # Only one bin needs sorting. The weight of the others goes to that bin's two ends.
+        bins = ((gradient - lowest) / (highest - lowest) * _BINS).astype(np.intp)
+        ups, downs = np.bincount(bins, up), np.bincount(bins, down)
+        turn = _turning_point(ups, downs)
+        if (inside := bins == turn).any():
+            gradient, up, down = gradient[inside], up[inside], down[inside]
+            up[gradient.argmax()] += ups[turn + 1 :].sum()
+            down[gradient.argmin()] += downs[:turn].sum()
+    order = np.argsort(gradient)
+    return float(gradient[order[_turning_point(up[order], down[order])]])
+
+
+def _turning_point(up: Floats, down: Floats) -> int:
+    """The first of ascending candidates above which the slope is not negative.
+
+    That slope is the `down` at or below the candidate less the `up` above it. The two sums run
+    from opposite ends, so that a huge C cannot swamp a small multiplier.
+    """
+    above = np.append(np.cumsum(up[::-1])[::-1][1:], 0.0)
+    return int(np.argmax(np.cumsum(down) >= above))

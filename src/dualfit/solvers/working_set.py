@@ -11,6 +11,9 @@ from dualfit.problems import BoxQP
 
 # A set has room for this multiple of the free variables, and this share of it is carried over.
 _ROOM, _CARRIED = 1.3, 0.3
+# While violators are plentiful, this share is drawn from all variables. A set of violators alone
+# pulls each region one way with nothing to hold it back, and the rounds swing to and fro.
+_BYSTANDERS = 0.15
 
 
 class Violations(NamedTuple):
@@ -55,6 +58,8 @@ def working_set(
     if len(free) <= size:
         return np.arange(len(free))
     taken = np.zeros(len(free), bool)
+    if np.count_nonzero(np.maximum(*violations) > 0) > 2 * size:
+        taken[random.integers(len(free), size=int(_BYSTANDERS * size))] = True
     kept = np.flatnonzero(free & last)
     taken[kept[_highest(np.maximum(*violations.restricted(kept)), int(_CARRIED * size))]] = True
     # The very worst violators crowd into one region, where a few steps mend them all and the rest
