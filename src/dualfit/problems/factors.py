@@ -89,6 +89,10 @@ class Factors:
             return self._from_triangle(alpha, None, self._errors(alpha), names)
         return basis
 
+    def _penalties(self, alpha: float, names: Indices) -> Floats:
+        """None for a column of zeros, which then counts as dependent and gets exactly 0."""
+        return np.where(self.design.norms[names] > 0, alpha, 0.0)
+
     def _errors(self, alpha: float) -> Floats:
         # A penalty tells apart even columns that differ only by the rounding of their entries.
         return rounding_errors(self.design, stored=False) if alpha else self.noise
@@ -98,7 +102,7 @@ class Factors:
     ) -> Basis:
         R = self.triangle if columns is None else self.design.triangle(columns)
         if alpha:
-            R = np.vstack([R, math.sqrt(alpha) * np.eye(len(names))])
+            R = np.vstack([R, np.diag(np.sqrt(self._penalties(alpha, names)))])
             noise = np.hypot(noise, math.ulp(math.sqrt(alpha)))
         return Basis.from_triangle(R, noise, names)
 
@@ -107,7 +111,7 @@ class Factors:
     ) -> Basis | None:
         known = columns is None or "gram" in vars(self)
         G = self.gram[np.ix_(names, names)] if known else self.design.gram(columns)
-        G.flat[:: len(G) + 1] += alpha
+        G.flat[:: len(G) + 1] += self._penalties(alpha, names)
         basis = Basis.from_gram(G, noise, names)
         if basis is None and not alpha:
             return Basis.from_singular_gram(self.design, G, noise, names)

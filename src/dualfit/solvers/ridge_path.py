@@ -23,6 +23,17 @@ from dualfit.problems.factors import SHARP_GRAM, Factors
 from dualfit.problems.patience import patiently
 from dualfit.problems.precise import Pair
 
+# More rows at a time would only push narrow data out of the cache.
+_MOST_ROWS = 2048
+
+
+class HeldOut(NamedTuple):
+    """The leave-one-out residuals of some rows at the `chosen` alphas."""
+
+    rows: slice
+    chosen: Indices
+    residuals: Floats
+
 
 class _Spectrum(NamedTuple):
     """For the `k`-th of the `chosen` alphas, the inverse matrix is `B · diag(gains[:, k]) · Bᵀ`."""
@@ -33,7 +44,8 @@ class _Spectrum(NamedTuple):
 
     def solutions(self, right: Floats) -> Floats:
         """Their coordinates in `B`, with one column for each target and `α`."""
-        return ((self.B.T @ right)[:, :, None] * self.gains[:, None]).reshape(len(self.gains), -1)
+        scaled = (self.B.T @ right)[:, :, None] * self.gains[:, None]
+        return scaled.reshape(len(scaled), right.shape[1] * len(self.chosen))
 
 
 class RidgePath:
@@ -62,23 +74,25 @@ class RidgePath:
                 coefs[..., spectrum.chosen] = self._apart(spectrum.B @ spectrum.solutions(slopes))
         return coefs, self._levels[:, None] - np.tensordot(design.means, coefs, 1)
 
-    def held_out_residuals(self) -> Floats:
+    def held_out(self) -> Iterator[HeldOut]:
         """Each row's residual under the model fitted to all the others."""
         design, w = self._design, self._w
         if self._by_rows:
             spectrum, roots = self._row_spectrum(), np.sqrt(w)
             a = self._apart(spectrum.B @ spectrum.solutions(roots * self._Y))
-            return np.asarray(a / (roots * (spectrum.B**2 @ spectrum.gains))[:, None])
-        result = np.empty((len(w), self._targets, len(self._alphas)))
+            diagonal = roots * (spectrum.B**2 @ spectrum.gains)
+            yield HeldOut(slice(None), spectrum.chosen, a / diagonal[:, None])
+            return
         slopes, own = design.adjoint(w * self._Y), design.centred / w.sum()
         for spectrum in self._column_spectra():
             solutions = spectrum.solutions(slopes)
-            for rows in spans(len(w), max(BLOCK_VALUES // design.shape[1], 1)):
+            width = max(design.shape[1], solutions.shape[1])
+            for rows in spans(len(w), min(max(BLOCK_VALUES // width, 1), _MOST_ROWS)):
                 U = design.block(rows) @ spectrum.B
                 r = self._Y[rows, :, None] - self._apart(U @ solutions)
                 leverages = w[rows] * (own + np.square(U, out=U) @ spectrum.gains)
-                result[rows, :, spectrum.chosen] = r / np.maximum(1 - leverages, EPS)[:, None]
-        return result
+                r /= np.maximum(1 - leverages, EPS)[:, None]
+                yield HeldOut(rows, spectrum.chosen, r)
 
     def _apart(self, values: Floats) -> Floats:
         return values.reshape(len(values), self._targets, -1)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.model_selection import LeaveOneOut
 
@@ -22,9 +22,10 @@ from dualfit.problems.design import PlainDesign
 from dualfit.problems.factors import Factors
 from dualfit.problems.squared_loss import SquaredLoss
 from dualfit.solvers.least_squares import solve
-from dualfit.solvers.ridge_path import RidgePath
+from dualfit.solvers.ridge_path import HeldOut, RidgePath
 from dualfit.stopping import StoppingRule
 from dualfit.tuning.folds import Fold, Sample, prepared, split
+from dualfit.tuning.leave_one_out import score_tables
 from dualfit.tuning.linear import TunedLinearRegressor
 from dualfit.tuning.scoring import scorer
 from dualfit.tuning.selection import require_rule, select
@@ -108,8 +109,11 @@ class RidgeCV(TunedLinearRegressor):
             if self.cv is not None:
                 tables = [search.fold_scores(sample, groups)]
             else:
-                residuals = search.held_out_residuals(sample, factors, Y)
-                tables = self._row_scores(sample, residuals)
+                pieces = search.held_out(sample, factors, Y)
+                wanted = self.scoring, self.alpha_per_target, self.store_cv_results
+                tables, results = score_tables(pieces, sample, len(alphas), *wanted)
+                if results is not None:
+                    self.cv_results_ = results
             chosen = [select(table, alphas, self.rule) for table in tables]
             fits = fit_each_alpha(factors, Y, np.broadcast_to(alphas[chosen], Y.shape[1]), rule)
 
@@ -145,29 +149,6 @@ class RidgeCV(TunedLinearRegressor):
         design = fast_design(sample.X, sample.weights, bool(self.fit_intercept), workers)
         return Factors(design, unlimited=self.cv is None)
 
-    def _row_scores(self, sample: Sample, residuals: Floats) -> list[Floats]:
-        """For each choice to make, a table with a row for each alpha."""
-        used = sample.weights > 0
-        Y, weights, count = _columns(sample.y)[used], sample.weights[used], residuals.shape[2]
-        if self.scoring is None:
-            results = weights[:, None, None] * residuals**2
-        else:
-            results = Y[:, :, None] - residuals
-        if self.store_cv_results:
-            stored = np.full((len(used), *results.shape[1:]), np.nan if self.scoring else 0.0)
-            stored[used] = results
-            self.cv_results_ = stored.reshape(*sample.y.shape, count)
-        parts = range(Y.shape[1]) if self.alpha_per_target or Y.shape[1] == 1 else [slice(None)]
-        if self.scoring is None:
-            # scikit-learn's mean counts the rows of weight 0 too.
-            errors = (results[:, part].reshape(len(Y), -1, count).mean(axis=1) for part in parts)
-            return [-used.mean() * table.T for table in errors]
-        score, tables = scorer(self.scoring), []
-        for part in parts:
-            tests = (Sample(results[:, part, k], Y[:, part], weights) for k in range(count))
-            tables.append(np.array([[score(_Echo(), test)] for test in tests]))
-        return tables
-
 
 class _Search:
     """Tries every alpha on held-out rows. `proofs` gathers those of the fits that iterate."""
@@ -176,17 +157,17 @@ class _Search:
         self._model, self._alphas, self._rule, self._workers = model, alphas, rule, workers
         self.proofs: list[Certificate] = []
 
-    def held_out_residuals(self, sample: Sample, factors: Factors, Y: Floats) -> Floats:
-        """By row of positive weight, target and alpha."""
+    def held_out(self, sample: Sample, factors: Factors, Y: Floats) -> Iterator[HeldOut]:
+        """`factors` and `Y` are those of the rows of positive weight."""
         if len(Y) < 2:
             raise ValueError("Leaving one row out needs two of positive weight; X has 1 sample.")
         if self._model.preprocessor is None:
-            return RidgePath(factors, Y, self._alphas).held_out_residuals()
-        sample = sample.take(np.flatnonzero(sample.weights))
-        folds = (Fold(*pair) for pair in LeaveOneOut().split(Y))
-        return Y[:, :, None] - np.vstack(
-            [_predictions(*self._fitted(fold, sample, self._rule)) for fold in folds]
-        )
+            yield from RidgePath(factors, Y, self._alphas).held_out()
+            return
+        sample, every = sample.take(np.flatnonzero(sample.weights)), np.arange(len(self._alphas))
+        for k, pair in enumerate(LeaveOneOut().split(Y)):
+            found = _predictions(*self._fitted(Fold(*pair), sample, self._rule))
+            yield HeldOut(slice(k, k + 1), every, Y[k, :, None] - found)
 
     def fold_scores(self, sample: Sample, groups: Any) -> Floats:
         """By alpha and fold."""
@@ -229,13 +210,6 @@ class _Search:
             ridge.coef_, ridge.intercept_ = coefs[:, one, k].T, intercepts[one, k]
             scores.append(score(ridge, test))
         return scores
-
-
-class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Lets a scorer judge predictions that no single model made."""
-
-    def predict(self, X: Floats) -> Floats:
-        return X
 
 
 def _columns(y: Floats) -> Floats:
