@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
@@ -19,7 +20,11 @@ def serial_blas() -> Iterator[None]:
     global _users
     with _lock:
         if _users == 0:
-            _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            # threadpoolctl lets only the thread that set a limit lift it, so it gets its own.
+            keeper, held = _limit.enter_context(ThreadPoolExecutor(1, "dualfit-blas")), ExitStack()
+            _limit.callback(keeper.submit, held.close)
+            limit = _libraries().limit
+            keeper.submit(lambda: held.enter_context(limit(limits=1, user_api="blas"))).result()
         _users += 1
     try:
         yield
