@@ -158,12 +158,20 @@ def test_columns_and_targets_far_from_zero(stored):
     assert verify(far, stored(X + 2.0**30), y + 2.0**30).status == "optimal"
 
 
+def test_a_fit_is_not_exact_if_rounding_its_intercept_spoils_it():
+    X, y, _ = generated(6, 10, 30)
+    assert Lasso(0).fit(X, y).certificate_.relative_gap == 0
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        Lasso(0).fit(X + 1e9, y)
+
+
 @pytest.mark.parametrize("alpha", [1e-4, 1e-7, 1e-10])
 @pytest.mark.parametrize("correlation", [0.5, 0.9999])
 def test_a_wide_fit_that_nearly_interpolates(alpha, correlation):
     X, y, _ = generated(7, 30, 300, correlation=correlation)
     model = Lasso(alpha).fit(X, y)
     assert np.count_nonzero(model.coef_) <= 29
+    assert model.n_iter_ < 150
     assert verify(model, X, y).status == "optimal"
 
 

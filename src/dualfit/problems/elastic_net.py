@@ -248,14 +248,16 @@ class ElasticNetFamily:
 
         primal = (rr + offset**2) / 2 + self.penalty.value(alphas, columns, coefs)
         noise = EPS * (self.y_spread + np.abs(coefs) @ self.spreads[columns])
-        shift = abs(offset) + self._intercept_errors(models)
+        rounding = self._intercept_errors(models)
+        shift = abs(offset) + rounding
         gap = primal  # that of u = 0
         for scale, terms in self._candidates(models, g, _PRODUCT_NOISE * np.sqrt(vv), free):
             apart = np.sqrt(np.maximum(dd + (1 - scale) * (2 * dv + (1 - scale) * vv), 0.0))
             loss = ((apart + noise) ** 2 + shift**2) / 2
             gap = np.fmin(gap, loss + terms)
-        rows = zip(primal.tolist(), gap.tolist(), errors.tolist(), strict=True)
-        return Evaluation([Bounds(p, p - d, d, e, self._exact_below) for p, d, e in rows], r, g)
+        exact_below = self._exact_below - rounding**2 / 2
+        rows = np.column_stack([primal, primal - gap, gap, errors, exact_below]).tolist()
+        return Evaluation([Bounds(*row) for row in rows], r, g)
 
     def _candidates(
         self, models: Models, g: Floats, noises: Floats, free: Indices

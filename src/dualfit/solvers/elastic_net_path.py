@@ -13,7 +13,7 @@ and its factor, and otherwise to the exact feature-sign search.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -46,6 +46,10 @@ _BLAS_ADVANTAGE = 10
 _NEGLIGIBLE = 1e-4
 # An exact solve that gains little this many times has met the limits of float64.
 _CRAWLS = 20
+# Wide data is approached in steps of α: the first is long, and the others keep the support calm...
+_FIRST_STEP, _STEP = 100, 3
+# ...and each is solved to this relative gap.
+_STEP_TOL = 0.01
 
 
 class Path(NamedTuple):
@@ -71,6 +75,7 @@ def solve_path(
     for _, group in groupby(tasks, lambda task: task.alpha > 0):
         alike = list(group)
         follower = _Follower(family, rule, grams, alike[0].alpha, start)
+        alike[0].iterations = follower.approach(alike[0].alpha)
         follower.finish(alike)
         start = follower.coefficients()
     models = [task.model for task in tasks]
@@ -168,6 +173,27 @@ class _Follower:
         beta[self.columns] = self.beta
         return beta
 
+    def approach(self, alpha: float) -> int:
+        """Solve roughly for larger alphas first, and return the iterations spent.
+
+        Once as many columns are active as there are rows, each that enters drives another out,
+        and a long jump in `α` takes far more such exchanges than the path has.
+        """
+        rule, penalty, spent = self.rule, self.family.penalty, 0
+        if alpha * penalty.l1_ratio == 0 or np.count_nonzero(self.usable) <= len(self.residuals):
+            return spent
+        entry = np.max(penalty.pull(self.gradient) * penalty.reciprocals * self.usable)
+        step = float(entry) / penalty.l1_ratio / _FIRST_STEP
+        self.rule = replace(rule, tol=max(rule.tol, _STEP_TOL))
+        while _STEP * alpha < step < math.inf:
+            task = _Task(step, spent)
+            self.finish([task])
+            step, spent = step / _STEP, task.iterations
+            if task.status is not Status.OPTIMAL:
+                break
+        self.rule = rule
+        return spent
+
     def finish(self, waiting: list[_Task]) -> None:
         longest = max(1, 2 * BLOCK_VALUES // sum(self.family.design.shape))
         guides, length = [self.gradient], _FIRST_BATCH
@@ -189,8 +215,8 @@ class _Follower:
             failed = self._judge(batch, models, found)
             first, last = (failed[0], failed[-1]) if failed else (len(batch) - 1,) * 2
             self.beta = models.coefs[first]
+            self._anchor(models, found, first)
             if waiting := [task for task in waiting if task.status is None]:
-                self._anchor(models, found, first)
                 guides = [found.gradients[:, i] for i in sorted({first, (first + last) // 2, last})]
                 length = max(_SHORTEST_BATCH, 2 * (len(batch) - len(failed)))
 

@@ -27,6 +27,7 @@ import numpy as np
 from dualfit.arrays import EPS, Floats, Indices
 from dualfit.compute.jit import compiled, inlined
 from dualfit.problems.elastic_net import ElasticNetFamily
+from dualfit.problems.patience import patiently
 from dualfit.solvers.cholesky import add_multiple, backward, forward, inner, remove_row
 from dualfit.solvers.gram_cache import GramCache
 from dualfit.stopping import StoppingRule
@@ -129,14 +130,14 @@ class FeatureSigns:
         for ridge in _RIDGES:
             np.fill_diagonal(H, diagonal * (1 + ridge))
             with suppress(np.linalg.LinAlgError):
-                return np.linalg.cholesky(H).T
+                return patiently(np.linalg.cholesky, H).T
         return np.diag(np.sqrt(diagonal))
 
     def _by_qr(self, support: Indices, q: Floats) -> Floats:
         design = self._family.design
         R = design.triangle(self._columns[support]) / math.sqrt(design.weights.sum())
         ridge = np.hypot(np.sqrt(q), _DEPENDENT * self._state.spreads[support])
-        return np.asarray(np.linalg.qr(np.vstack([R, np.diag(ridge)]), mode="r"))
+        return np.asarray(patiently(np.linalg.qr, np.vstack([R, np.diag(ridge)]), mode="r"))
 
 
 @compiled
