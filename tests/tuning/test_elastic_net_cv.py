@@ -76,6 +76,14 @@ def test_errors_are_those_of_separate_fits(shape, stored, cv, first_factor):
     assert_allclose(model.mse_path_, expected, rtol=1e-6)
 
 
+def test_moments_of_dependent_columns():
+    X, y, weights = generated(2, 200)
+    X[:, 7:] = X[:, :5]
+    model = ElasticNetCV(alphas=ALPHAS, cv=3).fit(X, y, weights)
+    expected = errors_by_hand(ElasticNet(), X, y, weights, list(KFold(3).split(X)))
+    assert_allclose(model.mse_path_, expected, rtol=1e-6)
+
+
 def test_moments_give_way_where_their_rounding_would_show():
     X, _, weights = generated(2, 200)
     y = 1e7 * X[:, 0] + np.random.default_rng(0).normal(size=200)

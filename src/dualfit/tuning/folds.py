@@ -27,7 +27,12 @@ class Sample(NamedTuple):
     weights: Floats
 
     def take(self, rows: Indices) -> Sample:
-        return Sample(_safe_indexing(self.X, rows), self.y[rows], self.weights[rows])
+        """Consecutive rows of an array, such as an unshuffled fold's, are a view."""
+        if isinstance(self.X, np.ndarray) and len(rows) and np.all(np.diff(rows) == 1):
+            X = self.X[rows[0] : rows[-1] + 1]
+        else:
+            X = _safe_indexing(self.X, rows)
+        return Sample(X, self.y[rows], self.weights[rows])
 
 
 def split(cv: Any, sample: Sample, groups: Any = None, classifier: bool = False) -> list[Fold]:

@@ -17,6 +17,7 @@ from scipy.linalg import lapack
 
 from dualfit.arrays import EPS, Floats, dot
 from dualfit.problems.design import Design
+from dualfit.problems.patience import patiently
 from dualfit.problems.targets import centred
 
 
@@ -56,8 +57,13 @@ class Moments(NamedTuple):
         """Rows and targets with the same mean squared loss, without weights or intercept."""
         norms = np.sqrt(np.maximum(self.scatter.diagonal(), 0.0))
         scales = 1 / np.where(norms > 0, norms, math.inf)
-        R, order, rank, _ = lapack.dpstrf((self.scatter * scales * scales[:, None]).T, self.noise)
-        rows = np.zeros((max(rank, 1), len(norms)))
-        rows[:rank, order - 1] = np.triu(R[:rank])
+        correlations = self.scatter * scales * scales[:, None]
+        np.fill_diagonal(correlations, 1.0)  # Also for a constant column, which `norms` zeroes.
+        try:
+            rows = patiently(np.linalg.cholesky, correlations).T
+        except np.linalg.LinAlgError:  # Pivoting takes several times as long, but allows any rank.
+            R, order, rank, _ = patiently(lapack.dpstrf, correlations.T, self.noise)
+            rows = np.zeros((rank, len(norms)))
+            rows[:, order - 1] = np.triu(R[:rank])
         rows *= norms * math.sqrt(len(rows) / self.weight)
         return np.ascontiguousarray(rows[:, :-1]), rows[:, -1].copy()
