@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from dualfit.estimators.svc import SVC, NuSVC
     from dualfit.estimators.svr import SVR, NuSVR
     from dualfit.io.model_file import load, save
+    from dualfit.io.table_encoder import TableEncoder
     from dualfit.rkhs import RKHS, KernelFunction
     from dualfit.tuning.elastic_net_cv import ElasticNetCV, LassoCV
     from dualfit.tuning.ridge_cv import RidgeCV
+    from dualfit.tuning.svm_cv import SVCCV, SVRCV
     from dualfit.verification import verify
 
 __version__ = "0.1.0"
@@ -47,9 +49,12 @@ _HOMES = {
     "Ridge": "estimators.ridge",
     "RidgeCV": "tuning.ridge_cv",
     "SVC": "estimators.svc",
+    "SVCCV": "tuning.svm_cv",
     "SVR": "estimators.svr",
+    "SVRCV": "tuning.svm_cv",
     "SmoothingSpline": "estimators.smoothing_spline",
     "Status": "certificate",
+    "TableEncoder": "io.table_encoder",
     "enet_path": "estimators.paths",
     "lasso_path": "estimators.paths",
     "load": "io.model_file",
@@ -61,7 +66,9 @@ _PUBLIC_MODULES = ("kernels", "problems")
 __all__ = [
     "RKHS",
     "SVC",
+    "SVCCV",
     "SVR",
+    "SVRCV",
     "Certificate",
     "ElasticNet",
     "ElasticNetCV",
@@ -81,6 +88,7 @@ __all__ = [
     "RidgeCV",
     "SmoothingSpline",
     "Status",
+    "TableEncoder",
     "enet_path",
     "lasso_path",
     "load",

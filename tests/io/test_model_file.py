@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from dualfit import SVC, Status, load, save, verify
 
@@ -90,7 +91,8 @@ def test_a_file_of_format_1_still_opens():
     ("build", "message"),
     [
         (lambda: SVC(kernel=lambda A, B: A @ B.T), r"SVC\.kernel: it is a callable"),
-        (lambda: make_pipeline(SVC()), "cannot save a sklearn.*Pipeline"),
+        (lambda: make_pipeline(FunctionTransformer(abs), SVC()), "only the steps TableEncoder"),
+        (lambda: make_pipeline(svm.SVC()), "dualfit's own estimators"),
         (svm.SVC, "dualfit's own estimators"),
     ],
 )

@@ -7,6 +7,7 @@ object with a `type`, so users' values can never be mistaken for the format's ow
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import math
 import re
 from collections.abc import Mapping
@@ -14,12 +15,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
 
 from dualfit.certificate import Certificate, Status
-from dualfit.io.registry import ESTIMATORS, KERNELS, SPARSE_MATRICES
+from dualfit.io.registry import ESTIMATORS, KERNELS, SPARSE_MATRICES, SPLITTERS, STEPS
+from dualfit.io.training import Training
 
 # scikit-learn's convention for fitted state. No method or private attribute has such a name.
 _FITTED_NAME = re.compile(r"[A-Za-z]\w*_")
+# scikit-learn's transformers keep some of their fitted state in private attributes.
+_STATE_NAME = re.compile(r"_?[A-Za-z]\w*")
 
 
 class Encoder:
@@ -56,26 +61,37 @@ class Encoder:
                 return {"type": "random-state", "state": self.encode(value.get_state(), place)}
             case Certificate():
                 return {"type": "certificate", "fields": self._named(_fields(value), place)}
+            case Training():
+                return {"type": "training", "fields": self._named(_fields(value), place)}
+            case np.dtype() if value.fields is None:
+                return {"type": "dtype", "value": value.str}
+        return self._encode_listed(value, place)
+
+    def _encode_listed(self, value: Any, place: str) -> Any:
+        """An object whose class is in one of the closed lists."""
         if name := SPARSE_MATRICES.name_of(value):
             parts = {key: getattr(value, key) for key in ("shape", "data", "indices", "indptr")}
             return {"type": "sparse", "name": name, **self._named(parts, place)}
         if name := KERNELS.name_of(value):
             return {"type": "kernel", "name": name, "fields": self._named(_fields(value), place)}
+        if name := SPLITTERS.name_of(value):
+            params = {key: getattr(value, key) for key in inspect.signature(type(value)).parameters}
+            return {"type": "splitter", "name": name, "params": self._named(params, place)}
         if name := ESTIMATORS.name_of(value):
-            fitted = {key: item for key, item in vars(value).items() if _FITTED_NAME.fullmatch(key)}
-            return {
-                "type": "estimator",
-                "name": name,
-                "params": self._named(value.get_params(deep=False), place),
-                "attributes": self._named(fitted, place),
-            }
-        kind = f"{type(value).__module__}.{type(value).__qualname__}"
-        if callable(value):
-            raise ValueError(
-                f"cannot save {place}: it is a callable ({kind}), and a model file holds no code; "
-                "use a built-in kernel, kernel='precomputed', or pickle"
-            )
-        raise ValueError(f"cannot save {place}: a model file cannot hold a {kind}; use pickle")
+            return {"type": "estimator", "name": name, **self._state(value, _FITTED_NAME, place)}
+        if type(value) is Pipeline:
+            steps = [[name, self.encode(step, f"{place}[{name!r}]")] for name, step in value.steps]
+            training = self.encode(vars(value).get("training_"), place)
+            return {"type": "pipeline", "steps": steps, "training": training}
+        for registry in STEPS:
+            if name := registry.name_of(value):
+                return {"type": "step", "name": name, **self._state(value, _STATE_NAME, place)}
+        raise ValueError(f"cannot save {place}: {_why_not(value)}")
+
+    def _state(self, model: Any, names: re.Pattern[str], place: str) -> dict[str, Any]:
+        params = model.get_params(deep=False)
+        state = {k: v for k, v in vars(model).items() if names.fullmatch(k) and k not in params}
+        return {"params": self._named(params, place), "attributes": self._named(state, place)}
 
     def _named(self, values: Mapping[str, Any], place: str) -> dict[str, Any]:
         return {name: self.encode(value, f"{place}.{name}") for name, value in values.items()}
@@ -115,6 +131,16 @@ class Decoder:
                 return KERNELS.class_of(name)(**self._named(fields))
             case {"type": "estimator", "name": str(name), "params": params, "attributes": fitted}:
                 return _estimator(name, self._named(params), self._named(fitted))
+            case {"type": "step", "name": str(name), "params": params, "attributes": fitted}:
+                return _step(name, self._named(params), self._named(fitted))
+            case {"type": "pipeline", "steps": list(steps), "training": training}:
+                return _pipeline(self.decode(steps), self.decode(training))
+            case {"type": "splitter", "name": str(name), "params": params}:
+                return SPLITTERS.class_of(name)(**self._named(params))
+            case {"type": "training", "fields": dict(fields)}:
+                return Training(**self._named(fields))
+            case {"type": "dtype", "value": str(text)}:
+                return np.dtype(text)
         raise ValueError(f"unknown or incomplete entry of type {node.get('type')!r}")
 
     def _named(self, nodes: Mapping[Any, Any]) -> dict[str, Any]:
@@ -123,6 +149,19 @@ class Decoder:
 
 def _fields(record: Any) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def _why_not(value: Any) -> str:
+    kind = f"{type(value).__module__}.{type(value).__qualname__}"
+    if callable(value):
+        return (
+            f"it is a callable ({kind}), and a model file holds no code; "
+            "use a built-in one by its name, or pickle"
+        )
+    if hasattr(value, "transform"):
+        steps = ", ".join(name for registry in STEPS for name in registry.class_names.values())
+        return f"it is a {kind}, but a model file holds only the steps {steps}; use pickle"
+    return f"a model file cannot hold a {kind}; use pickle"
 
 
 def _is_mersenne_twister(generator: np.random.RandomState) -> bool:
@@ -148,3 +187,24 @@ def _estimator(name: str, params: dict[str, Any], fitted: dict[str, Any]) -> Any
         raise ValueError("the model has no certificate")
     vars(model).update(fitted)
     return model
+
+
+def _step(name: str, params: dict[str, Any], fitted: dict[str, Any]) -> Any:
+    registry = next((registry for registry in STEPS if name in registry.class_names), None)
+    if registry is None:
+        raise ValueError(f"unknown step {name!r}")
+    step = registry.class_of(name)(**params)
+    for key in fitted:
+        if not _STATE_NAME.fullmatch(key) or callable(getattr(type(step), key, None)):
+            raise ValueError(f"{key!r} is not the name of a fitted attribute")
+    vars(step).update(fitted)
+    return step
+
+
+def _pipeline(steps: list[Any], training: Any) -> Any:
+    pipeline = Pipeline([(str(name), step) for name, step in steps])
+    if not all(hasattr(step, "fit") or step in (None, "passthrough") for _, step in pipeline.steps):
+        raise ValueError("a step of its pipeline is no estimator")
+    if training is not None:
+        pipeline.training_ = training
+    return pipeline

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from dualfit import __version__
 from dualfit.io.encoding import Decoder, Encoder
 from dualfit.io.files import STREAM_ERRORS, StrPath, replacing
+from dualfit.io.models import last_step
 from dualfit.io.registry import ESTIMATORS
 
 FORMAT = "dualfit-model"
@@ -40,17 +41,19 @@ _CONTENT_ERRORS = (
 
 
 def save(model: Any, path: StrPath) -> None:
-    """Write a fitted dualfit estimator, with its certificate, to `path`.
+    """Write a fitted dualfit estimator or a pipeline that ends in one, with its certificate.
 
     A model that the format cannot hold, such as one with a callable kernel, raises `ValueError`.
     After any failure, an older file at `path` is intact.
     """
-    if ESTIMATORS.name_of(model) is None:
+    last = last_step(model)
+    if ESTIMATORS.name_of(last) is None:
         raise ValueError(
-            f"cannot save a {type(model).__module__}.{type(model).__qualname__}: save(model, path) "
-            f"takes one of dualfit's own estimators ({', '.join(ESTIMATORS.class_names.values())})"
+            f"cannot save a {type(last).__module__}.{type(last).__qualname__}: save(model, path) "
+            f"takes one of dualfit's own estimators ({', '.join(ESTIMATORS.class_names.values())}),"
+            " or a pipeline that ends in one"
         )
-    check_is_fitted(model)
+    check_is_fitted(last)
     encoder = Encoder()
     manifest = {
         "format": FORMAT,
@@ -67,7 +70,7 @@ def save(model: Any, path: StrPath) -> None:
 
 
 def load(path: StrPath, *, max_bytes: int = MAX_BYTES) -> Any:
-    """Read an estimator written by `save`.
+    """Read an estimator or a pipeline written by `save`.
 
     Raises `ValueError` for a file that is damaged, is no model file, has a newer format, or
     unpacks to more than `max_bytes` (4 GiB by default).
@@ -104,7 +107,7 @@ def _read_model(archive: ZipFile) -> Any:
     manifest = _read_manifest(archive)
     names = {name for name in archive.namelist() if name.endswith(".npy")}
     model = Decoder({name: _read_array(archive, name) for name in names}).decode(manifest["model"])
-    if ESTIMATORS.name_of(model) is None:
+    if ESTIMATORS.name_of(last_step(model)) is None:
         raise ValueError("it holds no estimator")
     return model
 

@@ -52,7 +52,9 @@ ESTIMATORS = Registry(
         "nu-svr": "NuSVR",
         "one-class-svm": "OneClassSVM",
         "svc": "SVC",
+        "svc-cv": "SVCCV",
         "svr": "SVR",
+        "svr-cv": "SVRCV",
     },
 )
 
@@ -73,6 +75,43 @@ KERNELS = Registry(
         "scaled": "Scaled",
         "sigmoid": "Sigmoid",
         "sum": "Sum",
+    },
+)
+
+# What may come before the estimator in a pipeline, or be a tuned estimator's preprocessor.
+STEPS = (
+    Registry("step", "dualfit", {"table-encoder": "TableEncoder"}),
+    Registry(
+        "step",
+        "sklearn.preprocessing",
+        {
+            "binarizer": "Binarizer",
+            "max-abs-scaler": "MaxAbsScaler",
+            "min-max-scaler": "MinMaxScaler",
+            "normalizer": "Normalizer",
+            "polynomial-features": "PolynomialFeatures",
+            "robust-scaler": "RobustScaler",
+            "standard-scaler": "StandardScaler",
+        },
+    ),
+    Registry(
+        "step",
+        "sklearn.impute",
+        {"missing-indicator": "MissingIndicator", "simple-imputer": "SimpleImputer"},
+    ),
+)
+
+SPLITTERS = Registry(
+    "splitter",
+    "sklearn.model_selection",
+    {
+        "group-k-fold": "GroupKFold",
+        "k-fold": "KFold",
+        "leave-one-out": "LeaveOneOut",
+        "shuffle-split": "ShuffleSplit",
+        "stratified-k-fold": "StratifiedKFold",
+        "stratified-shuffle-split": "StratifiedShuffleSplit",
+        "time-series-split": "TimeSeriesSplit",
     },
 )
 

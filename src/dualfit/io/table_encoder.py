@@ -1,0 +1,245 @@
+"""`TableEncoder`: a data frame of numbers, dates and text as a matrix of floats."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from dualfit.arrays import Floats, Indices, Matrix
+from dualfit.parameters import require_flag
+
+# Each category is a column, and solvers keep matrices of columns by columns.
+MAX_CATEGORIES = 10_000
+
+# A result of more cells than this is sparse, if at most a tenth of them can be non-zero.
+_DENSE_CELLS = 1 << 24
+
+_DAY = np.timedelta64(1, "D")
+
+_KINDS = {
+    "boolean": "number",
+    "date": "date",
+    "datetime": "date",
+    "datetime64": "date",
+    "decimal": "number",
+    "empty": "number",
+    "floating": "number",
+    "integer": "number",
+    "mixed-integer-float": "number",
+}
+
+
+class _Output(NamedTuple):
+    source: str
+    name: str
+    kind: str
+    offset: float = 0.0
+    scale: float = 1.0
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Turns text into indicators and dates into days, fills and flags gaps, and standardises.
+
+    A column's dtype decides its kind. `transform` finds columns by name and ignores others. A
+    category that `fit` did not see has no indicator, unless only its letter case differs.
+
+    Parameters
+    ----------
+    scale : whether numbers and dates get mean 0 and variance 1. Indicators are always 0 or 1.
+    drop_reference : whether each text column's commonest category goes without an indicator, so
+        that an unpenalised model with an intercept has only one solution.
+
+    Attributes
+    ----------
+    feature_names_in_, kinds_ : each input column's name, and "number", "date" or "text".
+    categories_ : by text column, its categories. With `drop_reference` the first has no indicator.
+    medians_ : by column of numbers or dates, the value that fills its gaps.
+    output_names_, output_sources_ : each output column's name, and its input column's.
+    output_kinds_ : for each output column, "number", "date", "category" or "missing".
+    offset_, scale_ : an output is `(raw - offset_) / scale_`. A raw date is days since 1970.
+    sparse_output_ : whether the result is CSR, as it is when huge and mostly indicators.
+    """
+
+    def __init__(self, scale: bool = True, drop_reference: bool = False) -> None:
+        self.scale = scale
+        self.drop_reference = drop_reference
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        require_flag("scale", self.scale)
+        require_flag("drop_reference", self.drop_reference)
+        frame = _frame(X)
+        if 0 in frame.shape:
+            raise ValueError(f"X must have rows and columns, but its shape is {frame.shape}.")
+        columns = _by_name(frame, list(frame.columns))
+        self.feature_names_in_ = np.array(list(columns), object)
+        self.n_features_in_ = len(columns)
+        self.kinds_ = [_kind(column) for column in columns.values()]
+        self.categories_: dict[str, list[str]] = {}
+        self.medians_: dict[str, float] = {}
+        outputs: list[_Output] = []
+        for (name, column), kind in zip(columns.items(), self.kinds_, strict=True):
+            outputs += self._fit_column(name, column, kind)
+        if not outputs:
+            raise ValueError("X has nothing to encode: each column holds a single category.")
+        sources, names, kinds, offsets, scales = zip(*outputs, strict=True)
+        self.output_sources_, self.output_names_, self.output_kinds_ = (
+            np.array(values, object) for values in (sources, names, kinds)
+        )
+        self.offset_, self.scale_ = np.array(offsets), np.array(scales)
+        width = len(outputs)
+        self.sparse_output_ = len(frame) * width > _DENSE_CELLS and width > 10 * len(columns)
+        return self
+
+    def _fit_column(self, name: str, column: Any, kind: str) -> Iterator[_Output]:
+        if kind == "text":
+            codes, labels = _labels(column)
+            gaps = codes < 0
+            self.categories_[name] = self._categories(name, codes[~gaps], labels)
+            for label in self.categories_[name][self.drop_reference :]:
+                yield _Output(name, f"{name}={label}", "category")
+        else:
+            values = _floats(name, column, kind)
+            gaps = np.isnan(values)
+            self.medians_[name] = 0.0 if gaps.all() else float(np.median(values[~gaps]))
+            filled = np.where(gaps, self.medians_[name], values)
+            yield _Output(name, name, kind, *(_standard(filled) if self.scale else (0.0, 1.0)))
+        if gaps.any():
+            yield _Output(name, f"{name} is missing", "missing")
+
+    def _categories(self, name: str, codes: Indices, labels: list[str]) -> list[str]:
+        if len(labels) > MAX_CATEGORIES:
+            raise ValueError(
+                f"column {name!r} has {len(labels):,} categories, above the limit of "
+                f"{MAX_CATEGORIES:,}; group them, or leave the column out."
+            )
+        ordered = sorted(set(labels))
+        if self.drop_reference and labels:
+            _, commonest = min(zip(-np.bincount(codes), labels, strict=True))
+            ordered.sort(key=lambda label: label != commonest)
+        return ordered
+
+    def transform(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        frame = _frame(X)
+        shape, rows = (len(frame), len(self.offset_)), np.arange(len(frame))
+        if self.sparse_output_:
+            pieces = [np.broadcast_arrays(rows[i], j, v) for i, j, v in self._entries(frame)]
+            i, j, values = map(np.concatenate, zip(*pieces, strict=True))
+            return sparse.csr_matrix((values, (i, j)), shape=shape)
+        result = np.zeros(shape)
+        for i, j, values in self._entries(frame):
+            result[i, j] = values
+        return result
+
+    def _entries(self, frame: Any) -> Iterator[tuple[Any, Any, Any]]:
+        """Rows, columns and values of the result, a few pieces for each input column."""
+        flagged = set(self.output_sources_[self.output_kinds_ == "missing"])
+        columns, at = _by_name(frame, list(self.feature_names_in_)), 0
+        for (name, column), kind in zip(columns.items(), self.kinds_, strict=True):
+            if kind == "text":
+                codes, labels = _labels(column)
+                gaps = codes < 0
+                places = np.array([*self._places(name, labels), -1])[codes] - self.drop_reference
+                rows = np.flatnonzero(places >= 0)
+                yield rows, at + places[rows], 1.0
+                at += len(self.categories_[name][self.drop_reference :])
+            else:
+                values = _floats(name, column, kind)
+                gaps = np.isnan(values)
+                filled = np.where(gaps, self.medians_[name], values)
+                yield slice(None), at, (filled - self.offset_[at]) / self.scale_[at]
+                at += 1
+            if name in flagged:
+                yield np.flatnonzero(gaps), at, 1.0
+                at += 1
+
+    def _places(self, name: str, labels: list[str]) -> list[int]:
+        """Each label's index among the column's categories, or -1."""
+        exact = {label: k for k, label in enumerate(self.categories_[name])}
+        loose: dict[str, int] = {}
+        for label, k in exact.items():
+            loose[label.casefold()] = -1 if label.casefold() in loose else k
+        return [exact.get(label, loose.get(label.casefold(), -1)) for label in labels]
+
+    def unseen(self, X: Any) -> dict[str, list[str]]:
+        """By column, the categories in `X` that `fit` did not see."""
+        check_is_fitted(self)
+        found = {}
+        for name, column in _by_name(_frame(X), list(self.categories_)).items():
+            labels = _labels(column)[1]
+            pairs = zip(labels, self._places(name, labels), strict=True)
+            if new := [label for label, place in pairs if place < 0]:
+                found[name] = new
+        return found
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        check_is_fitted(self)
+        return self.output_names_.copy()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "sparse_output_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+
+def _frame(X: Any) -> Any:
+    if sparse.issparse(X):
+        raise ValueError("X is sparse, but TableEncoder takes a data frame or a dense array.")
+    return pd.DataFrame(X).rename(columns=str)
+
+
+def _by_name(frame: Any, names: list[str]) -> dict[str, Any]:
+    if absent := [name for name in names if name not in frame.columns]:
+        raise ValueError(f"X lacks the columns {', '.join(map(repr, absent))}.")
+    if twice := set(frame.columns[frame.columns.duplicated()]).intersection(names):
+        raise ValueError(f"X has more than one column named {min(twice)!r}.")
+    return {name: frame[name] for name in names}
+
+
+def _kind(column: Any) -> str:
+    return _KINDS.get(pd.api.types.infer_dtype(column), "text")
+
+
+def _labels(column: Any) -> tuple[Indices, list[str]]:
+    """The distinct values as text, and each row's index among them, which is -1 at a gap."""
+    codes, values = pd.factorize(column)
+    # One gap turns a column of whole numbers into floats, which must not rename its categories.
+    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values.tolist())
+    return codes, [str(value) for value in whole]
+
+
+def _floats(name: str, column: Any, kind: str) -> Floats:
+    """NaN at each gap. Dates with a time zone count in UTC."""
+    found = _kind(column)
+    if found != kind and column.isna().all():
+        return np.full(len(column), np.nan)
+    try:
+        if found not in (kind, "text"):
+            raise TypeError(f"it holds {found}s")
+        if kind == "date":
+            dates = pd.to_datetime(column, utc=True, format="ISO8601").dt.tz_localize(None)
+            return np.asarray((dates.to_numpy("M8[us]") - np.datetime64(0, "D")) / _DAY)
+        values: Floats = column.to_numpy(np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"column {name!r} must hold {kind}s: {error}") from error
+    if np.isinf(values).any():
+        raise ValueError(f"column {name!r} is infinite in row {np.argmax(np.isinf(values))}.")
+    return values
+
+
+def _standard(values: Floats) -> tuple[float, float]:
+    """The mean and standard deviation. A constant becomes exactly 0, not magnified rounding."""
+    if values.min() == values.max():
+        return float(values[0]), 1.0
+    unit = 2.0 ** (np.frexp(np.abs(values).max())[1] - 1)  # Squares must not overflow.
+    return float(np.mean(values / unit) * unit), float(np.std(values / unit) * unit)
