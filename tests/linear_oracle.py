@@ -1,4 +1,4 @@
-"""Least squares and ridge regression in exact rational arithmetic, and data that is hard for them."""
+"""Least squares and ridge regression in exact rational arithmetic, and hard data for them."""
 
 from fractions import Fraction
 

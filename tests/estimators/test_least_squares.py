@@ -19,7 +19,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import dualfit
 from dualfit import LinearRegression, Ridge, RidgeCV, verify
-from dualfit.problems import factors, least_squares, projection
+from dualfit.problems import factors, least_squares, projection, squared_loss
 from dualfit.problems.targets import exact_residual
 
 may_stop_short = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -87,7 +87,9 @@ def test_prostate_table(data_dir):
 
 @may_stop_short
 @pytest.mark.parametrize("seed", [*range(40), 167, 259])
-def test_certificates_hold_in_exact_arithmetic(seed):
+def test_certificates_hold_in_exact_arithmetic(monkeypatch, seed):
+    if seed % 2:  # Large data start in float64.
+        monkeypatch.setattr(squared_loss, "_ALWAYS_PRECISE", 0)
     X, y, w = hard_data(seed)
     stored, intercept = sparse.csr_array(X) if seed % 3 == 0 else X, seed % 4 > 0
     for alpha in (0.0, 10.0 ** np.random.default_rng(seed).uniform(-12, 4)):
@@ -266,6 +268,18 @@ def test_partial_fit_by_single_rows_keeps_the_digits_of_timestamps():
         model.partial_fit(X[[row]], y[[row]])
     assert model.certificate_.status == "optimal"
     assert_allclose(terms_of(model), exact_fit(X, y).astype(float), 1e-13)
+
+
+@may_stop_short
+@pytest.mark.parametrize("seed", [*range(20), 473])
+def test_partial_fit_claims_no_more_than_is_true(seed):
+    X, y, w = hard_data(seed)
+    half = len(y) // 2
+    model = LinearRegression().fit(X[:half], y[:half], w[:half])
+    proof = model.partial_fit(X[half:], y[half:], w[half:]).certificate_
+    primal = exact_objective(X, y, terms_of(model), w)
+    excess = primal - exact_objective(X, y, exact_fit(X, y, w), w)
+    assert excess <= 1.01 * max(proof.gap, w.sum() * exact_residual(y, w) ** 2)
 
 
 def test_partial_fit_refuses_what_it_cannot_continue():

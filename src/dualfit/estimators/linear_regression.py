@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from dualfit.arrays import Floats, Indices
+from dualfit.arrays import Floats, Indices, dense
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
@@ -104,7 +104,7 @@ class LinearRegression(LinearRegressor):
                 # The model keeps no factor that would dwarf sparse data.
                 if len(basis) * X.shape[1] <= max(design.stored_values, BLOCK_VALUES):
                     free = solve(loss, rule) if self.positive else fits
-                    self.factor_ = tuple(RunningFactor.of(loss, basis, free))
+                    self.factor_ = tuple(RunningFactor.of(loss, basis, free, dense(X[:1])[0]))
         record(self, fits, y, flat=y.ndim == 1)
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self

@@ -16,6 +16,8 @@ from dualfit.problems.patience import patiently
 
 # A share of a column this small is rounding, however well conditioned the others are.
 _TRACE = math.sqrt(EPS)
+# Up to this norm of `C`, its normal equations keep eight digits at the very least.
+_MODEST = 1e4
 
 
 class Aliases:
@@ -37,10 +39,9 @@ class Aliases:
         basis, result = self._basis, coef.copy()
         used = self._C.any(axis=0)
         if used.any():
-            U, s, Vt = patiently(np.linalg.svd, self._C[:, used], full_matrices=False)
-            t = Vt.T @ ((s / (1 + s * s))[:, None] * (U.T @ coef[basis.columns]))
-            result[basis.dependent[used]] = t
-            result[basis.columns] -= self._C[:, used] @ t
+            C = self._C if used.all() else self._C[:, used]
+            result[basis.dependent[used]] = t = _damped_solution(C, coef[basis.columns])
+            result[basis.columns] -= C @ t
         return result
 
     def redundant(self) -> Indices:
@@ -58,6 +59,14 @@ class Aliases:
         kept, rest = self._basis.columns, self._basis.dependent
         allowed = _TRACE * (sizes[:, rest] + sizes[:, kept] @ np.abs(self._C))
         return np.asarray(np.all(np.abs(x[:, rest] - x[:, kept] @ self._C) <= allowed, axis=1))
+
+
+def _damped_solution(C: Floats, b: Floats) -> Floats:
+    """The `t` that minimises `‖b − Ct‖² + ‖t‖²`."""
+    if len(C) < C.shape[1] and np.linalg.norm(C) < _MODEST:
+        return np.asarray(C.T @ np.linalg.solve(C @ C.T + np.eye(len(C)), b))
+    U, s, Vt = patiently(np.linalg.svd, C, full_matrices=False)
+    return np.asarray(Vt.T @ ((1 / (s + 1 / np.maximum(s, EPS**2)))[:, None] * (U.T @ b)))
 
 
 def _first_independent(vectors: Floats) -> Indices:

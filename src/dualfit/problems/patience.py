@@ -27,5 +27,8 @@ def patiently(function: Callable[..., Result], A: Floats, *args: Any, **options:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=call, name="dualfit", daemon=True).start()
+    thread = threading.Thread(target=call, name="dualfit", daemon=True)
+    thread.start()
+    while thread.is_alive():  # Not every platform lets a signal end a wait without a timeout.
+        thread.join(0.1)
     return future.result()

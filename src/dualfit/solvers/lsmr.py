@@ -28,6 +28,8 @@ _DRIFTED = 0.1
 # Scaling picks another of an underdetermined problem's solutions than the shortest, so it starts
 # only after this many steps.
 _UNSCALED_STEPS = 2000
+# In wide data, only a column this many times the median is scaled at first.
+_OUTSIZED = 100
 # Exact arithmetic ends within as many steps as the rank. Rounding may delay that by this factor.
 _DELAY = 20
 
@@ -58,9 +60,14 @@ def solve_by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Itera
     norms = np.hypot(loss.design.norms, math.sqrt(loss.alpha))
     scales = 1 / np.where(loss.design.norms > loss.factors.noise, norms, math.inf)
     run = _Run(loss, rule, np.where(scales > 0, start[:, 0], 0.0))
-    if not loss.alpha and rows <= width:
-        run.restart_until_stalled(np.sign(scales) / (norms.max() or 1.0), _UNSCALED_STEPS)
-    run.restart_until_stalled(scales, run.steps + _DELAY * (min(rows, width) + _MOST_STEPS))
+    most = _DELAY * (min(rows, width) + _MOST_STEPS)
+    if rows <= width and scales.any():
+        # Scaling would spread the eigenvalue α of all the directions that no row sees.
+        floor = _OUTSIZED * np.median(norms[scales > 0]) if loss.alpha else norms.max()
+        run.restart_until_stalled(
+            np.minimum(scales, 1 / floor), most if loss.alpha else _UNSCALED_STEPS
+        )
+    run.restart_until_stalled(scales, run.steps + most)
     state, limit = run.state, rule.limit_reached(run.steps) or Status.STALLED
     usable = state.done or (not loss.alpha and state.distance <= MAX_INFEASIBILITY)
     return Iterate(state.coef[:, None], state.intercept, run.steps, None if usable else limit)

@@ -42,11 +42,18 @@ class RunningFactor(NamedTuple):
         return cls(np.empty((0, 1 + len(origin))), origin, 0, np.zeros(Y.shape[1]), design.centred)
 
     @classmethod
-    def of(cls, loss: SquaredLoss, basis: Basis, fits: list[Fit]) -> RunningFactor:
-        """From a basis of all columns and the unconstrained fits on it, without another pass."""
+    def of(cls, loss: SquaredLoss, basis: Basis, fits: list[Fit], first: Floats) -> RunningFactor:
+        """From a basis of all columns and the unconstrained fits on it, without another pass.
+
+        The `first` row of `X`, beside that of `Z`, tells the digits that the rounded means lack.
+        """
         (rows, width), origin = loss.design.shape, cls.before(loss.design, loss.Y).origin
         R, factor = np.zeros((1 + len(basis) + len(fits), 1 + len(origin))), basis.rows(width)
-        R[0, 0] = math.sqrt(loss.design.weights.sum())
+        w, R[0, 0] = loss.design.weights, 1.0
+        if loss.design.centred:
+            R[0, 1 : 1 + width] = (first - origin[:width]) - loss.design.block(slice(1))[0]
+            R[0, 1 + width :] = w @ (loss.Y - origin[width:]) / w.sum()
+        R[0] *= math.sqrt(w.sum())
         R[1 : 1 + len(basis), 1:] = np.column_stack([factor, *(factor @ f.coef for f in fits)])
         R[1 + len(basis) :, 1 + width :] = np.diag(np.sqrt([fit.bounds.primal for fit in fits]))
         return cls(R, origin, rows, np.abs(loss.Y).max(axis=0), loss.design.centred)
@@ -89,9 +96,11 @@ class RunningFactor(NamedTuple):
         intercept = terms.total().plus(Pair(*(m[self.width + target] for m in self._means())))
         size = abs(intercept.low) + precise.GAIN * math.ulp(np.abs(terms.high).sum())
         offset = float(self.R[0, 0] * size) ** 2
-        spread = column_errors(self.rows, loss.design.norms, np.zeros(self.width))
         primal = fit.bounds.primal + offset
-        gap = min((math.sqrt(fit.bounds.gap) + dot(spread, np.abs(fit.coef))) ** 2 + offset, primal)
+        gap = min(
+            (math.sqrt(fit.bounds.gap) + dot(loss.factors.noise, np.abs(fit.coef))) ** 2 + offset,
+            primal,
+        )
         bounds = replace(fit.bounds, primal=primal, dual=primal - gap, gap=gap)
         return fit._replace(intercept=float(intercept.high), bounds=bounds)
 

@@ -18,7 +18,7 @@ from dualfit.tuning.scoring import scorer
 def score_tables(
     pieces: Iterable[HeldOut], sample: Sample, count: int, scoring: Any, apart: bool, keep: bool
 ) -> tuple[list[Floats], Floats | None]:
-    """A table for `select`, or one for each target if `apart`, and `cv_results_` if it is to `keep`.
+    """A table for `select`, or one for each target if `apart`, and with `keep`, `cv_results_`.
 
     `pieces` cover the rows of positive weight and `count` candidates.
     """
@@ -38,7 +38,7 @@ def score_tables(
         else:
             values = Y[rows, :, None] - residuals
         if results is not None:
-            results[np.ix_(used[rows], range(Y.shape[1]), chosen)] = values
+            results[np.ix_(used[rows], np.arange(Y.shape[1]), chosen)] = values
     if results is None or scoring is None:
         tables = _as_two_folds(sums, spreads, len(used))
         tables *= len(used) / len(sample.y)  # scikit-learn's mean counts rows of weight 0 too.
