@@ -24,6 +24,7 @@ LIBRARIES = {
     OURS: Library("dualfit", "dualfit"),
     "sklearn": Library("sklearn", "scikit-learn"),
     "intelex": Library("sklearnex", "scikit-learn-intelex"),
+    "scipy": Library("scipy", "scipy"),
     "celer": Library("celer", "celer"),
     "skglm": Library("skglm", "skglm"),
     "glmnet": Library("glmnet", "glmnet"),

@@ -58,7 +58,7 @@ def progress(message: str) -> None:
 
 def environment() -> str:
     versions = [f"Python {platform.python_version()}"]
-    for package in [*(lib.package for lib in LIBRARIES.values()), "numpy", "scipy", "numba"]:
+    for package in [*(lib.package for lib in LIBRARIES.values()), "numpy", "numba"]:
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{package} {metadata.version(package)}")
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
