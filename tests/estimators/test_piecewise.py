@@ -1,5 +1,7 @@
 """What `LinearSVC`, `LinearSVR` and `QuantileRegressor` have in common."""
 
+import signal
+
 import numpy as np
 import pytest
 from judge import assert_brackets
@@ -220,3 +222,21 @@ def test_a_bad_parameter_is_named(model, message):
 @parametrize_with_checks([LinearSVC(), LinearSVC(loss="hinge"), LinearSVR(), QuantileRegressor()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("name", ["hinge", "hinge-dual", "median"])
+def test_ctrl_c_ends_a_fit_and_leaves_the_model_usable(name):
+    model = clone(MODELS[name])
+    small = sample(model)
+    clone(model).fit(*small)  # The signal must not arrive while Numba compiles.
+    X, y, _ = sample(model, 0, 4000, 500)
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+        with pytest.raises(KeyboardInterrupt):
+            model.set_params(tol=1e-12).fit(X, y)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+    assert not hasattr(model, "coef_")
+    assert_proven(model.set_params(tol=1e-6).fit(*small), *small)

@@ -18,6 +18,7 @@ from dualfit.arrays import EPS, Floats
 
 # Costs on the two sides of an intercept that agree this well differ only by their summation.
 _TIED = 1e-12
+_LARGEST = float(np.finfo(np.float64).max)
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,8 @@ class PiecewiseLoss:
     def slopes(self, r: Floats) -> Floats:
         """An `a` that attains each maximum, which is a derivative of `ℓ`."""
         excess = self.excess(r)
-        if self.is_squared:
-            return np.asarray(np.clip(excess / self.softness, self.lower, self.upper))
-        return np.where(excess > 0, self.upper, np.where(excess < 0, self.lower, 0.0))
+        wanted = excess / self.softness if self.is_squared else np.sign(excess) * _LARGEST
+        return np.asarray(np.minimum(np.maximum(wanted, self.lower), self.upper))
 
     def value(self, r: Floats) -> float:
         return float(np.sum(self.slopes(r) * self.excess(r))) * (0.5 if self.is_squared else 1.0)

@@ -149,8 +149,18 @@ def _linearise(e: Envelope) -> int:
 @inlined
 def _find_crossings(e: Envelope, v: Floats, reach: float) -> tuple[int, float]:
     """List the rows that change their piece within `reach`, and sum the others' curvature."""
-    count, steady = 0, 0.0
+    # Two light passes, of which the first is vectorised, leave few rows for a closer look.
     for i in range(len(v)):
+        then = _unclipped(e.z[i] - reach * v[i], e.s[i], e.epsilon)
+        e.crossing[i] = (min(max(then, e.lower[i]), e.upper[i]) != e.a[i]) | (e.curvature[i] > 0)
+    moving = 0
+    for i in range(len(v)):
+        moves = e.crossing[i] != 0
+        e.crossing[moving] = i
+        moving += moves
+    count, steady = 0, 0.0
+    for k in range(moving):
+        i = e.crossing[k]
         lower, upper = e.lower[i], e.upper[i]
         now = _unclipped(e.z[i], e.s[i], e.epsilon)
         then = _unclipped(e.z[i] - reach * v[i], e.s[i], e.epsilon)

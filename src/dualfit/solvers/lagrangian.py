@@ -120,10 +120,14 @@ class Lagrangian:
         chosen = slice(None) if self._columns is None else self._columns
         negligible = _EXACT**2 * (self._problem.penalty(self._beta) + abs(dot(e.a, e.r)))
         last, quadratic = math.inf, False
+        pull, counted = np.zeros(len(self._beta))[chosen], np.zeros(self._n)
         for _ in range(MAX_STEPS):
             if rule.limit_reached(self.steps):
                 return
-            g = self._gradient()
+            # `Zᵀa` follows the multipliers that changed, which are few near the optimum.
+            pull += self._design.adjoint(self.a - counted, self._columns)
+            counted[:] = self.a
+            g = self._gradient(pull)
             if alpha is None and self._is_stationary(g):
                 return
             d = self._system().solve(g, _EXACT_SYSTEM if exactly else _ROUGH_SYSTEM, rule)
@@ -145,8 +149,8 @@ class Lagrangian:
             if gain <= (negligible if exactly else max(negligible, _ROUGH * self.travelled())):
                 return
 
-    def _gradient(self) -> Floats:
-        g = -self._design.adjoint(self.a, self._columns)
+    def _gradient(self, pull: Floats) -> Floats:
+        g = -pull
         if self._problem.alpha is None:
             g += self._beta
         elif self._problem.alpha:
