@@ -57,13 +57,18 @@ def standardise(X: np.ndarray) -> np.ndarray:
     return (X - X.mean(axis=0)) / X.std(axis=0)
 
 
-def _letter() -> Labelled:
+def letters() -> Labelled:
+    """Standardised columns, and the letter of each row."""
     path = data_file("tables/letter_recognition.csv.xz")
     cells = np.loadtxt(path, dtype=str, delimiter=",", quotechar='"')
     is_target = cells[0] == "letter"
-    letters = cells[1:, is_target].ravel()
     X = cells[1:, ~is_target].astype(np.float64, order="C")
-    return standardise(X), np.where(letters <= "M", 1.0, -1.0)
+    return standardise(X), cells[1:, is_target].ravel()
+
+
+def _letter() -> Labelled:
+    X, names = letters()
+    return X, np.where(names <= "M", 1.0, -1.0)
 
 
 def _shirts() -> Labelled:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +20,13 @@ EPS = float(np.finfo(np.float64).eps)
 
 def dense(X: Matrix) -> Floats:
     return np.asarray(X.toarray() if sparse.issparse(X) else X)
+
+
+def stacked(parts: Sequence[Matrix]) -> Matrix:
+    """The rows of all parts, in CSR if any part is sparse."""
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack(list(map(sparse.csr_array, parts)), format="csr")
+    return np.concatenate(parts)
 
 
 def dot(u: Floats, v: Floats) -> float:

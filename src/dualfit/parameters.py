@@ -51,3 +51,8 @@ def require_option(name: str, value: object, options: Sequence[str | bool | None
 
 def require_flag(name: str, value: object) -> None:
     require_option(name, value, (True, False))
+
+
+def keep_parameters(model: object, arguments: dict[str, object]) -> None:
+    """Store a constructor's `locals()` unchanged, as scikit-learn's `clone` requires."""
+    vars(model).update({name: value for name, value in arguments.items() if name != "self"})

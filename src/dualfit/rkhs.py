@@ -10,9 +10,8 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from dualfit.arrays import EPS, Floats, Matrix, dense, dot
+from dualfit.arrays import EPS, Floats, Matrix, dense, dot, stacked
 from dualfit.compute.fused_gram import fast_gram
 from dualfit.compute.workers import Workers
 from dualfit.formulation.duplicates import Merged
@@ -101,9 +100,7 @@ class KernelFunction:
         if not isinstance(other, KernelFunction):
             return NotImplemented
         self._require_same_space(other)
-        parts = [self.centres, other.centres]
-        stacked = any(map(sparse.issparse, parts))
-        X = sparse.vstack(list(map(sparse.csr_array, parts))) if stacked else np.vstack(parts)
+        X = stacked([self.centres, other.centres])
         a = np.concatenate([self.coefficients, other.coefficients])
         # Shared centres cancel here, exactly, and not later in the norm of a small difference.
         merged = Merged.find(X, np.zeros(len(a)), np.arange(len(a)))

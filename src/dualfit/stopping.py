@@ -80,6 +80,11 @@ class StoppingRule:
                 description=f"relative gap {relative_gap:.1e} (tol {self.tol:g})",
             )
 
+    def show_share(self, share: float, text: str) -> None:
+        """Fill the bar for work that has no one gap, such as a search over a grid."""
+        if self.bar is not None:
+            self.bar.update(self.bar.task_ids[0], completed=share, description=text)
+
 
 class StallDetector:
     """Tells when `patience` rounds in a row have brought no progress."""

@@ -35,10 +35,6 @@ class KernelSVM(BaseEstimator):  # type: ignore[misc]
     _kind: ClassVar[str]
     kernel_: Kernel
 
-    def _take_parameters(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments unchanged, as scikit-learn's `clone` requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel in ("precomputed", Precomputed())

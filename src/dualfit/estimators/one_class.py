@@ -12,6 +12,7 @@ from dualfit.estimators.fitting import warn_unless_optimal
 from dualfit.estimators.kernel_svm import KernelSVM
 from dualfit.formulation.kernel_data import kernel_rows
 from dualfit.formulation.weights import sample_weights
+from dualfit.parameters import keep_parameters
 
 
 class OneClassSVM(OutlierMixin, KernelSVM):  # type: ignore[misc]
@@ -41,7 +42,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):  # type: ignore[misc]
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._take_parameters(locals())
+        keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit until the relative duality gap is within `tol`. `y` is ignored."""

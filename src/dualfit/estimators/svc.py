@@ -21,10 +21,10 @@ from dualfit.formulation.kernel_data import class_labels, kernel_rows
 from dualfit.formulation.probability import fit_sigmoid, probabilities
 from dualfit.formulation.svm_tasks import Task, Trained, pair_tasks, stratified_folds
 from dualfit.formulation.weights import sample_weights
-from dualfit.parameters import require_flag, require_option
+from dualfit.parameters import keep_parameters, require_flag, require_option
 
 
-def _gives_probabilities(model: KernelClassifier) -> bool:
+def gives_probabilities(model: Any) -> bool:
     # scikit-learn's default is the word "deprecated", which programs copy through `get_params`.
     return bool(model.probability) and model.probability != "deprecated"
 
@@ -43,7 +43,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):  # type: ignore[misc]
         with self._training(X, weights * (classes.labels >= 0)) as (trainer, rule):
             merged = trainer.merged(classes.labels, classes.weights)
             folds = None
-            if _gives_probabilities(self):
+            if gives_probabilities(self):
                 folds = stratified_folds(classes.labels[merged.leaders], random)
             tasks = pair_tasks(classes, merged, self._earlier_table(len(weights), count - 1), folds)
             results = trainer.train(tasks, rule)
@@ -76,7 +76,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):  # type: ignore[misc]
         votes = class_pairs.votes(values, len(self.classes_), self.break_ties)
         return np.asarray(self.classes_[votes.argmax(axis=1)])
 
-    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """A probability for each row and class. Needs `probability=True` at the fit."""
         X = self._checked(X)
@@ -86,7 +86,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):  # type: ignore[misc]
             )
         return probabilities(self._values(X), self.probA_, self.probB_, len(self.classes_))
 
-    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
         return np.asarray(np.log(self.predict_proba(X)))
@@ -170,7 +170,7 @@ class SVC(KernelClassifier):
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._take_parameters(locals())
+        keep_parameters(self, locals())
 
 
 class NuSVC(KernelClassifier):
@@ -202,7 +202,7 @@ class NuSVC(KernelClassifier):
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._take_parameters(locals())
+        keep_parameters(self, locals())
 
     def _check_options(self) -> None:
         super()._check_options()

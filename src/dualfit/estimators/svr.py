@@ -11,6 +11,7 @@ from dualfit.estimators.fitting import warn_unless_optimal
 from dualfit.estimators.kernel_svm import IF_STALLED, KernelSVM
 from dualfit.formulation.kernel_data import kernel_rows, real_targets
 from dualfit.formulation.weights import sample_weights
+from dualfit.parameters import keep_parameters
 
 
 class KernelRegressor(RegressorMixin, KernelSVM):  # type: ignore[misc]
@@ -55,7 +56,7 @@ class SVR(KernelRegressor):
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._take_parameters(locals())
+        keep_parameters(self, locals())
 
 
 class NuSVR(KernelRegressor):
@@ -81,4 +82,4 @@ class NuSVR(KernelRegressor):
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._take_parameters(locals())
+        keep_parameters(self, locals())

@@ -192,19 +192,19 @@ class Tube(Program):
         owners, sides = np.tile(np.arange(len(y)), 2), np.repeat([1.0, -1.0], len(y))
         problem = BoxQP.classifier(gram, rows[owners], sides, C * weights[owners])
         # The solver never sees an offset in `y`, which would cost it digits.
-        self._level = float(np.partition(y, len(y) // 2)[len(y) // 2])
+        self.level = float(np.partition(y, len(y) // 2)[len(y) // 2])
         problem = replace(
             problem,
-            targets=(y - self._level)[owners] - epsilon * sides,
+            targets=(y - self.level)[owners] - epsilon * sides,
             exact_below=C * float(weights.sum()) * max(exact_residual(y, weights) - epsilon, 0.0),
         )
         super().__init__(problem, owners, C)
 
     def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> Model:
-        return super().model(a, gradient, b + self._level, tol)
+        return super().model(a, gradient, b + self.level, tol)
 
     def point(self, model: Model) -> Point:
-        return super().point(model._replace(intercept=model.intercept - self._level))
+        return super().point(model._replace(intercept=model.intercept - self.level))
 
     def variables(self, coefficients: Floats) -> Floats:
         return np.concatenate([np.maximum(coefficients, 0.0), np.minimum(coefficients, 0.0)])

@@ -28,6 +28,7 @@ from dualfit.compute.simd import (
     store,
 )
 from dualfit.solvers.subproblem import Subproblem
+from dualfit.stopping import StoppingRule
 
 # Stands for infinity, and leaves room to be added to itself in float32.
 _FAR = 1e37
@@ -51,26 +52,57 @@ class _Scan(NamedTuple):
     leaders: Indices
 
 
-def smo(part: Subproblem, violation: float, max_steps: int) -> bool:
-    """Improve `part` in place until no pair's gradients differ by more than `violation`.
+class Batch:
+    """Problems on one block `K`, each a row of the other arrays, which are improved in place.
 
-    Returns False if `max_steps` or the time ran out first.
+    Each group fills whole vectors, and `ends` says where it stops.
     """
-    K = part.K
-    gradient, diagonal, no_rise, no_fall = aligned((4, len(K)), K.dtype)
-    gradient[:], diagonal[:] = part.gradient, K.diagonal()
-    no_rise[:], no_fall[:] = _FAR * (part.a >= part.upper), _FAR * (part.a <= part.lower)
-    scan = _Scan(gradient, diagonal, no_rise, no_fall, np.empty(len(part.ends), np.intp))
-    # Curvature below the block's rounding error is noise; it also stands in for a negative one.
-    flat = float(np.finfo(K.dtype).eps * (np.abs(diagonal).max() or 1.0))
-    met = False
-    while not met and max_steps > 0 and not part.rule.out_of_time:
-        allowed = min(max_steps, int(_SCAN_PER_CALL / (len(K) + 200)))
-        taken = _steps(K, part.a, part.lower, part.upper, part.ends, scan, violation, flat, allowed)
-        part.steps += taken
-        max_steps -= taken
-        met = taken < allowed
-    part.gradient[:] = gradient
+
+    def __init__(
+        self, K: Floats, ends: Indices, a: Floats, lower: Floats, upper: Floats, gradient: Floats
+    ) -> None:
+        self.a, self._data = a, (K, ends, lower, upper)
+        self.gradient, self._no_rise, self._no_fall = aligned((3, *a.shape), K.dtype)
+        self.gradient[:] = gradient
+        self._no_rise[:], self._no_fall[:] = _FAR * (a >= upper), _FAR * (a <= lower)
+        self._diagonal = aligned((len(K),), K.dtype)
+        self._diagonal[:] = K.diagonal()
+        # Curvature below the block's rounding error is noise; it also stands in for a negative one.
+        self._flat = float(np.finfo(K.dtype).eps * (np.abs(self._diagonal).max() or 1.0))
+
+    def improve(
+        self, k: int, violation: float, max_steps: int, rule: StoppingRule
+    ) -> tuple[int, bool]:
+        """Step on problem `k` until no pair's gradients differ by more than `violation`.
+
+        Returns the number of steps, and False if `max_steps` or the time ran out first.
+        """
+        K, ends, lower, upper = self._data
+        masks, leaders = (self._no_rise[k], self._no_fall[k]), np.empty(len(ends), np.intp)
+        scan = _Scan(self.gradient[k], self._diagonal, *masks, leaders)
+        steps, met = 0, False
+        while not met and steps < max_steps and not rule.out_of_time:
+            allowed = min(max_steps - steps, int(_SCAN_PER_CALL / (len(K) + 200)))
+            box = (self.a[k], lower[k], upper[k])
+            taken = _steps(K, *box, ends, scan, violation, self._flat, allowed)
+            steps, met = steps + taken, taken < allowed
+        return steps, met
+
+    def intercepts(self) -> Floats:
+        """For each problem of one group, the middle of the interval that its gradients leave."""
+        high = (self.gradient - self._no_rise).max(axis=1).astype(float)
+        low = (self.gradient + self._no_fall).min(axis=1).astype(float)
+        known = np.abs([high, low]) < _FAR / 2
+        return np.asarray(np.sum([high, low], 0, where=known) / np.maximum(known.sum(axis=0), 1))
+
+
+def smo(part: Subproblem, violation: float, max_steps: int) -> bool:
+    """`Batch.improve` for one problem."""
+    arrays = (array[None] for array in (part.a, part.lower, part.upper, part.gradient))
+    batch = Batch(part.K, part.ends, *arrays)
+    steps, met = batch.improve(0, violation, max_steps, part.rule)
+    part.steps += steps
+    part.gradient[:] = batch.gradient[0]
     return met
 
 

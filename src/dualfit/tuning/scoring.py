@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from dualfit.arrays import Floats
@@ -34,6 +36,31 @@ def scorer(scoring: Any) -> Scorer:
         return float(get_scorer(scoring)(model, test.X, test.y, **options))
 
     return score
+
+
+class Answers(BaseEstimator):  # type: ignore[misc]
+    """What a model said about one fold's test rows, in the form that a named scorer asks for."""
+
+    def __init__(self, predicted: Any, decisions: Any = None, classes: Any = None) -> None:
+        self.predicted, self.decisions, self.classes = predicted, decisions, classes
+        self.classes_ = classes
+
+    def predict(self, X: Any) -> Any:
+        return self.predicted
+
+    def decision_function(self, X: Any) -> Any:
+        return self.decisions
+
+    def __sklearn_tags__(self) -> Any:
+        kind = "regressor" if self.classes is None else "classifier"
+        return replace(super().__sklearn_tags__(), estimator_type=kind)
+
+
+def score_answers(scoring: str | None, answers: Answers, test: Sample) -> float:
+    if scoring in (None, "accuracy") and answers.classes is not None:
+        # scikit-learn's checks of the labels take longer than a small fold's fit.
+        return float(np.average(answers.predicted == test.y, weights=test.weights))
+    return scorer(scoring or "r2")(answers, test)
 
 
 def mean_squared_errors(predictions: Floats, test: Sample) -> Floats:

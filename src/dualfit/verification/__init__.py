@@ -5,11 +5,14 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit.certificate import Certificate
+from dualfit.formulation.weights import sample_weights
 from dualfit.parameters import require_number
+from dualfit.tuning.folds import Sample, transformed
 
 # For each class, by package and name: the module here whose `certify(model, X, y, sample_weight,
 # tol)` checks it, and the `tol` to use if the model's own is not a relative gap (else None).
@@ -48,7 +51,7 @@ _CHECKS: dict[str, tuple[str, float | None]] = {
 def verify(
     model: Any, X: Any, y: Any = None, sample_weight: Any = None, tol: float | None = None
 ) -> Certificate:
-    """Certify a fitted model, or a pipeline that ends in one, against its training data.
+    """Certify a fitted model, also inside a pipeline or a search, against its training data.
 
     The status is `optimal` if the relative gap is within `tol`, and otherwise `unverified` (or
     `nonconvex`). `tol` defaults to the model's own, and for a scikit-learn model to the default of
@@ -56,6 +59,12 @@ def verify(
     """
     while isinstance(model, Pipeline):
         X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+    if hasattr(model, "best_estimator_"):  # A search is as good as the model that it chose.
+        if (preprocessor := getattr(model, "preprocessor_", None)) is not None:
+            sample = Sample(X, np.asarray(y), sample_weights(sample_weight, len(y)))
+            X, y, sample_weight = sample.take(np.flatnonzero(sample.weights))
+            X = transformed(preprocessor, X)
+        return verify(model.best_estimator_, X, y, sample_weight, tol)
     names = (f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(model).__mro__)
     known = next((name for name in names if name in _CHECKS), None)
     if known is None:

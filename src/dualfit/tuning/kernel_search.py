@@ -1,0 +1,249 @@
+"""What `SVCCV`, `SVRCV` and `KernelRidgeCV` share: a grid of a penalty and `gamma`, and its winner."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags, indexable
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dualfit.arrays import Floats, Indices, Matrix, stacked
+from dualfit.compute.workers import Workers
+from dualfit.estimators.fitting import stopping_rule
+from dualfit.formulation.kernel_choice import chosen_kernel
+from dualfit.formulation.kernel_data import class_labels, kernel_rows, real_targets
+from dualfit.formulation.weights import sample_weights
+from dualfit.parameters import require_integer, require_number
+from dualfit.stopping import StoppingRule
+from dualfit.tuning.folds import Fold, Sample, fitted_preprocessor, prepared, split, transformed
+from dualfit.tuning.scoring import scorer
+from dualfit.tuning.selection import require_rule, select
+
+_KERNELS_WITH_GAMMA = ("chi2", "laplacian", "matern", "poly", "polynomial", "rbf", "sigmoid")
+# The default gammas span these multiples of gamma="scale".
+_GAMMA_RANGE = (1 / 16, 16)
+# The share of `time_limit` that the search may take. The rest is the final fit's.
+_SEARCH_SHARE = 0.8
+
+
+class Folds(NamedTuple):
+    """Folds on the same checked rows, so that they can share kernel values.
+
+    `training` has a row of weights for each fold, 0 where a row is left out.
+    """
+
+    sample: Sample
+    training: Floats
+    tests: list[Indices]
+
+    @classmethod
+    def of(cls, sample: Sample, folds: list[Fold]) -> Folds:
+        counts = [np.bincount(fold.train, minlength=len(sample.y)) for fold in folds]
+        return cls(sample, sample.weights * counts, [fold.test for fold in folds])
+
+
+class KernelSearch(BaseEstimator):  # type: ignore[misc]
+    """Subclasses name the model, choose its penalties, and may score many of them at once.
+
+    Whatever `_shared_scores` leaves out is fitted by the model itself, with warm starts.
+    """
+
+    _model: ClassVar[type[Any]]
+    _penalty: ClassVar[str]
+    # Whether a larger value of the penalty's parameter gives a simpler model.
+    _larger_is_simpler: ClassVar[bool]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
+        require_rule(self.rule)
+        scorer(self.scoring)
+        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+            sample = self._sample(X, y, sample_weight)
+            folds = split(self.cv, sample, groups, is_classifier(self))
+            preprocessor, whole = None, sample
+            if self.preprocessor is not None:
+                preprocessor, whole = fitted_preprocessor(self.preprocessor, sample)
+            model = self._template(checked := self._checked(whole))
+            gammas = self._gammas(checked)
+            penalties = self._penalties(model.set_params(**gammas[len(gammas) // 2]), checked)
+            limited = rule.with_time_share(_SEARCH_SHARE)
+            tables = [
+                self._search(model, part, penalties, gammas, limited, workers)
+                for part in self._fold_sets(sample, checked, folds)
+            ]
+        # Each has a row for each candidate, and a column for each fold.
+        scores, seconds = np.concatenate(tables, axis=-1).reshape(2, -1, len(folds))
+        candidates = [{self._penalty: float(p), **gamma} for p in penalties for gamma in gammas]
+        best = self._choose(scores, penalties, gammas, limited.out_of_time)
+        left = None if self.time_limit is None else max(rule.deadline - time.monotonic(), 0.0)
+        model.set_params(**candidates[best], time_limit=left).fit(*whole)
+
+        self.best_estimator_ = model.set_params(time_limit=self.time_limit)
+        self.best_index_, self.best_params_ = best, candidates[best]
+        self.best_score_, self.n_splits_ = float(scores[best].mean()), len(folds)
+        self.cv_results_ = _results(candidates, scores, seconds)
+        self.preprocessor_, self.certificate_ = preprocessor, model.certificate_
+        self.n_iter_ = model.n_iter_
+        if is_classifier(self):
+            self.classes_ = model.classes_
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The prediction of `best_estimator_`, after `preprocessor_`."""
+        X = self._transformed(X)
+        return np.asarray(self.best_estimator_.predict(X))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_estimator_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self._model(kernel=self.kernel)).input_tags
+        return tags
+
+    def _penalties(self, model: Any, whole: Sample) -> Floats:
+        raise NotImplementedError
+
+    def _shared_scores(
+        self, model: Any, folds: Folds, penalties: Floats, rule: StoppingRule, workers: Workers
+    ) -> Floats:
+        """A score for each penalty and fold, or NaN for one that `model` must fit itself."""
+        raise NotImplementedError
+
+    def _template(self, whole: Sample) -> Any:
+        """The model, with the parameters that it shares with this search."""
+        model, own = self._model(), self.get_params(deep=False)
+        return model.set_params(**{name: own[name] for name in model.get_params() if name in own})
+
+    def _transformed(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return transformed(self.preprocessor_, X)
+
+    def _sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+        """`X` stays as it is: a preprocessor may need a data frame, and the model checks it."""
+        if self.preprocessor is None:
+            rows = kernel_rows(self, X, reset=True).shape[0]
+        else:
+            (X,) = indexable(validate_data(self, X, skip_check_array=True))
+            rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        y = (class_labels if is_classifier(self) else real_targets)(self, y, rows)
+        return Sample(X, y, sample_weights(sample_weight, rows))
+
+    def _checked(self, sample: Sample) -> Sample:
+        return sample._replace(X=kernel_rows(self._model(kernel=self.kernel), sample.X, reset=True))
+
+    def _gammas(self, whole: Sample) -> list[dict[str, float]]:
+        """Each as the parameters to set, of which a kernel without `gamma` has none."""
+        if not (isinstance(self.kernel, str) and self.kernel in _KERNELS_WITH_GAMMA):
+            if self.gammas is not None:
+                raise ValueError(
+                    f"gammas must be None for kernel={self.kernel!r}: it has no gamma."
+                )
+            return [{}]
+        scale: float = vars(chosen_kernel("rbf", "scale", 3, 0.0, whole.X, whole.weights))["gamma"]
+        given = self.gammas
+        if isinstance(given, list | tuple):
+            named = {"scale": scale, "auto": 1 / whole.X.shape[1]}
+            given = [
+                named.get(gamma, gamma) if isinstance(gamma, str) else gamma for gamma in given
+            ]
+        return [{"gamma": float(g)} for g in grid_values("gammas", given, scale, _GAMMA_RANGE)]
+
+    def _fold_sets(self, sample: Sample, checked: Sample, folds: list[Fold]) -> Iterator[Folds]:
+        if self.preprocessor is None:
+            yield Folds.of(checked, folds)
+            return
+        for fold in folds:
+            train, test = map(self._checked, prepared(fold, sample, self.preprocessor))
+            X: Matrix = stacked([train.X, test.X])
+            both = Sample(X, np.append(train.y, test.y), np.append(train.weights, test.weights))
+            yield Folds.of(both, [Fold(*np.split(np.arange(len(both.y)), [len(train.y)]))])
+
+    def _search(
+        self,
+        template: Any,
+        folds: Folds,
+        penalties: Floats,
+        gammas: list[dict[str, float]],
+        rule: StoppingRule,
+        workers: Workers,
+    ) -> Floats:
+        """Scores and seconds, by penalty, gamma and fold."""
+        table = np.full((2, len(penalties), len(gammas), len(folds.tests)), np.nan)
+        for g, gamma in enumerate(gammas):
+            rule.show_share(g / len(gammas), f"cross-validating gamma {g + 1} of {len(gammas)}")
+            model, began = clone(template).set_params(**gamma), time.perf_counter()
+            scores = table[0, :, g]
+            if not (callable(self.scoring) or rule.out_of_time):
+                scores[:] = self._shared_scores(model, folds, penalties, rule, workers)
+            self._fit_the_rest(model, folds, penalties, scores, rule)
+            table[1, :, g] = (time.perf_counter() - began) / scores.size
+        return table
+
+    def _fit_the_rest(
+        self, model: Any, folds: Folds, penalties: Floats, scores: Floats, rule: StoppingRule
+    ) -> None:
+        """A fold is all rows with some weights of 0, so each fit can start from the one before."""
+        score, (X, y, _) = scorer(self.scoring), folds.sample
+        model.set_params(warm_start=True, verbose=False)
+        for k in np.argsort(-penalties if self._larger_is_simpler else penalties):
+            for fold in np.flatnonzero(np.isnan(scores[k])):
+                if rule.out_of_time:
+                    return
+                left = max(rule.deadline - time.monotonic(), 0.0)
+                model.set_params(**{self._penalty: penalties[k]}, time_limit=left)
+                model.fit(X, y, folds.training[fold])
+                scores[k, fold] = score(model, folds.sample.take(folds.tests[fold]))
+
+    def _choose(
+        self, scores: Floats, penalties: Floats, gammas: list[dict[str, float]], late: bool
+    ) -> int:
+        if late and (missing := np.isnan(scores).any(axis=1)).any():
+            warnings.warn(
+                f"{type(self).__name__} reached its time_limit with {missing.sum()} of "
+                f"{len(scores)} candidates not scored. Raise time_limit, or use a smaller grid.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+            if missing.all():
+                return len(penalties) // 2 * len(gammas) + len(gammas) // 2
+        # The penalty decides which is simpler, and then the wider kernel.
+        strength = rankdata(penalties if self._larger_is_simpler else -penalties)
+        width = rankdata([-gamma.get("gamma", 0.0) for gamma in gammas]) / (len(gammas) + 1)
+        return select(scores, np.add.outer(strength, width).ravel(), self.rule)
+
+
+def grid_values(name: str, given: Any, unit: float, span: tuple[float, float]) -> Floats:
+    """The values listed, or that many (by default 5) in even ratios over `span` times `unit`."""
+    if given is None or isinstance(given, Integral):
+        count = 5 if given is None else require_integer(name, given, at_least=1)
+        ratios = np.geomspace(*span, count) if count > 1 else np.sqrt([span[0] * span[1]])
+        return np.array([float(f"{value:.3g}") for value in unit * ratios])
+    values = np.ravel(np.asarray(given, object)).tolist()
+    if not values:
+        raise ValueError(f"{name} must be None, a count, or a list of at least one value.")
+    return np.array([require_number(f"each of {name}", value, above=0) for value in values])
+
+
+def _results(candidates: list[dict[str, float]], scores: Floats, seconds: Floats) -> dict[str, Any]:
+    """In the form of `GridSearchCV.cv_results_`."""
+    means = scores.mean(axis=1)
+    return {
+        "mean_fit_time": seconds.mean(axis=1),
+        "std_fit_time": seconds.std(axis=1),
+        **{f"param_{name}": np.array([c[name] for c in candidates]) for name in candidates[0]},
+        "params": candidates,
+        **{f"split{k}_test_score": column.copy() for k, column in enumerate(scores.T)},
+        "mean_test_score": means,
+        "std_test_score": scores.std(axis=1),
+        "rank_test_score": rankdata(-np.nan_to_num(means, nan=-np.inf), "min").astype(np.int32),
+    }
