@@ -23,6 +23,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dualfit
 from dualfit import ElasticNet, Lasso, verify
+from dualfit.solvers import elastic_net_path
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -88,6 +89,24 @@ def test_hundreds_of_active_sparse_columns(name):
     model = clone(MODELS[name]).set_params(alpha=1e-3)
     assert_honest(model, sparse.csc_array(X), y, weights, limits=(5, None))
     assert np.count_nonzero(model.coef_) > 200
+
+
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("name", MODELS)
+def test_coordinate_descent_alone_as_on_huge_working_sets(name, stored, monkeypatch):
+    monkeypatch.setattr(elastic_net_path, "MAX_FACTORED_COLUMNS", 0)
+    X, y, weights = generated(3, 50, 70, density=0.5)
+    model = clone(MODELS[name]).set_params(penalty_factor=mixed_factors(70))
+    assert_honest(model, stored(X), y, weights, limits=(2, None))
+
+
+def test_exact_solves_take_over_where_descent_crawls(monkeypatch):
+    """The support nearly fills the rows, and the working set is at first too large to factor."""
+    monkeypatch.setattr(elastic_net_path, "MAX_FACTORED_COLUMNS", 380)
+    X, y, _ = generated(4, 300, 3000, density=0.01)
+    model = Lasso(1e-5, tol=1e-10).fit(sparse.csr_array(X), y)
+    assert np.count_nonzero(model.coef_) > 290
+    assert verify(model, X, y).status == "optimal"
 
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.4, 0])

@@ -44,7 +44,7 @@ _EPOCH_OVERHEAD = 1e5
 _BLAS_ADVANTAGE = 10
 # A change of the primal value below this share of the gap is no progress.
 _NEGLIGIBLE = 1e-4
-# An exact solve that gains little this many times has met the limits of float64.
+# A solver that gains little this many times has met the limits of float64.
 _CRAWLS = 20
 # Wide data is approached in steps of α: the first is long, and the others keep the support calm...
 _FIRST_STEP, _STEP = 100, 3
@@ -148,7 +148,8 @@ class _Follower:
     ) -> None:
         self.family, self.rule, self.grams = family, rule, grams
         self.exact, self.descent = FeatureSigns(family, grams), CoordinateDescent(family)
-        self.descent_work, self.descended, self.sharpening = 0.0, False, False
+        self.descent_work = 0.0
+        self.descended = self.descent_crawled = self.sharpening = False
         penalty = family.penalty
         self.usable = (family.spreads > 0) & (penalty.factors < math.inf)
         free = family.free_columns(alpha)
@@ -245,7 +246,7 @@ class _Follower:
         design, size = self.family.design, len(self.columns)
         if size > MAX_FACTORED_COLUMNS:
             return 0.0, math.inf
-        if self.exact.careful or size <= 2 * _GROWTH:
+        if self.descent_crawled or self.exact.careful or size <= 2 * _GROWTH:
             return 0.0, 0.0
         rows = design.shape[0]
         stored = len(design.local_columns(self.columns).values) if design.is_sparse else rows * size
@@ -300,8 +301,9 @@ class _Follower:
             task.accuracy /= 3
         task.stall = task.stall or StallDetector(patience=2)
         slow = task.stall.stalled(bounds)
-        task.crawls += slow and complete and not self.descended
-        stalled = slow and (not advanced or task.crawls > _CRAWLS)
+        self.descent_crawled |= slow and self.descended
+        task.crawls += slow and (not advanced if self.descended else complete)
+        stalled = slow and (task.crawls > _CRAWLS or not (advanced or self.descended))
         if stalled or (self.sharpening and complete and not self.descended):
             task.bounds = self.family.sharpened(task.model, task.bounds)
             if task.bounds.meets(tol):
@@ -342,17 +344,24 @@ class _Follower:
             return True
         pressures = [self._pressure(guide) for guide in guides]
         violators = int(np.count_nonzero(pressures[0] > threshold))
-        if len(waiting) == 1 and not violators:
+        needed = (self.beta != 0) | (penalty.factors[self.columns] == 0)
+        active = int(np.count_nonzero(needed))
+        # Once descent has crawled, the set is kept small enough for exact solves if it can be.
+        capped = self.descent_crawled and active + _GROWTH <= MAX_FACTORED_COLUMNS
+        most = MAX_FACTORED_COLUMNS if capped else width
+        if len(waiting) == 1 and not violators and len(self.columns) <= most:
             return True
-        active = int(np.count_nonzero(self.beta))
         count = max(_GROWTH, active // 4, min(2 * violators, active))
+        count = min(count, (most - active) // len(guides)) if capped else count
         near = _NEAR * waiting[:_FIRST_BATCH][-1].alpha * penalty.l1_ratio
         new = np.unique(np.concatenate([_largest(p, count, near) for p in pressures]))
         kept = np.arange(len(self.columns))
-        if len(kept) > 2 * active + 4 * _GROWTH + len(penalty.free):
+        if len(kept) > min(2 * active + 4 * _GROWTH, most - len(new)):
             pull = penalty.pull(self.gradient[self.columns]) * penalty.reciprocals[self.columns]
-            pull[(self.beta != 0) | (penalty.factors[self.columns] == 0)] = math.inf
-            kept = np.sort(_largest(pull, 3 * active // 2 + 2 * _GROWTH + len(penalty.free), -1.0))
+            pull[needed] = math.inf
+            kept = np.sort(
+                _largest(pull, min(3 * active // 2 + 2 * _GROWTH, most - len(new)), -1.0)
+            )
         self.columns = np.concatenate([self.columns[kept], new])
         self.beta = np.concatenate([self.beta[kept], np.zeros(len(new))])
         return violators <= min(count, active // 100)
