@@ -56,7 +56,8 @@ def finite_rows(X: Matrix) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     with np.errstate(all="ignore"):
-        if np.isfinite(X.data.sum() if sparse.issparse(X) else X.sum()):
+        sums = X.data if sparse.issparse(X) else X @ np.ones(X.shape[1], X.dtype)
+        if np.isfinite(sums.sum()):
             return X
     if sparse.issparse(X):
         entries = X.tocoo()

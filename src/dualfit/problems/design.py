@@ -29,6 +29,7 @@ CACHED_VALUES = 2**16
 _GRAM_ROWS = 2048
 # Terms in one product with `X` where it lies: a fraction of a second, for Ctrl-C.
 _IN_PLACE_TERMS = 2**30
+_IN_PLACE_GRAM_TERMS = 2**33
 # LAPACK's recursive QR is the fastest, but SciPy holds the GIL in it, so it gets only this much.
 _HELD_TERMS = 2**33
 _PANEL = 64
@@ -251,7 +252,11 @@ class PlainDesign:
         used = np.flatnonzero(w != 0)
         unit = bool(np.all(w[used] == 1))
         step = max(_block_rows(max(G.shape)), min(*G.shape, _GRAM_ROWS))
-        for span in spans(len(used), max(len(used), 1) if self.is_sparse else step):
+        if self.is_sparse:
+            step = max(len(used), 1)
+        elif unit and len(used) == len(w) and columns is others is None and self._is_plain:
+            step = max(step, _IN_PLACE_GRAM_TERMS // max(G.size, 1))
+        for span in spans(len(used), step):
             rows = span if len(used) == len(w) else used[span]
             A = self._stored(rows, columns)
             if others is None:
@@ -322,6 +327,11 @@ class PlainDesign:
     def _in_place(self) -> bool:
         return bool(self._X.dtype == np.float64 and not self._offsets.any())
 
+    @property
+    def _is_plain(self) -> bool:
+        """Whether BLAS can read dense rows without a copy."""
+        return self._in_place and bool(self._X.flags.forc)
+
     def _row_blocks(
         self, columns: Indices | None = None, operand: Floats | None = None
     ) -> Iterator[tuple[slice, Matrix]]:
@@ -331,7 +341,7 @@ class PlainDesign:
             width = self.shape[1] if columns is None else len(columns)
             vectors = 1 if operand is None else math.prod(operand.shape[1:])
             step = _block_rows(width, vectors > 1 or self._X.flags.f_contiguous)
-            if columns is None and self._in_place and self._X.flags.forc:
+            if columns is None and self._is_plain:
                 step = max(step, _IN_PLACE_TERMS // max(width * vectors, 1))
         for rows in spans(self.shape[0], step):
             yield rows, self._stored(rows, columns)
