@@ -18,7 +18,7 @@ from benchmarks.datasets import Matrix, MissingError
 from benchmarks.isolation import TooSlowError, deadline, isolated
 from benchmarks.timing import best_time, timed
 
-LIMIT_SECONDS = 20  # a peer that needs longer for one path is stopped
+LIMIT_SECONDS = 5  # a peer that needs longer for one path is stopped
 UNLIMITED = 10**6  # iterations, so that only the tolerance ends a fit
 LOADING_SECONDS = 5
 SCRIPTS = Path(__file__).parent / "peer_scripts"
@@ -65,7 +65,8 @@ def _solver(name: str, tol: float) -> Callable[[Matrix, np.ndarray, np.ndarray],
         model = import_module("skglm").Lasso(tol=tol, fit_intercept=False, max_iter=1000)
         return lambda X, y, alphas: model.path(X, y, alphas)[1]
     solve = import_module(OURS if name == OURS else "sklearn.linear_model").lasso_path
-    return lambda X, y, alphas: solve(X, y, alphas=alphas, tol=tol, max_iter=UNLIMITED)[1]
+    options = {"tol": tol, "max_iter": UNLIMITED, "copy_X": False}
+    return lambda X, y, alphas: solve(X, y, alphas=alphas, **options)[1]
 
 
 def _command(name: str) -> list[str]:
@@ -93,7 +94,7 @@ def _by_script(name: str, problem: PathProblem, tol: float, repeat: bool) -> tup
         for key, values in files.items():
             np.asarray(values, np.float64).tofile(Path(folder) / key)
         try:
-            limit = LIMIT_SECONDS + LOADING_SECONDS
+            limit = LIMIT_SECONDS * (1 + repeat) + LOADING_SECONDS  # a script repeats short runs
             subprocess.run(_command(name), cwd=folder, check=True, timeout=limit)
         except subprocess.TimeoutExpired:
             raise TooSlowError from None

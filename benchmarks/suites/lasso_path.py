@@ -55,13 +55,13 @@ SETS = {
 }
 
 # `--sweep` finds these: the digits of each peer's tolerance, in the order of `SETS`. Where a peer
-# runs out of time before it is accurate, they are those of the run that was stopped.
+# runs out of time before it is accurate, they are those of a run that was stopped.
 DIGITS = {
-    "sklearn": (6, 6, 5, 5, 5),
-    "celer": (6, 6, 6, 6, 6),
-    "skglm": (5, 5, 7, 5, 4),
-    "glmnet": (11, 11, 8, 10, 11),
-    "adelie": (11, 11, 8, 10, 11),
+    "sklearn": (6, 6, 3, 4, 6),
+    "celer": (6, 6, 4, 1, 5),
+    "skglm": (6, 6, 7, 5, 4),
+    "glmnet": (11, 11, 8, 1, 11),
+    "adelie": (11, 11, 8, 7, 11),
 }
 
 
@@ -89,13 +89,23 @@ def run(options: Options) -> Iterator[Table]:
                 shown = [f"over {LIMIT_SECONDS}", BLANK]
                 if seconds < math.inf:
                     shown = [f"{seconds:.3f}", f"{excess:.1e}"]
+                if seconds < math.inf and excess <= ACCURACY:
                     times.setdefault(name, {})[contestant] = seconds
                 rows.append([name, contestant, f"1e-{digits}", *shown])
                 progress(", ".join(rows[-1]))
     if not options.sweep:
-        yield speed_table("A lasso path of 100 alphas", times)
+        yield speed_table("A lasso path of 100 alphas", _against_fastest(times))
     header = ["Set", "Library", "Tolerance", "Seconds", "Worst relative excess"]
     yield Table("The paths, scored by one float64 objective", header, rows)
+
+
+def _against_fastest(times: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
+    reduced = {}
+    for name, seconds in times.items():
+        peers = [value for contestant, value in seconds.items() if contestant != OURS]
+        reduced[name] = {OURS: seconds[OURS]} if OURS in seconds else {}
+        reduced[name] |= {"fastest peer": min(peers)} if peers else {}
+    return reduced
 
 
 def _trial(
