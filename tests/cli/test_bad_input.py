@@ -44,7 +44,9 @@ def folder_contents():
         ("predict model nan -o test", "nan, line 2"),
         ("predict test model", "test is damaged or is not a dualfit model"),
         ("predict absent test", "absent: No such file"),
-        ("verify model test", "cannot use model on test"),
+        ("verify model nan", "nan, line 2"),
+        ("train train -o model --report ./model", "both name model"),
+        ("train train -o model --folds 1", "--folds takes"),
     ],
 )
 def test_one_message_and_no_damage(run, model_path, line, message):
@@ -78,5 +80,6 @@ def test_an_inconsistent_model_gets_a_message(run, model_path, command, damage):
     damage(model)
     save(model, model_path)
     result = run(f"{command} model train")
-    assert result.code == 2
-    assert re.fullmatch("error: .*model.*\n", result.err)
+    code, message = (2, "error: .*model") if command == "predict" else (1, "warning: .*altered")
+    assert result.code == code
+    assert re.fullmatch(f"{message}.*\n", result.err)

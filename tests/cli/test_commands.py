@@ -20,7 +20,7 @@ def test_help_imports_no_numerical_library():
     command = [sys.executable, "-X", "importtime", "-m", "dualfit", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "predict" in result.stdout
-    assert not re.search(r"\b(numpy|scipy|sklearn|numba)\b", result.stderr)
+    assert not re.search(r"\b(numpy|pandas|scipy|sklearn|numba)\b", result.stderr)
 
 
 def test_demo_shows_an_accurate_certified_model(run):

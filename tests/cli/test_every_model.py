@@ -28,7 +28,7 @@ def write_data(name):
 @pytest.mark.parametrize("name", ESTIMATORS.class_names)
 def test_train_predict_and_verify(run, name):
     X, y = write_data(name)
-    trained = run(f"train data -o model --model {name} --json")
+    trained = run(f"train data -o model --model {name} --folds 0 --json")
     assert (trained.code, trained.json["certificate"]["status"]) == (0, "optimal")
     model = dualfit.load("model")
     expected = model.predict(X)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from dualfit.cli.exit_status import ExitStatus
+from dualfit.cli.terminal import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -20,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         sys.exit(ExitStatus.INTERRUPTED)
     except (MemoryError, OSError, ValueError) as error:
-        print(f"error: {_describe(error)}", file=sys.stderr)
+        print(f"error: {printable(_describe(error))}", file=sys.stderr)
         sys.exit(ExitStatus.BAD_INPUT)
 
 

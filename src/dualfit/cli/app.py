@@ -6,7 +6,9 @@ import typer
 
 from dualfit import __version__
 from dualfit.cli.demo import demo
+from dualfit.cli.inspect import inspect
 from dualfit.cli.predict import predict
+from dualfit.cli.report import report
 from dualfit.cli.train import train
 from dualfit.cli.verify import verify
 
@@ -17,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, train, predict, verify):
+for command in (demo, train, predict, verify, inspect, report):
     app.command()(command)
 
 

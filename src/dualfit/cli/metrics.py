@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 
 
-def score(model: Any, y: NDArray[Any], predicted: NDArray[Any], source: object) -> dict[str, float]:
+def score(model: Any, y: Any, predicted: NDArray[Any], source: object) -> dict[str, float]:
+    """Nothing, if the model needs targets and `y` is `None`."""
     if is_classifier(model):
-        return _accuracy(model.classes_, y, predicted, source)
+        return {} if y is None else _accuracy(model.classes_, y, predicted, source)
     if is_regressor(model):
-        return _errors(y, predicted)
+        return {} if y is None or predicted.size != len(y) else _errors(y, predicted.ravel())
     return {"outliers": float(np.mean(predicted < 0))}
 
 
@@ -24,8 +25,9 @@ def _accuracy(
     """Nothing, if the labels are only placeholders."""
     unknown = ~np.isin(y.astype(object), classes.astype(object))
     if unknown.any():
+        example = f"{y[unknown][0]:g}" if y.dtype.kind == "f" else repr(str(y[unknown][0]))
         warnings.warn(
-            f"{unknown.sum():,} of the {len(y):,} labels in {source}, such as {y[unknown][0]:g}, "
+            f"{unknown.sum():,} of the {len(y):,} labels in {source}, such as {example}, "
             "are not among the model's classes; "
             + ("there is no accuracy to report" if unknown.all() else "they count as errors"),
             stacklevel=1,

@@ -17,6 +17,7 @@ import typer
 
 from dualfit.certificate import Certificate, Status
 from dualfit.cli.exit_status import ExitStatus
+from dualfit.cli.terminal import printable
 from dualfit.io.registry import ESTIMATORS
 
 # Each metric's label and number format.
@@ -32,12 +33,17 @@ _METRICS = {
 @dataclass(frozen=True)
 class Outcome:
     model: Any
-    shape: tuple[int, int]
+    shape: tuple[int, int] | None
     warnings: list[str]
     certificate: Certificate | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     scored_on: str = ""
     written: Path | None = None
+    notes: list[str] = field(default_factory=list)
+    # What was decided for the user, by label.
+    choices: dict[str, str] = field(default_factory=dict)
+    cross_validated: bool = False
+    report: Path | None = None
 
     def finish(self, as_json: bool, *, stdout_taken: bool = False) -> typer.Exit:
         """Show the outcome, and return the exit for the command to raise."""
@@ -45,23 +51,25 @@ class Outcome:
             print(json.dumps(_strict(self._record()), indent=2, allow_nan=False))
         else:
             self._print_summary(stderr=stdout_taken)
-            for message in self.warnings:
-                print(f"warning: {message}", file=sys.stderr)
+            for label, messages in (("note", self.notes), ("warning", self.warnings)):
+                for message in messages:
+                    print(f"{label}: {printable(message)}", file=sys.stderr)
         failed = self.certificate is not None and self.certificate.status is not Status.OPTIMAL
         return typer.Exit(ExitStatus.NOT_CERTIFIED if failed else ExitStatus.DONE)
 
     def _record(self) -> dict[str, Any]:
-        record = {
-            "model": ESTIMATORS.name_of(self.model),
-            "params": self.model.get_params(deep=False),
-            "rows": self.shape[0],
-            "features": self.shape[1],
-        }
+        name, estimator = _described(self.model)
+        params = estimator.get_params(deep=False) | getattr(estimator, "best_params_", {})
+        record = {"model": name, "params": params}
+        if self.shape:
+            record["rows"], record["features"] = self.shape
         if self.certificate:
             record["certificate"] = dataclasses.asdict(self.certificate)
         if self.metrics:
-            record["metrics"] = self.metrics
-        return record | {"warnings": self.warnings}
+            record["metrics"] = self.metrics | (
+                {"cross_validated": True} if self.cross_validated else {}
+            )
+        return record | {"warnings": self.notes + self.warnings}
 
     def _print_summary(self, stderr: bool) -> None:
         from rich.console import Console
@@ -69,24 +77,50 @@ class Outcome:
 
         console = Console(stderr=stderr, soft_wrap=True)
         for label, text, style in self._lines():
-            console.print(Text.assemble((f"{label:<14}", "bold"), (text, style)))
+            console.print(Text.assemble((f"{label:<14}", "bold"), (printable(text), style)))
 
     def _lines(self) -> Iterator[tuple[str, str, str]]:
         """Label, text and style of each line."""
-        yield "Model", " ".join(repr(self.model).split()), ""
-        yield "Data", "{:,} rows, {:,} features".format(*self.shape), ""
+        yield "Model", _call(_described(self.model)[1]), ""
+        for label, text in self.choices.items():
+            yield label, text, ""
+        if self.shape:
+            rows, features = self.shape
+            yield "Data", f"{rows:,} rows, {features:,} feature{'s' * (features != 1)}", ""
         if certificate := self.certificate:
             colour = "green" if certificate.status is Status.OPTIMAL else "red"
-            parts = f" (the worst of {len(certificate.parts)} parts)" if certificate.parts else ""
             yield "Status", certificate.status, f"bold {colour}"
+        if certificate and math.isfinite(certificate.dual):
+            parts = f" (the worst of {len(certificate.parts)} parts)" if certificate.parts else ""
             yield "Primal", f"{certificate.primal:.10g}", ""
             yield "Dual", f"{certificate.dual:.10g}", ""
             yield "Relative gap", f"{certificate.relative_gap:.2g}{parts}", ""
         for name, value in self.metrics.items():
             label, spec = _METRICS[name]
             yield label, f"{value:{spec}} on {self.scored_on}", ""
-        if self.written:
-            yield "Wrote", str(self.written), ""
+        for path in filter(None, [self.written, self.report]):
+            yield "Wrote", str(path), ""
+
+
+def _described(model: Any) -> tuple[str | None, Any]:
+    """The `--model` name, and the estimator at the end of any pipeline."""
+    from dualfit.io.models import last_step, training_of
+
+    estimator, training = last_step(model), training_of(model)
+    return training.model_name if training else ESTIMATORS.name_of(estimator), estimator
+
+
+def assignments(params: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{k}={v:.6g}" if isinstance(v, float) else f"{k}={v}" for k, v in params.items()
+    )
+
+
+def _call(estimator: Any) -> str:
+    """The estimator as Python would build it, or for a search, its class and what it chose."""
+    if chosen := getattr(estimator, "best_params_", None):
+        return f"{type(estimator).__name__}, which chose {assignments(chosen)}"
+    return " ".join(repr(estimator).split())
 
 
 @contextmanager

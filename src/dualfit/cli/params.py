@@ -1,4 +1,4 @@
-"""`--model NAME -p NAME=VALUE ...` as an unfitted estimator."""
+"""`-p NAME=VALUE ...` as an estimator's parameters."""
 
 from __future__ import annotations
 
@@ -8,14 +8,11 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
-from dualfit.io.registry import ESTIMATORS
-
 _CONSTANTS = {"true": True, "false": False, "none": None}
 
 
-def build_model(model_name: str, settings: Iterable[str]) -> Any:
-    model = ESTIMATORS.class_of(model_name)()
-    known = list(model.get_params())
+def checked_settings(model_name: str, known: list[str], settings: Iterable[str]) -> dict[str, Any]:
+    values = {}
     for setting in settings:
         name, equals, text = (part.strip() for part in setting.partition("="))
         if not (name and equals and text):
@@ -24,12 +21,12 @@ def build_model(model_name: str, settings: Iterable[str]) -> Any:
             hint = _hint(name, known)
             raise ValueError(f"-p {setting}: {model_name} has no parameter {name!r}; {hint}")
         try:
-            model.set_params(**{name: parse_value(text)})
+            values[name] = parse_value(text)
         except (SyntaxError, TypeError, ValueError):
             raise ValueError(
                 f"-p {setting}: the value is not a Python literal such as {{1: 5, -1: 1}}"
             ) from None
-    return model
+    return values
 
 
 def parse_value(text: str) -> Any:

@@ -23,13 +23,22 @@ _Opener = Callable[..., IO[str]]
 _OPENERS: dict[str, _Opener] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
 
 
-def open_text(path: StrPath) -> IO[str]:
-    """Open UTF-8 text, unpacking it if the name ends in .gz, .bz2 or .xz.
+def open_text(
+    path: StrPath, encoding: str = "utf-8-sig", errors: str = "replace", newline: str | None = None
+) -> IO[str]:
+    """Open text, unpacking it if the name ends in .gz, .bz2 or .xz.
 
-    Other bytes become U+FFFD: harmless in a comment, and reported with their line elsewhere.
+    By default, bytes that are not UTF-8 become U+FFFD: harmless in a LIBSVM file's comment, and
+    reported with their line elsewhere.
     """
     opener: _Opener = _OPENERS.get(Path(path).suffix.lower(), open)
-    return opener(path, "rt", encoding="utf-8-sig", errors="replace")
+    return opener(path, "rt", encoding=encoding, errors=errors, newline=newline)
+
+
+def plain_suffix(path: StrPath) -> str:
+    """The name's ending in lower case, before that of its compression."""
+    name = Path(Path(path).name.lower())
+    return (name.with_suffix("") if name.suffix in _OPENERS else name).suffix
 
 
 def check_writable(path: StrPath) -> None:

@@ -1,0 +1,82 @@
+"""The model for a user who names none, and whether a target suits a model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier, is_regressor
+
+from dualfit.cli.data import Data
+from dualfit.io.tables.grid import counted, listed, quoted
+
+# A kernel SVM trains a model for each pair of classes.
+MAX_CLASSES = 1000
+
+# Whole numbers are classes if there are at most this many: in a table, and in a LIBSVM file, where
+# they are the only way to name a class.
+_TABLE_CLASSES, _LIBSVM_CLASSES = 10, 200
+
+# The time of a kernel model grows with the square of the rows. Up to here it is seconds.
+_KERNEL_SVM_ROWS, _KERNEL_RIDGE_ROWS = 50_000, 10_000
+
+# With more columns than this, or under this many rows for each, distances say little.
+_MANY_COLUMNS, _ROWS_PER_COLUMN = 50, 20
+
+
+class Choice(NamedTuple):
+    """The regressions are always tuned, because no penalty suits every target."""
+
+    name: str
+    reason: str
+    tune: bool = False
+
+
+def choose(data: Data) -> Choice:
+    """From the target and the data's shape."""
+    rows, columns = data.X.shape
+    y = np.asarray(data.y)[data.labelled]
+    count = len(pd.unique(y))
+    most = min(_TABLE_CLASSES, max(len(y) // 5, 2)) if data.is_table else _LIBSVM_CLASSES
+    if y.dtype == object or (count <= most and not np.any(y % 1)):
+        classes = f"the target has {count:,} classes" + " (whole numbers)" * (y.dtype != object)
+        if data.is_table and rows > _KERNEL_SVM_ROWS:
+            return Choice("linear-svc", f"{classes}, and there are too many rows for a kernel")
+        if data.is_table and columns > rows:
+            return Choice("linear-svc", f"{classes}, and columns outnumber rows")
+        return Choice("svc", classes)
+    numeric = "the target is a number, and there"
+    if columns == 1 and (not data.is_table or data.X.dtypes.iloc[0].kind in "fM"):
+        return Choice("smoothing-spline", f"{numeric} is one column to learn from")
+    if columns > _MANY_COLUMNS or rows < _ROWS_PER_COLUMN * columns:
+        shape = f"{counted(columns, 'column')} for {counted(rows, 'row')}"
+        return Choice("lasso", f"{numeric} are {shape}", tune=True)
+    if rows > _KERNEL_RIDGE_ROWS or not data.is_table:
+        return Choice("ridge", f"{numeric} are many more rows than columns", tune=True)
+    return Choice("kernel-ridge", f"{numeric} are few enough rows for a kernel", tune=True)
+
+
+def suited(data: Data, estimator: Any, name: str) -> Data:
+    """The data with whole-number classes as integers. Refuses what the model cannot learn."""
+    y, target = data.y, f"the target {quoted(data.target)}" if data.target else "the target"
+    if y is None:
+        return data
+    if is_regressor(estimator) and y.dtype == object:
+        examples = listed(map(quoted, pd.unique(y)), 4)
+        raise ValueError(
+            f"{name} predicts numbers, but in {data.path} {target} holds {examples}; use a "
+            "classifier such as --model svc, or --missing for a word that marks a gap"
+        )
+    if not is_classifier(estimator):
+        return data
+    count = len(pd.unique(y))
+    if count > MAX_CLASSES or (y.dtype != object and np.any(y % 1)):
+        limit = f"above the limit of {MAX_CLASSES:,}" if count > MAX_CLASSES else "with fractions"
+        raise ValueError(
+            f"{name} predicts classes, but in {data.path} {target} has {count:,} different "
+            f"values, {limit}; to predict a number, use a model such as --model ridge"
+        )
+    exact = data.is_table and y.dtype != object and np.abs(y).max() < 2**53
+    return replace(data, y=y.astype(np.int64)) if exact else data

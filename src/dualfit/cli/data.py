@@ -1,0 +1,178 @@
+"""A file's rows, in the form that a fitted model takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import is_classifier, is_regressor
+
+from dualfit.estimators.smoothing_spline import SmoothingSpline
+from dualfit.io.fingerprint import fingerprint, same_rows
+from dualfit.io.libsvm import read_libsvm
+from dualfit.io.models import first_step, last_step, training_of
+from dualfit.io.reading import Reading
+from dualfit.io.table_encoder import TableEncoder
+from dualfit.io.tables import Table, is_table, read_table
+from dualfit.io.tables.grid import counted, listed, quoted
+
+
+@dataclass
+class Data:
+    """`X` is a data frame, or a LIBSVM file's CSR matrix. A missing target is NaN or `None`."""
+
+    path: Path
+    X: Any
+    y: NDArray[Any] | None
+    target: str | None = None
+    notes: list[str] = field(default_factory=list)
+    # Columns to copy to the output, as they were written.
+    kept: dict[str, list[str]] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    conventions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_table(self) -> bool:
+        return not sparse.issparse(self.X)
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        """Which rows have a target."""
+        return np.zeros(self.X.shape[0], bool) if self.y is None else ~np.asarray(pd.isna(self.y))
+
+    def take(self, rows: NDArray[Any]) -> Data:
+        X = self.X.iloc[rows] if isinstance(self.X, pd.DataFrame) else self.X[rows]
+        return replace(self, X=X, y=None if self.y is None else self.y[rows])
+
+    def having(self, present: NDArray[np.bool_], column: str | None) -> Data:
+        """The rows that have a value in a column, with a note about the others."""
+        if present.all():
+            return self
+        if not present.any():
+            raise ValueError(f"{self.path} has no values in the column {quoted(column)}")
+        others = counted(int((~present).sum()), "row")
+        self.notes.append(f"{self.path}: left out {others} with no {quoted(column)}")
+        return self.take(np.flatnonzero(present))
+
+
+def read_for(
+    model: Any,
+    path: Path,
+    reading: Reading,
+    *,
+    target: str | None = None,
+    keep: list[str] | None = None,
+    every_row: bool = False,
+) -> Data:
+    """The model's columns, and the target if the file has it.
+
+    Unless `every_row` is set, the rows that training would leave out are left out.
+    """
+    first, training = first_step(model), training_of(model)
+    if not (is_table(path) or target or keep or isinstance(first, TableEncoder)):
+        return Data(path, *read_libsvm(path))
+    own_target = training.target if training else None
+    remembered = training.conventions if training else {}
+    data = read_columns(model, path, reading, target or own_target, keep or [], remembered)
+    if target and data.y is None:
+        raise ValueError(f"{path} has no column {quoted(target)} with values to compare with")
+    return data if every_row else usable_rows(data, last_step(model))
+
+
+def read_columns(
+    model: Any,
+    path: Path,
+    reading: Reading,
+    target: str | None,
+    keep: list[str],
+    remembered: Mapping[str, str],
+) -> Data:
+    first = first_step(model)
+    names = [str(name) for name in getattr(first, "feature_names_in_", [])]
+    table = read_table(path, reading, [*names, *filter(None, [target])])
+    target = target if target and table.has(target) else None
+    kept, others = table.find(keep), table.find([target] if target else [])
+    columns = table.find(names) if names else _unnamed(table, first, path, [*kept, *others])
+    kinds = getattr(first, "kinds_", ["number"] * len(columns))
+    values = table.read(dict(zip(columns, kinds, strict=True)), remembered)
+    X = pd.DataFrame({name: values[k] for name, k in zip(names or columns, columns, strict=True)})
+    data = Data(path, X, None, target, table.notes)
+    data.kept = {table.names[k]: table.cells(k) for k in kept}
+    if others:
+        try:
+            data.y = _targets(table, others[0], last_step(model), remembered)
+        except ValueError as error:  # The rows can be predicted all the same.
+            data.notes.append(f"the column {quoted(target)} is not used: {error}")
+    if isinstance(first, TableEncoder):
+        data.notes += _surprises(first, X)
+    return data
+
+
+def usable_rows(data: Data, estimator: Any) -> Data:
+    """Those with a target. A curve has no use for a row without its one `x` either."""
+    if data.y is not None:
+        data = data.having(data.labelled, data.target)
+    if isinstance(estimator, SmoothingSpline) and data.is_table:
+        data = data.having(data.X.notna().all(axis=1).to_numpy(), data.X.columns[0])
+    return data
+
+
+def gaps_note(X: Any) -> list[str]:
+    counts = X.isna().sum()
+    counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
+    columns = listed((f"{quoted(name)} ({count:,})" for name, count in counts.items()), 6)
+    return [f"filled in missing values in {columns}"] if columns else []
+
+
+def fingerprint_of(data: Data, model: Any) -> str:
+    supervised = is_classifier(model) or is_regressor(model)
+    return fingerprint(data.X, data.y if supervised else None)
+
+
+def is_training_data(model: Any, data: Data, *, any_order: bool = False) -> bool | None:
+    """`None` for a model that holds no fingerprint."""
+    if (training := training_of(model)) is None:
+        return None
+    found = fingerprint_of(data, model)
+    return same_rows(found, training.fingerprint) if any_order else found == training.fingerprint
+
+
+def _unnamed(table: Table, first: Any, path: Path, others: list[int]) -> list[int]:
+    """The columns for a model that was fitted to a bare matrix: all of them, in their order."""
+    columns = [k for k, name in enumerate(table.names) if name and k not in others]
+    if len(columns) != first.n_features_in_:
+        raise ValueError(
+            f"the model has no column names, so {path} must have exactly its "
+            f"{first.n_features_in_:,} columns, apart from --target and --keep; "
+            f"it has {len(columns):,}"
+        )
+    return columns
+
+
+def _targets(table: Table, k: int, estimator: Any, remembered: Mapping[str, str]) -> Any:
+    """Labels are spelt as the model spells them. `None` if the column is empty."""
+    classes = np.asarray(getattr(estimator, "classes_", []))
+    kind = "number" if classes.dtype.kind in "fiu" else "text"
+    values = table.read({k: kind}, remembered)[k]
+    if kind == "text":
+        exact = {str(label): label for label in classes.tolist()}
+        loose = {text.casefold(): label for text, label in exact.items()}
+        labels = [exact.get(text, loose.get(text.casefold(), text)) for text in values.categories]
+        values = np.array([*labels, None], object)[values.codes]
+    return None if pd.isna(values).all() else values
+
+
+def _surprises(encoder: TableEncoder, X: Any) -> list[str]:
+    meaning = "the commonest category" if encoder.drop_reference else "none of the known ones"
+    unseen = [
+        f"column {quoted(name)} has categories that training did not "
+        f"({listed(map(quoted, labels), 3)}); they count as {meaning}"
+        for name, labels in encoder.unseen(X).items()
+    ]
+    return unseen + gaps_note(X)

@@ -1,0 +1,170 @@
+"""From `train`'s options to a fitted model: its defaults, its encoder and its tuning."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+
+from dualfit.cli.data import Data
+from dualfit.cli.held_out import FOLDS, cross_validated, splitter
+from dualfit.cli.models import fit
+from dualfit.cli.params import checked_settings
+from dualfit.io.models import split_model
+from dualfit.io.registry import ESTIMATORS
+from dualfit.io.table_encoder import TableEncoder
+from dualfit.io.tables.grid import listed, quoted
+
+# The grid that each parameter is chosen from, in a CV estimator.
+_GRID_NAMES = {"C": "Cs", "alpha": "alphas", "gamma": "gammas"}
+
+
+@dataclass
+class Recipe:
+    """`defaults` are the parameters that were set for the user, and `tuned` those chosen."""
+
+    name: str
+    settings: list[str]
+    tune: bool
+    scale: bool
+    defaults: dict[str, Any] = field(default_factory=dict)
+    tuned: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Refuses a wrong name or parameter before any data is read."""
+        ESTIMATORS.class_of(self.name)
+        self.tune |= self.name.endswith("-cv")
+        self._base = self.name.removesuffix("-cv")
+        self.plain = ESTIMATORS.class_of(self._base)()
+        searchable = self.tune and f"{self._base}-cv" in ESTIMATORS.class_names
+        self._search = ESTIMATORS.class_of(f"{self._base}-cv")() if searchable else None
+        known = list((self.plain if self._search is None else self._search).get_params())
+        known += [one for one, grid in _GRID_NAMES.items() if grid in known]
+        self._given = checked_settings(self.name, known, self.settings)
+        if self.tune and self._base == "one-class-svm":
+            raise ValueError("--tune needs a target to score, and one-class-svm has none")
+
+    def fitted(self, data: Data) -> Any:
+        """A pipeline for a table, and the bare estimator for a LIBSVM file."""
+        if data.is_table:
+            self.defaults = _table_defaults(self._base, data, self._given, self.tune)
+        params = self.defaults | self._given
+        self._encoder = self._encoder_for(data)
+        if self._search is not None:
+            return self._searched(data, params)
+        self.plain.set_params(**params)
+        if self.tune:
+            self.tuned = self._best_of_grid(data)
+        model = self.unfitted()
+        fit(model, data.X, data.y)
+        if self.tune and self._base == "smoothing-spline" and not {"alpha", "df"} & set(params):
+            self.tuned = {"alpha": split_model(model)[1].alpha_}
+        return model
+
+    def unfitted(self, **changes: Any) -> Any:
+        """The model at the parameters that `fitted` came to, without the search for them."""
+        chosen = {} if self._base == "smoothing-spline" else self.tuned
+        return _joined(self._encoder, clone(self.plain).set_params(**chosen | changes), fresh=True)
+
+    def _encoder_for(self, data: Data) -> TableEncoder | None:
+        if not data.is_table:
+            return None
+        if self._base != "smoothing-spline":
+            unpenalised = self._base in ("linear-regression", "quantile-regressor")
+            return TableEncoder(self.scale, unpenalised and self._given.get("fit_intercept", True))
+        if data.X.shape[1] > 1 or data.X.dtypes.iloc[0].kind not in "fM":
+            raise ValueError(
+                "it takes one column of numbers or dates; choose one with --use COLUMN "
+                f"(there are {listed(map(quoted, data.X.columns))})"
+            )
+        return TableEncoder(scale=False)  # alpha and origin stay in the column's own units.
+
+    def _searched(self, data: Data, params: dict[str, Any]) -> Any:
+        """The CV estimator fits the encoder inside each fold, and then hands it to the pipeline."""
+        search: Any = self._search
+        known = search.get_params()
+        options = {"cv": splitter(data, self.plain, FOLDS)} | _wider_grids(self._base, data)
+        for name, value in params.items():
+            if name not in known:
+                name, value = _GRID_NAMES[name], value if isinstance(value, list) else [value]
+            options[name] = value
+        fit(search.set_params(**options | {"preprocessor": self._encoder}), data.X, data.y)
+        self.tuned = dict(search.best_params_)
+        shared = getattr(search, "best_estimator_", search).get_params(deep=False)
+        self.plain.set_params(**{k: shared[k] for k in self.plain.get_params() if k in shared})
+        return _joined(*split_model(search))
+
+    def _best_of_grid(self, data: Data) -> dict[str, Any]:
+        """For a model without a CV estimator. Of equal candidates, the first is the simplest."""
+        name, values = _small_grid(self.plain, self._base)
+        if name is None or name in self._given:
+            if self._base != "smoothing-spline":
+                data.notes.append(f"--tune had nothing to choose for {self.name}")
+            return {}
+        losses, failure = {}, None
+        for value in values:
+            try:
+                predicted = cross_validated(self.unfitted(**{name: value}), data, FOLDS)
+                losses[value] = _loss(self.plain, data.y, predicted)
+            except ValueError as error:  # Such as a nu that the classes' sizes rule out.
+                failure = error
+        if not losses:
+            raise ValueError(failure)
+        return {name: min(losses, key=losses.__getitem__)}
+
+
+def _joined(encoder: Any, estimator: Any, fresh: bool = False) -> Any:
+    if encoder is None:
+        return estimator
+    return Pipeline([("encoder", clone(encoder) if fresh else encoder), ("model", estimator)])
+
+
+def _table_defaults(name: str, data: Data, given: dict[str, Any], tune: bool) -> dict[str, Any]:
+    """Where the class's own default would give a useless model of a standardised table.
+
+    An SVR with `C` and `epsilon` times `s` is the SVR of the target divided by `s`, so the target
+    itself can stay in its own units.
+    """
+    defaults: dict[str, Any] = {}
+    if name == "kernel-ridge":
+        defaults = {"kernel": "rbf", "fit_intercept": True}
+    elif name == "quantile-regressor":
+        defaults = {"alpha": 0.0}  # At 1, every standardised column's coefficient is 0.
+    elif name.endswith("svr") and not (tune and name == "svr"):
+        spread = _rounded(float(np.std(np.asarray(data.y))) or 1.0)
+        defaults = {} if "squared" in str(given.get("loss")) else {"C": spread}
+        defaults |= {"epsilon": _rounded(spread / 10)} if name == "svr" else {}
+    return {key: value for key, value in defaults.items() if key not in given}
+
+
+def _wider_grids(name: str, data: Data) -> dict[str, Any]:
+    """Where scikit-learn's default grid is too small to call the result tuned."""
+    if name == "ridge":
+        return {"alphas": [_rounded(a) for a in data.X.shape[0] * np.logspace(-7, 3, 41)]}
+    return {"l1_ratio": [0.1, 0.5, 0.9, 1.0]} if name == "elastic-net" else {}
+
+
+def _small_grid(estimator: Any, name: str) -> tuple[str | None, list[float]]:
+    if name == "nu-svc":
+        return "nu", [0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02]
+    if name == "quantile-regressor":
+        return "alpha", [0.1, 0.03, 0.01, 0.003, 0.001, 0.0001, 0.0]
+    if name in ("linear-svc", "linear-svr", "nu-svr"):
+        return "C", [_rounded(estimator.C * 10.0**k) for k in range(-3, 3)]
+    return None, []
+
+
+def _loss(estimator: Any, y: Any, predicted: Any) -> float:
+    if is_classifier(estimator):
+        return float(np.mean(predicted != y))
+    residuals = y - predicted
+    if (tau := getattr(estimator, "quantile", None)) is not None:
+        return float(np.mean(np.maximum(tau * residuals, (tau - 1) * residuals)))
+    return float(np.mean(residuals**2))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")

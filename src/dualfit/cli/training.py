@@ -1,0 +1,135 @@
+"""The steps of `dualfit train`: read, choose, fit, save, score."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from dualfit.certificate import Status
+from dualfit.cli.choice import choose, suited
+from dualfit.cli.data import Data, fingerprint_of, gaps_note, read_for, usable_rows
+from dualfit.cli.held_out import cross_validated
+from dualfit.cli.metrics import score
+from dualfit.cli.models import predictions
+from dualfit.cli.outcome import assignments
+from dualfit.cli.recipe import Recipe
+from dualfit.cli.training_data import Columns, read_training
+from dualfit.io.libsvm import read_libsvm
+from dualfit.io.model_file import save
+from dualfit.io.models import last_step
+from dualfit.io.reading import Reading
+from dualfit.io.tables import is_table, read_table
+from dualfit.io.training import Training
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    reading: Reading
+    columns: Columns
+    model_name: str | None
+    settings: list[str]
+    tune: bool
+    scale: bool
+
+    def recipe(self, name: str, tune: bool = False) -> Recipe:
+        return Recipe(name, self.settings, self.tune or tune, self.scale)
+
+
+class Trained(NamedTuple):
+    """`choices` are what was decided for the user, by label."""
+
+    model: Any
+    data: Data
+    training: Training
+    choices: dict[str, str]
+
+
+def run_training(request: Request, output: Path, test: Path | None, folds: int) -> Trained:
+    choices = {}
+    recipe = request.recipe(request.model_name) if request.model_name else None
+    supervised = request.model_name != "one-class-svm"
+    data = read_training(request.path, request.reading, request.columns, supervised)
+    if test:
+        _require_readable(test, request.reading, data)
+    if recipe is None:
+        data = usable_rows(data, None)
+        choice = choose(data)
+        recipe = request.recipe(choice.name, choice.tune)
+        choices["Chosen"] = f"{choice.name}, because {choice.reason} (--model names another)"
+    data = suited(usable_rows(data, recipe.plain), recipe.plain, recipe.name)
+    data.notes += gaps_note(data.X) if data.is_table else []
+    try:
+        model = recipe.fitted(data)
+    except ValueError as error:
+        raise ValueError(f"cannot fit {recipe.name} to {data.path}: {error}") from error
+    if recipe.defaults:
+        choices["Defaults"] = assignments(recipe.defaults)
+    if recipe.tuned and not hasattr(last_step(model), "best_params_"):
+        choices["Tuned"] = assignments(recipe.tuned)
+
+    model.training_ = Training(
+        recipe.name,
+        data.path.name,
+        data.target,
+        data.X.shape[0],
+        fingerprint_of(data, model),
+        float(last_step(model).certificate_.primal),
+        tuned=recipe.tuned,
+        left_out=data.left_out,
+        notes=data.notes,
+        conventions=data.conventions,
+    )
+    if test:
+        scored = _on_test(model, read_for(model, test, request.reading))
+    else:
+        scored = _on_folds(model, recipe, data, folds)
+    model.training_ = replace(model.training_, **scored)
+    save(model, output)
+    return Trained(model, data, model.training_, choices)
+
+
+def _require_readable(test: Path, reading: Reading, data: Data) -> None:
+    """A fault in the test file must show before the fit, and not cost it."""
+    if not data.is_table:
+        if is_table(test):
+            raise ValueError(f"--test {test} is a table, but {data.path} is a LIBSVM file")
+        read_libsvm(test)
+        return
+    dtypes = dict(data.X.dtypes) | ({} if data.y is None else {data.target: data.y.dtype})
+    table = read_table(test, reading, list(dtypes))
+    kinds = ({"f": "number", "M": "date"}.get(dtype.kind, "text") for dtype in dtypes.values())
+    columns = table.read(dict(zip(table.find(list(dtypes)), kinds, strict=True)), data.conventions)
+    if data.y is not None and pd.isna(columns.popitem()[1]).all():
+        raise ValueError(f"--test {test} has no values in the column {data.target!r}")
+
+
+def _on_test(model: Any, test: Data) -> dict[str, Any]:
+    metrics = score(model, test.y, predictions(model, test.X, test.path), test.path)
+    notes = [note if str(test.path) in note else f"{test.path}: {note}" for note in test.notes]
+    return {"metrics": metrics, "scored_on": str(test.path), "notes": model.training_.notes + notes}
+
+
+def _on_folds(model: Any, recipe: Recipe, data: Data, folds: int) -> dict[str, Any]:
+    """On the training data where folds fail, or would only repeat a fit that fell short."""
+    if folds and last_step(model).certificate_.status is Status.OPTIMAL:
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                predicted = cross_validated(recipe.unfitted(), data, folds)
+        except ValueError as error:
+            data.notes.append(f"could not cross-validate: {error}")
+        else:
+            if short := [w for w in caught if issubclass(w.category, ConvergenceWarning)]:
+                warnings.warn(f"While scoring on folds: {short[0].message}", stacklevel=1)
+            return {
+                "metrics": score(model, data.y, predicted, data.path),
+                "scored_on": f"held-out rows, cross-validated in {folds} folds",
+                "cross_validated": True,
+            }
+    metrics = score(model, data.y, predictions(model, data.X, data.path), data.path)
+    return {"metrics": metrics, "scored_on": "the training data"}
