@@ -102,7 +102,8 @@ class _Asides:
             # An unquoted sentence falls apart at its commas.
             return self._misfit(k, text) and " " in text and not any(map(is_number, cells.values()))
         spaces = np.strings.count(columns[k][: row // 2 + 1], " ").max()
-        return self._misfit(k, text) or ":" in text or text.count(" ") > spaces
+        wordless = not any(map(str.isalnum, text))
+        return self._misfit(k, text) or wordless or ":" in text or text.count(" ") > spaces
 
     def _label(self, row: int) -> tuple[int, str]:
         """The row's first cell, if it is in a column where a label may stand."""

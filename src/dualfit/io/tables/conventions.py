@@ -72,7 +72,7 @@ def settle(
         return merged, None
 
     at = int(np.argmax(open_cells))
-    mixed = not column.possible()
+    mixed, doubtful = not column.possible(), False
     choice = given or (next(iter(proven)) if len(proven) == 1 and not mixed else None)
     if choice not in names:
         choice = None if mixed else _customary(column, at, open_cells, remembered.get(option))
@@ -80,11 +80,12 @@ def settle(
             meanings = [f"{_shown(column.values[n][at])} (--{option} {n})" for n in names]
             raise ValueError(f"{column.describe(at)} could be {' or '.join(meanings)}; say which")
         # Between commas, a point is a decimal point as a matter of course.
-        if not (column.grid.delimiter == "," and "." in column.cell(at) and choice == "."):
-            column.grid.notes.append(
-                f"{column.describe(at)} is taken as {_shown(column.values[choice][at])}; "
-                f"--{option} says otherwise"
-            )
+        doubtful = column.grid.delimiter != "," or column.kind == "date"
+    if not given and (doubtful or (column.kind == "number" and choice not in column.cell(at))):
+        column.grid.notes.append(
+            f"{column.describe(at)} is taken as {_shown(column.values[choice][at])}; "
+            f"if that is wrong, give --{option}"
+        )
     return np.where(open_cells, column.values[choice], merged), choice
 
 

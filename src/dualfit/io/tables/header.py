@@ -12,15 +12,18 @@ from dualfit.io.tables.grid import Row
 # The header is sought among this many rows that are not empty.
 HEAD_ROWS = 100
 
+# Beside a letter. "x1.1" is not "x11", and "CD4-" is not "CD4".
+_WORD_BREAK = re.compile(r"(?<=[^\W\d_])[ _.-]+(?=[^\W_])|(?<=\d)[ _.-]+(?=[^\W\d_])")
+
 
 def tidy(text: str) -> str:
     """One spelling for text that looks the same."""
-    visible = text.replace("\ufeff", "").replace("\u200b", "")
+    visible = text.replace("\ufeff", "").replace("\u200b", "").replace("\0", "")
     return " ".join(unicodedata.normalize("NFC", visible).split())
 
 
 def _letters(name: str) -> str:
-    return re.sub(r"[ _.-]", "", tidy(name).casefold())
+    return _WORD_BREAK.sub("", tidy(name).casefold())
 
 
 class Names:

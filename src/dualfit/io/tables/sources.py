@@ -75,7 +75,7 @@ def _text(path: Path, reading: Reading, wanted: Sequence[str]) -> Grid:
 
 def _delimited(path: Path, file: Iterator[str], reading: Reading, wanted: Sequence[str]) -> Grid:
     head = list(islice(file, HEAD_ROWS + (reading.header_row or 0)))
-    if any("\0" in line for line in head):
+    if head and "\0" in head[0]:
         raise UnicodeError("it holds zero bytes")
     delimiter = reading.delimiter
     if head:

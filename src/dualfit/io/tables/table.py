@@ -157,8 +157,10 @@ class Table:
         if wrong.any():
             at, name = int(np.argmax(wrong)), self.names[column.column]
             cure = f"correct it, or give --missing {quoted(column.cell(at))} if it marks a gap"
+            if column.kind == "date" and is_number(column.cell(at)):
+                cure = "if it is a spreadsheet's serial number, format the column as dates"
             if declared is None:
-                cure += f", or --type {quoted(f'{name}=text')} if the column holds categories"
+                cure += f", or else --type {quoted(f'{name}=text')} or --ignore {quoted(name)}"
             raise ValueError(f"{column.describe(at)} is not a {column.kind}; {cure}")
 
     def _check_spelling(self, column: Readings, units: dict[str, int]) -> None:

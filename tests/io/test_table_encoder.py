@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from dualfit import TableEncoder
+from dualfit.io import table_encoder
+
+FRAME = pd.DataFrame(
+    {
+        "size": [1.0, np.nan, 3.0, 8.0],
+        "when": pd.to_datetime(["1970-01-02", "1970-01-03", "1970-01-04", "1969-12-31"]),
+        "kind": ["None", "b", None, "b"],
+    }
+)
+RAW = [[1, 0, 1, 1, 0, 0], [3, 1, 2, 0, 1, 0], [3, 0, 3, 0, 0, 1], [8, 0, -1, 0, 1, 0]]
+
+
+def test_the_encoding_and_its_description():
+    encoder = TableEncoder().fit(FRAME)
+    names = ["size", "size is missing", "when", "kind=None", "kind=b", "kind is missing"]
+    kinds = ["number", "missing", "date", "category", "category", "missing"]
+    assert (list(encoder.get_feature_names_out()), list(encoder.output_kinds_)) == (names, kinds)
+    encoded = encoder.transform(FRAME)
+    assert_allclose(encoded * encoder.scale_ + encoder.offset_, RAW)
+    assert_allclose(encoded[:, [0, 2]].mean(axis=0), 0, atol=1e-15)
+    assert_allclose(encoded[:, [0, 2]].std(axis=0), 1)
+    assert_array_equal(TableEncoder(scale=False).fit_transform(FRAME), RAW)
+
+
+def test_new_rows_are_matched_by_name_and_may_surprise():
+    new = pd.DataFrame(
+        {"extra": 0, "kind": ["NONE", "c"], "when": ["1970-01-11", None], "size": [None, None]}
+    )
+    encoder = TableEncoder(scale=False).fit(FRAME)
+    assert_array_equal(encoder.transform(new), [[3, 1, 10, 1, 0, 0], [3, 1, 1.5, 0, 0, 0]])
+    assert encoder.unseen(new) == {"kind": ["c"]}
+
+
+def test_the_reference_is_the_commonest_category():
+    encoded = TableEncoder(scale=False, drop_reference=True).fit_transform(FRAME)
+    assert_array_equal(encoded, np.delete(RAW, 4, axis=1))
+
+
+def test_constant_and_extreme_columns_stay_finite():
+    encoded = TableEncoder().fit_transform(np.array([[0.1, 1e300, 0], [0.1, -1e300, 2e-300]] * 3))
+    assert_allclose(encoded, [[0, 1, -1], [0, -1, 1]] * 3)
+
+
+def test_a_huge_matrix_of_indicators_is_sparse(monkeypatch):
+    frame = FRAME.sample(100, replace=True, random_state=0).assign(shop=list(map(str, range(100))))
+    expected = TableEncoder().fit_transform(frame)
+    monkeypatch.setattr(table_encoder, "_DENSE_CELLS", 1000)
+    found = TableEncoder().fit_transform(frame)
+    assert sparse.issparse(found)
+    assert_array_equal(found.toarray(), expected)
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (FRAME[["when"]], "lacks the columns 'size', 'kind'"),
+        (FRAME.assign(size="big"), "'size' must hold numbers"),
+        (FRAME.assign(when=45000), "'when' must hold dates"),
+        (FRAME.assign(size=np.inf), "'size' is infinite in row 0"),
+        (FRAME[["size", "when", "kind", "size"]], "more than one column named 'size'"),
+    ],
+)
+def test_bad_rows_are_named(frame, message):
+    with pytest.raises(ValueError, match=message):
+        TableEncoder().fit(FRAME).transform(frame)
+
+
+def test_too_many_categories_are_refused():
+    with pytest.raises(ValueError, match="'a' has 10,001 categories"):
+        TableEncoder().fit(pd.DataFrame({"a": list(map(str, range(10_001)))}))
