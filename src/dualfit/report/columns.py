@@ -1,0 +1,71 @@
+"""The columns that an estimator sees, and what they were in the user's data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.preprocessing import StandardScaler
+
+from dualfit.arrays import Floats, Mask
+from dualfit.io.table_encoder import TableEncoder
+from dualfit.report.wording import label
+
+_EPOCH = np.datetime64(0, "us")
+_DAY = np.timedelta64(1, "D")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """An encoded value is `(raw − offset) / scale`, where a raw date is days since 1970.
+
+    `own_units` is false after preprocessing that is not of this form: then raw means encoded.
+    """
+
+    names: NDArray[Any] | None
+    offsets: Floats
+    scales: Floats
+    dates: Mask
+    sources: NDArray[Any] | None = None
+    own_units: bool = True
+
+    @classmethod
+    def of(cls, encoder: Any, estimator: Any) -> Columns:
+        if isinstance(encoder, TableEncoder):
+            names, dates = encoder.get_feature_names_out(), encoder.output_kinds_ == "date"
+            return cls(names, encoder.offset_, encoder.scale_, dates, encoder.output_sources_)
+        width = estimator.n_features_in_
+        offsets, scales, dates = (np.broadcast_to(value, width) for value in (0.0, 1.0, False))
+        if encoder is not None and not isinstance(encoder, StandardScaler):
+            named = hasattr(encoder, "get_feature_names_out")
+            made = encoder.get_feature_names_out() if named else None
+            return cls(made, offsets, scales, dates, own_units=False)
+        if encoder is not None:
+            offsets = encoder.mean_ if encoder.with_mean else offsets
+            scales = encoder.scale_ if encoder.with_std else scales
+        elif getattr(estimator, "epoch_", None) is not None:
+            offsets, dates = np.array([(estimator.epoch_ - _EPOCH) / _DAY]), np.array([True])
+        reader = estimator if encoder is None else encoder
+        return cls(getattr(reader, "feature_names_in_", None), offsets, scales, dates)
+
+    def __len__(self) -> int:
+        return len(self.scales)
+
+    def name(self, j: int) -> str:
+        """Columns without names count from 1, as in a LIBSVM file."""
+        return f"feature {j + 1}" if self.names is None else label(self.names[j])
+
+    def source(self, j: int) -> str:
+        """The user's column that this one was made from."""
+        return self.name(j) if self.sources is None else label(self.sources[j])
+
+    def per(self, j: int) -> str:
+        return " per day" if self.dates[j] else ""
+
+    def decoded(self, j: int, values: Floats) -> NDArray[Any]:
+        raw = values * self.scales[j] + self.offsets[j]
+        if self.dates[j]:
+            return np.asarray(_EPOCH + (raw * 86_400e6).round().astype("m8[us]"))
+        return np.asarray(raw)

@@ -1,0 +1,100 @@
+"""What a model is, and how it was set, as labelled lines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dualfit.io.tables.grid import counted
+from dualfit.report.subject import Subject
+from dualfit.report.wording import label, number, share
+
+_KINDS = {
+    "elastic-net": "Elastic net",
+    "kernel-ridge": "Kernel ridge regression",
+    "lasso": "Lasso",
+    "linear-regression": "Least squares",
+    "linear-svc": "Linear support vector classifier",
+    "linear-svr": "Linear support vector regression",
+    "nu-svc": "ν-support vector classifier",
+    "nu-svr": "ν-support vector regression",
+    "one-class-svm": "One-class support vector machine",
+    "quantile-regressor": "Quantile regression",
+    "ridge": "Ridge regression",
+    "smoothing-spline": "Smoothing spline",
+    "svc": "Support vector classifier",
+    "svr": "Support vector regression",
+}
+# These shape the answer, so they are shown even at their defaults.
+_ALWAYS_SHOWN = ("C", "alpha", "epsilon", "l1_ratio", "loss", "nu", "order", "quantile")
+# These have a line of their own, or are lists of candidates.
+_SHOWN_ELSEWHERE = ("kernel", "gamma", "degree", "coef0", "preprocessor", "alphas", "Cs", "gammas")
+_MOST_CLASSES = 8
+
+
+def title(subject: Subject) -> str:
+    kind = _KINDS[subject.family]
+    return f"{kind} for {label(subject.target)}" if subject.target else kind
+
+
+def facts(subject: Subject) -> Iterator[tuple[str, str]]:
+    model, data = subject.fitted, counted(subject.input_width, "column")
+    if len(subject.columns) != subject.input_width:
+        data += f" as {counted(len(subject.columns), 'feature')}"
+    if kept := subject.training:
+        data = f"{label(kept.source)}: {counted(kept.rows, 'row')}, {data}"
+    yield "Trained on", data
+    if hasattr(model, "classes_"):
+        names = ", ".join(label(name, 30) for name in model.classes_[:_MOST_CLASSES])
+        rest = len(model.classes_) - _MOST_CLASSES
+        yield "Classes", names + (f" and {rest:,} more" if rest > 0 else "")
+    if hasattr(model, "kernel_"):
+        yield "Kernel", _kernel(model.kernel_)
+    if chosen := getattr(subject.model, "best_params_", None):
+        yield "Tuned to", _assignments(chosen)
+    if settings := _settings(subject.model):
+        yield "Settings", _assignments(settings)
+    yield from _structure(model)
+
+
+def notes(subject: Subject) -> list[str]:
+    """What the user was told at training."""
+    return list(subject.training.notes) if subject.training else []
+
+
+def _settings(model: Any) -> dict[str, Any]:
+    defaults = type(model)().get_params(deep=False)
+    return {
+        name: value
+        for name, value in model.get_params(deep=False).items()
+        if name not in (*_SHOWN_ELSEWHERE, *getattr(model, "best_params_", ()))
+        and value is not None
+        and (name in _ALWAYS_SHOWN or repr(value) != repr(defaults[name]))
+    }
+
+
+def _kernel(kernel: Any) -> str:
+    return f"{type(kernel).__name__}({_assignments(vars(kernel))})".removesuffix("()")
+
+
+def _assignments(values: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{name}={f'{value:.4g}' if isinstance(value, float) else label(value)}"
+        for name, value in values.items()
+    )
+
+
+def _structure(model: Any) -> Iterator[tuple[str, str]]:
+    if hasattr(model, "support_"):
+        count, rows = len(model.support_), model.shape_fit_[0]
+        yield "Support vectors", f"{count:,} ({share(count, rows)} of the rows)"
+    if np.ndim(getattr(model, "margin_", ())) == 0:
+        yield "Margin width", number(float(model.margin_))
+    if hasattr(model, "df_"):
+        yield "Smoothing", f"{number(model.df_)} degrees of freedom, alpha={model.alpha_:.4g}"
+        if np.isfinite(model.sigma_):
+            yield "Noise", f"standard deviation {number(model.sigma_)}"
+    if (aliased := getattr(model, "aliased_", None)) is not None and len(aliased):
+        yield "Redundant", f"{counted(len(aliased), 'feature')}, determined by the others"
