@@ -39,7 +39,7 @@ class ColumnCache:
         places, positions = self._fetch(columns), self._position[rows]
         block = aligned((len(columns), len(rows)), self._store.dtype)
         self._gram.workers.map(
-            lambda span: _gather(self._store, places[span], positions, block[span]),
+            lambda span: gather(self._store, places[span], positions, block[span]),
             list(spans(len(columns), 256)),
         )
         return block.T
@@ -50,7 +50,7 @@ class ColumnCache:
         places, weights = self._fetch(columns), a.astype(self._store.dtype)
         sums = np.zeros(self._store.shape[1])
         self._gram.workers.map(
-            lambda span: _combine(self._store, places, weights, span.start, span.stop, sums),
+            lambda span: combine(self._store, places, weights, span.start, span.stop, sums),
             list(spans(len(sums), _STRETCH)),
         )
         return sums[self._position[rows]]
@@ -72,7 +72,8 @@ class ColumnCache:
 
 
 @compiled
-def _gather(store: Floats, places: Indices, positions: Indices, block: Floats) -> None:
+def gather(store: Floats, places: Indices, positions: Indices, block: Floats) -> None:
+    """`block = store[places][:, positions]`"""
     for j in range(len(places)):
         start = places[j] * store.shape[1]
         for i in range(len(positions)):
@@ -80,9 +81,8 @@ def _gather(store: Floats, places: Indices, positions: Indices, block: Floats) -
 
 
 @compiled
-def _combine(
-    store: Floats, places: Indices, a: Floats, first: int, last: int, sums: Floats
-) -> None:
+def combine(store: Floats, places: Indices, a: Floats, first: int, last: int, sums: Floats) -> None:
+    """Add `a @ store[places, first:last]` to `sums[first:last]`, which is whole vectors."""
     stride = store.shape[1]
     for j in range(0, len(places), _STREAMS):
         for i in range(first, last, lanes(store)):

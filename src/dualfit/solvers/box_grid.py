@@ -1,8 +1,8 @@
 """One `BoxQP` for every cost `C` and every fold, all on one kernel block in memory.
 
-A fold closes the boxes of the rows that it leaves out. The problem on all rows follows `C` upwards,
-and each fold starts from that solution: DeCoste and Wagstaff, "Alpha seeding for support vector
-machines" (2000). The results only rank candidates, so they carry no certificate.
+A fold closes the boxes of the rows that it leaves out. It starts from the solution on all rows, and
+then follows `C` upwards: DeCoste and Wagstaff, "Alpha seeding for support vector machines" (2000).
+The results only rank candidates, so they carry no certificate.
 """
 
 from __future__ import annotations
@@ -11,76 +11,78 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualfit.arrays import Floats, Mask, dot
+from dualfit.arrays import Floats, Indices
+from dualfit.compute.column_cache import combine
+from dualfit.compute.jit import compiled, inlined
 from dualfit.compute.simd import padded
 from dualfit.compute.workers import Workers
 from dualfit.problems import BoxQP
-from dualfit.solvers.smo import Batch
+from dualfit.solvers.smo import Box, Descent, Scan, mark_bounds, middle_gradient, take_steps
 from dualfit.stopping import StoppingRule
 
 # Beyond this many steps for each variable, the solver that has Newton steps is the faster one.
-_CRAWL = 100
-# The problem on all rows is only a start, so it may be this much rougher than the folds.
-_ROUGHER = 10
+_CRAWL = 400
+# A start that would grow by less than this is left alone: its box no longer binds.
+_LEAST_GROWTH = 1.02
 
 
 class GridSolution(NamedTuple):
-    """Indexed by cost and fold. Where `solved` is false, SMO crawled or the time ran out."""
+    """Indexed by fold and cost. `b` is NaN from where SMO crawled or the time ran out."""
 
     a: Floats
     b: Floats
-    solved: Mask
+
+
+class _Path(NamedTuple):
+    """One fold's box at `C = 1`, where its solutions go, and working memory."""
+
+    targets: Floats
+    lower: Floats
+    upper: Floats
+    costs: Floats
+    violations: Floats
+    a: Floats
+    b: Floats
+    places: Indices
+    amounts: Floats
+    sums: Floats
 
 
 def solve_grid(
     problem: BoxQP,
     costs: Floats,
+    violations: Floats,
     folds: Floats,
-    violation: float,
     rule: StoppingRule,
     workers: Workers,
 ) -> GridSolution:
     """Solve with the box of `problem` times each of the ascending `costs` and each row of `folds`.
 
-    `problem` has one group, whose total is 0.
+    `problem` has one group, whose total is 0. Each cost has its own violation to reach.
     """
-    size = len(problem)
-    slots = np.arange(padded(size, np.float32)) % size
-    real, rows = np.arange(len(slots)) < size, problem.rows[slots]
-    K, ends = np.ascontiguousarray(problem.gram.block(rows, rows).T), np.array([len(slots)])
-    targets, lower, upper = (
-        v[slots] * real for v in (problem.targets, problem.lower, problem.upper)
-    )
-    scales = costs[:, None, None] * folds.take(slots, axis=1)
-    limit = _CRAWL * size
+    size, length = len(problem), padded(len(problem), np.float32)
+    slots, ends, limit = np.arange(length) % size, np.array([length]), _CRAWL * size
+    K = np.ascontiguousarray(problem.gram.block(problem.rows[slots], problem.rows[slots]).T)
+    targets, folds = problem.targets[slots], folds.take(slots, axis=1) * (np.arange(length) < size)
+    lower, upper = problem.lower[slots] * folds, problem.upper[slots] * folds
 
-    starts = np.zeros((len(costs), len(slots)))
-    values, reached = np.zeros_like(starts), 0
-    for k, scale in enumerate(scales.max(axis=1)):
-        a, Ka = starts[k - 1], values[k - 1]
-        # The best multiple of the last solution that fits the new box.
-        growth = np.clip(
-            dot(a, targets) / max(dot(a, Ka), 1e-300), 1, costs[k] / costs[max(k - 1, 0)]
-        )
-        box = (lower * scale)[None], (upper * scale)[None]
-        whole = Batch(K, ends, np.clip(growth * a, *box), *box, targets - growth * Ka)
-        if len(folds) > 1 or k + 1 < len(costs):
-            if not whole.improve(0, _ROUGHER * violation, limit, rule)[1]:
+    whole = Box(np.zeros(length), costs[0] * lower.min(axis=0), costs[0] * upper.max(axis=0), ends)
+    Descent(K, whole, targets).improve(violations[0], limit, rule)
+    starts = _balanced(np.clip(whole.a, costs[0] * lower, costs[0] * upper))
+    a, b = np.zeros((len(folds), len(costs), length)), np.full((len(folds), len(costs)), np.nan)
+
+    def follow(f: int) -> None:
+        memory = (np.empty(length, np.intp), np.empty(length, K.dtype), np.empty(length))
+        path = _Path(targets, lower[f], upper[f], costs, violations, a[f], b[f], *memory)
+        smo = Descent(K, Box(starts[f], np.zeros(length), np.zeros(length), ends), targets)
+        k = -1
+        while (k := _climb(K, smo.box, smo.scan, smo.flat, path, k, smo.stint)) < len(costs):
+            smo.improve_unsettled(violations[k], limit, rule)
+            if not smo.improve(violations[k], limit, rule)[1]:
                 break
-        starts[k], values[k], reached = whole.a[0], targets - whole.gradient[0], k + 1
 
-    box = (lower * scales).reshape(-1, len(slots)), (upper * scales).reshape(-1, len(slots))
-    a = _balanced(np.clip(np.repeat(starts, len(folds), axis=0), *box))
-    batch = Batch(K, ends, a, *box, targets - a.astype(K.dtype) @ K)
-    solved = np.zeros(len(a), bool)
-    dearest_first = range(reached * len(folds))[::-1]
-    solved[dearest_first] = workers.map(
-        lambda k: batch.improve(k, violation, limit, rule)[1], dearest_first
-    )
-    shape = scales.shape[:2]
-    return GridSolution(
-        a[:, :size].reshape(*shape, size), batch.intercepts().reshape(shape), solved.reshape(shape)
-    )
+    workers.map(follow, range(len(folds)))
+    return GridSolution(a[:, :, :size], b)
 
 
 def _balanced(a: Floats) -> Floats:
@@ -89,3 +91,49 @@ def _balanced(a: Floats) -> Floats:
     room = np.maximum(np.sign(excess) * a, 0.0)
     taken = np.clip(np.abs(excess) - (np.cumsum(room, axis=1) - room), 0.0, room)
     return np.asarray(a - np.sign(excess) * taken)
+
+
+@compiled
+def _climb(K: Floats, box: Box, scan: Scan, flat: float, path: _Path, k: int, steps: int) -> int:
+    """Go on at cost `k`, or begin if that is −1. Returns the cost at which `steps` run out."""
+    while True:
+        if k >= 0:
+            taken = take_steps(K, box, scan, path.violations[k], flat, max(steps, 0))
+            if (steps := steps - taken) <= 0:
+                return k
+            for i in range(len(K)):
+                path.a[k, i] = box.a[i]
+            path.b[k] = middle_gradient(K, scan)
+        if (k := k + 1) == len(path.costs):
+            return k
+        steps -= _enter(K, box, scan, path, k) // 4
+
+
+@inlined
+def _enter(K: Floats, box: Box, scan: Scan, path: _Path, k: int) -> int:
+    """Widen the box to cost `k`, and scale `a` for the best dual value in it.
+
+    Returns the number of kernel columns that the new gradient took.
+    """
+    a, lower, upper, _ = box
+    gain = curvature = 0.0
+    for i in range(len(a)):
+        gain += a[i] * path.targets[i]
+        curvature += a[i] * (path.targets[i] - scan.gradient[i])
+    growth = 1.0
+    if k > 0 and gain > _LEAST_GROWTH * curvature:
+        growth = min(gain / max(curvature, 0.0), path.costs[k] / path.costs[k - 1])
+    count = 0
+    for i in range(len(a)):
+        lower[i], upper[i] = path.costs[k] * path.lower[i], path.costs[k] * path.upper[i]
+        a[i] = min(max(growth * a[i], lower[i]), upper[i])
+        mark_bounds(a, lower, upper, scan, i)
+        path.places[count], path.amounts[count], path.sums[i] = i, a[i], 0.0
+        count += a[i] != 0
+    if k > 0 and growth == 1:
+        return 0
+    # Scaling the old gradient would scale its rounding errors too.
+    combine(K, path.places[:count], path.amounts[:count], 0, len(a), path.sums)
+    for i in range(len(a)):
+        scan.gradient[i] = path.targets[i] - path.sums[i]
+    return count

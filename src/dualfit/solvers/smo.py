@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualfit.arrays import EPS, Floats, Indices
+from dualfit.compute.column_cache import combine, gather
 from dualfit.compute.jit import compiled, inlined
 from dualfit.compute.simd import (
     aligned,
@@ -23,6 +24,7 @@ from dualfit.compute.simd import (
     load,
     maximum,
     minimum,
+    padded,
     rough_reciprocal,
     splat,
     store,
@@ -37,9 +39,15 @@ _FAR = 1e37
 _OVERSHOOT = 1.4
 # Variables scanned in one compiled call, which then lasts about 50 ms.
 _SCAN_PER_CALL = 5e7
+# A step costs as much as scanning this many more variables.
+_STEP_OVERHEAD = 200
+# Variables scanned between two looks for a smaller block, so that looking costs little.
+_SCAN_PER_LOOK = 1.5e6
+# A block is worth copying at this share of the size, and serves to cut the violation this much.
+_SHRUNK, _SHRUNK_GAIN = 0.55, 0.03
 
 
-class _Scan(NamedTuple):
+class Scan(NamedTuple):
     """What the vector loops read, in the block's precision.
 
     `no_rise` and `no_fall` are `_FAR` for a variable at that end of its box, and 0 elsewhere.
@@ -52,72 +60,82 @@ class _Scan(NamedTuple):
     leaders: Indices
 
 
-class Batch:
-    """Problems on one block `K`, each a row of the other arrays, which are improved in place.
+class Box(NamedTuple):
+    """The variables and their bounds. Each group fills whole vectors, up to its entry in `ends`."""
 
-    Each group fills whole vectors, and `ends` says where it stops.
-    """
+    a: Floats
+    lower: Floats
+    upper: Floats
+    ends: Indices
 
-    def __init__(
-        self, K: Floats, ends: Indices, a: Floats, lower: Floats, upper: Floats, gradient: Floats
-    ) -> None:
-        self.a, self._data = a, (K, ends, lower, upper)
-        self.gradient, self._no_rise, self._no_fall = aligned((3, *a.shape), K.dtype)
-        self.gradient[:] = gradient
-        self._no_rise[:], self._no_fall[:] = _FAR * (a >= upper), _FAR * (a <= lower)
-        self._diagonal = aligned((len(K),), K.dtype)
-        self._diagonal[:] = K.diagonal()
+
+class Descent:
+    """SMO on the block `K`. It changes `box.a` in place, and keeps the gradient in `scan`."""
+
+    def __init__(self, K: Floats, box: Box, gradient: Floats) -> None:
+        self.K, self.box = K, box
+        own, diagonal, no_rise, no_fall = aligned((4, len(K)), K.dtype)
+        own[:], diagonal[:] = gradient, K.diagonal()
+        no_rise[:], no_fall[:] = _FAR * (box.a >= box.upper), _FAR * (box.a <= box.lower)
+        self.scan = Scan(own, diagonal, no_rise, no_fall, np.empty(len(box.ends), np.intp))
         # Curvature below the block's rounding error is noise; it also stands in for a negative one.
-        self._flat = float(np.finfo(K.dtype).eps * (np.abs(self._diagonal).max() or 1.0))
+        self.flat = float(np.finfo(K.dtype).eps * (np.abs(diagonal).max() or 1.0))
+        # The steps in one compiled call.
+        cost = len(K) + _STEP_OVERHEAD
+        self.stint = int(min(max(len(K) / 4, _SCAN_PER_LOOK / cost), _SCAN_PER_CALL / cost))
 
-    def improve(
-        self, k: int, violation: float, max_steps: int, rule: StoppingRule
-    ) -> tuple[int, bool]:
-        """Step on problem `k` until no pair's gradients differ by more than `violation`.
+    def improve(self, violation: float, max_steps: int, rule: StoppingRule) -> tuple[int, bool]:
+        """Step until no pair's gradients differ by more than `violation`.
 
         Returns the number of steps, and False if `max_steps` or the time ran out first.
         """
-        K, ends, lower, upper = self._data
-        masks, leaders = (self._no_rise[k], self._no_fall[k]), np.empty(len(ends), np.intp)
-        scan = _Scan(self.gradient[k], self._diagonal, *masks, leaders)
         steps, met = 0, False
         while not met and steps < max_steps and not rule.out_of_time:
-            allowed = min(max_steps - steps, int(_SCAN_PER_CALL / (len(K) + 200)))
-            box = (self.a[k], lower[k], upper[k])
-            taken = _steps(K, *box, ends, scan, violation, self._flat, allowed)
+            allowed = min(max_steps - steps, self.stint)
+            taken = take_steps(self.K, self.box, self.scan, violation, self.flat, allowed)
             steps, met = steps + taken, taken < allowed
+            if not met and steps < max_steps:
+                steps += self.improve_unsettled(violation, max_steps - steps, rule)
         return steps, met
 
-    def intercepts(self) -> Floats:
-        """For each problem of one group, the middle of the interval that its gradients leave."""
-        high = (self.gradient - self._no_rise).max(axis=1).astype(float)
-        low = (self.gradient + self._no_fall).min(axis=1).astype(float)
-        known = np.abs([high, low]) < _FAR / 2
-        return np.asarray(np.sum([high, low], 0, where=known) / np.maximum(known.sum(axis=0), 1))
+    def improve_unsettled(self, violation: float, max_steps: int, rule: StoppingRule) -> int:
+        """If few variables could be part of a violating pair, step on a block of those alone."""
+        K, (a, lower, upper, ends), (g, _, no_rise, no_fall, _) = self.K, self.box, self.scan
+        rising, falling = g - no_rise, g + no_fall
+        high, low = rising.max(), falling.min()
+        nearness = np.maximum(rising - low, high - falling)
+        size = padded(np.count_nonzero(nearness > 0), K.dtype)
+        if len(ends) > 1 or not 0 < size <= _SHRUNK * len(K):
+            return 0
+        kept, block = (
+            np.sort(np.argpartition(-nearness, size)[:size]),
+            aligned((size, size), K.dtype),
+        )
+        gather(K, kept, kept, block)
+        part = Descent(block, Box(a[kept], lower[kept], upper[kept], np.array([size])), g[kept])
+        steps, _ = part.improve(max(0.8 * violation, _SHRUNK_GAIN * (high - low)), max_steps, rule)
+        change, shift = part.box.a - a[kept], np.zeros(len(K))
+        combine(K, kept[change != 0], change[change != 0].astype(K.dtype), 0, len(K), shift)
+        g -= shift
+        a[kept], no_rise[kept], no_fall[kept] = part.box.a, part.scan.no_rise, part.scan.no_fall
+        return steps
 
 
 def smo(part: Subproblem, violation: float, max_steps: int) -> bool:
-    """`Batch.improve` for one problem."""
-    arrays = (array[None] for array in (part.a, part.lower, part.upper, part.gradient))
-    batch = Batch(part.K, part.ends, *arrays)
-    steps, met = batch.improve(0, violation, max_steps, part.rule)
+    """`Descent.improve` for a working set."""
+    descent = Descent(part.K, Box(part.a, part.lower, part.upper, part.ends), part.gradient)
+    steps, met = descent.improve(violation, max_steps, part.rule)
     part.steps += steps
-    part.gradient[:] = batch.gradient[0]
+    part.gradient[:] = descent.scan.gradient
     return met
 
 
 @compiled
-def _steps(
-    K: Floats,
-    a: Floats,
-    lower: Floats,
-    upper: Floats,
-    ends: Indices,
-    scan: _Scan,
-    violation: float,
-    flat: float,
-    max_steps: int,
+def take_steps(
+    K: Floats, box: Box, scan: Scan, violation: float, flat: float, max_steps: int
 ) -> int:
+    """Returns the number of steps, which is below `max_steps` only if `violation` is met."""
+    a, lower, upper, ends = box
     g = scan.gradient
     i, j, step = 0, 0, 0.0
     for taken in range(max_steps + 1):
@@ -146,7 +164,7 @@ def _steps(
 
 
 @inlined
-def _move(a: Floats, lower: Floats, upper: Floats, scan: _Scan, i: int, step: float) -> None:
+def _move(a: Floats, lower: Floats, upper: Floats, scan: Scan, i: int, step: float) -> None:
     # What ends within rounding of a bound is put on it, or it would count as free.
     slack = 4 * EPS * (abs(a[i]) + abs(step))
     a[i] += step
@@ -154,13 +172,27 @@ def _move(a: Floats, lower: Floats, upper: Floats, scan: _Scan, i: int, step: fl
         a[i] = upper[i]
     if step < 0 and a[i] <= lower[i] + slack:
         a[i] = lower[i]
+    mark_bounds(a, lower, upper, scan, i)
+
+
+@inlined
+def mark_bounds(a: Floats, lower: Floats, upper: Floats, scan: Scan, i: int) -> None:
     scan.no_rise[i] = _FAR if a[i] >= upper[i] else 0.0
     scan.no_fall[i] = _FAR if a[i] <= lower[i] else 0.0
 
 
 @inlined
+def middle_gradient(K: Floats, scan: Scan) -> float:
+    """The intercept of a solved problem of one group: midway between its extreme gradients."""
+    leader, violation = _update_and_lead(K, scan, 0, len(K), 0, 0, 0.0)
+    if leader < 0:
+        return -1.0  # Nothing can rise, as in a fold that holds only the negative class.
+    return float(scan.gradient[leader] - (violation / 2 if violation > -0.5 * _FAR else 0.0))
+
+
+@inlined
 def _update_and_lead(
-    K: Floats, scan: _Scan, start: int, end: int, i: int, j: int, step: float
+    K: Floats, scan: Scan, start: int, end: int, i: int, j: int, step: float
 ) -> tuple[int, float]:
     """The variable with the largest gradient that may rise (or −1), and the group's violation."""
     g = scan.gradient
@@ -177,7 +209,7 @@ def _update_and_lead(
 
 
 @inlined
-def _partner(K: Floats, scan: _Scan, start: int, end: int, i: int, flat: float) -> Any:
+def _partner(K: Floats, scan: Scan, start: int, end: int, i: int, flat: float) -> Any:
     g = scan.gradient
     best, offsets = splat(g, 0), splat(g, 0)
     top, own = splat(g, g[i]), splat(g, scan.diagonal[i])

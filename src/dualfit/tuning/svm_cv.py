@@ -124,7 +124,7 @@ class SVCCV(ClassifierMixin, _SVMSearch):  # type: ignore[misc]
             if len(names) > 2 and self.scoring is not None:
                 flat = class_pairs.votes(flat, len(names), break_ties=True)
             predicted, decisions = names[winners].reshape(shape[:2]), flat.reshape(shape)
-            for k in np.flatnonzero(found.solved[:, fold]):
+            for k in found.solved(fold):
                 decision = decisions[k] if len(names) > 2 else decisions[k, :, 0]
                 answers = Answers(predicted[k], decision, names)
                 scores[k, fold] = score_answers(self.scoring, answers, test)
@@ -178,6 +178,6 @@ class SVRCV(RegressorMixin, _SVMSearch):  # type: ignore[misc]
         if found := held_out(model, folds.sample, folds.training, penalties, rule, workers):
             for fold, rows in enumerate(folds.tests):
                 values, test = found.values(fold, rows), folds.sample.take(rows)
-                for k in np.flatnonzero(found.solved[:, fold]):
+                for k in found.solved(fold):
                     scores[k, fold] = score_answers(self.scoring, Answers(values[k, :, 0]), test)
         return scores

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dualfit.arrays import Floats, Indices, Mask
-from dualfit.compute.blas import serial_blas
+from dualfit.arrays import Floats, Indices
 from dualfit.compute.fused_gram import FusedGram, fast_gram
 from dualfit.compute.workers import Workers, memory_budget
 from dualfit.formulation import class_pairs
@@ -24,38 +23,42 @@ from dualfit.tuning.folds import Sample
 
 # SMO scans every variable at every step. Beyond this many, working sets are faster.
 _MOST_VARIABLES = 12_000
-# Folds stop at a violation of this many times `tol`: by default LIBSVM's 1e-3, in units of the
-# targets' spread.
-_VIOLATION_PER_TOL = 10
+# Folds stop at a violation of these many times `tol`, in units of the targets' spread. The first
+# is for a small `C`, where the function is small too.
+_VIOLATION_PER_TOL = (10, 100)
 # Float32 serves while its rounding of `C·k(x, x)` stays well below the targets' spread.
 _SINGLE_UP_TO = 2e4
-# The arrays that `solve_grid` keeps for each problem, in bytes a variable.
-_PROBLEM_BYTES = 80
+# The smaller blocks that one fold copies, as a share of the whole one.
+_COPIES = 0.45
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """`coefficients` are by row, line of `dual_coef_`, cost and fold; `intercepts` by class pair,
-    cost and fold. Only what is `solved`, by cost and fold, is of use."""
+    """`coefficients` are by fold, line of `dual_coef_`, cost and row; `intercepts` by fold, class
+    pair and cost. Each of `runs` has the rows of one class."""
 
     gram: Gram
     runs: list[Indices]
     coefficients: Floats
     intercepts: Floats
-    solved: Mask
+
+    def solved(self, fold: int) -> Indices:
+        """The costs whose values are of use."""
+        return np.flatnonzero(~np.isnan(self.intercepts[fold]).any(axis=0))
 
     def values(self, fold: int, rows: Indices) -> Floats:
         """`f + b` by cost, row and class pair."""
         lines, costs = self.coefficients.shape[1:3]
         products = []
         for run in self.runs:
-            a = self.coefficients[run, :, :, fold].reshape(len(run), -1)
-            used = a.any(axis=1)
-            product = self.gram.product(rows, run[used], a[used]).T
+            a = self.coefficients[fold].reshape(lines * costs, -1)[:, run]
+            used = a.any(axis=0)
+            product = self.gram.product(rows, run[used], a[:, used].T).T
             products.append(product.reshape(lines, -1).T)
         values = class_pairs.by_pair(products) if len(products) > 1 else products[0]
-        shifted = values.T.reshape(-1, costs, len(rows)) + self.intercepts[:, :, fold, None]
-        return np.asarray(shifted.transpose(1, 2, 0))
+        values = values.T.reshape(-1, costs, len(rows))
+        values += self.intercepts[fold, :, :, None]
+        return np.asarray(values.transpose(1, 2, 0))
 
 
 def held_out(
@@ -81,34 +84,33 @@ def held_out(
     gram = fast_gram(kernel, X, X, workers)
     require_in_range(gram)
     spread = spread_of(y, weights) if regression else 1.0
-    largest = costs.max() * training.max() * np.abs(gram.diagonal).max()
+    pull = training.max() * np.abs(gram.diagonal).max()  # The most that a row moves f at C = 1.
     draft = None
-    if isinstance(gram, FusedGram) and largest < _SINGLE_UP_TO * spread:
+    if isinstance(gram, FusedGram) and costs.max() * pull < _SINGLE_UP_TO * spread:
         draft = gram.in_float32()
     gram = draft or gram
-    shape = (len(y), max(len(runs) - 1, 1), len(costs), len(training))
-    needed = size * (size * (4 if draft else 8) + _PROBLEM_BYTES * len(costs) * len(training))
+    shape = (len(training), max(len(runs) - 1, 1), len(costs), len(y))
+    needed = int(size * size * (4 if draft else 8) * (1 + _COPIES * min(workers.count, shape[0])))
     threads = (memory_budget(model.cache_size) - 8 * int(np.prod(shape))) // needed
     if threads < 1:
         return None
 
     order, coefficients = np.argsort(costs), np.zeros(shape)
-    violation = _VIOLATION_PER_TOL * rule.tol * spread
+    low, high = _VIOLATION_PER_TOL
+    violations = rule.tol * np.clip(high * pull * costs[order], low * spread, high * spread)
 
-    def solve(task: tuple[Program, Indices, Indices, float]) -> tuple[Floats, Mask]:
+    def solve(task: tuple[Program, Indices, Indices, float]) -> Floats:
         program, rows, lines, level = task
         folds = training[:, rows[program.owners]]
-        a, b, solved = solve_grid(program.problem, costs[order], folds, violation, rule, workers)
+        a, b = solve_grid(program.problem, costs[order], violations, folds, rule, workers)
         a = a.reshape(*b.shape, -1, len(rows)).sum(axis=2)
-        coefficients[rows[:, None], lines[:, None], order] = a.transpose(2, 0, 1)
-        return b + level, solved
+        coefficients[:, lines, order[:, None], rows] = a
+        return np.asarray(b[:, np.argsort(order)] + level)
 
-    tasks = list(_tasks(model, gram, runs, y))
-    with serial_blas():
-        # A user's function may not be safe to call from two threads.
-        found = workers.map(solve, tasks, 1 if isinstance(kernel, Custom) else threads)
-    intercepts, solved = (np.array(part)[:, np.argsort(order)] for part in zip(*found, strict=True))
-    return HeldOut(gram, runs, coefficients, intercepts, solved.all(axis=0))
+    # A user's function may not be safe to call from two threads.
+    threads = 1 if isinstance(kernel, Custom) else threads
+    intercepts = workers.map(solve, list(_tasks(model, gram, runs, y)), threads)
+    return HeldOut(gram, runs, coefficients, np.stack(intercepts, axis=1))
 
 
 def _tasks(
