@@ -72,6 +72,11 @@ class PlainGram:
 class LinearGram(PlainGram):
     """`K = XZᵀ`, whose product `X(Zᵀa)` takes time linear in the rows."""
 
+    @property
+    def width(self) -> int:
+        """The number of columns of `X`, which bounds the rank of `K`."""
+        return int(self._X.shape[1])
+
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
         coefficients = np.zeros((self._Z.shape[0], *a.shape[1:]))
         np.add.at(coefficients, columns, a)

@@ -24,6 +24,8 @@ _PIVOTS = 128
 _ROWS_PER_TASK = 1024
 # A pivot below this many roundings of its diagonal entry is noise.
 _SMALLEST_PIVOT = 256
+# Under a time limit `F` stops growing after this share of it, to leave some for iterating.
+_TIME_SHARE = 0.3
 
 
 class Nystrom:
@@ -36,7 +38,7 @@ class Nystrom:
         self._spans = list(spans(len(system.s), _ROWS_PER_TASK))
         self._F = np.empty((len(system.s), rank), dtype)
         self._missed, self._eps = system.diagonal.copy(), float(np.finfo(dtype).eps)
-        F = self._F = self._F[:, : self._factor(rule)]
+        F = self._F = self._F[:, : self._factor(rule.with_time_share(_TIME_SHARE))]
         # Woodbury's formula cancels if D is below the rounding of the largest eigenvalue.
         floor = max(system.shift, self._eps * float(system.diagonal.sum()), system.rounding)
         self._scales = (floor + self._missed)[:, None] ** -0.5
@@ -47,9 +49,7 @@ class Nystrom:
         """Fill `F`, and return how many columns it took."""
         system, F, used = self._system, self._F, 0
         random = np.random.default_rng(0)
-        while used < F.shape[1] and self._missed.sum() > system.shift:
-            if rule.out_of_time:
-                raise TimeoutError
+        while used < F.shape[1] and self._missed.sum() > system.shift and not rule.out_of_time:
             chances = self._missed / self._missed.sum()
             drawn = np.unique(random.choice(len(F), min(_PIVOTS, F.shape[1] - used), p=chances))
             known, lengths = F[drawn, :used], np.sqrt(system.diagonal[drawn])

@@ -72,8 +72,9 @@ class Planner:
             yield factor
             return
         itemsize = 4 if single else 8
-        ranks = [self._fitting_rank(math.sqrt(_FIRST_BUILD * product_cost / n), n, itemsize)]
-        while (rank := self._fitting_rank(_RANK_GROWTH * ranks[-1], n, itemsize)) > 1.5 * ranks[-1]:
+        fitting = partial(self._fitting_rank, system, itemsize)
+        ranks = [fitting(math.sqrt(_FIRST_BUILD * product_cost / n))]
+        while (rank := fitting(_RANK_GROWTH * ranks[-1])) > 1.5 * ranks[-1]:
             if fits and n * rank**2 > factor_cost / 2:
                 break
             ranks.append(rank)
@@ -85,7 +86,7 @@ class Planner:
         if fits:
             yield factor
         elif single:
-            yield self._nystrom(system, self._fitting_rank(ranks[-1], n, 8), None)
+            yield self._nystrom(system, self._fitting_rank(system, 8, ranks[-1]), None)
 
     def indefinite(self, system: RidgeSystem) -> Iterator[Attempt]:
         n = len(system.s)
@@ -93,8 +94,11 @@ class Planner:
             yield Attempt(system, lambda _: _lu(system), EPS, _FACTOR_PATIENCE)
         yield Attempt(system, lambda _: np.copy, EPS, _PATIENCE)
 
-    def _fitting_rank(self, wanted: float, n: int, itemsize: int) -> int:
+    def _fitting_rank(self, system: RidgeSystem, itemsize: int, wanted: float) -> int:
         """The root of `n·rank·itemsize + 4·rank² = budget`, if that is less than `wanted`."""
+        n = len(system.s)
+        if isinstance(system.gram, LinearGram):
+            wanted = min(wanted, system.gram.width)
         half = n * itemsize / 8
         most = math.sqrt(half * half + self.budget / 4) - half
         return min(max(int(min(wanted, most)), _LEAST_RANK), n)
