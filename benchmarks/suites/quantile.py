@@ -13,7 +13,7 @@ from benchmarks.report import Table, progress, speed_table
 from benchmarks.timing import best_time
 
 PEER = "sklearn"
-SOLVERS = ("highs-ipm", "highs-ds")  # The first is the faster; `--sweep` times both.
+SOLVERS = ("highs-ipm", "highs-ds")  # `--sweep` times both, and keeps the faster.
 WARM_UP_ROWS = 300
 
 

@@ -90,8 +90,9 @@ def test_with_no_row_on_the_margin_the_intercept_is_the_middle_of_its_interval()
     assert_allclose([model.coef_[0, 0], model.intercept_[0]], [0.03, -0.075])
 
 
-def test_a_tube_that_holds_every_row_is_certified_at_a_huge_cost():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(8))
+def test_a_tube_that_holds_every_row_is_certified_at_a_huge_cost(seed):
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(200, 4))
     y = X @ [3.0, 1, -2, 1] + rng.uniform(-0.5, 0.5, 200)
     model = LinearSVR(epsilon=1, C=1e18).fit(X, y)
@@ -242,6 +243,7 @@ def test_a_huge_cost_gives_the_hard_margin():
     model = LinearSVC(loss="hinge", C=1e20).fit(X, y)
     assert model.certificate_.status == "optimal"
     assert model.margin_ == pytest.approx(1e-2, rel=1e-6)
+    assert not model.slack_.any()
 
 
 def test_the_gradient_of_the_squared_hinge_matches_differences():

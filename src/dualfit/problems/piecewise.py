@@ -152,16 +152,14 @@ class PiecewiseProblem:
         scaled = self._without_slack(beta, scores) if self.classifies else None
         if scaled is None:
             return beta, b
-        if self.loss.is_hard or self.penalty(scaled[0]) < self._primal(
-            beta, self.y - level - scores
-        ):
-            return scaled
-        return beta, b
+        # A huge `C` magnifies the slack that another order of summation may find.
+        r = self.y - level - scores + self.y * self._rounding(beta)
+        better = self.loss.is_hard or self.penalty(scaled[0]) < self._primal(beta, r)
+        return scaled if better else (beta, b)
 
     def narrowed(self, beta: Floats) -> PiecewiseProblem:
         """With `ε` reduced by the rounding errors in the residuals of a model like `beta`."""
-        terms = dot(np.abs(beta), np.abs(self.design.means) + self.spreads) + np.abs(self.y).max()
-        epsilon = max(self.loss.epsilon - _SUMMATION * float(terms), 0.0)
+        epsilon = max(self.loss.epsilon - self._rounding(beta), 0.0)
         return replace(self, loss=replace(self.loss, epsilon=epsilon))
 
     def witness(self, a: Floats) -> tuple[Floats, float] | None:
@@ -174,6 +172,11 @@ class PiecewiseProblem:
         if not (np.abs(difference) <= MAX_INFEASIBILITY * self.spreads).all():
             return None
         return np.abs(weights) / total, math.sqrt(dot(difference, difference))
+
+    def _rounding(self, beta: Floats) -> float:
+        """How far rounding may move a typical row's residual."""
+        terms = dot(np.abs(beta), np.abs(self.design.means) + self.spreads) + np.abs(self.y).max()
+        return _SUMMATION * float(terms)
 
     def _without_slack(self, beta: Floats, scores: Floats) -> tuple[Floats, float] | None:
         """The model scaled until its smallest margin is 1, if it separates the classes."""

@@ -8,6 +8,7 @@ stays 0 if there is none. Only rows with curvature take part, and near the optim
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +16,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dualfit.arrays import Floats, Indices, dot, spans
-from dualfit.problems.design import BLOCK_VALUES, Design
+from dualfit.problems.design import BLOCK_VALUES, CACHED_VALUES, Design
 from dualfit.problems.piecewise import stored_rows
 from dualfit.stopping import StoppingRule
 
@@ -23,6 +24,8 @@ from dualfit.stopping import StoppingRule
 MAX_ORDER = 2500
 # Cholesky's factor gives a few right digits while no pivot falls below this share of its entry.
 _SAFE_PIVOT = 1e-11
+# Up to this order, reading dense rows costs more than multiplying them, so they are read only once.
+_NARROW = 64
 # Sparse systems above this order go to conjugate gradients first, which are usually quicker.
 _CHEAP_ORDER = 600
 _MAX_PRODUCTS = 1000
@@ -64,11 +67,15 @@ class NewtonSystem:
         return np.asarray(-lapack.dpotrs(self._factor(), g)[0])
 
     def _factor(self) -> Floats:
-        design, c = self.design, self.curvature
-        H = np.zeros((len(self.diagonal),) * 2, order="F")
-        H[:-1, :-1] = design.gram(self.columns, weights=c)
-        if design.centred:
-            H[:-1, -1], H[-1, -1] = design.adjoint(c, self.columns), c.sum()
+        design, c, order = self.design, self.curvature, len(self.diagonal)
+        H = np.zeros((order, order), order="F")
+        if order <= _NARROW and not design.is_sparse:
+            for A in self._weighted_rows(CACHED_VALUES // 2):
+                H += A.T @ A
+        else:
+            H[:-1, :-1] = design.gram(self.columns, weights=c)
+            if design.centred:
+                H[:-1, -1], H[-1, -1] = design.adjoint(c, self.columns), c.sum()
         if self.anchor is not None:
             H[:-1, :-1] += self.anchor.T @ self.anchor
         H[np.diag_indices_from(H)] += self.diagonal
@@ -80,13 +87,19 @@ class NewtonSystem:
         R = np.diag(np.sqrt(self.diagonal))
         if self.anchor is not None:
             R = np.vstack([R, np.pad(self.anchor, ((0, 0), (0, 1)))])
-        for span in spans(max(len(self.rows), 1), BLOCK_VALUES // len(self.diagonal)):
-            rows = self.rows[span]
-            ones = np.full(len(rows), float(self.design.centred))
-            block = np.column_stack([self.design.block(rows, self.columns), ones])
-            block *= np.sqrt(self.curvature[rows, None])
-            R = np.asarray(np.linalg.qr(np.vstack([block, R]), mode="r"))
+        for A in self._weighted_rows(BLOCK_VALUES):
+            R = np.asarray(np.linalg.qr(np.vstack([A, R]), mode="r"))
         return R
+
+    def _weighted_rows(self, values: int) -> Iterator[Floats]:
+        """The rows of `√C·A` that are not 0, in at least one block of about so many values."""
+        order = len(self.diagonal)
+        for span in spans(max(len(self.rows), 1), values // order):
+            rows = self.rows[span]
+            roots, A = np.sqrt(self.curvature[rows]), np.empty((order, len(rows)))
+            np.multiply(self.design.block(rows, self.columns).T, roots, out=A[:-1])
+            A[-1] = roots if self.design.centred else 0.0
+            yield A.T
 
     def _by_rows(self, g: Floats) -> Floats | None:
         """For `D = I`, through `u = CAd`, which solves `(C⁻¹ + ZZᵀ)u = d₀ − Zg`."""

@@ -24,10 +24,14 @@ def solve_piecewise(
     start = Point.origin(problem) if start is None else start
     dual = _dual_is_cheaper(problem.design) if dual is None else dual
     found = (_by_dual if dual and problem.alpha is None else primal_newton)(problem, rule, start)
-    if found.is_optimal or found.ended is not Status.STALLED or not problem.loss.epsilon:
+    if found.ended is not Status.STALLED or not problem.loss.epsilon:
         return found
     # At a huge `C`, rows that rounding pushes out of the tube can cost more than all the rest.
-    inside = primal_newton(problem.narrowed(found.coef), rule, found.point, found.iterations)
+    narrowed = problem.narrowed(found.coef)
+    at_worst = narrowed.primal(found.coef, found.intercept)
+    if found.is_optimal and at_worst <= (1 + rule.tol) * found.bounds.primal:
+        return found
+    inside = primal_newton(narrowed, rule, found.point, found.iterations)
     return Solution.certified(problem, rule, inside.point, inside.iterations).or_earlier(found)
 
 
