@@ -41,6 +41,11 @@ def squared_norms(X: Matrix) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", X, X, dtype=np.float64))
 
 
+def sums_by(places: Indices, values: Floats, length: int = 0) -> Floats:
+    """The sum of the values at each place, for at least `length` places."""
+    return np.asarray(np.bincount(places, values, length), np.float64)
+
+
 def spans(length: int, step: int) -> Iterator[slice]:
     """Consecutive slices of at most `step` that cover `range(length)`."""
     for start in range(0, length, step):

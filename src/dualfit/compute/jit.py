@@ -18,6 +18,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # halves the compile time and keeps atomic operations out of inner loops.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
+# Numba's annotations leave out some of the options that it takes.
+_njit: Callable[..., Any] = numba.njit
+
 
 def compiled(function: Function) -> Function:
     """For a function that Python calls: serial, free of the GIL, and cached on disk if possible."""
@@ -26,16 +29,14 @@ def compiled(function: Function) -> Function:
     digest = _digest(function.__module__)[:12]
     function.__qualname__ += f"_{digest}_{int(bool(numba.config.BOUNDSCHECK))}"  # type: ignore[attr-defined]
     try:
-        return cast(Function, numba.njit(function, nogil=True, cache=True, **_OPTIONS))
+        return cast(Function, _njit(function, nogil=True, cache=True, **_OPTIONS))
     except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return cast(Function, numba.njit(function, nogil=True, **_OPTIONS))
+        return cast(Function, _njit(function, nogil=True, **_OPTIONS))
 
 
 def inlined(function: Function) -> Function:
     """For a function that only compiled code calls."""
-    return cast(
-        Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-    )
+    return cast(Function, _njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
 
 
 @cache

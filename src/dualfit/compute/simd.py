@@ -71,10 +71,7 @@ class Vector(types.Type):
         super().__init__(name=f"Vector({dtype} x {self.count})")
 
 
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, vector.llvm)
+register_model(Vector)(lambda manager, vector: models.PrimitiveModel(manager, vector, vector.llvm))
 
 
 class _Emitter:
@@ -128,7 +125,7 @@ def _define(name: Any, arity: int, emit: Callable[..., Any], scalar: bool = Fals
         vector = _vector_among(kinds)
         return vector.dtype if scalar and vector else vector
 
-    typers = {
+    typers: dict[int, Callable[..., Any]] = {
         1: lambda a: result(a),
         2: lambda a, b: result(a, b),
         3: lambda a, b, c: result(a, b, c),
@@ -249,7 +246,8 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any)
 
 
 def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    return intrinsic(definition)  # type: ignore[no-any-return]
+    primitive: Callable[..., Any] = intrinsic(definition)
+    return primitive
 
 
 @_primitive

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from dualfit.arrays import Floats, Indices, Matrix, dense
+from dualfit.arrays import Floats, Indices, Matrix, dense, sums_by
 from dualfit.certificate import Certificate, Status
 from dualfit.compute.fused_gram import fast_gram
 from dualfit.compute.workers import Workers
@@ -67,10 +67,10 @@ class KernelSVM(BaseEstimator):  # type: ignore[misc]
             start = self._earlier_table(len(y), 1)[0, merged.rows]
             task = Task(merged, y[merged.leaders], weights[merged.rows], start)
             (result,) = trainer.train([task], rule)
-        coefficients = np.bincount(merged.rows, result.coefficients, len(y))
+        coefficients = sums_by(merged.rows, result.coefficients, len(y))
         support = np.flatnonzero(coefficients)
         self._keep(trainer.kernel, X, support, coefficients[None, support], [result])
-        self.n_support_ = np.array([len(support)], np.int32)
+        self.n_support_: Indices = np.array([len(support)], np.int32)
         self.n_iter_: Any = result.iterations
 
     def _earlier_table(self, rows: int, lines: int) -> Floats:
@@ -91,7 +91,7 @@ class KernelSVM(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         """Replace the common attributes, and drop those that only an earlier fit had."""
         for name in ("coef_", "margin_", "multipliers_", "slack_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         # As in scikit-learn, a model of sparse input has sparse attributes.
         stored = sparse.csr_matrix if sparse.issparse(X) else np.ascontiguousarray
         self.kernel_, self.shape_fit_ = kernel, X.shape

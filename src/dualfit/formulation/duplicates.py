@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from dualfit.arrays import Floats, Indices, Matrix, spans
+from dualfit.arrays import Floats, Indices, Matrix, spans, sums_by
 
 # Multiplying by this odd number, 2⁶⁴ over the golden ratio, scatters nearby integers.
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
@@ -58,7 +58,7 @@ class Merged:
 
     def add(self, values: Floats) -> Floats:
         """Per set, the sum of `values`, which has one entry for each of `rows`."""
-        return np.bincount(self.sets, values, len(self.leaders))
+        return sums_by(self.sets, values, len(self.leaders))
 
     def share(self, totals: Floats, limits: Floats) -> Floats:
         """Split each set's signed total among its rows, with no row above its limit.

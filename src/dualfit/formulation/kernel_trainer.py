@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dualfit.arrays import Floats, Indices, Matrix, dot
+from dualfit.arrays import Floats, Indices, Matrix, dot, sums_by
 from dualfit.certificate import Status
 from dualfit.compute.column_cache import ColumnCache
 from dualfit.compute.fused_gram import FusedGram, fast_gram
@@ -125,7 +125,7 @@ class Trainer:
         try:
             return (self._train_linear if self._is_linear else self._train_dual)(task, rule)
         except NotSeparableError as error:
-            witness = np.bincount(task.merged.leaders, error.witness, self._X.shape[0])
+            witness = sums_by(task.merged.leaders, error.witness, self._X.shape[0])
             raise NotSeparableError(witness, error.distance) from None
 
     def _train_linear(self, task: Task, rule: StoppingRule) -> Trained:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualfit.arrays import EPS, Floats, Indices, dot
+from dualfit.arrays import EPS, Floats, Indices, dot, sums_by
 from dualfit.certificate import Bounds
 from dualfit.errors import NotSeparableError
 from dualfit.parameters import require_number
@@ -57,7 +57,7 @@ class Program:
     def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> Model:
         values = np.empty(self.owners.max() + 1)
         values[self.owners] = self.problem.targets - gradient
-        return Model(np.bincount(self.owners, a), float(b.mean()), values, self._cap)
+        return Model(sums_by(self.owners, a), float(b.mean()), values, self._cap)
 
     def point(self, model: Model) -> Point:
         gradient = self.problem.targets - model.values[self.owners]
@@ -137,7 +137,7 @@ class HardMargin(_NearestPoints):
         separates = gradient[positive].max() < gradient[negative].min()
         if not (separates or self._apart(a, gradient)):
             distance = math.sqrt(abs(dot(a, gradient)))
-            raise NotSeparableError(np.bincount(self.owners, np.abs(a)), distance)
+            raise NotSeparableError(sums_by(self.owners, np.abs(a)), distance)
 
 
 class NuMargin(_NearestPoints):
@@ -227,7 +227,7 @@ class NuTube(Tube):
         room = np.maximum(self._costs - np.abs(coefficients), 0.0)
         unused = max(self._total - np.abs(coefficients).sum(), 0.0) / 2
         both = np.clip(unused - (np.cumsum(room) - room), 0.0, room)
-        return super().variables(coefficients) + np.concatenate([both, -both])
+        return np.asarray(super().variables(coefficients) + np.concatenate([both, -both]))
 
     def point(self, model: Model) -> Point:
         problem, a, gradient, b = super().point(model)

@@ -20,7 +20,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dualfit.arrays import EPS, Floats, Indices, dot
+from dualfit.arrays import EPS, Floats, Indices, dot, sums_by
 from dualfit.certificate import Bounds
 from dualfit.problems.gram import Gram
 
@@ -70,16 +70,15 @@ class BoxQP:
         """The box and constraints of the variables `kept` (ascending), the others held at `a`."""
         ends = tuple(np.searchsorted(kept, self.ends).tolist())
         totals = tuple(float(part.sum()) for part in np.split(a[kept], ends[:-1]))
-        arrays = (self.rows, self.targets, self.lower, self.upper)
-        rows, targets, lower, upper = (array[kept] for array in arrays)
-        return BoxQP(self.gram, rows, targets, lower, upper, ends, totals)
+        targets, lower, upper = self.targets[kept], self.lower[kept], self.upper[kept]
+        return BoxQP(self.gram, self.rows[kept], targets, lower, upper, ends, totals)
 
     def product(self, at: Indices | slice, variables: Indices, amounts: Floats) -> Floats:
         """`K[at, variables] @ amounts`, with a row that has several variables taken once."""
         rows, columns = self.rows[at], self.rows[variables]
         if not self.shares_rows:
             return self.gram.product(rows, columns, amounts)
-        wanted, net = np.bincount(rows).astype(float), np.bincount(columns, amounts)
+        wanted, net = np.bincount(rows).astype(float), sums_by(columns, amounts)
         distinct, columns = np.flatnonzero(wanted), np.flatnonzero(net)
         wanted[distinct] = self.gram.product(distinct, columns, net[columns])
         return wanted[rows]
@@ -126,9 +125,9 @@ class BoxQP:
 
     def _size(self, a: Floats) -> np.float64:
         """The norm that `f` would have if none of its terms cancelled."""
-        terms = a * self.lengths
+        terms: Floats = a * self.lengths
         if self.shares_rows:
-            terms = np.bincount(self.rows, terms)
+            terms = sums_by(self.rows, terms)
         return np.float64(math.sqrt(dot(terms, terms)))
 
     def infeasibility(self, a: Floats) -> float:
@@ -185,7 +184,7 @@ def balance_point(gradient: Floats, up: Floats, down: Floats) -> float:
     if len(between) > _BINS and math.isfinite(highest - lowest):
         # Only one bin needs sorting. The weight of the others goes to that bin's two ends.
         bins = ((gradient - lowest) / (highest - lowest) * _BINS).astype(np.intp)
-        ups, downs = np.bincount(bins, up), np.bincount(bins, down)
+        ups, downs = sums_by(bins, up), sums_by(bins, down)
         turn = _turning_point(ups, downs)
         if (inside := bins == turn).any():
             gradient, up, down = gradient[inside], up[inside], down[inside]

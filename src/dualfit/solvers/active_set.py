@@ -117,10 +117,10 @@ def _dot(u: Floats, u_start: int, v: Floats, v_start: int, length: int) -> float
     sums = splat(u, 0)
     for k in range(0, whole, lanes(u)):
         sums = fma(load(u, u_start + k), load(v, v_start + k), sums)
-    result: float = total(sums)
+    result: Any = total(sums)
     for k in range(whole, length):
         result += u.flat[u_start + k] * v.flat[v_start + k]
-    return result
+    return float(result)
 
 
 @inlined

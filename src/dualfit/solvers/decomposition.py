@@ -127,7 +127,7 @@ class _Search:
         self.active: Indices = np.arange(len(problem))
         self.dual = problem.dual(a, self.gradient)
         # Where the gradient was last exact: the draft's error grows with the distance from there.
-        self.anchor = np.zeros(len(a))
+        self.anchor: Floats = np.zeros(len(a))
         self.aim = _AIM * rule.tol
         self.random = np.random.default_rng(0)
         self.steps = 0
@@ -191,9 +191,8 @@ class _Search:
             if len(a) > self.sizes[0] and np.count_nonzero(settled) > 0.1 * len(a):
                 kept = np.flatnonzero(~settled)
                 part, violations = part.restricted(kept, a), violations.restricted(kept)
-                self.active, a, gradient, residuals, last = (
-                    array[kept] for array in (self.active, a, gradient, residuals, last)
-                )
+                self.active, last = self.active[kept], last[kept]
+                a, gradient, residuals = a[kept], gradient[kept], residuals[kept]
             chosen = working_set(violations, part.groups, self.sizes, last, self.random)
             last[:] = False
             last[chosen] = True

@@ -104,13 +104,11 @@ class Descent:
         rising, falling = g - no_rise, g + no_fall
         high, low = rising.max(), falling.min()
         nearness = np.maximum(rising - low, high - falling)
-        size = padded(np.count_nonzero(nearness > 0), K.dtype)
+        size = padded(int(np.count_nonzero(nearness > 0)), K.dtype)
         if len(ends) > 1 or not 0 < size <= _SHRUNK * len(K):
             return 0
-        kept, block = (
-            np.sort(np.argpartition(-nearness, size)[:size]),
-            aligned((size, size), K.dtype),
-        )
+        kept = np.sort(np.argpartition(-nearness, size)[:size])
+        block = aligned((size, size), K.dtype)
         gather(K, kept, kept, block)
         part = Descent(block, Box(a[kept], lower[kept], upper[kept], np.array([size])), g[kept])
         steps, _ = part.improve(max(0.8 * violation, _SHRUNK_GAIN * (high - low)), max_steps, rule)

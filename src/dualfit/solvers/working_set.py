@@ -69,7 +69,7 @@ def working_set(
     for done, (side, group) in enumerate(ends):
         scores = np.where(taken[group], -np.inf, side[group])
         scores = np.minimum(scores, scores * scatter[group])
-        share = (size - np.count_nonzero(taken)) // (len(ends) - done)
+        share = (size - int(np.count_nonzero(taken))) // (len(ends) - done)
         taken[group][_highest(scores, share)] = True
     return np.flatnonzero(taken)
 

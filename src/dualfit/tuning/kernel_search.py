@@ -1,4 +1,4 @@
-"""What `SVCCV`, `SVRCV` and `KernelRidgeCV` share: a grid of a penalty and `gamma`, and its winner."""
+"""What `SVCCV`, `SVRCV` and `KernelRidgeCV` share: a grid of a penalty and `gamma`."""
 
 from __future__ import annotations
 

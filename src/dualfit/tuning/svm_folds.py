@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +38,7 @@ class HeldOut:
     pair and cost. Each of `runs` has the rows of one class."""
 
     gram: Gram
-    runs: list[Indices]
+    runs: Sequence[Indices]
     coefficients: Floats
     intercepts: Floats
 
@@ -114,7 +114,7 @@ def held_out(
 
 
 def _tasks(
-    model: Any, gram: Gram, runs: list[Indices], y: Any
+    model: Any, gram: Gram, runs: Sequence[Indices], y: Any
 ) -> Iterator[tuple[Program, Indices, Indices, float]]:
     """Each problem at `C = 1`, its rows, their lines of `dual_coef_`, and what its `b` lacks."""
     if len(runs) == 1:

@@ -50,7 +50,7 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
     if np.shape(model.intercept_) != (len(parts),):
         raise ValueError(f"intercept_ must hold one number for each of {len(parts)} problems.")
     linear = type(kernel) is Linear
-    coefs = dense(model.coef_) if linear else [None] * len(parts)
+    coefs: Any = dense(model.coef_) if linear else [None] * len(parts)
     if linear and np.shape(coefs) != (len(parts), X.shape[1]):
         raise ValueError("coef_ does not match intercept_ and the columns of X.")
     for part, intercept, coef in zip(parts, model.intercept_, coefs, strict=True):
@@ -126,10 +126,10 @@ def _support(model: Any, kernel: Kernel, X: Matrix, weights: Floats) -> Indices:
         )
     # scikit-learn counts only the rows of positive weight.
     rows = np.arange(len(weights)) if _is_ours(model) else np.flatnonzero(weights)
-    support = np.asarray(model.support_)
-    if not np.all((support >= 0) & (support < len(rows))) or len(set(support)) != len(support):
+    positions: Indices = np.asarray(model.support_)
+    if not np.isin(positions, np.arange(len(rows))).all() or len(set(positions)) != len(positions):
         raise ValueError("support_ does not name distinct rows of X.")
-    stored, support = model.support_vectors_, rows[support]
+    stored, support = model.support_vectors_, rows[positions]
     if isinstance(kernel, Precomputed) or (isinstance(kernel, Custom) and not stored.shape[0]):
         return support
     if not equal_rows(stored, X[support]):
