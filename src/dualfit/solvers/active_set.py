@@ -17,7 +17,7 @@ a long step along the flat direction, which a bound cuts short.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
