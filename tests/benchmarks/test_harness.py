@@ -88,7 +88,7 @@ def test_intelex_is_caught_handing_a_fit_to_scikit_learn():
 def test_missing_data_is_skipped_with_the_cure(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("DUALFIT_DATA", str(tmp_path))
     monkeypatch.setenv("DUALFIT_FASHION_MNIST", str(tmp_path))
-    main([])
+    main(["svc"])
     output = capsys.readouterr().out
     assert "Skipped a9a" in output
     assert "set DUALFIT_DATA" in output
