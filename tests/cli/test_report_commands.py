@@ -128,6 +128,17 @@ def test_the_page_says_which_rows_each_metric_is_from(run):
         assert shown == pytest.approx(record["metrics"]["rmse"], rel=1e-3)
 
 
+def test_equal_metrics_both_show_and_no_folder_is_named(run):
+    rows = [f"{k % 2 + k / 100},{'ab'[k % 2]}" for k in range(30)]
+    path = Path("easy.csv").resolve()
+    path.write_text("\n".join(["x,y", *rows, "0.5,"]))
+    assert run("train --target y --model svc --tune -o m --report p.html", path).code == 0
+    text = Page("p.html").text
+    assert text.count("Accuracy 100") == 2
+    assert "easy.csv: left out 1 row" in text
+    assert str(path.parent) not in text
+
+
 def test_an_unfinished_fit_is_not_called_certified(run):
     assert run("train train -o model -p max_iter=1 --report page.html").code == 1
     inspected = run("inspect model")

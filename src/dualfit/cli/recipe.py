@@ -144,7 +144,11 @@ def _wider_grids(name: str, data: Data) -> dict[str, Any]:
     """Where scikit-learn's default grid is too small to call the result tuned."""
     if name == "ridge":
         return {"alphas": [_rounded(a) for a in data.X.shape[0] * np.logspace(-7, 3, 41)]}
-    return {"l1_ratio": [0.1, 0.5, 0.9, 1.0]} if name == "elastic-net" else {}
+    if name not in ("lasso", "elastic-net"):
+        return {}
+    # With few rows for each column, the smallest penalties only interpolate, and slowly.
+    longer = {"eps": 1e-4} if data.X.shape[0] > 10 * data.X.shape[1] else {}
+    return longer | ({"l1_ratio": [0.1, 0.5, 0.9, 1.0]} if name == "elastic-net" else {})
 
 
 def _small_grid(estimator: Any, name: str) -> tuple[str | None, list[float]]:

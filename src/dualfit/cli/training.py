@@ -24,7 +24,7 @@ from dualfit.io.model_file import save
 from dualfit.io.models import last_step
 from dualfit.io.reading import Reading
 from dualfit.io.tables import is_table, read_table
-from dualfit.io.training import Training
+from dualfit.io.training import OWN_ROWS, Training
 
 
 @dataclass(frozen=True)
@@ -82,14 +82,15 @@ def run_training(request: Request, output: Path, test: Path | None, folds: int) 
         float(last_step(model).certificate_.primal),
         tuned=recipe.tuned,
         left_out=data.left_out,
-        notes=data.notes,
         conventions=data.conventions,
     )
     if test:
-        scored = _on_test(model, read_for(model, test, request.reading))
+        scored = _on_test(model, read_for(model, test, request.reading), data.notes)
     else:
         scored = _on_folds(model, recipe, data, folds)
-    model.training_ = replace(model.training_, **scored)
+    # Model files and reports get passed on, and the user's folders should not go with them.
+    notes = [note.replace(str(data.path), data.path.name) for note in data.notes]
+    model.training_ = replace(model.training_, notes=notes, **scored)
     save(model, output)
     return Trained(model, data, model.training_, choices)
 
@@ -101,7 +102,9 @@ def _require_readable(test: Path, reading: Reading, data: Data) -> None:
             raise ValueError(f"--test {test} is a table, but {data.path} is a LIBSVM file")
         read_libsvm(test)
         return
-    dtypes = dict(data.X.dtypes) | ({} if data.y is None else {data.target: data.y.dtype})
+    dtypes: dict[str, Any] = dict(data.X.dtypes)
+    if data.target is not None and data.y is not None:
+        dtypes[data.target] = data.y.dtype
     table = read_table(test, reading, list(dtypes))
     kinds = ({"f": "number", "M": "date"}.get(dtype.kind, "text") for dtype in dtypes.values())
     columns = table.read(dict(zip(table.find(list(dtypes)), kinds, strict=True)), data.conventions)
@@ -109,10 +112,10 @@ def _require_readable(test: Path, reading: Reading, data: Data) -> None:
         raise ValueError(f"--test {test} has no values in the column {data.target!r}")
 
 
-def _on_test(model: Any, test: Data) -> dict[str, Any]:
+def _on_test(model: Any, test: Data, notes: list[str]) -> dict[str, Any]:
     metrics = score(model, test.y, predictions(model, test.X, test.path), test.path)
-    notes = [note if str(test.path) in note else f"{test.path}: {note}" for note in test.notes]
-    return {"metrics": metrics, "scored_on": str(test.path), "notes": model.training_.notes + notes}
+    notes += [note if str(test.path) in note else f"{test.path}: {note}" for note in test.notes]
+    return {"metrics": metrics, "scored_on": str(test.path)}
 
 
 def _on_folds(model: Any, recipe: Recipe, data: Data, folds: int) -> dict[str, Any]:
@@ -132,4 +135,4 @@ def _on_folds(model: Any, recipe: Recipe, data: Data, folds: int) -> dict[str, A
                 "cross_validated": True,
             }
     metrics = score(model, data.y, predictions(model, data.X, data.path), data.path)
-    return {"metrics": metrics, "scored_on": "the training data"}
+    return {"metrics": metrics, "scored_on": OWN_ROWS}

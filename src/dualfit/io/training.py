@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+# What `scored_on` says of metrics that are not from held-out rows.
+OWN_ROWS = "the training data"
+
 
 @dataclass(frozen=True)
 class Training:

@@ -29,8 +29,9 @@ _KINDS = {
 }
 # These shape the answer, so they are shown even at their defaults.
 _ALWAYS_SHOWN = ("C", "alpha", "epsilon", "l1_ratio", "loss", "nu", "order", "quantile")
-# These have a line of their own, or are lists of candidates.
-_SHOWN_ELSEWHERE = ("kernel", "gamma", "degree", "coef0", "preprocessor", "alphas", "Cs", "gammas")
+# These have a line of their own, or show in the picture of the tuning.
+_SHOWN_ELSEWHERE = ("kernel", "gamma", "degree", "coef0", "preprocessor", "cv")
+_CANDIDATES = ("alphas", "eps", "Cs", "gammas")
 _MOST_CLASSES = 8
 
 
@@ -53,7 +54,9 @@ def facts(subject: Subject) -> Iterator[tuple[str, str]]:
     if hasattr(model, "kernel_"):
         yield "Kernel", _kernel(model.kernel_)
     if chosen := getattr(subject.model, "best_params_", None):
-        yield "Tuned to", _assignments(chosen)
+        folds = getattr(subject.model.cv, "n_splits", subject.model.cv)
+        how = f", in {folds} folds" if isinstance(folds, int) else ""
+        yield "Tuned to", _assignments(chosen) + how
     if settings := _settings(subject.model):
         yield "Settings", _assignments(settings)
     yield from _structure(model)
@@ -69,7 +72,7 @@ def _settings(model: Any) -> dict[str, Any]:
     return {
         name: value
         for name, value in model.get_params(deep=False).items()
-        if name not in (*_SHOWN_ELSEWHERE, *getattr(model, "best_params_", ()))
+        if name not in (*_SHOWN_ELSEWHERE, *_CANDIDATES, *getattr(model, "best_params_", ()))
         and value is not None
         and (name in _ALWAYS_SHOWN or repr(value) != repr(defaults[name]))
     }

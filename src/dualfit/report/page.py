@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sklearn.base import is_outlier_detector
 
 from dualfit import __version__
+from dualfit.io.training import OWN_ROWS
 from dualfit.report.canvas import as_svg
 from dualfit.report.coefficients import coefficient_tables, how_to_read
 from dualfit.report.confusion import confusion_panels
@@ -82,7 +83,7 @@ def _scores(
     subject: Subject, evidence: Evidence, metrics: dict[str, float]
 ) -> Iterator[tuple[str, list[tuple[str, str, str]]]]:
     scored = {evidence.description: metrics}
-    if (kept := subject.training) and not (evidence.training and kept.metrics == metrics):
+    if (kept := subject.training) and not (evidence.training and kept.scored_on == OWN_ROWS):
         scored = {kept.scored_on: kept.metrics} | scored
     for source, values in scored.items():
         if values:
