@@ -109,3 +109,7 @@ class Certificate:
             f"{self.status}: primal {self.primal:.10g}, dual {self.dual:.10g}, "
             f"relative gap {self.relative_gap:.2g}"
         )
+
+
+# For a model of which nothing is known.
+NO_PROOF = Certificate(math.inf, -math.inf, math.inf, 1.0, 0.0, Status.UNVERIFIED)

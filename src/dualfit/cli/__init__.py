@@ -6,18 +6,26 @@ Commands import NumPy, SciPy and scikit-learn only once they run, so that `--hel
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from dualfit.cli.exit_status import ExitStatus
 from dualfit.cli.terminal import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run one command and exit. What the user can put right gets a message, not a traceback."""
-    try:
+    """Run one command and exit."""
+    with reporting_errors():
         from dualfit.cli.app import app
 
         app(arguments, prog_name="dualfit")
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """What the user can put right gets a message, not a traceback."""
+    try:
+        yield
     except KeyboardInterrupt:
         sys.exit(ExitStatus.INTERRUPTED)
     except (MemoryError, OSError, ValueError) as error:

@@ -15,7 +15,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from dualfit.estimators.smoothing_spline import SmoothingSpline
 from dualfit.io.fingerprint import fingerprint, same_rows
-from dualfit.io.libsvm import read_libsvm
+from dualfit.io.libsvm_estimators import read_rows_for
 from dualfit.io.models import first_step, last_step, training_of
 from dualfit.io.reading import Reading
 from dualfit.io.table_encoder import TableEncoder
@@ -76,7 +76,7 @@ def read_for(
     """
     first, training = first_step(model), training_of(model)
     if not (is_table(path) or target or keep or isinstance(first, TableEncoder)):
-        return Data(path, *read_libsvm(path))
+        return Data(path, *read_rows_for(first, path))
     own_target = training.target if training else None
     remembered = training.conventions if training else {}
     data = read_columns(model, path, reading, target or own_target, keep or [], remembered)

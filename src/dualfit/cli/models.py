@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn.utils import get_tags
 
 from dualfit.arrays import dense
+from dualfit.io.libsvm import widened
 from dualfit.io.models import first_step, last_step
 
 # The attributes in which kernel models keep rows of the training data.
@@ -55,7 +56,7 @@ def predictions(model: Any, X: Any, source: Path) -> NDArray[Any]:
         else:
             model = copy.copy(model)
             model.n_features_in_ = X.shape[1]
-            setattr(model, centres, padded(getattr(model, centres), X.shape[1]))
+            setattr(model, centres, widened(getattr(model, centres), X.shape[1]))
     return np.asarray(model.predict(as_input(model, X)))
 
 
@@ -63,20 +64,13 @@ def as_input(model: Any, X: Any) -> Any:
     """A file's rows as the fitted model takes them."""
     first = first_step(model)
     if sparse.issparse(X):
-        return stored_for(model, padded(X, first.n_features_in_))
+        return stored_for(model, widened(X, first.n_features_in_))
     return X if hasattr(first, "feature_names_in_") else np.asarray(X)
 
 
 def stored_for(model: Any, X: Any) -> Any:
     """`X`, made dense for a model that takes nothing else."""
     return dense(X) if sparse.issparse(X) and not get_tags(model).input_tags.sparse else X
-
-
-def padded(X: Any, width: int) -> sparse.csr_matrix:
-    """`X` with zero columns appended, if it has fewer than `width`."""
-    X = sparse.csr_matrix(X)
-    shape = (X.shape[0], max(X.shape[1], width))
-    return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=shape)
 
 
 @contextmanager

@@ -8,7 +8,6 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from dualfit.io.files import check_writable
 from dualfit.io.reading import Reading
 
 DataPath = Annotated[
@@ -66,10 +65,3 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     vars(with_options)["__signature__"] = inspect.Signature(parameters)
     with_options.__annotations__ = {p.name: p.annotation for p in parameters}
     return with_options
-
-
-def check_output(output: Path, *inputs: Path | None) -> None:
-    """Refuse, before any work is done, an output that cannot be written or would destroy data."""
-    check_writable(output)
-    if output.is_file() and any(output.samefile(path) for path in inputs if path):
-        raise ValueError(f"cannot write {output}: it is also an input; choose another name")

@@ -15,12 +15,11 @@ from dualfit.cli.options import (
     JsonFlag,
     ModelPath,
     OtherTarget,
-    check_output,
     reads_tables,
 )
 from dualfit.cli.outcome import Outcome, collecting_warnings
 from dualfit.cli.terminal import printable
-from dualfit.io.files import replacing
+from dualfit.io.files import check_output, replacing
 from dualfit.io.reading import Reading
 
 # A spreadsheet takes a cell that starts like this for a formula, unless it is a negative number.

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from dualfit.cli.options import DataPath, ModelPath, check_output, reads_tables
+from dualfit.cli.options import DataPath, ModelPath, reads_tables
 from dualfit.cli.outcome import Outcome, collecting_warnings
-from dualfit.io.files import replacing
+from dualfit.io.files import check_output, replacing
 from dualfit.io.reading import Reading
 
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from dualfit.cli.options import DataPath, JsonFlag, check_output, reads_tables
+from dualfit.cli.options import DataPath, JsonFlag, reads_tables
 from dualfit.cli.outcome import Outcome, collecting_warnings
+from dualfit.io.files import check_output
 from dualfit.io.reading import Reading
 from dualfit.io.registry import ESTIMATORS
 

@@ -1,17 +1,14 @@
 """`dualfit verify`"""
 
-import math
 from typing import TYPE_CHECKING, Any
 
-from dualfit.certificate import Certificate, Status
+from dualfit.certificate import NO_PROOF, Certificate, Status
 from dualfit.cli.options import DataPath, JsonFlag, ModelPath, OtherTarget, reads_tables
 from dualfit.cli.outcome import Outcome, collecting_warnings
 from dualfit.io.reading import Reading
 
 if TYPE_CHECKING:
     from dualfit.cli.data import Data
-
-_NO_PROOF = Certificate(math.inf, -math.inf, math.inf, 1.0, 0.0, Status.UNVERIFIED)
 
 
 @reads_tables
@@ -39,7 +36,7 @@ def verify(
             with using(model_path):
                 data = read_for(model, path, reading, target=target)
         except MissingColumnsError as error:
-            shape, certificate, cause = None, _NO_PROOF, f"this is other data: {error}"
+            shape, certificate, cause = None, NO_PROOF, f"this is other data: {error}"
         else:
             shape, (certificate, cause) = data.X.shape, recheck(model, data)
     if cause:
@@ -56,13 +53,13 @@ def recheck(model: Any, data: "Data") -> tuple[Certificate, str | None]:
 
     training, estimator = training_of(model), last_step(model)
     if training and not is_training_data(model, data, any_order=True):
-        return _NO_PROOF, _other_data(training, data)
+        return NO_PROOF, _other_data(training, data)
     if not training and data.y is None and hasattr(estimator, "score"):
         raise ValueError(f"the model does not name its target; give --target for {data.path}")
     try:
         certificate, detail = verification.verify(model, as_input(model, data.X), data.y), ""
     except (*MODEL_FAULTS, ValueError) as error:
-        certificate, detail = _NO_PROOF, f" ({error})"
+        certificate, detail = NO_PROOF, f" ({error})"
     if certificate.status is Status.OPTIMAL:
         return certificate, None
     if not training:

@@ -35,6 +35,11 @@ def open_text(
     return opener(path, "rt", encoding=encoding, errors=errors, newline=newline)
 
 
+def open_plain(path: StrPath) -> IO[str]:
+    """As `open_text`, for a file that dualfit may have written, and so under any name."""
+    return Path(path).open(encoding="utf-8-sig", errors="replace")
+
+
 def plain_suffix(path: StrPath) -> str:
     """The name's ending in lower case, before that of its compression."""
     name = Path(Path(path).name.lower())
@@ -50,6 +55,13 @@ def check_writable(path: StrPath) -> None:
         raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
     if not _is_device(path) and not os.access(target.parent, os.W_OK):
         raise PermissionError(f"cannot write {path}: the folder {target.parent} is read-only")
+
+
+def check_output(output: Path, *inputs: Path | None) -> None:
+    """Refuse, before any work is done, an output that cannot be written or would destroy data."""
+    check_writable(output)
+    if output.is_file() and any(output.samefile(path) for path in inputs if path):
+        raise ValueError(f"cannot write {output}: it is also an input; choose another name")
 
 
 @contextmanager

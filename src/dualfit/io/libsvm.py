@@ -7,8 +7,11 @@ the quality of the messages.
 
 from __future__ import annotations
 
+import math
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +24,8 @@ MAX_COLUMNS = 100_000_000
 
 # Characters parsed at once: enough to amortise the calls, few enough to stay in the CPU's cache.
 _BLOCK_SIZE = 1 << 17
+# Entries to turn into text at once, which bounds the memory that their strings take.
+ENTRIES_AT_ONCE = 1 << 18
 
 _LABEL = np.dtype([("label", np.float64)])
 _ENTRY = np.dtype([("index", np.float64), ("value", np.float64)])
@@ -28,77 +33,124 @@ _ENTRY = np.dtype([("index", np.float64), ("value", np.float64)])
 Rows = tuple[sparse.csr_matrix, NDArray[np.float64]]
 
 
-def read_libsvm(path: StrPath, n_features: int | None = None) -> Rows:
+class Layout(NamedTuple):
+    """A line starts with `labels` numbers, and column 0 has the index `first_index`."""
+
+    labels: int = 1
+    first_index: int = 1
+    columns: int = MAX_COLUMNS
+
+
+def read_libsvm(path: StrPath, n_features: int | None = None, *, first_index: int = 1) -> Rows:
     """Read a LIBSVM text file, plain or compressed (.gz, .bz2, .xz).
 
     Returns a float64 CSR matrix and the labels. The matrix has `n_features` columns, by default
-    the largest index in the file. Bad content raises a `ValueError` that names the file and line.
+    up to the largest index in the file, and column 0 has the index `first_index`. Bad content
+    raises a `ValueError` that names the file and line.
     """
-    max_index = MAX_COLUMNS if n_features is None else n_features
-    blocks = [_parse_block(lines, max_index, path, first) for first, lines in _blocks(path)]
-    if not any(len(y) for _, y in blocks):
+    layout = Layout(1, first_index, MAX_COLUMNS if n_features is None else n_features)
+    with open_text(path) as file:
+        X, y = read_rows(file, path, layout)
+    if not len(y):
         raise ValueError(f"{path} holds no rows of data")
+    return (X if n_features is None else widened(X, n_features)), y
+
+
+def read_rows(file: IO[str], path: StrPath, layout: Layout, first: int = 1) -> Rows:
+    """The rest of `file`, whose next line has the number `first`. The labels come as one run."""
+    blocks = [_parse_block(lines, layout, path, at) for at, lines in _blocks(file, path, first)]
+    blocks = blocks or [_parse([], layout)]
     X = sparse.vstack([X for X, _ in blocks], format="csr")
-    if n_features is None:
-        X.resize(X.shape[0], X.indices.max(initial=-1) + 1)
+    X.resize(X.shape[0], X.indices.max(initial=-1) + 1)
     X.eliminate_zeros()  # only now, because files state their width with a last entry like 123:0
     return X, np.concatenate([y for _, y in blocks])
 
 
-def _blocks(path: StrPath) -> Iterator[tuple[int, list[str]]]:
-    """Blocks of lines, each with the number of its first."""
-    first = 1
-    with open_text(path) as file:
-        try:
-            while lines := file.readlines(_BLOCK_SIZE):
-                yield first, lines
-                first += len(lines)
-        except STREAM_ERRORS as error:
-            raise ValueError(
-                f"{path} is cut off or damaged at or after line {first}: {error}"
-            ) from error
+def widened(X: Any, width: int) -> sparse.csr_matrix:
+    """`X` with zero columns appended, if it has fewer than `width`."""
+    X = sparse.csr_matrix(X)
+    shape = (X.shape[0], max(X.shape[1], width))
+    return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=shape)
 
 
-def _parse_block(lines: list[str], max_index: int, path: StrPath, first: int) -> Rows:
+def format_rows(
+    heads: Iterable[str], X: sparse.csr_matrix, spell: Callable[[float], str], first_index: int
+) -> str:
+    """A line per row: its head, then its stored entries. As in LIBSVM, a space ends each word."""
+    indices = _spelt(X.indices + first_index, "{}:".format)
+    words = (indices + _spelt(X.data, lambda value: spell(value) + " ")).tolist()
+    rows = ("".join(words[start:end]) for start, end in pairwise(X.indptr.tolist()))
+    return "".join(f"{head} {row}\n" for head, row in zip(heads, rows, strict=True))
+
+
+def number_or_nan(word: str) -> float:
     try:
-        return _parse(lines, max_index)
+        return float(word)
+    except ValueError:
+        return math.nan
+
+
+def _spelt(values: NDArray[Any], spell: Callable[[Any], str]) -> NDArray[np.object_]:
+    """Each distinct value is spelt once, and most data sets have few."""
+    distinct, places = np.unique(values, return_inverse=True)
+    return np.array([spell(value) for value in distinct.tolist()], object)[places]
+
+
+def _blocks(file: IO[str], path: StrPath, first: int) -> Iterator[tuple[int, list[str]]]:
+    """Blocks of lines, each with the number of its first."""
+    try:
+        while lines := file.readlines(_BLOCK_SIZE):
+            yield first, lines
+            first += len(lines)
+    except STREAM_ERRORS as error:
+        raise ValueError(
+            f"{path} is cut off or damaged at or after line {first}: {error}"
+        ) from error
+
+
+def _parse_block(lines: list[str], layout: Layout, path: StrPath, first: int) -> Rows:
+    try:
+        return _parse(lines, layout)
     except ValueError as error:
         fault = error
     if len(lines) > 1:
         half = len(lines) // 2
-        _parse_block(lines[:half], max_index, path, first)
-        _parse_block(lines[half:], max_index, path, first + half)
+        _parse_block(lines[:half], layout, path, first)
+        _parse_block(lines[half:], layout, path, first + half)
     raise ValueError(f"{path}, line {first}: {fault}")
 
 
-def _parse(lines: list[str], max_index: int) -> Rows:
+def _parse(lines: list[str], layout: Layout) -> Rows:
+    leading, first_index, width = layout
     labels: list[str] = []
     fields: list[str] = []
     row_ends = [0]
     for line in lines:
         if words := line.partition("#")[0].split():
-            labels.append(words[0])
-            fields += words[1:]
+            labels += words[:leading]
+            fields += words[leading:]
             row_ends.append(len(fields))
 
-    y = _convert(labels, _LABEL, "a numeric label, then index:value pairs")["label"]
+    start = "a numeric label" if leading == 1 else f"{leading} numbers"
+    if len(labels) != leading * (len(row_ends) - 1):
+        raise ValueError(f"expected {start}, found {len(labels)}")
+    y = _convert(labels, _LABEL, f"{start}, then index:value pairs")["label"]
     entries = _convert(fields, _ENTRY, "two numbers as index:value")
     index, value = entries["index"], entries["value"]
     _refuse(labels, ~np.isfinite(y), "labels must be finite")
     _refuse(fields, ~np.isfinite(value), "values must be finite, not NaN or infinity")
     _refuse(fields, index != np.floor(index), "indices must be whole numbers")
-    _refuse(
-        fields,
-        index < 1,
-        "indices start at 1 (zero-based and precomputed-kernel files are not supported)",
-    )
-    _refuse(fields, index > max_index, f"the index exceeds the limit of {max_index:,} columns")
+    others = " (dualfit-svm-train takes zero-based and precomputed-kernel files)" * first_index
+    index = index - first_index
+    _refuse(fields, index < 0, f"indices start at {first_index}{others}")
+    _refuse(fields, index >= width, f"the index exceeds the limit of {width:,} columns")
 
-    columns = index.astype(np.int64) - 1
-    X = sparse.csr_matrix((value.copy(), columns, row_ends), shape=(len(y), max_index))
+    shape = (len(row_ends) - 1, width)
+    X = sparse.csr_matrix((value.copy(), index.astype(np.int64), row_ends), shape=shape)
     X.sort_indices()
     if not X.has_canonical_format:
-        raise ValueError(f"index {X.indices[np.argmin(np.diff(X.indices))] + 1} appears twice")
+        twice = X.indices[np.argmin(np.diff(X.indices))] + first_index
+        raise ValueError(f"index {twice} appears twice")
     return X, y
 
 

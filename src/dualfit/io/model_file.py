@@ -14,8 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 from dualfit import __version__
 from dualfit.io.encoding import Decoder, Encoder
 from dualfit.io.files import STREAM_ERRORS, StrPath, replacing
+from dualfit.io.libsvm_estimators import from_estimator, read_estimator
+from dualfit.io.libsvm_format import is_libsvm_model, write_model
 from dualfit.io.models import last_step
 from dualfit.io.registry import ESTIMATORS
+from dualfit.parameters import require_option
 
 FORMAT = "dualfit-model"
 FORMAT_VERSION = 1
@@ -40,12 +43,14 @@ _CONTENT_ERRORS = (
 )
 
 
-def save(model: Any, path: StrPath) -> None:
+def save(model: Any, path: StrPath, *, format: str = "dualfit") -> None:
     """Write a fitted dualfit estimator or a pipeline that ends in one, with its certificate.
 
+    `format="libsvm"` writes a kernel SVM for LIBSVM's `svm-predict` instead, without a certificate.
     A model that the format cannot hold, such as one with a callable kernel, raises `ValueError`.
     After any failure, an older file at `path` is intact.
     """
+    require_option("format", format, ("dualfit", "libsvm"))
     last = last_step(model)
     if ESTIMATORS.name_of(last) is None:
         raise ValueError(
@@ -54,6 +59,9 @@ def save(model: Any, path: StrPath) -> None:
             " or a pipeline that ends in one"
         )
     check_is_fitted(last)
+    if format == "libsvm":
+        write_model(from_estimator(model), path)
+        return
     encoder = Encoder()
     manifest = {
         "format": FORMAT,
@@ -69,12 +77,18 @@ def save(model: Any, path: StrPath) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def load(path: StrPath, *, max_bytes: int = MAX_BYTES) -> Any:
-    """Read an estimator or a pipeline written by `save`.
+def load(path: StrPath, *, max_bytes: int = MAX_BYTES, n_features: int | None = None) -> Any:
+    """Read an estimator or a pipeline written by `save`, or an SVM in LIBSVM's format.
+
+    A LIBSVM model ends at the last column that its vectors use, unless `n_features` gives more.
 
     Raises `ValueError` for a file that is damaged, is no model file, has a newer format, or
     unpacks to more than `max_bytes` (4 GiB by default).
     """
+    if is_libsvm_model(path):
+        return read_estimator(path, n_features)
+    if n_features is not None:
+        raise ValueError(f"n_features is for LIBSVM's model files, and {path} is not one")
     with Path(path).open("rb") as file:
         try:
             with ZipFile(file) as archive:

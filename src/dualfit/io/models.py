@@ -43,6 +43,11 @@ def training_of(model: Any) -> Training | None:
     return training if repr(training.primal) == repr(float(primal)) else None
 
 
+def is_imported(estimator: Any) -> bool:
+    """Whether it came from a LIBSVM model file, and so knows nothing of its fit."""
+    return getattr(estimator, "shape_fit_", ())[:1] == (0,)
+
+
 def _steps(model: Any) -> list[Any]:
     if not isinstance(model, Pipeline):
         return [] if model is None or isinstance(model, str) else [model]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dualfit.io.models import is_imported
 from dualfit.io.tables.grid import counted
 from dualfit.report.subject import Subject
 from dualfit.report.wording import label, number, share
@@ -57,7 +58,7 @@ def facts(subject: Subject) -> Iterator[tuple[str, str]]:
         folds = getattr(subject.model.cv, "n_splits", subject.model.cv)
         how = f", in {folds} folds" if isinstance(folds, int) else ""
         yield "Tuned to", _assignments(chosen) + how
-    if settings := _settings(subject.model):
+    if not is_imported(model) and (settings := _settings(subject.model)):
         yield "Settings", _assignments(settings)
     yield from _structure(model)
 
@@ -92,7 +93,10 @@ def _assignments(values: dict[str, Any]) -> str:
 def _structure(model: Any) -> Iterator[tuple[str, str]]:
     if hasattr(model, "support_"):
         count, rows = len(model.support_), model.shape_fit_[0]
-        yield "Support vectors", f"{count:,} ({share(count, rows)} of the rows)"
+        yield (
+            "Support vectors",
+            f"{count:,} ({share(count, rows)} of the rows)" if rows else f"{count:,}",
+        )
     if np.ndim(getattr(model, "margin_", ())) == 0:
         yield "Margin width", number(float(model.margin_))
     if hasattr(model, "df_"):

@@ -39,6 +39,8 @@ class _Part(NamedTuple):
 
 
 def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
+    if not model.shape_fit_[0]:
+        raise ValueError("A LIBSVM model file does not record the problem, so it has no proof.")
     kind = next(cls.__name__ for cls in type(model).__mro__ if cls.__name__ in _KINDS)
     settings = Settings.of(kind, model.get_params(deep=False))
     X = kernel_rows(model, X)
