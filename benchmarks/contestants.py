@@ -29,6 +29,7 @@ LIBRARIES = {
     "skglm": Library("skglm", "skglm"),
     "glmnet": Library("glmnet", "glmnet"),
     "adelie": Library("adelie", "adelie"),
+    "libsvm": Library("libsvm", "libsvm-tools"),
 }
 
 
