@@ -27,12 +27,17 @@ _VALUE_SHARE = 1e-3
 
 @dataclass(frozen=True)
 class StoppingRule:
-    """The limits of one fit. A fit of several problems shares one rule among them."""
+    """The limits of one fit. A fit of several problems shares one rule among them.
+
+    With `violation`, a kernel SVM stops by LIBSVM's rule instead of the gap: once no pair of
+    variables violates the optimality conditions by more than that. `optimal` still needs `tol`.
+    """
 
     tol: float
     max_iter: float = math.inf
     deadline: float = math.inf
     bar: Progress | None = None
+    violation: float | None = None
 
     @classmethod
     @contextmanager
@@ -63,6 +68,12 @@ class StoppingRule:
         """The same rule, ending after that share of the time now left."""
         now = time.monotonic()
         return replace(self, deadline=now + (self.deadline - now) * min(share, 1.0))
+
+    def distance(self, relative_gap: float, violation: float) -> float:
+        """Whichever of the two this rule stops by, in units where `tol` is its limit."""
+        if self.violation is None:
+            return relative_gap
+        return self.tol * (max(violation, 0.0) / self.violation)
 
     def limit_reached(self, iterations: int) -> Status | None:
         if iterations >= self.max_iter:

@@ -92,7 +92,7 @@ class Trainer:
         threads = self._workers.count
         if len(tasks) < 2 * threads or isinstance(self.kernel, Custom):
             threads = 1
-        if not self._is_linear:
+        if not self._is_linear or rule.violation is not None:
             needed = max(self._plan(len(task.y))[2] for task in tasks)
             threads = max(1, min(threads, self._budget // needed))
 
@@ -123,10 +123,16 @@ class Trainer:
         if math.isinf(self.settings.C):
             self._refuse_contradictions(task)
         try:
-            return (self._train_linear if self._is_linear else self._train_dual)(task, rule)
+            result = (self._train_linear if self._is_linear else self._train_dual)(task, rule)
         except NotSeparableError as error:
             witness = sums_by(task.merged.leaders, error.witness, self._X.shape[0])
             raise NotSeparableError(witness, error.distance) from None
+        if not self._is_linear or rule.violation is None:
+            return result
+        # That rule is about the multipliers, so the dual solver takes the last few steps.
+        last = self._train_dual(replace(task, start=result.coefficients, folds=None), rule)
+        steps = result.iterations + last.iterations
+        return replace(last, iterations=steps, held_out=result.held_out)
 
     def _train_linear(self, task: Task, rule: StoppingRule) -> Trained:
         """With an unknown per column, which is faster and far better conditioned."""
@@ -179,7 +185,8 @@ class Trainer:
             ended = Status.NONCONVEX
         if ended is Status.STALLED:
             program.refuse_if_degenerate(a, gradient)
-        model = program.model(a, gradient, solution.b, rule.tol)
+        # Rescaling a model to close its gap would change the violation.
+        model = program.model(a, gradient, solution.b, math.inf if rule.violation else rule.tol)
         held_out = None
         if task.folds is not None:
             held_out = _held_out(program, solution, task.folds, rule, block_size, draft)
@@ -192,6 +199,7 @@ class Trainer:
             solution.iterations,
             held_out,
             self._X[rows].T @ model.coefficients if isinstance(self.kernel, Linear) else None,
+            solution.violation,
         )
 
     def _refuse_contradictions(self, task: Task) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +39,8 @@ class Trained:
     iterations: int
     held_out: Floats | None = None
     coef: Floats | None = None
+    # The worst pair's, which only the dual solver measures.
+    violation: float = math.inf
 
 
 def pair_tasks(

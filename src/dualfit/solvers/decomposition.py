@@ -44,7 +44,7 @@ _DRAFT_ROUNDING = float(np.finfo(np.float32).eps) / EPS
 
 @dataclass(frozen=True)
 class Solution:
-    """`gradient` and `bounds` are fresh. `ended` says why, should the bounds not meet `tol`."""
+    """`gradient`, `bounds` and `violation` are fresh. `ended` says why, should they fall short."""
 
     a: Floats
     b: Floats
@@ -52,6 +52,14 @@ class Solution:
     bounds: Bounds
     ended: Status
     iterations: int
+    violation: float
+
+    def distance(self, rule: StoppingRule) -> float:
+        return rule.distance(self.bounds.relative_gap, self.violation)
+
+    def meets(self, rule: StoppingRule) -> bool:
+        by_gap = rule.violation is None
+        return self.bounds.meets(rule.tol) if by_gap else self.distance(rule) <= rule.tol
 
 
 def solve(
@@ -81,9 +89,9 @@ def solve(
             continue
         found = search.certify(ended or Status.STALLED)
         rule.show(found.bounds.relative_gap)
-        if found.bounds.meets(rule.tol) or limited:
+        if found.meets(rule) or limited:
             return found
-        if best is None or found.bounds.relative_gap < best.bounds.relative_gap:
+        if best is None or found.distance(rule) < best.distance(rule):
             best = found
         if search.climb(stuck):
             verdicts.reset()
@@ -103,7 +111,7 @@ def adjust(
     while search.run() is Status.STALLED and search.climb(stuck=True):
         pass
     active = search.active
-    return a, problem.restricted(active, a).intercepts(a[active], gradient[active])
+    return a, problem.restricted(active, a).middle_intercepts(a[active], gradient[active])
 
 
 class _Search:
@@ -150,12 +158,15 @@ class _Search:
         return True
 
     def refresh_active(self) -> float:
-        """The first part of a certificate's pass, and the relative gap that it shows so far."""
+        """The first part of a certificate's pass, and the rule's distance that it shows so far."""
         self.a = self.problem.feasible(self.a)
         self.anchor = self.a.copy()
         self.gradient[self.active] = self.problem.gradient(self.a, self.active)
         part = self.problem.restricted(self.active, self.a)
-        return self._survey(part, self.a[self.active], self.gradient[self.active])[1].relative_gap
+        a = self.a[self.active]
+        residuals, estimate = self._survey(part, a, self.gradient[self.active])
+        worst = Violations.at(part, a, residuals).worst(part.groups)
+        return self.rule.distance(estimate.relative_gap, worst)
 
     def certify(self, ended: Status) -> Solution:
         """The rest of that pass, after which every variable is active again."""
@@ -163,9 +174,10 @@ class _Search:
         resting = np.delete(np.arange(len(problem)), self.active)
         gradient[resting] = problem.gradient(a, resting)
         self.active, self.dual = np.arange(len(problem)), problem.dual(a, gradient)
-        b = problem.intercepts(a, gradient)
+        b = problem.middle_intercepts(a, gradient)
         bounds = problem.bounds(a, gradient, b)
-        return Solution(a.copy(), b, gradient.copy(), bounds, ended, self.steps)
+        worst = Violations.at(problem, a, gradient).worst(problem.groups)
+        return Solution(a.copy(), b, gradient.copy(), bounds, ended, self.steps, worst)
 
     def run(self) -> Status | None:
         """Rounds, until the running gap is small enough (`None`) or something else ends them."""
@@ -183,7 +195,8 @@ class _Search:
             self.rule.show(estimate.relative_gap)
             if limit := self.rule.limit_reached(self.steps):
                 return limit
-            if (abs(estimate.relative_gap) <= self.aim and not polish) or worst <= noise:
+            distance = self.rule.distance(estimate.relative_gap, worst)
+            if (abs(distance) <= self.aim and not polish) or worst <= noise:
                 return None
             if stall.stalled(estimate) or (crawled and self.drafting):
                 return Status.STALLED
@@ -198,7 +211,7 @@ class _Search:
             last[chosen] = True
             # The gap falls about as the violation does.
             aim = min(self.aim, self.rule.tol**2) if polish else self.aim
-            gain = min(0.5, 0.5 * aim / max(estimate.relative_gap, EPS))
+            gain = min(0.5, 0.5 * aim / max(distance, EPS))
             if len(chosen) < len(self.problem):
                 gain = max(gain, _ROUND_GAIN if len(chosen) < len(part) else _LAST_GAIN)
             block = Subproblem(part, chosen, a, residuals, self.rule)
