@@ -90,7 +90,7 @@ def test_with_no_row_on_the_margin_the_intercept_is_the_middle_of_its_interval()
     assert_allclose([model.coef_[0, 0], model.intercept_[0]], [0.03, -0.075])
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(8), 38])
 def test_a_tube_that_holds_every_row_is_certified_at_a_huge_cost(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(200, 4))

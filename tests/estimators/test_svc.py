@@ -113,12 +113,16 @@ def planted(gap, rows=300):
 def test_the_hard_margin_finds_a_planted_gap(kernel, gap):
     X, y = planted(gap)
     model = SVC(C=math.inf, kernel=kernel).fit(X, y)
-    assert (y * model.decision_function(X)).min() >= 1
+    nearest = (y * model.decision_function(X)).min()
+    assert nearest >= 1
     assert_brackets(model.certificate_, 2 / gap**2)
     # The kernel's values hold a gap of 1e-6 only as a difference of 1e-12: four digits.
     if kernel == "linear" or gap > 1e-6:
         assert verify(model, X, y).status == model.certificate_.status == "optimal"
-    assert model.margin_ == pytest.approx(gap, rel=1e-4 if gap > 1e-6 else 1e-2)
+        assert model.margin_ == pytest.approx(gap, rel=1e-4)
+    # The supporting planes stand inside the rows by the rounding errors, which there come to 1%.
+    assert model.margin_ <= gap * (1 + 1e-9)
+    assert model.margin_ * nearest == pytest.approx(gap, rel=1e-2)
 
 
 @pytest.mark.parametrize("kernel", ["linear", AFFINE], ids=["linear", "poly"])

@@ -24,6 +24,8 @@ from dualfit.arrays import EPS, Floats, Indices, dot, sums_by
 from dualfit.certificate import Bounds
 from dualfit.problems.gram import Gram
 
+# How far rounding may leave a group's total from its value, as a share of the size of its terms.
+TOTAL_ROUNDING = 16 * EPS
 _ALL = slice(None)
 # Beyond this many candidates for an intercept, a histogram is cheaper than a sort.
 _BINS = 1000
@@ -89,7 +91,8 @@ class BoxQP:
         return self.targets[at] - self.product(at, support, a[support])
 
     def dual(self, a: Floats, gradient: Floats) -> float:
-        return 0.5 * dot(a, self.targets + gradient)
+        """`D`, less its rounding error, so that noise around an optimum of 0 is no progress."""
+        return 0.5 * dot(a, self.targets + gradient) - self._doubt(a)
 
     def primal(self, a: Floats, gradient: Floats, b: Floats) -> float:
         r = self.residuals(gradient, b)
@@ -108,20 +111,29 @@ class BoxQP:
         up, down = self.upper - a, a - self.lower
         return np.array([balance_point(gradient[g], up[g], down[g]) for g in self.groups])
 
+    def middle_intercepts(self, a: Floats, gradient: Floats) -> Floats:
+        """As `intercepts`, but a variable that is off its bound by rounding does not pin them."""
+        slack = TOTAL_ROUNDING * np.abs(a).sum()
+        a = np.where(self.upper - a <= slack, self.upper, a)
+        return self.intercepts(np.where(a - self.lower <= slack, self.lower, a), gradient)
+
     def bounds(self, a: Floats, gradient: Floats, b: Floats) -> Bounds:
         """Both values at a feasible `a`, moved apart by the noise in `Ka`.
 
         A solver can tune `a` to the rounding errors of its own products, and with a huge `C` or
         huge kernel values those errors decide the gap. The allowance keeps that from passing.
         """
-        doubt = 2 * EPS * self._size(a) ** 2  # The rounding error in ½ aᵀKa.
-        dual = self.dual(a, gradient) - doubt
-        gap = self.gap(a, self.residuals(gradient, b), self.noise(a)) + 2 * doubt
+        dual = self.dual(a, gradient)
+        gap = self.gap(a, self.residuals(gradient, b), self.noise(a)) + 2 * self._doubt(a)
         return Bounds(dual + gap, dual, gap, self.infeasibility(a), self.exact_below)
 
     def noise(self, a: Floats) -> Floats:
         """The size of the rounding error in each element of `Ka`."""
         return 2 * EPS * self._size(a) * self.lengths
+
+    def _doubt(self, a: Floats) -> float:
+        """The rounding error in `½ aᵀKa`."""
+        return float(2 * EPS * self._size(a) ** 2)
 
     def _size(self, a: Floats) -> np.float64:
         """The norm that `f` would have if none of its terms cancelled."""

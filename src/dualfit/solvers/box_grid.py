@@ -103,7 +103,7 @@ def _climb(K: Floats, box: Box, scan: Scan, flat: float, path: _Path, k: int, st
                 return k
             for i in range(len(K)):
                 path.a[k, i] = box.a[i]
-            path.b[k] = middle_gradient(K, scan)
+            path.b[k] = middle_gradient(K, box, scan)
         if (k := k + 1) == len(path.costs):
             return k
         steps -= _enter(K, box, scan, path, k) // 4
@@ -127,7 +127,7 @@ def _enter(K: Floats, box: Box, scan: Scan, path: _Path, k: int) -> int:
     for i in range(len(a)):
         lower[i], upper[i] = path.costs[k] * path.lower[i], path.costs[k] * path.upper[i]
         a[i] = min(max(growth * a[i], lower[i]), upper[i])
-        mark_bounds(a, lower, upper, scan, i)
+        mark_bounds(a, lower, upper, scan, i, 0.0)
         path.places[count], path.amounts[count], path.sums[i] = i, a[i], 0.0
         count += a[i] != 0
     if k > 0 and growth == 1:

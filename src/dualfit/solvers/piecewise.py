@@ -32,7 +32,11 @@ def solve_piecewise(
     if found.is_optimal and at_worst <= (1 + rule.tol) * found.bounds.primal:
         return found
     inside = primal_newton(narrowed, rule, found.point, found.iterations)
-    return Solution.certified(problem, rule, inside.point, inside.iterations).or_earlier(found)
+    # That rounding hides the last digits of either dual point, so the new model is tried with both.
+    for a in (found.a, inside.a):
+        point = inside.point._replace(a=a)
+        found = Solution.certified(problem, rule, point, inside.iterations).or_earlier(found)
+    return found
 
 
 def _by_dual(problem: PiecewiseProblem, rule: StoppingRule, start: Point) -> Solution:

@@ -29,6 +29,7 @@ from dualfit.compute.simd import (
     splat,
     store,
 )
+from dualfit.problems.box_qp import TOTAL_ROUNDING
 from dualfit.solvers.subproblem import Subproblem
 from dualfit.stopping import StoppingRule
 
@@ -170,18 +171,28 @@ def _move(a: Floats, lower: Floats, upper: Floats, scan: Scan, i: int, step: flo
         a[i] = upper[i]
     if step < 0 and a[i] <= lower[i] + slack:
         a[i] = lower[i]
-    mark_bounds(a, lower, upper, scan, i)
+    mark_bounds(a, lower, upper, scan, i, 0.0)
 
 
 @inlined
-def mark_bounds(a: Floats, lower: Floats, upper: Floats, scan: Scan, i: int) -> None:
-    scan.no_rise[i] = _FAR if a[i] >= upper[i] else 0.0
-    scan.no_fall[i] = _FAR if a[i] <= lower[i] else 0.0
+def mark_bounds(a: Floats, lower: Floats, upper: Floats, scan: Scan, i: int, slack: float) -> None:
+    scan.no_rise[i] = _FAR if a[i] >= upper[i] - slack else 0.0
+    scan.no_fall[i] = _FAR if a[i] <= lower[i] + slack else 0.0
 
 
 @inlined
-def middle_gradient(K: Floats, scan: Scan) -> float:
-    """The intercept of a solved problem of one group: midway between its extreme gradients."""
+def middle_gradient(K: Floats, box: Box, scan: Scan) -> float:
+    """The intercept of a solved problem of one group: midway between its extreme gradients.
+
+    A variable that only the rounding of the group's total keeps off its bound would pin the
+    intercept to one end of its interval, so it is marked as being on that bound.
+    """
+    a, lower, upper, _ = box
+    size = 0.0
+    for i in range(len(a)):
+        size += abs(a[i])
+    for i in range(len(a)):
+        mark_bounds(a, lower, upper, scan, i, TOTAL_ROUNDING * size)
     leader, violation = _update_and_lead(K, scan, 0, len(K), 0, 0, 0.0)
     if leader < 0:
         return -1.0  # Nothing can rise, as in a fold that holds only the negative class.
