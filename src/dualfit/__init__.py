@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dualfit.io.table_encoder import TableEncoder
     from dualfit.rkhs import RKHS, KernelFunction
     from dualfit.tuning.elastic_net_cv import ElasticNetCV, LassoCV
+    from dualfit.tuning.kernel_ridge_cv import KernelRidgeCV
     from dualfit.tuning.ridge_cv import RidgeCV
     from dualfit.tuning.svm_cv import SVCCV, SVRCV
     from dualfit.verification import verify
@@ -40,6 +41,7 @@ _HOMES = {
     "LinearSVR": "estimators.linear_svr",
     "KernelFunction": "rkhs",
     "KernelRidge": "estimators.kernel_ridge",
+    "KernelRidgeCV": "tuning.kernel_ridge_cv",
     "NotSeparableError": "errors",
     "RKHS": "rkhs",
     "NuSVC": "estimators.svc",
@@ -74,6 +76,7 @@ __all__ = [
     "ElasticNetCV",
     "KernelFunction",
     "KernelRidge",
+    "KernelRidgeCV",
     "Lasso",
     "LassoCV",
     "LinearRegression",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
@@ -44,7 +45,8 @@ def _one_per_row(model: Any, y: Any, rows: int, dtype: type | None) -> NDArray[A
             f"{type(model).__name__} requires y to be passed, but the target y is None."
         )
     y = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
-    values: NDArray[Any] = column_or_1d(y, warn=True)
+    several = y.ndim == 2 and get_tags(model).target_tags.multi_output
+    values: NDArray[Any] = y if several else column_or_1d(y, warn=True)
     if len(values) != rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: X has {rows} rows, and y {len(values)}."
@@ -53,7 +55,7 @@ def _one_per_row(model: Any, y: Any, rows: int, dtype: type | None) -> NDArray[A
     if values.dtype == object:
         missing |= np.equal(values, np.array(None))
     if missing.any():
-        row = int(np.argmax(missing))
+        row = int(np.argwhere(missing)[0, 0])
         raise ValueError(f"y must not contain NaN or infinity, but y[{row}] is {values[row]}.")
     return values
 

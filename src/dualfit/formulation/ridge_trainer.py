@@ -28,15 +28,20 @@ class RidgeFit(NamedTuple):
     iterations: int
 
 
+def ridge_gram(kernel: Kernel, X: Matrix, workers: Workers) -> Gram:
+    """The `Gram` with the fastest products, once `X` is known to suit the kernel."""
+    kernel.check_rows(X)
+    gram = LinearGram(kernel, X) if type(kernel) is Linear else fast_gram(kernel, X, X, workers)
+    require_in_range(gram)
+    return gram
+
+
 class RidgeTrainer:
     def __init__(
         self, kernel: Kernel, X: Matrix, pooled: Pooled, workers: Workers, budget: int
     ) -> None:
         self._pooled = pooled
-        kernel.check_rows(X)
-        linear, n = type(kernel) is Linear, X.shape[0]
-        gram: Gram = LinearGram(kernel, X) if linear else fast_gram(kernel, X, X, workers)
-        require_in_range(gram)
+        gram, n = ridge_gram(kernel, X, workers), X.shape[0]
         slow = type(gram) is PlainGram and not isinstance(kernel, Precomputed)
         if slow and 8 * n * n + factor_bytes(n) <= budget:
             # Outside the fused loop a value is dear, so each is computed once.

@@ -39,6 +39,7 @@ ESTIMATORS = Registry(
         "elastic-net": "ElasticNet",
         "elastic-net-cv": "ElasticNetCV",
         "kernel-ridge": "KernelRidge",
+        "kernel-ridge-cv": "KernelRidgeCV",
         "lasso": "Lasso",
         "lasso-cv": "LassoCV",
         "linear-regression": "LinearRegression",

@@ -1,4 +1,4 @@
-"""Preconditioned conjugate gradients on a `RidgeSystem`, for several right-hand sides at once.
+"""Preconditioned conjugate gradients on a `System`, for several right-hand sides at once.
 
 The constraint is kept by projection: Gould, Hribar and Nocedal, "On the solution of equality
 constrained quadratic programming problems arising in optimization" (2001). The gap is the squared
@@ -8,60 +8,85 @@ Walker, "Residual smoothing techniques for iterative methods" (1994).
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
-from dualfit.arrays import Floats
-from dualfit.solvers.ridge_system import RidgeSystem
+from dualfit.arrays import Floats, Indices
+
+Preconditioner = Callable[[Floats], Floats]
+
+
+class System(Protocol):
+    """`A + shift·I`. If `constrained`, each column is orthogonal to its own of `normals`, or all
+    to the only one."""
+
+    @property
+    def shift(self) -> float | Floats: ...
+
+    @property
+    def constrained(self) -> bool: ...
+
+    @property
+    def normals(self) -> Floats: ...
+
+    def product(self, z: Floats) -> Floats: ...
+
+    def project(self, z: Floats) -> Floats: ...
 
 
 def column_dots(u: Floats, v: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->j", u, v))
 
 
-def conjugate_gradients(
-    system: RidgeSystem, precondition: Callable[[Floats], Floats], z: Floats, residual: Floats
-) -> Iterator[float]:
-    """Improve `z` and its `residual` in place, once for each item taken.
+class ConjugateGradients:
+    """Each step improves `z` and its `residual` in place."""
 
-    Each item is the least curvature of `A` along that step's directions. It may be negative: with
-    the averaging and no preconditioner, the iterates are those of MINRES.
-    """
-    if system.constrained:
-        precondition = _within_constraint(system.s, precondition)
-    x, r = z.copy(), residual.copy()
-    direction = precondition(r)
-    while True:
-        image = system.project(system.product(direction))
+    def __init__(
+        self, system: System, precondition: Preconditioner, z: Floats, residual: Floats
+    ) -> None:
+        self._system, self._precondition, self.z, self.residual = system, precondition, z, residual
+        self._x, self._r = z.copy(), residual.copy()
+        self._direction, self._image = np.zeros_like(z), np.zeros_like(z)
+        self._normal = np.zeros((0, z.shape[1]))
+        if system.constrained:
+            self._normal = precondition(system.normals)
+            self._normal /= column_dots(system.normals, self._normal)
+
+    def step(self) -> float:
+        """Returns the least curvature of `A` along the step's directions. It may be negative: with
+        the averaging and no preconditioner, the iterates are those of MINRES."""
+        system, r, fresh = self._system, self._r, self._preconditioned(self._r)
+        # This form of the update tolerates a preconditioner that is rounded to float32.
+        overlap = _ratio(column_dots(fresh, self._image), column_dots(self._direction, self._image))
+        direction = self._direction = fresh - overlap * self._direction
+        image = self._image = system.project(system.product(direction))
         curvature = column_dots(direction, image)
         step = _ratio(column_dots(direction, r), curvature)
-        x += step * direction
+        self._x += step * direction
         r -= step * image
-        change = r - residual
-        share = _ratio(-column_dots(residual, change), column_dots(change, change))
-        z += share * (x - z)
-        residual += share * change
+        change = r - self.residual
+        share = _ratio(-column_dots(self.residual, change), column_dots(change, change))
+        self.z += share * (self._x - self.z)
+        self.residual += share * change
         lengths = column_dots(direction, direction)
-        yield float(_ratio(curvature - system.shift * lengths, lengths).min())
-        # This form of the update tolerates a preconditioner that is rounded to float32.
-        fresh = precondition(r)
-        direction = fresh - _ratio(column_dots(fresh, image), curvature) * direction
+        return float(_ratio(curvature - system.shift * lengths, lengths).min())
 
+    def keep(self, columns: Indices, system: System, precondition: Preconditioner) -> None:
+        """Go on with these columns alone, which `system` and `precondition` now stand for."""
+        self._system, self._precondition = system, precondition
+        self.z, self.residual = self.z[:, columns], self.residual[:, columns]
+        self._x, self._r = self._x[:, columns], self._r[:, columns]
+        self._direction, self._image = self._direction[:, columns], self._image[:, columns]
+        self._normal = self._normal[:, columns]
 
-def _within_constraint(
-    s: Floats, precondition: Callable[[Floats], Floats]
-) -> Callable[[Floats], Floats]:
-    normal = precondition(s[:, None])
-    normal /= s @ normal
-
-    def projected(r: Floats) -> Floats:
-        z = precondition(r)
+    def _preconditioned(self, r: Floats) -> Floats:
+        z = self._precondition(r)
         # Twice, because the first time can cancel most digits.
-        z -= normal * (s @ z)
-        return z - normal * (s @ z)
-
-    return projected
+        for _ in range(2 * self._system.constrained):
+            z -= self._normal * column_dots(self._system.normals, z)
+        return z
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:

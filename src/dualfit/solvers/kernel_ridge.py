@@ -17,8 +17,8 @@ import numpy as np
 from dualfit.arrays import Floats
 from dualfit.certificate import Bounds, Status
 from dualfit.problems.kernel_ridge import KernelRidgeProblem
-from dualfit.solvers.conjugate_gradients import column_dots, conjugate_gradients
-from dualfit.solvers.ridge_plan import Attempt, Planner, Preconditioner
+from dualfit.solvers.conjugate_gradients import ConjugateGradients, Preconditioner, column_dots
+from dualfit.solvers.ridge_plan import Attempt, Planner
 from dualfit.solvers.ridge_system import RidgeSystem
 from dualfit.stopping import StoppingRule
 
@@ -156,7 +156,9 @@ class _Refinement:
         floor = attempt.reach**2 * system.unit * column_dots(first, first)
         z, residual = np.zeros_like(first), first.copy()
         best, idle = np.full(len(targets), np.inf), 0
-        for curvature in conjugate_gradients(attempt.system, precondition, z, residual):
+        descent = ConjugateGradients(attempt.system, precondition, z, residual)
+        while True:
+            curvature = descent.step()
             self._iterations += 1
             if attempt.system.gram is system.gram and curvature < -system.single_rounding:
                 self._convex = False

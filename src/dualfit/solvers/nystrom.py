@@ -28,29 +28,37 @@ _SMALLEST_PIVOT = 256
 _TIME_SHARE = 0.3
 
 
-class Nystrom:
-    """`F` has at most `rank` columns of `dtype`. Raises as `TiledCholesky` does."""
+class LowRank:
+    """`FFᵀ ≈ A`, with at most `rank` columns of `dtype`. `missed` is the rest of the diagonal."""
 
     def __init__(
         self, system: RidgeSystem, rank: int, dtype: DTypeLike, workers: Workers, rule: StoppingRule
     ) -> None:
         self._system, self._workers = system, workers
-        self._spans = list(spans(len(system.s), _ROWS_PER_TASK))
-        self._F = np.empty((len(system.s), rank), dtype)
-        self._missed, self._eps = system.diagonal.copy(), float(np.finfo(dtype).eps)
-        F = self._F = self._F[:, : self._factor(rule.with_time_share(_TIME_SHARE))]
+        self.spans = list(spans(len(system.s), _ROWS_PER_TASK))
+        self.F: Floats = np.empty((len(system.s), rank), dtype)
+        self.missed, self._eps = system.diagonal.copy(), float(np.finfo(dtype).eps)
+        self.F = self.F[:, : self._factor(rule.with_time_share(_TIME_SHARE))]
         # Woodbury's formula cancels if D is below the rounding of the largest eigenvalue.
-        floor = max(system.shift, self._eps * float(system.diagonal.sum()), system.rounding)
-        self._scales = (floor + self._missed)[:, None] ** -0.5
-        F *= self._scales.astype(dtype)
-        self._core = TiledCholesky(F.shape[1], lambda i, j: F[:, i].T @ F[:, j], 1.0, workers, rule)
+        self.floor = max(system.shift, self._eps * float(system.diagonal.sum()), system.rounding)
+
+    def reduced(self, r: Floats) -> Floats:
+        """`Fᵀr`, for columns in the range of `dtype`."""
+        short = r.astype(self.F.dtype)
+        parts = self._workers.map(lambda span: self.F[span].T @ short[span], self.spans)
+        return np.asarray(np.sum(parts, axis=0, dtype=np.float64))
+
+    def expanded(self, weights: Floats) -> Floats:
+        """`F @ weights`"""
+        short = weights.astype(self.F.dtype)
+        return np.vstack(self._workers.map(lambda span: self.F[span] @ short, self.spans))
 
     def _factor(self, rule: StoppingRule) -> int:
         """Fill `F`, and return how many columns it took."""
-        system, F, used = self._system, self._F, 0
+        system, F, used = self._system, self.F, 0
         random = np.random.default_rng(0)
-        while used < F.shape[1] and self._missed.sum() > system.shift and not rule.out_of_time:
-            chances = self._missed / self._missed.sum()
+        while used < F.shape[1] and self.missed.sum() > system.shift and not rule.out_of_time:
+            chances = self.missed / self.missed.sum()
             drawn = np.unique(random.choice(len(F), min(_PIVOTS, F.shape[1] - used), p=chances))
             known, lengths = F[drawn, :used], np.sqrt(system.diagonal[drawn])
             corner = (system.tile(drawn, drawn) - known @ known.T) / np.outer(lengths, lengths)
@@ -60,21 +68,30 @@ class Nystrom:
             kept = order[:count] - 1
             inverse = lapack.dtrtri(np.triu(U[:count, :count]))[0] / lengths[kept, None]
             extend = partial(self._extend, drawn[kept], known[kept], inverse.astype(F.dtype))
-            self._workers.map(extend, self._spans)
+            self._workers.map(extend, self.spans)
             used += count
         return used
 
     def _extend(self, pivots: Indices, known: Floats, inverse: Floats, span: slice) -> None:
-        F, used = self._F[span], known.shape[1]
+        F, used = self.F[span], known.shape[1]
         new = (self._system.tile(span, pivots) - F[:, :used] @ known.T) @ inverse
         F[:, used : used + len(pivots)] = new
-        self._missed[span] = np.maximum(self._missed[span] - np.einsum("ij,ij->i", new, new), 0)
+        self.missed[span] = np.maximum(self.missed[span] - np.einsum("ij,ij->i", new, new), 0)
+
+
+class Nystrom:
+    """Raises as `TiledCholesky` does."""
+
+    def __init__(
+        self, system: RidgeSystem, rank: int, dtype: DTypeLike, workers: Workers, rule: StoppingRule
+    ) -> None:
+        factor = self._factor = LowRank(system, rank, dtype, workers, rule)
+        F, self._scales = factor.F, (factor.floor + factor.missed)[:, None] ** -0.5
+        F *= self._scales.astype(dtype)
+        self._core = TiledCholesky(F.shape[1], lambda i, j: F[:, i].T @ F[:, j], 1.0, workers, rule)
 
     def solve(self, r: Floats) -> Floats:
-        F, r = self._F, r * self._scales
+        r = r * self._scales
         sizes = column_sizes(r)
-        short = (r / sizes).astype(F.dtype)
-        parts = self._workers.map(lambda span: F[span].T @ short[span], self._spans)
-        weights = self._core.solve(np.sum(parts, axis=0, dtype=np.float64)).astype(F.dtype)
-        explained = np.vstack(self._workers.map(lambda span: F[span] @ weights, self._spans))
+        explained = self._factor.expanded(self._core.solve(self._factor.reduced(r / sizes)))
         return np.asarray((r - explained * sizes) * self._scales)

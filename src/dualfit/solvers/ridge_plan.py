@@ -16,16 +16,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from dualfit.arrays import EPS, Floats
+from dualfit.arrays import EPS
 from dualfit.compute.fused_gram import FusedGram
 from dualfit.compute.workers import Workers
 from dualfit.problems.gram import Gram, LinearGram
+from dualfit.solvers.conjugate_gradients import Preconditioner
 from dualfit.solvers.nystrom import Nystrom
 from dualfit.solvers.ridge_system import SINGLE_EPS, RidgeSystem
 from dualfit.solvers.tiled_cholesky import TiledCholesky, factor_bytes
 from dualfit.stopping import StoppingRule
-
-Preconditioner = Callable[[Floats], Floats]
 
 # Up to here a factor takes a fraction of a second, and it gives every digit.
 _SMALL = 3000
@@ -66,8 +65,7 @@ class Planner:
         factor = Attempt(system, partial(self._cholesky, system), EPS, _FACTOR_PATIENCE)
         fits, factor_cost = n <= _TINY or factor_bytes(n) <= self.budget, n**3 / 6
         product_cost = _product_cost(system, targets)
-        # Rounding K to float32 moves its eigenvalues by about eps·√n, which the shift must hide.
-        single = self.draft and system.shift > 8 * SINGLE_EPS * math.sqrt(system.diagonal.sum())
+        single = self.draft and system.suits_float32
         if fits and (n <= _SMALL or factor_cost < _TYPICAL_PRODUCTS * product_cost):
             yield factor
             return

@@ -50,6 +50,15 @@ class RidgeSystem:
         """The same for float32, in which users often compute their own kernels."""
         return self.rounding * SINGLE_EPS / EPS
 
+    @property
+    def suits_float32(self) -> bool:
+        """Float32 moves the eigenvalues by about eps·√n, which the shift must hide."""
+        return bool(self.shift > 8 * SINGLE_EPS * np.sqrt(self.diagonal.sum()))
+
+    @property
+    def normals(self) -> Floats:
+        return self.s[:, None]
+
     def tile(self, i: slice | Indices, j: slice | Indices) -> Floats:
         """`A[i, j]`, in the precision of the `Gram`."""
         tile = self.gram.block(self.rows[i], self.rows[j])
@@ -59,10 +68,12 @@ class RidgeSystem:
 
     def product(self, z: Floats) -> Floats:
         """`(A + shift·I) z`"""
-        a = self.s[:, None] * z
+        return self.kernel_product(self.s[:, None] * z) * self.s[:, None] + self.shift * z
+
+    def kernel_product(self, a: Floats) -> Floats:
+        """`Ka`, for columns of any size."""
         sizes = column_sizes(a)
-        values = self.gram.product(self.rows, self.rows, a / sizes)
-        return np.asarray(values * sizes * self.s[:, None] + self.shift * z)
+        return self.gram.product(self.rows, self.rows, a / sizes) * sizes
 
     def project(self, z: Floats) -> Floats:
         """Onto `sᵀz = 0`. For a residual, that chooses the best intercept."""

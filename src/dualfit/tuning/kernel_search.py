@@ -165,7 +165,8 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
         for fold in folds:
             train, test = map(self._checked, prepared(fold, sample, self.preprocessor))
             X: Matrix = stacked([train.X, test.X])
-            both = Sample(X, np.append(train.y, test.y), np.append(train.weights, test.weights))
+            y = np.concatenate([train.y, test.y])
+            both = Sample(X, y, np.append(train.weights, test.weights))
             yield Folds.of(both, [Fold(*np.split(np.arange(len(both.y)), [len(train.y)]))])
 
     def _search(
