@@ -118,7 +118,7 @@ def _refusal(what: str) -> ValueError:
 
 def _labels(classes: Any) -> Indices:
     for label in classes.tolist():
-        if isinstance(label, str) or not whole(np.float64(label)):
+        if isinstance(label, str) or not whole(np.array(label, float)):
             raise _refusal(f"the class {label!r}, only whole numbers of up to 32 bits")
     return np.asarray(classes, int)
 
@@ -132,9 +132,7 @@ def _indexed(estimator: Any, rows: Matrix) -> sparse.csr_matrix:
 
 def _weights(model: LibsvmModel, vectors: Matrix) -> Floats:
     """`Σ aᵢxᵢ` for each intercept."""
-    runs = np.split(np.arange(vectors.shape[0]), np.cumsum(model.sizes)[:-1])
-    products = [vectors[run].T @ model.dual_coef.T[run] for run in runs]
-    return (class_pairs.by_pair(products) if len(model.labels) else products[0]).T
+    return model.expand(lambda run, a: vectors[run].T @ a).T
 
 
 def _with_weights(model: LibsvmModel, coef: Floats) -> LibsvmModel:

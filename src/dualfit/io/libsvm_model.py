@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
-from dualfit.arrays import Floats, Indices, Matrix, dense
+from dualfit.arrays import Floats, Indices, Mask, Matrix, dense
 from dualfit.compute.fused_gram import fast_gram
 from dualfit.compute.workers import Workers
 from dualfit.formulation import class_pairs
@@ -59,7 +60,6 @@ class LibsvmModel:
         """`f + b`, with a column for each intercept. A column that either side lacks is zero."""
         if not self.vectors.shape[0]:
             return np.tile(self.intercept, (X.shape[0], 1))
-        rows, columns = np.arange(X.shape[0]), np.arange(self.vectors.shape[0])
         if isinstance(self.kernel, Precomputed):
             if (needed := int(self.serials.max())) >= X.shape[1]:
                 raise ValueError(
@@ -70,9 +70,15 @@ class LibsvmModel:
         else:
             X, Z = widened(X, self.vectors.shape[1]), widened(self.vectors, X.shape[1])
         gram = fast_gram(self.kernel, X, Z, workers)
-        runs = np.split(columns, np.cumsum(self.sizes)[:-1])
-        products = [gram.product(rows, run, self.dual_coef.T[run]) for run in runs]
-        return (class_pairs.by_pair(products) if len(self.labels) else products[0]) + self.intercept
+        return (
+            self.expand(lambda run, a: gram.product(np.arange(X.shape[0]), run, a)) + self.intercept
+        )
+
+    def expand(self, product: Callable[[Indices, Floats], Floats]) -> Floats:
+        """A column for each intercept, given the product of some vectors and their coefficients."""
+        runs = np.split(np.arange(self.vectors.shape[0]), np.cumsum(self.sizes)[:-1])
+        products = [product(run, self.dual_coef.T[run]) for run in runs]
+        return class_pairs.by_pair(products) if len(self.labels) else products[0]
 
     def predict(self, values: Floats) -> Floats:
         """As in LIBSVM, a value of 0 counts against a pair's first label or against the region."""
@@ -113,6 +119,6 @@ def serials(X: Matrix) -> Floats:
     return dense(widened(X, 1)[:, :1]).ravel()
 
 
-def whole(numbers: Floats, least: int = -(2**31)) -> np.ndarray:
+def whole(numbers: Floats, least: int = -(2**31)) -> Mask:
     """Which numbers fit the C `int` in which LIBSVM keeps labels, counts and serial numbers."""
-    return (numbers == np.floor(numbers)) & (least <= numbers) & (numbers < 2**31)
+    return np.asarray(numbers == np.floor(numbers).clip(least, 2**31 - 1))

@@ -102,7 +102,8 @@ class Fitter:
         merged = self._trainer.merged(y, np.bincount(rows, minlength=count).astype(float))
         task = Task(merged, y[merged.leaders], np.ones(len(rows)), np.zeros(len(rows)))
         (result,) = self._train([task])
-        coefficients = np.bincount(merged.rows, result.coefficients, count)
+        coefficients = np.zeros(count)
+        coefficients[merged.rows] = result.coefficients
         support = np.flatnonzero(coefficients)
         model = self._model(support, coefficients[None, support], [result])
         return Fit(model, [task], [result])

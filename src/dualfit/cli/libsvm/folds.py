@@ -1,4 +1,4 @@
-"""The folds that `svm-train` draws on Linux, so that `-v` gives its figures and not just like ones."""
+"""The folds that `svm-train` draws on Linux, so that `-v` gives its very figures."""
 
 from __future__ import annotations
 
