@@ -17,7 +17,8 @@ def penalty_list(name: str, value: Any, above: float | None = None) -> Floats:
         raise ValueError(f"{name} must be a number or a flat list of numbers; got {value!r}.")
     places = [f"{name}[{k}]" for k in range(items.size)] if items.ndim else [name]
     pairs = zip(places, items.flat, strict=True)
-    return np.array([require_number(*pair, at_least=0, above=above) for pair in pairs])
+    least = 0 if above is None else None
+    return np.array([require_number(*pair, at_least=least, above=above) for pair in pairs])
 
 
 def alpha_for_each(alpha: Any, targets: int) -> Floats:

@@ -18,7 +18,7 @@ from dualfit.errors import NotSeparableError
 from dualfit.parameters import require_number
 from dualfit.problems import BoxQP, Gram
 from dualfit.problems.box_qp import balance_point
-from dualfit.problems.targets import exact_residual
+from dualfit.problems.targets import exact_residual, require_target_range
 
 
 class Model(NamedTuple):
@@ -189,6 +189,7 @@ class Tube(Program):
     def __init__(
         self, gram: Gram, rows: Indices, y: Floats, weights: Floats, C: float, epsilon: float
     ) -> None:
+        require_target_range(y)
         owners, sides = np.tile(np.arange(len(y)), 2), np.repeat([1.0, -1.0], len(y))
         problem = BoxQP.classifier(gram, rows[owners], sides, C * weights[owners])
         # The solver never sees an offset in `y`, which would cost it digits.

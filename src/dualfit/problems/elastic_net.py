@@ -26,8 +26,10 @@ from dualfit.arrays import EPS, Floats, Indices, dot, spans
 from dualfit.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.problems.basis import Basis
 from dualfit.problems.design import CACHED_VALUES, FAR_FROM_ZERO, Design
+from dualfit.problems.factors import require_column_range
+from dualfit.problems.precise import Pair
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS, Projection
-from dualfit.problems.targets import centred, exact_residual
+from dualfit.problems.targets import centred, exact_residual, require_target_range
 
 # The rounding error of `zᵀu`, relative to `‖z‖‖u‖`. Every bound allows for it, because a solver
 # can tune its answer to the errors of its own products.
@@ -97,7 +99,9 @@ class ElasticNetFamily:
     """The problems that differ only in `α`. One matrix product bounds many of them at once."""
 
     def __init__(self, design: Design, y: Floats, penalty: Penalty) -> None:
-        self.design, self.penalty = design, penalty
+        require_column_range(design)
+        require_target_range(y)
+        self.design, self.penalty, self._targets = design, penalty, y
         total = float(design.weights.sum())
         self.shares: Floats = design.weights / total
         self.y, self.y_mean = centred(y, design.weights) if design.centred else (y, 0.0)
@@ -112,9 +116,26 @@ class ElasticNetFamily:
         """The gradient at `β = 0`."""
         return self.gradient(self.y)
 
-    def intercepts(self, models: Models) -> Floats:
-        """The best intercept for each model."""
-        return np.asarray(self.y_mean - models.coefs @ self.design.means[models.columns])
+    def intercepts(self, models: Models) -> Pair:
+        """The best intercept for each model. `low` is what storing it in float64 loses.
+
+        Far from 0 that loss is a part of the gap, so there it is found with twice the digits.
+        """
+        alphas, columns, coefs = models
+        means = self.design.means[columns]
+        best = Pair.of(self.y_mean - coefs @ means)
+        if not self.design.centred:
+            return best
+        errors = (len(columns) + 4) * EPS * (abs(self.y_mean) + np.abs(coefs) @ np.abs(means))
+        # The objective is at least the penalty, and for β = 0 it is known.
+        floors = self.penalty.value(alphas, columns, coefs)
+        floors = np.where(coefs.any(axis=1), floors, self.y_spread**2 / 2)
+        if np.all(errors**2 <= EPS * floors):
+            return best
+        y_mean, (high, low) = self._precise_means
+        if not len(columns):
+            return y_mean.plus(np.zeros(len(alphas)))
+        return y_mean.minus(Pair(high[columns], low[columns]).times(coefs.T).total())
 
     def free_columns(self, alpha: float) -> Indices:
         return self.penalty.free if alpha > 0 else self.penalty.allowed
@@ -128,9 +149,9 @@ class ElasticNetFamily:
         """`Zᵀwr/W`, the loss's direction of steepest descent."""
         return self.design.adjoint(self.shares * residuals, columns)
 
-    def evaluate(self, models: Models, offset: float = 0.0) -> Evaluation:
-        """The bounds, from the data, of models whose intercept is `offset` from the best one."""
-        r = self._residuals(models)
+    def evaluate(self, models: Models, intercept: float | None = None) -> Evaluation:
+        """The bounds, from the data, of models with this intercept or else their best one."""
+        r, offset = self._residuals(models), self.offsets(models, intercept)
         free = self.free_columns(models.alphas[0])
         if not len(free):
             return self._evaluated(models, offset, r, r, free, np.zeros(len(models.alphas)))
@@ -156,10 +177,10 @@ class ElasticNetFamily:
         primal = gap = rr / 2 + self.penalty.value(alphas, columns, coefs)
         for scale, terms in self._candidates(models, g, noises, self.penalty.free):
             gap = np.fmin(gap, (1 - scale) ** 2 * rr / 2 + terms)
-        gap = gap + noises * level + self._intercept_errors(models) ** 2 / 2
+        gap = gap + noises * level + self.offsets(models, None) ** 2 / 2
         return [Bounds(p, p - d, d) for p, d in zip(primal.tolist(), gap.tolist(), strict=True)]
 
-    def sharpened(self, model: Models, known: Bounds, offset: float = 0.0) -> Bounds:
+    def sharpened(self, model: Models, known: Bounds, intercept: float | None = None) -> Bounds:
         """The better of `known` and the bounds from the residuals after a Newton step.
 
         The plain gap grows with the error in `g` relative to `t`, which rounding `β` alone can
@@ -185,13 +206,22 @@ class ElasticNetFamily:
         faint = np.flatnonzero((alpha * self.penalty.factors <= margins) & (wanted == 0))
         free = np.union1d(faint, self.penalty.free)
         v, infeasibility = self._feasible(v, free, model)
+        offset = self.offsets(model, intercept)
         found = self._evaluated(model, offset, r, v[:, None], free, np.array([infeasibility]))
         best = found.bounds[0]
         return best if best.gap < known.gap and best.infeasibility <= MAX_INFEASIBILITY else known
 
-    def _intercept_errors(self, models: Models) -> Floats:
-        terms = np.abs(models.coefs) @ np.abs(self.design.means[models.columns])
-        return np.asarray(EPS / 2 * (abs(self.y_mean) + terms))
+    @cached_property
+    def _precise_means(self) -> tuple[Pair, Pair]:
+        """Of `y`, and of the columns as a matrix with a row for each."""
+        w = Pair.of(self.design.weights[:, None])
+        sums = w.times(self._targets[:, None]).total(), self.design.precise_adjoint(w)
+        return sums[0].over(w.total()), sums[1].over(w.total())
+
+    def offsets(self, models: Models, intercept: float | None) -> Floats:
+        """How far the best intercepts lie from this one, or else from their rounded values."""
+        best = self.intercepts(models)
+        return best.low if intercept is None else best.plus(np.float64(-intercept)).high
 
     def _residuals(self, models: Models) -> Floats:
         used = np.flatnonzero(models.coefs.any(axis=0))
@@ -231,7 +261,7 @@ class ElasticNetFamily:
         return self._projections[key]
 
     def _evaluated(
-        self, models: Models, offset: float, r: Floats, v: Floats, free: Indices, errors: Floats
+        self, models: Models, offset: Floats, r: Floats, v: Floats, free: Indices, errors: Floats
     ) -> Evaluation:
         """At dual points `wv/W` that meet the constraints of `free` columns within `errors`."""
         alphas, columns, coefs = models
@@ -248,14 +278,12 @@ class ElasticNetFamily:
 
         primal = (rr + offset**2) / 2 + self.penalty.value(alphas, columns, coefs)
         noise = EPS * (self.y_spread + np.abs(coefs) @ self.spreads[columns])
-        rounding = self._intercept_errors(models)
-        shift = abs(offset) + rounding
         gap = primal  # that of u = 0
         for scale, terms in self._candidates(models, g, _PRODUCT_NOISE * np.sqrt(vv), free):
             apart = np.sqrt(np.maximum(dd + (1 - scale) * (2 * dv + (1 - scale) * vv), 0.0))
-            loss = ((apart + noise) ** 2 + shift**2) / 2
+            loss = ((apart + noise) ** 2 + offset**2) / 2
             gap = np.fmin(gap, loss + terms)
-        exact_below = self._exact_below - rounding**2 / 2
+        exact_below = np.full(len(alphas), self._exact_below)
         rows = np.column_stack([primal, primal - gap, gap, errors, exact_below]).tolist()
         return Evaluation([Bounds(*row) for row in rows], r, g)
 
@@ -324,7 +352,7 @@ class ElasticNetProblem:
         if not self._allows(coef):
             return math.inf
         family, model = self._family, self._model(coef)
-        r = family.residuals(coef) - self._offset(model, intercept)
+        r = family.residuals(coef) + family.offsets(model, intercept)
         penalty = family.penalty.value(self.alpha, model.columns, model.coefs[0])
         return dot(family.shares * r, r) / 2 + float(penalty)
 
@@ -345,9 +373,8 @@ class ElasticNetProblem:
         if not self._allows(coef):
             return Bounds(math.inf, 0.0, math.inf)
         model = self._model(coef)
-        offset = self._offset(model, intercept)
-        bounds = self._family.evaluate(model, offset).bounds[0]
-        return bounds if bounds.meets(tol) else self._family.sharpened(model, bounds, offset)
+        bounds = self._family.evaluate(model, intercept).bounds[0]
+        return bounds if bounds.meets(tol) else self._family.sharpened(model, bounds, intercept)
 
     def _allows(self, coef: Floats) -> bool:
         excluded = np.isinf(self._family.penalty.factors)
@@ -356,6 +383,3 @@ class ElasticNetProblem:
     def _model(self, coef: Floats) -> Models:
         support = np.flatnonzero(coef)
         return Models(np.array([self.alpha], np.float64), support, coef[None, support])
-
-    def _offset(self, model: Models, intercept: float) -> float:
-        return float(intercept - self._family.intercepts(model)[0])

@@ -15,11 +15,10 @@ from dualfit.arrays import Floats, Indices
 from dualfit.problems.basis import Basis, rounding_errors, safe_cholesky, uncentred_norms
 from dualfit.problems.design import Design
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS
+from dualfit.problems.targets import LARGEST
 
 # Above this reciprocal condition number, a Gram matrix gives eight digits without refinement.
 SHARP_GRAM = 1e-8
-# Sums of squares of numbers between this and its reciprocal neither overflow nor underflow.
-LARGEST = 1e140
 
 
 class Factors:

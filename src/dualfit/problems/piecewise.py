@@ -26,11 +26,14 @@ from dualfit.arrays import EPS, Floats, Indices, Matrix, dot
 from dualfit.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.problems.design import Design
 from dualfit.problems.piecewise_loss import PiecewiseLoss
+from dualfit.problems.precise import Pair
 from dualfit.problems.projection import Projection
-from dualfit.problems.targets import centred, exact_residual
+from dualfit.problems.targets import centred, exact_residual, require_target_range
 
 # Two orders of summing a row's score differ by less than this share of the size of its terms.
 _SUMMATION = 8 * EPS
+# Residuals get twice the digits where their rounding could move the objective by this share.
+_TRUSTED = 1e-11
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class PiecewiseProblem:
         cls, design: Design, y: Floats, C: float, epsilon: float, squared: bool = False
     ) -> PiecewiseProblem:
         """`LinearSVR`. Row `i` costs `C·wᵢ`."""
+        require_target_range(y)
         costs = C * design.weights
         return cls(design, y, PiecewiseLoss.with_costs(costs, costs, squared, epsilon))
 
@@ -116,7 +120,7 @@ class PiecewiseProblem:
 
     def bounds(self, beta: Floats, b: float, a: Floats) -> Bounds:
         """Both values, for an `a` that is `feasible`."""
-        r, g = self.residuals(beta, b), self.design.adjoint(a)
+        r, g = self._trusted_residuals(beta, b), self.design.adjoint(a)
         primal, dual = self._primal(beta, r), self._dual(a, g)
         gap = primal - dual
         if math.isfinite(primal):
@@ -177,6 +181,19 @@ class PiecewiseProblem:
         """How far rounding may move a typical row's residual."""
         terms = dot(np.abs(beta), np.abs(self.design.means) + self.spreads) + np.abs(self.y).max()
         return _SUMMATION * float(terms)
+
+    def _trusted_residuals(self, beta: Floats, b: float) -> Floats:
+        """Those of the model as it is stored. A solver tunes `b` to the errors of plain ones."""
+        r = self.residuals(beta, b)
+        if self.loss.is_hard:  # Its models are scaled to allow for rounding.
+            return r
+        error, value = self._rounding(beta), self.loss.value(r)
+        slopes = np.maximum(self.loss.slopes(r + error), -self.loss.slopes(r - error))
+        doubt = error * float(slopes.sum())
+        if not _TRUSTED * (self.penalty(beta) + value) < doubt < math.inf:
+            return r
+        scores = self.design.precise_product(Pair.of(beta[:, None])).plus(np.float64(b))
+        return Pair.of(self.y[:, None]).minus(scores).high[:, 0]
 
     def _without_slack(self, beta: Floats, scores: Floats) -> tuple[Floats, float] | None:
         """The model scaled until its smallest margin is 1, if it separates the classes."""

@@ -23,10 +23,10 @@ from dualfit.arrays import EPS, Floats, Indices
 from dualfit.certificate import Bounds
 from dualfit.problems.arithmetic import Arithmetic, PreciseArithmetic
 from dualfit.problems.basis import SAFE_GRAM, Basis
-from dualfit.problems.factors import LARGEST, Factors
+from dualfit.problems.factors import Factors
 from dualfit.problems.precise import Pair
 from dualfit.problems.projection import Projection
-from dualfit.problems.targets import exact_residual
+from dualfit.problems.targets import exact_residual, require_target_range
 
 # Least squares on this few terms takes milliseconds even with twice the digits, so it gets them.
 _ALWAYS_PRECISE = 2**16
@@ -200,12 +200,3 @@ class SquaredLoss:
         u = self.design.weights[:, None] * v.high
         sizes = np.abs(u).sum(axis=0)
         return np.asarray(self.design.centred * np.abs(u.sum(axis=0)) / np.where(sizes, sizes, 1.0))
-
-
-def require_target_range(Y: Floats) -> None:
-    sizes = np.abs(Y).max(axis=0)
-    if np.any((sizes > LARGEST) | ((sizes > 0) & (sizes < 1 / LARGEST))):
-        raise ValueError(
-            f"The size of y is outside {1 / LARGEST:g} to {LARGEST:g}, so float64 cannot "
-            "hold its squares. Rescale it."
-        )

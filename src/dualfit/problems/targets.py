@@ -8,6 +8,8 @@ from dualfit.arrays import EPS, Floats, dot
 
 # Residuals below this share of the targets' spread are taken for zero.
 _EXACT_SHARE = 1e-11
+# Sums of squares of numbers between this and its reciprocal neither overflow nor underflow.
+LARGEST = 1e140
 
 
 def centred(y: Floats, weights: Floats) -> tuple[Floats, float]:
@@ -28,3 +30,12 @@ def exact_residual(y: Floats, weights: Floats) -> float:
 
 def exact_size(spread: Floats, largest: Floats) -> Floats:
     return _EXACT_SHARE * spread + 16 * EPS * largest
+
+
+def require_target_range(Y: Floats) -> None:
+    sizes = np.abs(Y).max(axis=0)
+    if np.any((sizes > LARGEST) | ((sizes > 0) & (sizes < 1 / LARGEST))):
+        raise ValueError(
+            f"The size of y is outside {1 / LARGEST:g} to {LARGEST:g}, so float64 cannot "
+            "hold its squares. Rescale it."
+        )

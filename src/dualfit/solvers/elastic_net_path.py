@@ -86,7 +86,7 @@ def solve_path(
     coefs = sparse.csr_array((values, columns, starts), (len(tasks), family.design.shape[1]))
     return Path(
         coefs,
-        family.y_mean - coefs @ family.design.means,
+        np.concatenate([family.intercepts(model).high for model in models]),
         [task.certificate(rule.tol) for task in tasks],
         [task.iterations for task in tasks],
     )

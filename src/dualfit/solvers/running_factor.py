@@ -20,8 +20,8 @@ from dualfit.problems.basis import Basis, column_errors
 from dualfit.problems.design import Design, PlainDesign, stacked_rows, stacked_triangle
 from dualfit.problems.factors import Factors
 from dualfit.problems.precise import Pair
-from dualfit.problems.squared_loss import SquaredLoss, require_target_range
-from dualfit.problems.targets import centred, exact_size
+from dualfit.problems.squared_loss import SquaredLoss
+from dualfit.problems.targets import centred, exact_size, require_target_range
 from dualfit.solvers.least_squares import Fit
 
 

@@ -21,6 +21,7 @@ from dualfit.parameters import require_flag, require_option
 from dualfit.problems.design import PlainDesign
 from dualfit.problems.factors import Factors
 from dualfit.problems.squared_loss import SquaredLoss
+from dualfit.problems.targets import require_target_range
 from dualfit.solvers.least_squares import solve
 from dualfit.solvers.ridge_path import HeldOut, RidgePath
 from dualfit.stopping import StoppingRule
@@ -105,6 +106,7 @@ class RidgeCV(TunedLinearRegressor):
             sample = self._sample(X, y, sample_weight)
             whole = self._final_sample(sample)
             Y, factors = _columns(whole.y), self._factors(whole, workers)
+            require_target_range(Y)
             search = _Search(self, alphas, rule, workers)
             if self.cv is not None:
                 tables = [search.fold_scores(sample, groups)]
