@@ -70,9 +70,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class that wins the most pairs."""
-        values = self._values(self._checked(X))
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+        values = self._values(self._checked(X))
         votes = class_pairs.votes(values, len(self.classes_), self.break_ties)
         return np.asarray(self.classes_[votes.argmax(axis=1)])
 

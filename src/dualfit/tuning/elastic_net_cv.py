@@ -20,6 +20,7 @@ from dualfit.formulation.elastic_net import (
     given_alphas,
     require_solver_options,
 )
+from dualfit.parameters import require_integer
 from dualfit.problems.design import Design
 from dualfit.problems.elastic_net import ElasticNetFamily, Penalty
 from dualfit.solvers.elastic_net_path import Path, first_entry, solve_path
@@ -76,7 +77,7 @@ class _PathSearch(TunedLinearRegressor):
         if "l1_ratio" in self.get_params(deep=False):
             self.l1_ratio_ = self.best_params_["l1_ratio"] = penalty.l1_ratio
         self.best_score_ = float(scores[ratio, chosen].mean())
-        shared = len(grids) == 1 or given_alphas(self.alphas) is not None
+        shared = len(grids) == 1 or given_alphas(self._wanted_alphas()) is not None
         self.alphas_ = alphas if shared else np.array([grid.alphas for grid in grids])
         self.mse_path_, self.score_path_ = np.squeeze(errors), np.squeeze(scores)
         self.coef_, self.intercept_ = final.coefs.toarray()[0], final.intercepts[0]
@@ -96,12 +97,19 @@ class _PathSearch(TunedLinearRegressor):
             raise ValueError("l1_ratio must be a number, or a list of at least one.")
         return [checked_penalty(r, self.penalty_factor, self.positive, width) for r in ratios]
 
+    def _wanted_alphas(self) -> Any:
+        """A list or a number. Before 1.7, scikit-learn took the number only as `n_alphas`."""
+        count = require_integer("n_alphas", self.n_alphas, at_least=1)
+        unset = self.alphas is None or (isinstance(self.alphas, int) and self.alphas == 100)
+        return count if unset else self.alphas
+
     def _grids(self, design: Design, y: Floats, rule: StoppingRule) -> list[Grid]:
-        penalties, alphas = self._penalties(design.shape[1]), given_alphas(self.alphas)
+        penalties, alphas = self._penalties(design.shape[1]), given_alphas(self._wanted_alphas())
         if alphas is not None:
             return [Grid(penalty, alphas) for penalty in penalties]
         entry = first_entry(ElasticNetFamily(design, y, penalties[0]), rule)
-        return [Grid(p, alpha_grid(entry, p.l1_ratio, self.eps, self.alphas)) for p in penalties]
+        count = self._wanted_alphas()
+        return [Grid(p, alpha_grid(entry, p.l1_ratio, self.eps, count)) for p in penalties]
 
     def _moments(self, sample: Sample, folds: list[Fold], workers: Workers) -> list[Moments]:
         """Those of each fold's test rows, if the training rows are the other folds' test rows."""
@@ -161,6 +169,7 @@ class LassoCV(_PathSearch):
     ----------
     alphas : a list of them, or their number. A number spaces them evenly in the logarithm, from
         the alpha at which the first coefficient enters to `eps` times that.
+    n_alphas : their number, if `alphas` is `None` or left at its default.
     cv : the number of folds (5 by default), a splitter, or a list of `(train, test)` rows.
     scoring : a scorer's name or a callable, as in scikit-learn; by default the mean squared error.
     rule : `"best"`, or `"one_se"` for the largest alpha within one standard error of the best.
@@ -184,6 +193,7 @@ class LassoCV(_PathSearch):
         *,
         eps: float = 1e-3,
         alphas: Any = 100,
+        n_alphas: int = 100,
         cv: Any = None,
         scoring: Any = None,
         rule: str = "best",
@@ -203,6 +213,7 @@ class LassoCV(_PathSearch):
     ) -> None:
         self.eps = eps
         self.alphas = alphas
+        self.n_alphas = n_alphas
         self.cv = cv
         self.scoring = scoring
         self.rule = rule
@@ -237,6 +248,7 @@ class ElasticNetCV(_PathSearch):
         l1_ratio: Any = 0.5,
         eps: float = 1e-3,
         alphas: Any = 100,
+        n_alphas: int = 100,
         cv: Any = None,
         scoring: Any = None,
         rule: str = "best",
@@ -257,6 +269,7 @@ class ElasticNetCV(_PathSearch):
         self.l1_ratio = l1_ratio
         self.eps = eps
         self.alphas = alphas
+        self.n_alphas = n_alphas
         self.cv = cv
         self.scoring = scoring
         self.rule = rule

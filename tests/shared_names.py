@@ -1,0 +1,26 @@
+"""The names that dualfit shares with scikit-learn, by the module that has them there."""
+
+from importlib import import_module
+
+MODULES = {
+    "sklearn.kernel_ridge": ["KernelRidge"],
+    "sklearn.linear_model": [
+        "ElasticNet",
+        "ElasticNetCV",
+        "Lasso",
+        "LassoCV",
+        "LinearRegression",
+        "QuantileRegressor",
+        "Ridge",
+        "RidgeCV",
+        "enet_path",
+        "lasso_path",
+    ],
+    "sklearn.svm": ["LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM", "SVC", "SVR"],
+}
+THEIRS = {
+    name: getattr(import_module(module), name)
+    for module, names in MODULES.items()
+    for name in names
+}
+CLASSES = [name for name, theirs in THEIRS.items() if isinstance(theirs, type)]
