@@ -1,5 +1,6 @@
 """Each `--model` name trains, saves, predicts and verifies."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 import dualfit
+from dualfit.cli.app import app
 from dualfit.io.registry import ESTIMATORS
 
 
@@ -23,6 +25,13 @@ def write_data(name):
     dump_svmlight_file(X, y[::-1], "other", zero_based=False)
     dump_svmlight_file(np.c_[X, np.full(80, 1e-9)], y, "wider", zero_based=False)
     return X, y
+
+
+def test_the_docs_name_every_model_and_command():
+    page = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text(encoding="utf-8")
+    names = {name.removesuffix("-cv") for name in ESTIMATORS.class_names}
+    names |= {command.callback.__name__ for command in app.registered_commands}
+    assert [name for name in names if not re.search(f"`{name}[` ]", page)] == []
 
 
 @pytest.mark.parametrize("name", ESTIMATORS.class_names)

@@ -94,6 +94,17 @@ def test_tuning_fits_the_encoder_inside_each_fold(run, frame, monkeypatch):
     assert "cross_validated" not in result.json["metrics"]
 
 
+def test_a_large_kernel_ridge_is_tuned_on_samples_and_fitted_to_all(run, frame, monkeypatch):
+    monkeypatch.setattr("dualfit.cli.recipe._TUNING_ROWS", 40)
+    line = "train t.csv --target y --model kernel-ridge --tune --folds 0 -o m"
+    assert "compared fits to 40 rows each" in run(line).err
+    search = dualfit.load("m")[-1]
+    assert (search.cv.train_size, len(search.best_estimator_.dual_coef_)) == (40, 90)
+    assert "compared fits" not in run(f"{line} -p cv=3").err
+    folds = dualfit.load("m")[-1].cv
+    assert (folds.n_splits, folds.shuffle) == (3, True)
+
+
 def test_no_scale_and_a_test_file(run, frame):
     frame[:20].to_csv("test.csv", index=False)
     result = run("train t.csv --target y --model ridge --no-scale --test test.csv -o m")

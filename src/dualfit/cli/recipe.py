@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.model_selection import ShuffleSplit
 from sklearn.pipeline import Pipeline
 
 from dualfit.cli.data import Data
@@ -20,6 +21,8 @@ from dualfit.io.tables.grid import listed, quoted
 
 # The grid that each parameter is chosen from, in a CV estimator.
 _GRID_NAMES = {"C": "Cs", "alpha": "alphas", "gamma": "gammas"}
+# A kernel ridge search takes time in the square of the rows, and its choice moves slowly with them.
+_TUNING_ROWS = 6000
 
 
 @dataclass
@@ -87,10 +90,22 @@ class Recipe:
         search: Any = self._search
         known = search.get_params()
         options = {"cv": splitter(data, self.plain, FOLDS)} | _wider_grids(self._base, data)
+        rows = data.X.shape[0] * (FOLDS - 1) / FOLDS
+        if self._base == "kernel-ridge" and rows > _TUNING_ROWS and "cv" not in params:
+            tested = min(data.X.shape[0] // FOLDS, _TUNING_ROWS)
+            options["cv"] = ShuffleSplit(
+                FOLDS, test_size=tested, train_size=_TUNING_ROWS, random_state=0
+            )
+            data.notes.append(
+                f"to save time, --tune compared fits to {_TUNING_ROWS:,} rows each "
+                f"(-p cv={FOLDS} uses all); the saved model is fitted to every row"
+            )
         for name, value in params.items():
             if name not in known:
                 name, value = _GRID_NAMES[name], value if isinstance(value, list) else [value]
             options[name] = value
+        if type(options["cv"]) is int and options["cv"] > 1:
+            options["cv"] = splitter(data, self.plain, options["cv"])
         fit(search.set_params(**options | {"preprocessor": self._encoder}), data.X, data.y)
         self.tuned = dict(search.best_params_)
         shared = getattr(search, "best_estimator_", search).get_params(deep=False)

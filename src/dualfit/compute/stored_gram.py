@@ -20,7 +20,7 @@ class StoredGram:
         self._K = gram.block(every, every).T  # Blocks are stored by columns.
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
-        return self._K[np.ix_(columns, rows)].T
+        return np.asarray(self._K[np.ix_(columns, rows)].T)
 
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
         K = self._K

@@ -56,7 +56,7 @@ def facts(subject: Subject) -> Iterator[tuple[str, str]]:
         yield "Kernel", _kernel(model.kernel_)
     if chosen := getattr(subject.model, "best_params_", None):
         folds = getattr(subject.model.cv, "n_splits", subject.model.cv)
-        how = f", in {folds} folds" if isinstance(folds, int) else ""
+        how = f", in {counted(folds, 'fold')}" if isinstance(folds, int) else ""
         yield "Tuned to", _assignments(chosen) + how
     if not is_imported(model) and (settings := _settings(subject.model)):
         yield "Settings", _assignments(settings)

@@ -49,7 +49,7 @@ class ConjugateGradients:
         self._system, self._precondition, self.z, self.residual = system, precondition, z, residual
         self._x, self._r = z.copy(), residual.copy()
         self._direction, self._image = np.zeros_like(z), np.zeros_like(z)
-        self._normal = np.zeros((0, z.shape[1]))
+        self._normal: Floats = np.zeros((0, z.shape[1]))
         if system.constrained:
             self._normal = precondition(system.normals)
             self._normal /= column_dots(system.normals, self._normal)

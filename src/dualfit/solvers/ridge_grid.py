@@ -23,7 +23,9 @@ from dualfit.stopping import StoppingRule
 # A column is solved when the mean square of its residual, which is its duality gap for each unit
 # of weight, is at most this many times `tol` of its mean squared error on held-out rows.
 _GAP_PER_TOL = 10
-# Until that error is known, it is taken to be this share of the target's variance.
+# A residual can move a prediction by its length over √shift, so a smaller shift asks for more.
+_SAFE_SHIFT = 1e-3
+# Until the held-out error is known, it is taken to be this share of the target's variance.
 _FIRST_GUESS = 0.1
 # A round aims this far inside its goal, and must lower the gap this much to earn another.
 _INSIDE, _ROUND_RATIO = 0.5, 0.5
@@ -60,8 +62,9 @@ def solve_folds(
     gaps, errors = column_dots(residual, residual), _FIRST_GUESS * variances
     hopeful, steps = np.ones(len(gaps), bool), max(len(rows) // _ROWS_PER_STEP, _LEAST_STEPS)
     steps = int(min(steps, rule.max_iter))
+    strictness = _GAP_PER_TOL * rule.tol * np.minimum(system.shift / _SAFE_SHIFT, 1)
     while True:
-        goals = _GAP_PER_TOL * rule.tol * totals * errors
+        goals = strictness * totals * errors
         going = hopeful & (gaps > goals)
         if not (going.any() and steps) or rule.out_of_time:
             return np.where(gaps <= goals, values * sizes + levels, np.nan)

@@ -21,7 +21,7 @@ from dualfit.tuning.kernel_ridge_folds import SharedKernel
 from dualfit.tuning.kernel_search import Folds, KernelSearch, grid_values
 from dualfit.tuning.scoring import Answers, score_answers
 
-# The default alphas span these multiples of the mean `w·k(x, x)`.
+# The default alphas span these multiples of the mean `k(x, x)`.
 _ALPHA_RANGE = (1e-3, 10.0)
 
 
@@ -30,7 +30,7 @@ class KernelRidgeCV(RegressorMixin, KernelSearch):  # type: ignore[misc]
 
     Parameters
     ----------
-    alphas, gammas : the values to try, or how many to choose from the data; by default five of each.
+    alphas, gammas : the values to try, or how many to choose from the data; by default five.
     cv : a number of folds, a splitter, or pairs of training and test rows.
     scoring : one of scikit-learn's names or a callable; by default R².
     rule : "best", or "one_se" for the simplest model within a standard error of the best.
@@ -88,8 +88,8 @@ class KernelRidgeCV(RegressorMixin, KernelSearch):  # type: ignore[misc]
         X, _, weights = whole
         kernel = ridge_kernel(model, X, weights)
         kernel.check_rows(X)
-        sizes = weights * np.abs(PlainGram(kernel, X).diagonal)
-        return grid_values("alphas", self.alphas, sizes[weights > 0].mean() or 1.0, _ALPHA_RANGE)
+        size = float(np.average(np.abs(PlainGram(kernel, X).diagonal), weights=weights))
+        return grid_values("alphas", self.alphas, size or 1.0, _ALPHA_RANGE)
 
     def _shared_scores(
         self, model: Any, folds: Folds, penalties: Floats, rule: StoppingRule, workers: Workers

@@ -70,7 +70,7 @@ class SharedKernel:
             single = np.array([self._whole(batch, alpha).suits_float32 for alpha in alphas])
             single &= self.draft is not None
             for group, draft in ((single, self.draft), (~single, None)):
-                for part in spans(np.count_nonzero(group), max(room, 1)):
+                for part in spans(int(group.sum()), max(room, 1)):
                     chosen = np.flatnonzero(group)[part]
                     values = self._values(batch, alphas[chosen], draft, rule)
                     for fold, k in np.argwhere(np.isfinite(values).all(axis=(0, 3))):
@@ -95,7 +95,7 @@ class SharedKernel:
         system = FoldSystem.of(
             self._whole(batch, alphas.min()), self.folds.training[batch], columns
         )
-        testing = np.column_stack([np.bincount(rows, weights[rows], n) for rows in tests])
+        testing = (weights * [np.bincount(rows, minlength=n) for rows in tests]).T
         y = np.tile(y.reshape(n, targets), len(tests) * len(alphas))
         testing = np.repeat(testing, len(columns), axis=1)
         values = solve_folds(system, y, testing, draft, rule, self.workers, self.budget // 2)

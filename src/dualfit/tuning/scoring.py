@@ -57,8 +57,11 @@ class Answers(BaseEstimator):  # type: ignore[misc]
 
 
 def score_answers(scoring: str | None, answers: Answers, test: Sample) -> float:
+    """The default scores skip scikit-learn's checks, which take longer than a small fold's fit."""
+    if scoring in (None, "r2") and answers.classes is None and np.ptp(test.y, axis=0).all():
+        spread = test.weights @ (test.y - np.average(test.y, 0, test.weights)) ** 2
+        return float(1 - np.mean(test.weights @ (answers.predicted - test.y) ** 2 / spread))
     if scoring in (None, "accuracy") and answers.classes is not None:
-        # scikit-learn's checks of the labels take longer than a small fold's fit.
         return float(np.average(answers.predicted == test.y, weights=test.weights))
     return scorer(scoring or "r2")(answers, test)
 
