@@ -3,13 +3,26 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-oldest test-sklearn lint bench
 
 demo: $(VENV)/installed
 	$(BIN)/dualfit demo
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest $(ARGS)
+
+# The same tests, in an environment of their own with the oldest versions that pyproject.toml allows.
+test-oldest:
+	$(PYTHON) -m venv $(VENV)-oldest
+	$(VENV)-oldest/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(VENV)-oldest/bin/uv pip install --quiet --python $(VENV)-oldest/bin/python \
+		--resolution lowest-direct --only-binary :all: --requirement pyproject.toml --extra test
+	$(VENV)-oldest/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --editable .
+	NUMBA_CACHE_DIR=$(abspath $(VENV)-oldest)/numba $(VENV)-oldest/bin/pytest $(ARGS)
+
+# scikit-learn's own installed tests, with our classes in the place of its own.
+test-sklearn: $(VENV)/installed-test
+	$(BIN)/python tests/sklearn_suite.py $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

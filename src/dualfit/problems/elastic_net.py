@@ -221,7 +221,7 @@ class ElasticNetFamily:
     def offsets(self, models: Models, intercept: float | None) -> Floats:
         """How far the best intercepts lie from this one, or else from their rounded values."""
         best = self.intercepts(models)
-        return best.low if intercept is None else best.plus(np.float64(-intercept)).high
+        return best.low if intercept is None else best.plus(np.array(-intercept)).high
 
     def _residuals(self, models: Models) -> Floats:
         used = np.flatnonzero(models.coefs.any(axis=0))

@@ -192,7 +192,7 @@ class PiecewiseProblem:
         doubt = error * float(slopes.sum())
         if not _TRUSTED * (self.penalty(beta) + value) < doubt < math.inf:
             return r
-        scores = self.design.precise_product(Pair.of(beta[:, None])).plus(np.float64(b))
+        scores = self.design.precise_product(Pair.of(beta[:, None])).plus(np.array(b))
         return Pair.of(self.y[:, None]).minus(scores).high[:, 0]
 
     def _without_slack(self, beta: Floats, scores: Floats) -> tuple[Floats, float] | None:
