@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -21,6 +22,15 @@ def test_help_imports_no_numerical_library():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "predict" in result.stdout
     assert not re.search(r"\b(numpy|pandas|scipy|sklearn|numba)\b", result.stderr)
+
+
+def test_output_is_utf_8_whatever_the_locale(run):
+    Path("t.csv").write_text("x,y\n" + "0,Süd\n1,北\n" * 3, encoding="utf-8")
+    assert run("train t.csv --target y --folds 0 -o m").code == 0
+    command = [sys.executable, "-m", "dualfit", "predict", "m", "t.csv"]
+    narrow = os.environ | {"PYTHONIOENCODING": "ascii"}
+    result = subprocess.run(command, capture_output=True, env=narrow, check=True)
+    assert result.stdout.decode().split() == ["prediction", *["Süd", "北"] * 3]
 
 
 def test_demo_shows_an_accurate_certified_model(run):

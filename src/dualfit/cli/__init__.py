@@ -5,6 +5,7 @@ Commands import NumPy, SciPy and scikit-learn only once they run, so that `--hel
 
 from __future__ import annotations
 
+import io
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ from dualfit.cli.terminal import printable
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Like the files that dualfit writes. A locale's own encoding may lack a user's characters.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with reporting_errors():
         from dualfit.cli.app import app
 
