@@ -29,6 +29,8 @@ from dualfit.stopping import StoppingRule
 # A block in float64, and the Cholesky factor of its Newton steps.
 _BLOCK_ENTRY_BYTES = 16
 _SMALLEST_BLOCK = 128
+# Where nearly all of this many rows are free, one block of them all beats dozens of large ones.
+_WHOLE_BLOCK = 9600
 # Above this cost per kernel value, reading a column back from memory beats computing it again.
 _WORTH_CACHING = 150
 # The solver stops a little inside `tol`, so that scaling the model or checking it in another
@@ -114,9 +116,8 @@ class Trainer:
         if columns < SMALL:
             columns = 0
         side = math.isqrt((self._budget - 4 * rows * columns) // _BLOCK_ENTRY_BYTES)
-        side = max(
-            min(side, LARGEST_BLOCK, columns if 0 < columns < rows else 2 * rows), _SMALLEST_BLOCK
-        )
+        largest = max(rows, LARGEST_BLOCK) if rows <= min(side, _WHOLE_BLOCK) else LARGEST_BLOCK
+        side = max(min(side, largest, columns if 0 < columns < rows else 2 * rows), _SMALLEST_BLOCK)
         return side, columns, side**2 * _BLOCK_ENTRY_BYTES + 4 * rows * columns
 
     def _train(self, task: Task, rule: StoppingRule) -> Trained:
