@@ -2,11 +2,11 @@
 
 _TESTS = {
     "Messages": """
-        test_enet_coordinate_descent_raises_convergence test_enet_l1_ratio test_enet_nonfinite_params
-        test_lassocv_alphas_validation test_linearsvc_parameters test_path_unknown_parameter
-        test_negative_sample_weights_mask_all_samples test_ridge_individual_penalties
-        test_raises_value_error_if_sample_weights_greater_than_1d test_ridgecv_alphas_validation
-        test_sparse_enet_coordinate_descent test_svc_nonfinite_params
+        test_enet_coordinate_descent_raises_convergence test_enet_l1_ratio
+        test_enet_nonfinite_params test_lassocv_alphas_validation test_linearsvc_parameters
+        test_negative_sample_weights_mask_all_samples test_path_unknown_parameter
+        test_raises_value_error_if_sample_weights_greater_than_1d test_ridge_individual_penalties
+        test_ridgecv_alphas_validation test_sparse_enet_coordinate_descent test_svc_nonfinite_params
     """,
     "Retired features": """
         test_path_function_deprecated_n_alphas test_probability_raises_futurewarning
@@ -14,22 +14,24 @@ _TESTS = {
     """,
     "Fewer refusals": """
         test_bad_input test_cv_estimators_reject_params_with_no_routing_enabled
-        test_error_interior_point_future test_lasso_alpha_warning test_ridge_positive_error_test
+        test_error_interior_point_future test_lasso_alpha_warning
         test_raises_value_error_if_positive_and_sparse test_ridge_fit_intercept_sparse_error
-        test_ridge_fit_intercept_sparse_sag test_sparse_precomputed
+        test_ridge_fit_intercept_sparse_sag test_ridge_positive_error_test test_sparse_precomputed
     """,
     "Solver options": """
-        test_check_input_false test_elasticnet_precompute_incorrect_gram test_overridden_gram_matrix
-        test_lassoCV_does_not_set_precompute
+        test_check_input_false test_elasticnet_precompute_incorrect_gram
+        test_lassoCV_does_not_set_precompute test_overridden_gram_matrix
     """,
     "Iterations": """
-        test_lbfgs_solver_error test_libsvm_convergence_warnings test_n_iter test_ridge_regression
-        test_linear_svm_convergence_warnings test_warm_start test_warm_start_convergence
+        test_lbfgs_solver_error test_libsvm_convergence_warnings
+        test_linear_svm_convergence_warnings test_n_iter test_ridge_regression test_timeout
+        test_warm_start test_warm_start_convergence
     """,
     "Last digits": """
-        test_1d_multioutput_enet_and_multitask_enet_cv test_1d_multioutput_lasso_and_multitask_lasso_cv
-        test_lasso_dual_gap test_precomputed test_quantile_toy_example test_sparse_oneclasssvm
-        test_svc test_svc_iris test_svc_ovr_tie_breaking
+        test_1d_multioutput_enet_and_multitask_enet_cv
+        test_1d_multioutput_lasso_and_multitask_lasso_cv test_lasso_dual_gap test_precomputed
+        test_quantile_toy_example test_sparse_oneclasssvm test_sparse_realdata test_svc
+        test_svc_iris test_svc_ovr_tie_breaking
     """,
     "Float64": "test_dtype_match test_dtype_match_cholesky test_enet_float_precision",
     "Input": "test_enet_copy_X_False_check_input_False test_inplace_data_preprocessing",
@@ -41,7 +43,8 @@ _TESTS = {
         test_gamma_scale test_svc_raises_error_internal_representation test_tweak_params
     """,
     "Linear intercept": """
-        test_dense_liblinear_intercept_handling test_l1_min_c test_sparse_liblinear_intercept_handling
+        test_dense_liblinear_intercept_handling test_l1_min_c
+        test_sparse_liblinear_intercept_handling
     """,
     "Crammer and Singer": "test_crammer_singer_binary test_linearsvc_crammer_singer",
     "Callable kernels": "test_custom_kernel_not_array_input test_svr_errors",
