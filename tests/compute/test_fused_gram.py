@@ -63,7 +63,7 @@ def workers():
 def rows_of(storage, count, seed=0):
     """Not negative, with a row of zeros and a repeated row."""
     random, (width, density) = np.random.default_rng(seed), STORAGES[storage]
-    X = sparse.random_array((count - 2, width), density=density, rng=random, format="csr")
+    X = sparse.random_array((count - 2, width), density=density, random_state=random, format="csr")
     X = X + sparse.csr_array(np.where(random.random((count - 2, 1)) < 0.5, 0.7, 0)) @ (
         sparse.eye_array(1, width, format="csr")
     )

@@ -245,7 +245,7 @@ def test_storage_does_not_matter_and_is_not_modified(stored, shape):
 
 def test_wide_sparse_data_stays_sparse_and_threads_do_not_change_the_model():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((20_000, 100_000), density=3e-4, format="csr", rng=rng)
+    X = sparse.random_array((20_000, 100_000), density=3e-4, format="csr", random_state=rng)
     y = X[:, :500] @ rng.normal(size=500) + 0.1 * rng.normal(size=20_000)
     expected = Lasso(3e-5, n_jobs=1).fit(X, y).coef_
     tracemalloc.start()

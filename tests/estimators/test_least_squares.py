@@ -48,7 +48,7 @@ def nothing_factored(monkeypatch):
 
 def sparse_data(seed, rows, width):
     rng = np.random.default_rng(seed)
-    X = sparse.random_array((rows, width), density=0.08, rng=rng, format="csr")
+    X = sparse.random_array((rows, width), density=0.08, random_state=rng, format="csr")
     return X, X @ rng.normal(size=width) + rng.normal(size=rows), rng.uniform(0.5, 2, rows)
 
 

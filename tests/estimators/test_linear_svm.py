@@ -132,7 +132,7 @@ def test_each_class_is_fitted_against_the_rest():
 )
 def test_wide_sparse_text_is_certified_alike_on_any_number_of_threads(params):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((1500, 20_000), density=0.003, rng=rng, format="csr") / 4
+    X = sparse.random_array((1500, 20_000), density=0.003, random_state=rng, format="csr") / 4
     y = np.digitize(X @ rng.normal(size=20_000), [-0.5, 0.5])
     X = sparse.vstack([X, X[:30] * 1.001], format="csr")  # Near copies with another label.
     y = np.append(y, (y[:30] + 1) % 3)

@@ -188,7 +188,7 @@ def test_many_rows_are_sampled_and_the_page_says_so(random, page_of):
 
 def test_many_columns_and_classes_give_a_small_page(random, page_of):
     y = np.arange(400) % 50
-    noise = sparse.random_array((400, 50_000), density=1e-4, rng=random)
+    noise = sparse.random_array((400, 50_000), density=1e-4, random_state=random)
     page = page_of(dualfit.LinearSVC(), sparse.hstack([np.eye(50)[y], noise], "csr"), y)
     assert "(others)" in page.pictures["Confusion matrix"]
     assert "(10 of 50)" in page.text
