@@ -13,6 +13,7 @@ from shared_names import CLASSES, THEIRS
 from sklearn.base import is_classifier, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.metrics import accuracy_score, make_scorer, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -59,6 +60,10 @@ def twins(name, **wanted):
     return getattr(dualfit, name)(**chosen), THEIRS[name](**chosen)
 
 
+def mean_score(model, X, y):
+    return model.score_samples(X).mean()
+
+
 def assert_accepts(ours, theirs):
     ours, theirs = (inspect.signature(function).parameters for function in (ours, theirs))
     by_place = [name for name, p in theirs.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
@@ -68,7 +73,7 @@ def assert_accepts(ours, theirs):
         if parameter.kind is parameter.VAR_KEYWORD or parameter.default in IN_FLUX:
             continue
         assert name in ours
-        # Before scikit-learn 1.7, `alphas=None` stood for 100 of them.
+        # `alphas=None` stands for 100 of them.
         if name not in OTHER_DEFAULTS and (name, parameter.default) != ("alphas", None):
             assert ours[name].default == parameter.default, name
 
@@ -156,13 +161,12 @@ def test_a_search_over_a_pipeline_routes_weights_and_scores_alike(name):
     with sklearn.config_context(enable_metadata_routing=True):
         for model in twins(name):
             model.set_fit_request(sample_weight=True)
-            supervised = is_classifier(model) or is_regressor(model)
-            if supervised:
-                model.set_score_request(sample_weight=True)
+            metric = r2_score if is_regressor(model) else accuracy_score
+            scoring = make_scorer(metric).set_score_request(sample_weight=True)
             search = GridSearchCV(
                 make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model),
                 {"standardscaler__with_std": [True, False]},
-                scoring=None if supervised else lambda fit, X, y: fit.score_samples(X).mean(),
+                scoring=mean_score if name == "OneClassSVM" else scoring,
                 cv=2,
                 error_score="raise",
             )

@@ -308,7 +308,10 @@ def test_verify_sees_a_dropped_direction_whose_gradient_is_tiny():
     x = np.arange(1.0, 25)
     X = x[:, None] ** np.arange(1, 9)
     y = np.sin(x / 4)
-    assert verify(linear_model.LinearRegression().fit(X, y), X, y).relative_gap > 0.99
+    model = linear_model.LinearRegression().fit(X, y)
+    model.coef_ = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-6)[0]
+    model.intercept_ = y.mean() - X.mean(axis=0) @ model.coef_
+    assert verify(model, X, y).relative_gap > 0.99
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), Ridge([1, 2]), RidgeCV()], ids=str)

@@ -35,7 +35,7 @@ def test_the_diabetes_order_of_entry(data_dir):
 @pytest.mark.parametrize("column", [False, True])
 def test_agrees_with_scikit_learn(name, positive, column):
     X, y, _ = generated(0)
-    options = {"alphas": 20, "eps": 0.01, "positive": positive, "tol": 1e-12, "max_iter": 10**5}
+    options = {"eps": 0.01, "positive": positive, "tol": 1e-12, "max_iter": 10**5}
     theirs = getattr(linear_model, name)(X, y, **options)
     ours = getattr(dualfit, name)(X, y[:, None] if column else y, **options)
     assert_allclose(ours[0], theirs[0])
