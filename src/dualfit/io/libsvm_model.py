@@ -78,7 +78,7 @@ class LibsvmModel:
         """A column for each intercept, given the product of some vectors and their coefficients."""
         runs = np.split(np.arange(self.vectors.shape[0]), np.cumsum(self.sizes)[:-1])
         products = [product(run, self.dual_coef.T[run]) for run in runs]
-        return np.asarray(class_pairs.by_pair(products) if len(self.labels) else products[0])
+        return class_pairs.by_pair(products) if len(self.labels) else products[0]
 
     def predict(self, values: Floats) -> Floats:
         """As in LIBSVM, a value of 0 counts against a pair's first label or against the region."""
@@ -87,7 +87,7 @@ class LibsvmModel:
         if not (count := len(self.labels)):
             return values[:, 0]
         wins = class_pairs.votes(np.where(values == 0, -file_sign(count), values), count, False)
-        return self.labels[wins.argmax(axis=1)].astype(float)
+        return np.asarray(self.labels[wins.argmax(axis=1)], float)
 
     def probabilities(self, values: Floats) -> Floats:
         """A column for each of `labels`."""

@@ -158,7 +158,9 @@ def test_the_svmguide1_recipe(ours, data_dir):
     Path("test.scale").write_text(ours("scale -r range test").out)
     for flags, suffix, accuracy, objective, counts in [
         ("", "", "66.925% (2677/4000)", -1061.529, None),
-        ("", ".scale", "96.15% (3846/4000)", -507.307, [630, 621]),
+        # The guide has 3846. At the optimum one more row is wrong, by 0.00023, and svm-train
+        # gives 3845 too with -e 1e-4 or less.
+        ("", ".scale", "96.125% (3845/4000)", -507.307, [630, 621]),
         ("-c 2 -g 2", ".scale", "96.875% (3875/4000)", -595.596, [368, 331]),
     ]:
         log = ours(f"train {flags} train{suffix} model").out
