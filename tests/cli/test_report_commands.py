@@ -65,6 +65,7 @@ def expected_panels(name):
 @pytest.mark.parametrize("name", ESTIMATORS.class_names)
 def test_every_model_has_a_page_and_a_summary(run, name, form):
     data, options = write_data(name, form)
+    options += " -p alpha=0.01" * (name == "quantile-regressor")  # The default leaves no feature.
     trained = run(f"train {data} -o model {options} --folds 2 --json")
     assert trained.code == 0, trained.err
     reported = run(f"report model {data} -o page.html")
@@ -76,6 +77,12 @@ def test_every_model_has_a_page_and_a_summary(run, name, form):
     assert all(address.startswith("data:") for address in page.addresses)
     assert "Certified optimal" in run("inspect model").out
     assert run("inspect model --json").json == trained.json
+
+
+def test_a_model_without_features_says_so(run):
+    data, options = write_data("lasso", "libsvm")
+    assert run(f"train {data} -o model {options} -p alpha=1e6 --report page.html").code == 0
+    assert "The model uses 0 of" in Page("page.html").text
 
 
 def write_houses():
@@ -205,7 +212,7 @@ def write_awkward(labels):
     random = np.random.default_rng(2)
     table = pd.DataFrame(random.normal(size=(120, 6)).round(3), columns=AWKWARD)
     table[IMAGE] = random.choice([SCRIPT, "\x1b[2Jwipe", "w" * 300], 120)
-    y = table[AWKWARD] @ np.arange(9, 3, -1) + 9 * (table[IMAGE] == SCRIPT)
+    y = table[AWKWARD] @ np.arange(15, 9, -1) + 9 * (table[IMAGE] == SCRIPT)
     table[SCRIPT] = np.array(AWKWARD)[pd.qcut(y, 6, labels=False)] if labels else y
     table.to_csv("<b>.csv", index=False)
     return "train <b>.csv -o model --report page.html --folds 0"

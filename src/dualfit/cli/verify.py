@@ -62,7 +62,9 @@ def recheck(model: Any, data: "Data") -> tuple[Certificate, str | None]:
         certificate, detail = NO_PROOF, f" ({error})"
     if certificate.status is Status.OPTIMAL:
         return certificate, None
-    if not training:
+    if not training and estimator.certificate_.status is Status.UNVERIFIED:
+        cause = "it never had a certificate"
+    elif not training:
         cause = "it was altered, or fitted to other data or with sample weights"
     elif is_training_data(model, data):
         cause = "this is its training data, so the model was altered"

@@ -16,7 +16,7 @@ _ENDINGS = {
     Status.MAX_ITER: ("the fit ran out of iterations", "Raise max_iter, or leave it unset."),
     Status.TIME_LIMIT: ("the fit ran out of time", "Raise time_limit, or leave it unset."),
     Status.NONCONVEX: ("the problem may not be convex", "A kernel such as rbf can be certified."),
-    Status.UNVERIFIED: ("the check failed", "Fit the model again."),
+    Status.UNVERIFIED: ("no check has confirmed it", "Fit the model again, with dualfit."),
 }
 
 
