@@ -1,5 +1,6 @@
 import lzma
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -83,3 +84,21 @@ def test_an_inconsistent_model_gets_a_message(run, model_path, command, damage):
     code, message = (2, "error: .*model") if command == "predict" else (1, "warning: .*altered")
     assert result.code == code
     assert re.fullmatch(f"{message}.*\n", result.err)
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("predict model train -o out", "best_params_"),
+        ("verify model train", "best_params_"),
+        ("verify model train", "training_"),
+    ],
+)
+def test_a_damaged_record_gets_a_message(run, model_path, line, name):
+    model = load(model_path)
+    damaged = {"best_params_": "C", "training_": replace(model.training_, fingerprint=2.5)}
+    setattr(model, name, damaged[name])
+    save(model, model_path)
+    result = run(line)
+    assert result.code == 2
+    assert re.fullmatch("error: model holds an inconsistent model.*\n", result.err)

@@ -273,3 +273,29 @@ def test_a_page_in_a_real_browser(run):
             assert len({left for _, _, left in images}) == columns
             assert tab.locator(".bar i").first.bounding_box()["width"] > 20
     assert events == []
+
+
+def test_pages_and_models_do_not_name_the_users_folders(run):
+    Path("private").mkdir()
+    rows = "A title\nx,y\n" + "".join(f"{k / 3},{'ab'[k > 14]}\n" for k in range(30))
+    Path("private/old.csv").write_text(rows)
+    Path("private/new.csv").write_text(rows + "4.5,c\n")
+    run("train private/old.csv --target y --test private/new.csv -o m --report one.html")
+    run("report m private/new.csv -o two.html")
+    for text in (Path("one.html").read_text(), Path("two.html").read_text(), run("inspect m").out):
+        assert "new.csv" in text
+        assert "private" not in text
+
+
+@pytest.mark.parametrize(
+    "options", ["--target y --use day --model ridge", "--target kind --ignore y"]
+)
+def test_dates_at_the_ends_of_the_calendar_can_be_drawn(run, options):
+    days = ["0001-01-01", *(f"{2000 + k}-03-01" for k in range(28)), "9999-12-31"]
+    y = np.arange(30) / 7
+    table = pd.DataFrame({"day": days, "x": np.sin(y), "y": y, "kind": np.where(y > 2, "a", "b")})
+    table.to_csv("t.csv", index=False)
+    result = run(f"train t.csv {options} -o m --report page.html")
+    assert result.code == 0, result.err
+    picture = "Fitted curve" if "ridge" in options else "Decision regions"
+    assert picture in Path("page.html").read_text()

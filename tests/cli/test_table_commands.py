@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import dualfit
+from dualfit.cli.metrics import score
 from dualfit.io.models import split_model, training_of
 from dualfit.io.registry import ESTIMATORS
 
@@ -219,6 +220,11 @@ def test_a_model_that_is_fitted_again_forgets_its_training_file(run, frame):
         ("predict m t.csv --keep key", "no column 'key'"),
         ("train many.csv --target y -o new", "10,001 categories.*--ignore 'code'"),
         ("train many.csv --target code -o new", "10,001 different values, above the limit"),
+        ("train t.csv --target y --ignore y -o new", "--ignore names the target"),
+        ("train t.csv --target y --header-row 0 -o new", "--header-row counts from 1"),
+        ("train t.csv --target y --header-row 99 -o new", "no rows of data from --header-row 99"),
+        ("train t.csv --target y --model linear-svr --tune -p C=ten -o new", "C must be.*'ten'"),
+        ("train t.csv --target y --model svr-cv -p preprocessor=x -o new", "no parameter 'prep"),
         ("train wide -o new", "line 1: .*exceeds the limit"),
     ],
 )
@@ -251,3 +257,21 @@ def test_public_tables_tune_and_verify(run, data_dir, file, options, metric, lea
     result = run(f"train {options} --tune -o m --json", data_dir / "tables" / file)
     assert (result.code, result.json["metrics"][metric] > least) == (0, True)
     assert run("verify m", data_dir / "tables" / file).code == 0
+
+
+def test_long_class_codes_keep_every_digit(run):
+    codes = [str(2**53 + k // 10) for k in range(30)]
+    pd.DataFrame({"x": np.arange(30) / 3 + np.arange(30) // 10 * 9, "y": codes}).to_csv(
+        "t.csv", index=False
+    )
+    refused = run("train t.csv --target y -o m")
+    assert (refused.code, "--type 'y=text'" in refused.err) == (2, True)
+    run("train t.csv --target y --type y=text -o m")
+    assert [row[0] for row in rows_of(run("predict m t.csv"))[1:]] == codes
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_metrics_hold_in_any_unit(unit):
+    y, predicted = np.array([1.0, 2, 6]), np.array([2.0, 2, 4])
+    found = score(dualfit.Ridge(), y * unit, predicted * unit, "data")
+    assert_allclose(list(found.values()), [(5 / 3) ** 0.5 * unit, unit, 9 / 14])

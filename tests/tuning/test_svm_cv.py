@@ -194,6 +194,9 @@ def test_a_saved_search_keeps_its_table_and_its_probabilities(tmp_path):
         ({"scoring": "typo"}, "scoring must be"),
         ({"rule": "typo"}, "rule"),
         ({"cv": 500}, "cannot split"),
+        ({"cv": [1, 2]}, "cannot split"),
+        ({"scoring": "neg_log_loss"}, "needs a classifier with probability=True"),
+        ({"scoring": "neg_log_loss", "kernel": "linear"}, "needs a classifier with probability"),
     ],
 )
 def test_bad_parameters_are_named(params, message):

@@ -78,5 +78,12 @@ def suited(data: Data, estimator: Any, name: str) -> Data:
             f"{name} predicts classes, but in {data.path} {target} has {count:,} different "
             f"values, {limit}; to predict a number, use a model such as --model ridge"
         )
-    exact = data.is_table and y.dtype != object and np.abs(y).max() < 2**53
-    return replace(data, y=y.astype(np.int64)) if exact else data
+    if y.dtype == object:
+        return data
+    if np.abs(y).max() >= 2**53:
+        cure = f"give --type {quoted(f'{data.target}=text')}" if data.target else "renumber them"
+        raise ValueError(
+            f"{name} predicts classes, but in {data.path} {target} holds numbers too long to keep "
+            f"every digit; {cure}, or use a model such as --model ridge"
+        )
+    return replace(data, y=y.astype(np.int64)) if data.is_table else data

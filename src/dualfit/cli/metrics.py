@@ -37,6 +37,14 @@ def _accuracy(
 
 def _errors(y: NDArray[Any], predicted: NDArray[Any]) -> dict[str, float]:
     """R² is left out where the targets are all the same."""
-    square = float(np.mean((y - predicted) ** 2))
-    metrics = {"rmse": square**0.5, "mae": float(np.mean(np.abs(y - predicted)))}
-    return metrics | ({"r2": 1 - square / float(np.var(y))} if np.ptp(y) else {})
+    metrics = {"rmse": _size(y - predicted), "mae": float(np.mean(np.abs(y - predicted)))}
+    if np.ptp(y):
+        ratio = metrics["rmse"] / _size(y - y.mean())
+        metrics["r2"] = 1 - ratio * ratio
+    return metrics
+
+
+def _size(values: NDArray[Any]) -> float:
+    """The root mean square, without squares that overflow or vanish."""
+    unit = float(np.abs(values).max())
+    return unit * float(np.mean((values / unit) ** 2)) ** 0.5 if unit else 0.0

@@ -77,7 +77,8 @@ def predict(
         sys.stdout.flush()
 
     outcome = Outcome(model, data.X.shape, messages, None, metrics, str(path), output, data.notes)
-    raise outcome.finish(as_json, stdout_taken=output is None)
+    with using(model_path):
+        raise outcome.finish(as_json, stdout_taken=output is None)
 
 
 def _as_csv(kept: Mapping[str, list[str]], predicted: Any) -> str:

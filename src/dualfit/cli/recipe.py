@@ -23,6 +23,12 @@ from dualfit.io.tables.grid import listed, quoted
 _GRID_NAMES = {"C": "Cs", "alpha": "alphas", "gamma": "gammas"}
 # A kernel ridge search takes time in the square of the rows, and its choice moves slowly with them.
 _TUNING_ROWS = 6000
+# What --tune tries for a model without a CV estimator. Those of `C` multiply its default.
+_SMALL_GRIDS: dict[str, tuple[str, list[float]]] = {
+    "nu-svc": ("nu", [0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02]),
+    "quantile-regressor": ("alpha", [0.1, 0.03, 0.01, 0.003, 0.001, 0.0001, 0.0]),
+    **dict.fromkeys(["linear-svc", "linear-svr", "nu-svr"], ("C", [1e-3, 0.01, 0.1, 1, 10, 100])),
+}
 
 
 @dataclass
@@ -44,7 +50,8 @@ class Recipe:
         self.plain = ESTIMATORS.class_of(self._base)()
         searchable = self.tune and f"{self._base}-cv" in ESTIMATORS.class_names
         self._search = ESTIMATORS.class_of(f"{self._base}-cv")() if searchable else None
-        known = list((self.plain if self._search is None else self._search).get_params())
+        own = (self.plain if self._search is None else self._search).get_params()
+        known = [name for name in own if name != "preprocessor"]  # That is the table's encoder.
         known += [one for one, grid in _GRID_NAMES.items() if grid in known]
         self._given = checked_settings(self.name, known, self.settings)
         if self.tune and self._base == "one-class-svm":
@@ -114,11 +121,13 @@ class Recipe:
 
     def _best_of_grid(self, data: Data) -> dict[str, Any]:
         """For a model without a CV estimator. Of equal candidates, the first is the simplest."""
-        name, values = _small_grid(self.plain, self._base)
+        name, values = _SMALL_GRIDS.get(self._base, (None, []))
         if name is None or name in self._given:
             if self._base != "smoothing-spline":
                 data.notes.append(f"--tune had nothing to choose for {self.name}")
             return {}
+        if name == "C":
+            values = [_rounded(self.plain.C * factor) for factor in values]
         losses, failure = {}, None
         for value in values:
             try:
@@ -164,16 +173,6 @@ def _wider_grids(name: str, data: Data) -> dict[str, Any]:
     # With few rows for each column, the smallest penalties only interpolate, and slowly.
     longer = {"eps": 1e-4} if data.X.shape[0] > 10 * data.X.shape[1] else {}
     return longer | ({"l1_ratio": [0.1, 0.5, 0.9, 1.0]} if name == "elastic-net" else {})
-
-
-def _small_grid(estimator: Any, name: str) -> tuple[str | None, list[float]]:
-    if name == "nu-svc":
-        return "nu", [0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02]
-    if name == "quantile-regressor":
-        return "alpha", [0.1, 0.03, 0.01, 0.003, 0.001, 0.0001, 0.0]
-    if name in ("linear-svc", "linear-svr", "nu-svr"):
-        return "C", [_rounded(estimator.C * 10.0**k) for k in range(-3, 3)]
-    return None, []
 
 
 def _loss(estimator: Any, y: Any, predicted: Any) -> float:

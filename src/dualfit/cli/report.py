@@ -9,7 +9,7 @@ import typer
 
 from dualfit.cli.options import DataPath, ModelPath, reads_tables
 from dualfit.cli.outcome import Outcome, collecting_warnings
-from dualfit.io.files import check_output, replacing
+from dualfit.io.files import check_output, replacing, without_folders
 from dualfit.io.reading import Reading
 
 
@@ -49,7 +49,8 @@ def report(
 
     certificate = last_step(model).certificate_
     outcome = Outcome(model, data.X.shape, messages, certificate, written=output, notes=notes)
-    raise outcome.finish(as_json=False)
+    with using(model_path):
+        raise outcome.finish(as_json=False)
 
 
 def write_report(
@@ -85,6 +86,7 @@ def write_report(
     evidence = Evidence(
         subject.encoded(known), y, predicted, rows, source.name, X.shape[0], training
     )
-    text = page(subject, evidence, metrics, [*notes, *messages])
+    remarks = [without_folders(remark, source) for remark in (*notes, *messages)]
+    text = page(subject, evidence, metrics, remarks)
     with replacing(output) as file:
         file.write(text.encode())

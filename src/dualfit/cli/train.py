@@ -7,7 +7,7 @@ import typer
 
 from dualfit.cli.options import DataPath, JsonFlag, reads_tables
 from dualfit.cli.outcome import Outcome, collecting_warnings
-from dualfit.io.files import check_output
+from dualfit.io.files import check_output, without_folders
 from dualfit.io.reading import Reading
 from dualfit.io.registry import ESTIMATORS
 
@@ -86,7 +86,8 @@ def train(
         if report:
             from dualfit.cli.report import write_report
 
-            write_report(report, model, data.X, data.y, path, True, [*training.notes, *messages])
+            warned = [without_folders(message, path, test) for message in messages]
+            write_report(report, model, data.X, data.y, path, True, [*training.notes, *warned])
 
     raise Outcome(
         model,

@@ -19,6 +19,7 @@ from dualfit.cli.models import predictions
 from dualfit.cli.outcome import assignments
 from dualfit.cli.recipe import Recipe
 from dualfit.cli.training_data import Columns, read_training
+from dualfit.io.files import without_folders
 from dualfit.io.libsvm import read_libsvm
 from dualfit.io.model_file import save
 from dualfit.io.models import last_step
@@ -89,7 +90,7 @@ def run_training(request: Request, output: Path, test: Path | None, folds: int) 
     else:
         scored = _on_folds(model, recipe, data, folds)
     # Model files and reports get passed on, and the user's folders should not go with them.
-    notes = [note.replace(str(data.path), data.path.name) for note in data.notes]
+    notes = [without_folders(note, data.path, test) for note in data.notes]
     model.training_ = replace(model.training_, notes=notes, **scored)
     save(model, output)
     return Trained(model, data, model.training_, choices)
@@ -115,7 +116,7 @@ def _require_readable(test: Path, reading: Reading, data: Data) -> None:
 def _on_test(model: Any, test: Data, notes: list[str]) -> dict[str, Any]:
     metrics = score(model, test.y, predictions(model, test.X, test.path), test.path)
     notes += [note if str(test.path) in note else f"{test.path}: {note}" for note in test.notes]
-    return {"metrics": metrics, "scored_on": str(test.path)}
+    return {"metrics": metrics, "scored_on": test.path.name}
 
 
 def _on_folds(model: Any, recipe: Recipe, data: Data, folds: int) -> dict[str, Any]:

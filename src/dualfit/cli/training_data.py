@@ -79,6 +79,8 @@ def _candidates(
 ) -> tuple[list[int], dict[str, str]]:
     """The columns that the options leave, and why the others that hold something go."""
     ignored = table.find(asked.ignore)
+    if set(ignored) & set(target):
+        raise ValueError(f"--ignore names the target, {quoted(asked.target)}")
     left_out = {table.names[k]: "ignored as asked" for k in ignored}
     if asked.use:
         columns = table.find(asked.use)

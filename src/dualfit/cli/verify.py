@@ -38,10 +38,12 @@ def verify(
         except MissingColumnsError as error:
             shape, certificate, cause = None, NO_PROOF, f"this is other data: {error}"
         else:
-            shape, (certificate, cause) = data.X.shape, recheck(model, data)
+            with using(model_path):
+                shape, (certificate, cause) = data.X.shape, recheck(model, data)
     if cause:
         messages.append(f"{model_path} is not proven optimal for {path}: {cause}")
-    raise Outcome(model, shape, messages, certificate).finish(as_json)
+    with using(model_path):
+        raise Outcome(model, shape, messages, certificate).finish(as_json)
 
 
 def recheck(model: Any, data: "Data") -> tuple[Certificate, str | None]:

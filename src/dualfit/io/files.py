@@ -46,6 +46,13 @@ def plain_suffix(path: StrPath) -> str:
     return (name.with_suffix("") if name.suffix in _OPENERS else name).suffix
 
 
+def without_folders(text: str, *paths: Path | None) -> str:
+    """`text`, with only the file's name wherever it has one of these paths."""
+    for path in sorted(filter(None, paths), key=lambda path: -len(str(path))):
+        text = text.replace(str(path), path.name)
+    return text
+
+
 def check_writable(path: StrPath) -> None:
     """Raise now what `replacing(path)` would raise after the work is done."""
     target = Path(path).resolve()

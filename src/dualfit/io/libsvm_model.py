@@ -68,7 +68,8 @@ class LibsvmModel:
                 )
             X, Z = dense(X[:, self.serials.astype(np.intp)]), None
         else:
-            X, Z = widened(X, self.vectors.shape[1]), widened(self.vectors, X.shape[1])
+            width = max(X.shape[1], self.vectors.shape[1], 1)
+            X, Z = widened(X, width), widened(self.vectors, width)
         gram = fast_gram(self.kernel, X, Z, workers)
         return (
             self.expand(lambda run, a: gram.product(np.arange(X.shape[0]), run, a)) + self.intercept

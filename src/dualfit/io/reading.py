@@ -23,6 +23,8 @@ class Reading:
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise ValueError(f"--delimiter takes one character, or tab; got {self.delimiter!r}")
+        if self.header_row is not None and self.header_row < 1:
+            raise ValueError(f"--header-row counts from 1; got {self.header_row}")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal takes . or , but got {self.decimal!r}")
         if self.dates not in (None, *DATE_ORDERS):

@@ -12,6 +12,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.dates import DateLocator, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, MaxNLocator, NullLocator
 
@@ -61,9 +62,19 @@ def as_svg(picture: Picture, wide: bool) -> bytes:
             axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
             axis.set_major_formatter(_Ticks())
         picture.draw(axes)
+        _keep_to_the_calendar(axes)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     return svg.getvalue()
+
+
+def _keep_to_the_calendar(axes: Axes) -> None:
+    """Tables write 9999-12-31 for "never", and Matplotlib cannot label a margin beyond it."""
+    ends = date2num(np.array(["0001-01-01", "9999-12-31"], "M8[D]"))  # type: ignore[no-untyped-call]
+    for axis, set_limits in ((axes.xaxis, axes.set_xlim), (axes.yaxis, axes.set_ylim)):
+        if isinstance(axis.get_major_locator(), DateLocator):
+            axes.autoscale_view()
+            set_limits(*np.clip(axis.get_view_interval(), *ends))
 
 
 class _Ticks(Formatter):

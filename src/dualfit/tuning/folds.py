@@ -43,7 +43,7 @@ def split(cv: Any, sample: Sample, groups: Any = None, classifier: bool = False)
     X, y, groups = indexable(sample.X, sample.y, groups)
     try:
         pairs = list(check_cv(cv, y, classifier=classifier).split(X, y, groups))
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise ValueError(f"cv={cv!r} cannot split the data: {error}") from error
     every, folds = np.arange(len(y)), []
     for number, pair in enumerate(pairs):

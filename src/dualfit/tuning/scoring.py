@@ -33,7 +33,14 @@ def scorer(scoring: Any) -> Scorer:
         options = {"sample_weight": test.weights} if np.ptp(test.weights) else {}
         if scoring is None:
             return float(model.score(test.X, test.y, **options))
-        return float(get_scorer(scoring)(model, test.X, test.y, **options))
+        try:
+            return float(get_scorer(scoring)(model, test.X, test.y, **options))
+        except AttributeError as error:
+            if not (named and "predict_proba" in str(error)):
+                raise
+            raise ValueError(
+                f"scoring={scoring!r} needs a classifier with probability=True."
+            ) from error
 
     return score
 

@@ -283,3 +283,9 @@ def test_a_damaged_model_is_refused(ours, old, new, cause):
     assert not Path("out").exists()
     with pytest.raises(ValueError, match=f"^model.*{re.escape(cause)}"):
         dualfit.load("model")
+
+
+def test_rows_without_any_value(ours, real):
+    Path("test").write_text("1\n-1\n1\n")
+    ours("train test model")
+    assert_same_predictions(ours, real)

@@ -183,7 +183,8 @@ def _head(rows: Iterable[Row]) -> list[Row]:
 def _filled(grid: Grid, rows: Iterator[Row], reading: Reading, wanted: Sequence[str]) -> Grid:
     head = _head(row for row in rows if row.line >= (reading.header_row or 0))
     if not head:
-        raise ValueError(f"{grid.source} holds no rows of data")
+        start = f" from --header-row {reading.header_row} on" if reading.header_row else ""
+        raise ValueError(f"{grid.source} holds no rows of data{start}")
     at = 0 if reading.header_row else find_header(head, wanted)[0]
     grid.note([row.line for row in head[:at]], "skipped what stands above the header")
     grid.names = [tidy(cell) for cell in head[at].cells]
