@@ -1,4 +1,5 @@
 import lzma
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -102,3 +103,10 @@ def test_a_damaged_record_gets_a_message(run, model_path, line, name):
     result = run(line)
     assert result.code == 2
     assert re.fullmatch("error: model holds an inconsistent model.*\n", result.err)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="this system has no named pipes")
+def test_a_pipe_to_test_on_is_refused_before_the_fit(run):
+    os.mkfifo("pipe")
+    result = run("train train -o model --test pipe")
+    assert (result.code, "pipe is a pipe" in result.err) == (2, True)

@@ -127,12 +127,13 @@ def test_a_weight_of_two_is_the_row_twice():
     assert_allclose(*(m.cv_results_["mean_test_score"] for m in (weighted, repeated)), atol=1e-3)
 
 
-def test_the_default_grid_follows_the_units_of_the_data():
+@pytest.mark.parametrize("unit", [1e6, 1e-25, 1e-100])
+def test_the_default_grid_follows_the_units_of_the_data(unit):
     X, y = targets()
-    plain, scaled = SVRCV().fit(X, y), SVRCV().fit(1e3 * X, 1e6 * y)
+    plain, scaled = SVRCV().fit(X, y), SVRCV().fit(1e3 * X, unit * y)
     assert plain.best_index_ == scaled.best_index_
     assert plain.best_score_ > 0.7
-    assert_allclose(scaled.predict(1e3 * X), 1e6 * plain.predict(X), rtol=1e-3)
+    assert_allclose(scaled.predict(1e3 * X), unit * plain.predict(X), rtol=1e-3)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "precomputed"])
@@ -150,6 +151,21 @@ def test_a_fold_that_lacks_a_class_scores_as_a_fit_without_it():
     test = np.union1d(rare, np.arange(40))
     cv = [(np.setdiff1d(np.arange(len(y)), test), test), *KFold(2).split(X)]
     assert_same_search(SVCCV(**GRID | {"cv": cv}).fit(X, y), exhaustive(svm.SVC(), X, y, cv))
+
+
+@pytest.mark.parametrize("preprocessor", [None, StandardScaler()])
+def test_a_fold_that_trains_on_one_class_is_left_out(preprocessor):
+    X, _ = classes()
+    model = SVCCV(cv=KFold(5), gammas="scale", preprocessor=preprocessor)
+    assert model.fit(X, np.arange(len(X)) < 2).n_splits_ == 4
+
+
+def test_uncertified_folds_share_one_warning():
+    with pytest.warns(ConvergenceWarning) as caught:
+        SVCCV(Cs=[1.0, 2.0], kernel="sigmoid", gammas=[0.5], scoring=SVC.score).fit(*classes())
+    folds, final = (str(warning.message) for warning in caught)
+    assert "10 as 'nonconvex'" in folds
+    assert final.startswith("SVC ended with status 'nonconvex'")
 
 
 def test_one_standard_error_gives_a_simpler_model():

@@ -98,6 +98,8 @@ def run_training(request: Request, output: Path, test: Path | None, folds: int) 
 
 def _require_readable(test: Path, reading: Reading, data: Data) -> None:
     """A fault in the test file must show before the fit, and not cost it."""
+    if test.is_fifo():
+        raise ValueError(f"--test {test} is a pipe, but it is read twice; save it as a file")
     if not data.is_table:
         if is_table(test):
             raise ValueError(f"--test {test} is a table, but {data.path} is a LIBSVM file")

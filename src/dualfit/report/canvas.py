@@ -70,7 +70,7 @@ def as_svg(picture: Picture, wide: bool) -> bytes:
 
 def _keep_to_the_calendar(axes: Axes) -> None:
     """Tables write 9999-12-31 for "never", and Matplotlib cannot label a margin beyond it."""
-    ends = date2num(np.array(["0001-01-01", "9999-12-31"], "M8[D]"))  # type: ignore[no-untyped-call]
+    ends = date2num(np.array(["0001-01-01", "9999-12-31"], "M8[D]"))
     for axis, set_limits in ((axes.xaxis, axes.set_xlim), (axes.yaxis, axes.set_ylim)):
         if isinstance(axis.get_major_locator(), DateLocator):
             axes.autoscale_view()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
@@ -17,6 +18,7 @@ from sklearn.utils import get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dualfit.arrays import Floats, Indices, Matrix, stacked
+from dualfit.certificate import Status
 from dualfit.compute.workers import Workers
 from dualfit.estimators.fitting import stopping_rule
 from dualfit.formulation.kernel_choice import chosen_kernel
@@ -69,6 +71,8 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
         with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
             sample = self._sample(X, y, sample_weight)
             folds = split(self.cv, sample, groups, is_classifier(self))
+            if is_classifier(self):  # No classifier can be fitted to one class.
+                folds = [f for f in folds if len(np.unique(sample.y[f.train])) > 1] or folds
             preprocessor, whole = None, sample
             if self.preprocessor is not None:
                 preprocessor, whole = fitted_preprocessor(self.preprocessor, sample)
@@ -76,14 +80,16 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
             gammas = self._gammas(checked)
             penalties = self._penalties(model.set_params(**gammas[len(gammas) // 2]), checked)
             limited = rule.with_time_share(_SEARCH_SHARE)
+            endings: Counter[Status] = Counter()
             tables = [
-                self._search(model, part, penalties, gammas, limited, workers)
+                self._search(model, part, penalties, gammas, limited, workers, endings)
                 for part in self._fold_sets(sample, checked, folds)
             ]
         # Each has a row for each candidate, and a column for each fold.
         scores, seconds = np.concatenate(tables, axis=-1).reshape(2, -1, len(folds))
         candidates = [{self._penalty: float(p), **gamma} for p in penalties for gamma in gammas]
         best = self._choose(scores, penalties, gammas, limited.out_of_time)
+        self._warn_of(endings)
         left = None if self.time_limit is None else max(rule.deadline - time.monotonic(), 0.0)
         model.set_params(**candidates[best], time_limit=left).fit(*whole)
 
@@ -150,7 +156,7 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
                 )
             return [{}]
         scale: float = vars(chosen_kernel("rbf", "scale", 3, 0.0, whole.X, whole.weights))["gamma"]
-        given = self.gammas
+        given = [self.gammas] if isinstance(self.gammas, str) else self.gammas
         if isinstance(given, list | tuple):
             named = {"scale": scale, "auto": 1 / whole.X.shape[1]}
             given = [
@@ -177,8 +183,9 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
         gammas: list[dict[str, float]],
         rule: StoppingRule,
         workers: Workers,
+        endings: Counter[Status],
     ) -> Floats:
-        """Scores and seconds, by penalty, gamma and fold."""
+        """Scores and seconds, by penalty, gamma and fold. `endings` counts the model's own fits."""
         table = np.full((2, len(penalties), len(gammas), len(folds.tests)), np.nan)
         for g, gamma in enumerate(gammas):
             rule.show_share(g / len(gammas), f"cross-validating gamma {g + 1} of {len(gammas)}")
@@ -186,13 +193,13 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
             scores = table[0, :, g]
             if not (callable(self.scoring) or rule.out_of_time):
                 scores[:] = self._shared_scores(model, folds, penalties, rule, workers)
-            self._fit_the_rest(model, folds, penalties, scores, rule)
+            endings.update(self._fit_the_rest(model, folds, penalties, scores, rule))
             table[1, :, g] = (time.perf_counter() - began) / scores.size
         return table
 
     def _fit_the_rest(
         self, model: Any, folds: Folds, penalties: Floats, scores: Floats, rule: StoppingRule
-    ) -> None:
+    ) -> Iterator[Status]:
         """A fold is all rows with some weights of 0, so each fit can start from the one before."""
         score, (X, y, _) = scorer(self.scoring), folds.sample
         model.set_params(warm_start=True, verbose=False)
@@ -202,8 +209,20 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
                     return
                 left = max(rule.deadline - time.monotonic(), 0.0)
                 model.set_params(**{self._penalty: penalties[k]}, time_limit=left)
-                model.fit(X, y, folds.training[fold])
+                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                    model.fit(X, y, folds.training[fold])
                 scores[k, fold] = score(model, folds.sample.take(folds.tests[fold]))
+                yield model.certificate_.status
+
+    def _warn_of(self, endings: Counter[Status]) -> None:
+        """One warning for all folds, where each fit would give its own."""
+        if short := [f"{n} as '{end}'" for end, n in endings.items() if end is not Status.OPTIMAL]:
+            warnings.warn(
+                f"Some of {type(self).__name__}'s fits on folds ended uncertified "
+                f"({', '.join(short)}), so their scores are less reliable.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
 
     def _choose(
         self, scores: Floats, penalties: Floats, gammas: list[dict[str, float]], late: bool

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,12 +36,13 @@ _COPIES = 0.45
 @dataclass(frozen=True)
 class HeldOut:
     """`coefficients` are by fold, line of `dual_coef_`, cost and row; `intercepts` by fold, class
-    pair and cost. Each of `runs` has the rows of one class."""
+    pair and cost. Both are multiples of `unit`. Each of `runs` has the rows of one class."""
 
     gram: Gram
     runs: Sequence[Indices]
     coefficients: Floats
     intercepts: Floats
+    unit: float
 
     def solved(self, fold: int) -> Indices:
         """The costs whose values are of use."""
@@ -58,7 +60,7 @@ class HeldOut:
         values = class_pairs.by_pair(products) if len(products) > 1 else products[0]
         values = values.T.reshape(-1, costs, len(rows))
         values += self.intercepts[fold, :, :, None]
-        return np.asarray(values.transpose(1, 2, 0))
+        return np.asarray(self.unit * values.transpose(1, 2, 0))
 
 
 def held_out(
@@ -83,7 +85,11 @@ def held_out(
     kernel.check_rows(X)
     gram = fast_gram(kernel, X, X, workers)
     require_in_range(gram)
-    spread = spread_of(y, weights) if regression else 1.0
+    spread, unit = 1.0, 1.0
+    if regression:  # Targets may be beyond float32's range. A power of two changes no digit.
+        spread, exponent = math.frexp(spread_of(y, weights))
+        unit = 2.0**exponent
+        y, costs = y / unit, costs / unit
     pull = training.max() * np.abs(gram.diagonal).max()  # The most that a row moves f at C = 1.
     draft = None
     if isinstance(gram, FusedGram) and costs.max() * pull < _SINGLE_UP_TO * spread:
@@ -109,17 +115,17 @@ def held_out(
 
     # A user's function may not be safe to call from two threads.
     threads = 1 if isinstance(kernel, Custom) else threads
-    intercepts = workers.map(solve, list(_tasks(model, gram, runs, y)), threads)
-    return HeldOut(gram, runs, coefficients, np.stack(intercepts, axis=1))
+    intercepts = workers.map(solve, list(_tasks(model, gram, runs, y, unit)), threads)
+    return HeldOut(gram, runs, coefficients, np.stack(intercepts, axis=1), unit)
 
 
 def _tasks(
-    model: Any, gram: Gram, runs: Sequence[Indices], y: Any
+    model: Any, gram: Gram, runs: Sequence[Indices], y: Any, unit: float
 ) -> Iterator[tuple[Program, Indices, Indices, float]]:
     """Each problem at `C = 1`, its rows, their lines of `dual_coef_`, and what its `b` lacks."""
     if len(runs) == 1:
         rows = runs[0]
-        tube = Tube(gram, rows, y[rows], np.ones(len(rows)), 1.0, model.epsilon)
+        tube = Tube(gram, rows, y[rows], np.ones(len(rows)), 1.0, model.epsilon / unit)
         yield tube, rows, np.zeros_like(rows), tube.level
     for pair in class_pairs.pairs(len(runs)):
         rows = np.concatenate([runs[k] for k in pair])
