@@ -215,3 +215,10 @@ def test_a_bad_parameter_is_named(params, message):
 @parametrize_with_checks([KernelRidgeCV(alphas=2, gammas=2, cv=2)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_targets_whose_squares_leave_float64_are_refused(unit):
+    X, y = make_friedman1(30, random_state=0)
+    with pytest.raises(ValueError, match="size of y"):
+        KernelRidgeCV().fit(X, y * unit)

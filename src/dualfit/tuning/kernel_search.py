@@ -25,6 +25,7 @@ from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.kernel_data import class_labels, kernel_rows, real_targets
 from dualfit.formulation.weights import sample_weights
 from dualfit.parameters import require_integer, require_number
+from dualfit.problems.targets import require_target_range
 from dualfit.stopping import StoppingRule
 from dualfit.tuning.folds import Fold, Sample, fitted_preprocessor, prepared, split, transformed
 from dualfit.tuning.scoring import scorer
@@ -142,6 +143,8 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
             (X,) = indexable(validate_data(self, X, skip_check_array=True))
             rows = X.shape[0] if hasattr(X, "shape") else len(X)
         y = (class_labels if is_classifier(self) else real_targets)(self, y, rows)
+        if not is_classifier(self):
+            require_target_range(y)  # The scores square it.
         return Sample(X, y, sample_weights(sample_weight, rows))
 
     def _checked(self, sample: Sample) -> Sample:
