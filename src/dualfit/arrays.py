@@ -41,6 +41,13 @@ def squared_norms(X: Matrix) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", X, X, dtype=np.float64))
 
 
+def inner_products(X: Matrix, Z: Matrix) -> Floats:
+    """`XZᵀ`, dense."""
+    if sparse.issparse(Z) and Z.shape[1] <= X.shape[0]:
+        Z = Z.toarray()  # No larger than the result, and several times faster to multiply by.
+    return dense(X @ Z.T)
+
+
 def sums_by(places: Indices, values: Floats, length: int = 0) -> Floats:
     """The sum of the values at each place, for at least `length` places."""
     return np.asarray(np.bincount(places, values, length), np.float64)

@@ -249,9 +249,10 @@ def test_the_column_cache_keeps_to_its_capacity_and_forgets_nothing_it_needs(wor
 
 def test_a_processor_without_wide_vectors_agrees_and_stays_in_bounds(request):
     chosen = "(remainder_of_rows and composite) or (symmetric and 1983-dense)"
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1"}
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen],
-        env={**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1"},
+        env={**os.environ, **generic, "PYTEST_ADDOPTS": ""},
         cwd=request.config.rootpath,
         capture_output=True,
         text=True,

@@ -207,6 +207,7 @@ def test_a_saved_search_keeps_its_table_and_its_probabilities(tmp_path):
         ({"Cs": []}, "Cs must be None, a count"),
         ({"Cs": [1, -1]}, "each of Cs"),
         ({"gammas": [0.1], "kernel": "linear"}, "has no gamma"),
+        ({"kernel": "precomputed", "preprocessor": StandardScaler()}, "preprocessor must be None"),
         ({"scoring": "typo"}, "scoring must be"),
         ({"rule": "typo"}, "rule"),
         ({"cv": 500}, "cannot split"),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from dualfit.arrays import Floats, Matrix, dense, spans, squared_norms
+from dualfit.arrays import Floats, Matrix, dense, inner_products, spans, squared_norms
 from dualfit.kernels.base import Kernel, require_not_negative
 from dualfit.parameters import require_number
 
@@ -46,7 +46,7 @@ class RBF(_OfDistance):
 
     def _distances(self, X: Matrix, Z: Matrix) -> Floats:
         norms = squared_norms(X)
-        squares = dense(X @ (-2 * Z.T))
+        squares = inner_products(X, -2 * Z)
         squares += norms[:, None]
         squares += squared_norms(Z)
         far = np.flatnonzero(self.gamma * norms > EXPANSION_LIMIT)

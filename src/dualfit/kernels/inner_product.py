@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualfit.arrays import Floats, Matrix, dense, squared_norms
+from dualfit.arrays import Floats, Matrix, inner_products, squared_norms
 from dualfit.kernels.base import Kernel
 from dualfit.parameters import require_integer, require_number
 
@@ -17,7 +17,7 @@ class _OfInnerProduct(Kernel):
     def _of(self, products: Floats) -> Floats: ...
 
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
-        return self._of(dense(X @ Z.T))
+        return self._of(inner_products(X, Z))
 
     def diagonal(self, X: Matrix) -> Floats:
         return self._of(squared_norms(X))
@@ -77,4 +77,4 @@ class Cosine(Kernel):
 
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
         lengths = np.outer(np.sqrt(squared_norms(X)), np.sqrt(squared_norms(Z)))
-        return dense(X @ Z.T) / np.where(lengths > 0, lengths, 1.0)
+        return inner_products(X, Z) / np.where(lengths > 0, lengths, 1.0)

@@ -139,6 +139,11 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
         """`X` stays as it is: a preprocessor may need a data frame, and the model checks it."""
         if self.preprocessor is None:
             rows = kernel_rows(self, X, reset=True).shape[0]
+        elif isinstance(self.kernel, str) and self.kernel == "precomputed":
+            raise ValueError(
+                "preprocessor must be None for kernel='precomputed': X holds kernel values, and "
+                "they would no longer be those of a kernel."
+            )
         else:
             (X,) = indexable(validate_data(self, X, skip_check_array=True))
             rows = X.shape[0] if hasattr(X, "shape") else len(X)
