@@ -19,15 +19,7 @@ from dualfit.certificate import Certificate, Status
 from dualfit.cli.exit_status import ExitStatus
 from dualfit.cli.terminal import printable
 from dualfit.io.registry import ESTIMATORS
-
-# Each metric's label and number format.
-_METRICS = {
-    "accuracy": ("Accuracy", ".2%"),
-    "outliers": ("Outliers", ".2%"),
-    "rmse": ("RMSE", ".6g"),
-    "mae": ("MAE", ".6g"),
-    "r2": ("R²", ".4f"),
-}
+from dualfit.report.wording import METRICS
 
 
 @dataclass(frozen=True)
@@ -96,7 +88,7 @@ class Outcome:
             yield "Dual", f"{certificate.dual:.10g}", ""
             yield "Relative gap", f"{certificate.relative_gap:.2g}{parts}", ""
         for name, value in self.metrics.items():
-            label, spec = _METRICS[name]
+            label, spec, _ = METRICS[name]
             yield label, f"{value:{spec}} on {self.scored_on}", ""
         for path in filter(None, [self.written, self.report]):
             yield "Wrote", str(path), ""

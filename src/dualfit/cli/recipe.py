@@ -18,6 +18,7 @@ from dualfit.io.models import split_model
 from dualfit.io.registry import ESTIMATORS
 from dualfit.io.table_encoder import TableEncoder
 from dualfit.io.tables.grid import listed, quoted
+from dualfit.tuning.kernel_search import rounded
 
 # The grid that each parameter is chosen from, in a CV estimator.
 _GRID_NAMES = {"C": "Cs", "alpha": "alphas", "gamma": "gammas"}
@@ -127,7 +128,7 @@ class Recipe:
                 data.notes.append(f"--tune had nothing to choose for {self.name}")
             return {}
         if name == "C":
-            values = [_rounded(self.plain.C * factor) for factor in values]
+            values = [rounded(self.plain.C * factor) for factor in values]
         losses, failure = {}, None
         for value in values:
             try:
@@ -158,16 +159,16 @@ def _table_defaults(name: str, data: Data, given: dict[str, Any], tune: bool) ->
     elif name == "quantile-regressor":
         defaults = {"alpha": 0.0}  # At 1, every standardised column's coefficient is 0.
     elif name.endswith("svr") and not (tune and name == "svr"):
-        spread = _rounded(float(np.std(np.asarray(data.y))) or 1.0)
+        spread = rounded(float(np.std(np.asarray(data.y))) or 1.0)
         defaults = {} if "squared" in str(given.get("loss")) else {"C": spread}
-        defaults |= {"epsilon": _rounded(spread / 10)} if name == "svr" else {}
+        defaults |= {"epsilon": rounded(spread / 10)} if name == "svr" else {}
     return {key: value for key, value in defaults.items() if key not in given}
 
 
 def _wider_grids(name: str, data: Data) -> dict[str, Any]:
     """Where scikit-learn's default grid is too small to call the result tuned."""
     if name == "ridge":
-        return {"alphas": [_rounded(a) for a in data.X.shape[0] * np.logspace(-7, 3, 41)]}
+        return {"alphas": [rounded(a) for a in data.X.shape[0] * np.logspace(-7, 3, 41)]}
     if name not in ("lasso", "elastic-net"):
         return {}
     # With few rows for each column, the smallest penalties only interpolate, and slowly.
@@ -182,7 +183,3 @@ def _loss(estimator: Any, y: Any, predicted: Any) -> float:
     if (tau := getattr(estimator, "quantile", None)) is not None:
         return float(np.mean(np.maximum(tau * residuals, (tau - 1) * residuals)))
     return float(np.mean(residuals**2))
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.3g}")

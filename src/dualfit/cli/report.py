@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dualfit.cli.options import DataPath, ModelPath, reads_tables
+from dualfit.cli.options import DataPath, ModelPath, OtherTarget, reads_tables
 from dualfit.cli.outcome import Outcome, collecting_warnings
 from dualfit.io.files import check_output, replacing, without_folders
 from dualfit.io.reading import Reading
@@ -20,12 +20,7 @@ def report(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="FILE.html", help="Where to write the page.")
     ],
-    target: Annotated[
-        str | None,
-        typer.Option(
-            "--target", metavar="COLUMN", help="The column of true values, if not as in training."
-        ),
-    ] = None,
+    target: OtherTarget = None,
     *,
     reading: Reading,
 ) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Evidence:
         sample = f"a sample of {len(self.y):,} of " if len(self.y) < self.total else ""
         return f"{sample}the {rows} in {self.source}"
 
-    @property
+    @cached_property
     def spreads(self) -> Floats:
         """Each column's standard deviation."""
         if not sparse.issparse(self.X):

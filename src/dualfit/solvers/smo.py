@@ -102,11 +102,13 @@ class Descent:
     def improve_unsettled(self, violation: float, max_steps: int, rule: StoppingRule) -> int:
         """If few variables could be part of a violating pair, step on a block of those alone."""
         K, (a, lower, upper, ends), (g, _, no_rise, no_fall, _) = self.K, self.box, self.scan
+        if len(ends) > 1:
+            return 0
         rising, falling = g - no_rise, g + no_fall
         high, low = rising.max(), falling.min()
         nearness = np.maximum(rising - low, high - falling)
         size = padded(int(np.count_nonzero(nearness > 0)), K.dtype)
-        if len(ends) > 1 or not 0 < size <= _SHRUNK * len(K):
+        if not 0 < size <= _SHRUNK * len(K):
             return 0
         kept = np.sort(np.argpartition(-nearness, size)[:size])
         block = aligned((size, size), K.dtype)

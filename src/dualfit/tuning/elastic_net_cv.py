@@ -104,12 +104,11 @@ class _PathSearch(TunedLinearRegressor):
         return count if unset else self.alphas
 
     def _grids(self, design: Design, y: Floats, rule: StoppingRule) -> list[Grid]:
-        penalties, alphas = self._penalties(design.shape[1]), given_alphas(self._wanted_alphas())
-        if alphas is not None:
+        penalties, wanted = self._penalties(design.shape[1]), self._wanted_alphas()
+        if (alphas := given_alphas(wanted)) is not None:
             return [Grid(penalty, alphas) for penalty in penalties]
         entry = first_entry(ElasticNetFamily(design, y, penalties[0]), rule)
-        count = self._wanted_alphas()
-        return [Grid(p, alpha_grid(entry, p.l1_ratio, self.eps, count)) for p in penalties]
+        return [Grid(p, alpha_grid(entry, p.l1_ratio, self.eps, wanted)) for p in penalties]
 
     def _moments(self, sample: Sample, folds: list[Fold], workers: Workers) -> list[Moments]:
         """Those of each fold's test rows, if the training rows are the other folds' test rows."""

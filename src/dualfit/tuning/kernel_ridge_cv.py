@@ -14,11 +14,10 @@ from dualfit.compute.workers import Workers
 from dualfit.estimators.kernel_ridge import KernelRidge
 from dualfit.formulation.kernel_choice import ridge_kernel
 from dualfit.parameters import keep_parameters, require_flag, require_number
-from dualfit.problems.gram import PlainGram
 from dualfit.stopping import StoppingRule
 from dualfit.tuning.folds import Sample
 from dualfit.tuning.kernel_ridge_folds import SharedKernel
-from dualfit.tuning.kernel_search import Folds, KernelSearch, grid_values
+from dualfit.tuning.kernel_search import Folds, KernelSearch, grid_values, mean_diagonal
 from dualfit.tuning.scoring import Answers, score_answers
 
 # The default alphas span these multiples of the mean `k(x, x)`.
@@ -88,8 +87,7 @@ class KernelRidgeCV(RegressorMixin, KernelSearch):  # type: ignore[misc]
         X, _, weights = whole
         kernel = ridge_kernel(model, X, weights)
         kernel.check_rows(X)
-        size = float(np.average(np.abs(PlainGram(kernel, X).diagonal), weights=weights))
-        return grid_values("alphas", self.alphas, size or 1.0, _ALPHA_RANGE)
+        return grid_values("alphas", self.alphas, mean_diagonal(kernel, whole), _ALPHA_RANGE)
 
     def _shared_scores(
         self, model: Any, folds: Folds, penalties: Floats, rule: StoppingRule, workers: Workers

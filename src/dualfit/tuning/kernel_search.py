@@ -24,7 +24,9 @@ from dualfit.estimators.fitting import stopping_rule
 from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.kernel_data import class_labels, kernel_rows, real_targets
 from dualfit.formulation.weights import sample_weights
+from dualfit.kernels import Kernel
 from dualfit.parameters import require_integer, require_number
+from dualfit.problems.gram import PlainGram
 from dualfit.problems.targets import require_target_range
 from dualfit.stopping import StoppingRule
 from dualfit.tuning.folds import Fold, Sample, fitted_preprocessor, prepared, split, transformed
@@ -250,12 +252,23 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
         return select(scores, np.add.outer(strength, width).ravel(), self.rule)
 
 
+def mean_diagonal(kernel: Kernel, sample: Sample) -> float:
+    """The mean `k(x, x)`, which sets the scale of a penalty; 1 if that is 0."""
+    diagonal = PlainGram(kernel, sample.X).diagonal
+    return float(np.average(np.abs(diagonal), weights=sample.weights)) or 1.0
+
+
+def rounded(value: float) -> float:
+    """To three digits, for a parameter that is chosen for the user to read."""
+    return float(f"{value:.3g}")
+
+
 def grid_values(name: str, given: Any, unit: float, span: tuple[float, float]) -> Floats:
     """The values listed, or that many (by default 5) in even ratios over `span` times `unit`."""
     if given is None or isinstance(given, Integral):
         count = 5 if given is None else require_integer(name, given, at_least=1)
         ratios = np.geomspace(*span, count) if count > 1 else np.sqrt([span[0] * span[1]])
-        return np.array([float(f"{value:.3g}") for value in unit * ratios])
+        return np.array([rounded(value) for value in unit * ratios])
     values = np.ravel(np.asarray(given, object)).tolist()
     if not values:
         raise ValueError(f"{name} must be None, a count, or a list of at least one value.")

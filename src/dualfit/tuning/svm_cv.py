@@ -17,10 +17,9 @@ from dualfit.formulation.class_pairs import Classes
 from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.weights import class_weights
 from dualfit.parameters import keep_parameters, require_number
-from dualfit.problems.gram import PlainGram
 from dualfit.stopping import StoppingRule
 from dualfit.tuning.folds import Sample
-from dualfit.tuning.kernel_search import Folds, KernelSearch, grid_values
+from dualfit.tuning.kernel_search import Folds, KernelSearch, grid_values, mean_diagonal, rounded
 from dualfit.tuning.scoring import Answers, score_answers
 from dualfit.tuning.svm_folds import held_out, spread_of
 
@@ -35,8 +34,7 @@ class _SVMSearch(KernelSearch):
     def _costs(self, model: Any, whole: Sample, spread: float) -> Floats:
         X, _, weights = whole
         kernel = chosen_kernel(model.kernel, model.gamma, model.degree, model.coef0, X, weights)
-        size = float(np.average(np.abs(PlainGram(kernel, X).diagonal), weights=weights))
-        return grid_values("Cs", self.Cs, spread / (size or 1.0), _C_RANGE)
+        return grid_values("Cs", self.Cs, spread / mean_diagonal(kernel, whole), _C_RANGE)
 
 
 class SVCCV(ClassifierMixin, _SVMSearch):  # type: ignore[misc]
@@ -163,7 +161,7 @@ class SVRCV(RegressorMixin, _SVMSearch):  # type: ignore[misc]
         keep_parameters(self, locals())
 
     def _template(self, whole: Sample) -> Any:
-        default = float(f"{_EPSILON_SHARE * spread_of(whole.y, whole.weights):.3g}")
+        default = rounded(_EPSILON_SHARE * spread_of(whole.y, whole.weights))
         epsilon = default if self.epsilon is None else self.epsilon
         require_number("epsilon", epsilon, at_least=0)
         return super()._template(whole).set_params(epsilon=epsilon)
