@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from judge import assert_brackets
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import kernel_ridge
@@ -167,6 +168,13 @@ def test_the_default_grid_has_no_units():
     scaled = KernelRidgeCV().fit(100 * X, 1e100 * y)
     assert_allclose(table(scaled), table(plain), atol=1e-3)
     assert (len(plain.cv_results_["params"]), plain.best_index_) == (25, scaled.best_index_)
+
+
+def test_the_final_fit_brackets_the_optimum():
+    X, y = data()
+    search = KernelRidgeCV(cv=3).fit(X, y)
+    alpha, K = search.best_params_["alpha"], rbf_kernel(X, gamma=search.best_params_["gamma"])
+    assert_brackets(search.certificate_, alpha * y @ np.linalg.solve(K + alpha * np.eye(len(y)), y))
 
 
 def test_a_constant_target_needs_no_steps():

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from judge import assert_brackets
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
@@ -11,6 +12,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSpli
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from svm_oracle import KERNELS, generated, optimum
 
 from dualfit import SVC, SVCCV, SVRCV, load, save, verify
 from dualfit.solvers import box_grid
@@ -93,6 +95,14 @@ def test_at_the_default_tolerance_a_large_search_scores_as_separate_fits_do():
     ours = SVCCV(Cs=CS, gammas=GAMMAS, cv=3).fit(X, y).cv_results_
     theirs = GridSearchCV(SVC(), {"C": CS, "gamma": GAMMAS}, cv=3).fit(X, y).cv_results_
     assert_allclose(ours["mean_test_score"], theirs["mean_test_score"], atol=0.002)
+
+
+@pytest.mark.parametrize("search", [SVCCV, SVRCV])
+def test_the_final_fit_brackets_the_optimum(search):
+    X, labels, values, weights = generated(0)
+    y = labels if search is SVCCV else values
+    model = search(gammas=[KERNELS["rbf"]["gamma"]], cv=3).fit(X, y, weights)
+    assert_brackets(model.certificate_, optimum(model.best_estimator_, X, y, weights))
 
 
 def test_balanced_classes_with_no_row_on_the_margin_get_the_middle_intercept():
