@@ -13,3 +13,22 @@ def data_dir():
     if not folder.is_dir():
         pytest.skip(f"no data sets in {folder}: set DUALFIT_DATA to their folder")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two worker processes of one thread each, on the loopback address."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    """Dask's default client, for one test only."""
+    with cluster.get_client() as connected:
+        connected.wait_for_workers(2)
+        yield connected
