@@ -22,6 +22,21 @@ def dense(X: Matrix) -> Floats:
     return np.asarray(X.toarray() if sparse.issparse(X) else X)
 
 
+def namespace(X: Matrix) -> Any:
+    """NumPy, or the Array API functions for an `X` that lies on a GPU."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return np
+    from array_api_compat import array_namespace  # It comes with the gpu extra.
+
+    return array_namespace(X)
+
+
+def filled(shape: tuple[int, ...], value: float, beside: Matrix) -> Any:
+    """A float64 array in the place where `beside` lies."""
+    xp = namespace(beside)
+    return xp.full(shape, value, dtype=xp.float64, device=getattr(beside, "device", None))
+
+
 def stacked(parts: Sequence[Matrix]) -> Matrix:
     """The rows of all parts, in CSR if any part is sparse."""
     if any(map(sparse.issparse, parts)):
@@ -38,6 +53,9 @@ def squared_norms(X: Matrix) -> Floats:
     """`‖x‖²` of each row."""
     if sparse.issparse(X):
         return np.asarray(X.power(2) @ np.ones(X.shape[1]))
+    if (xp := namespace(X)) is not np:
+        norms: Floats = xp.sum(X * X, axis=1)
+        return norms
     return np.asarray(np.einsum("ij,ij->i", X, X, dtype=np.float64))
 
 
@@ -45,7 +63,8 @@ def inner_products(X: Matrix, Z: Matrix) -> Floats:
     """`XZᵀ`, dense."""
     if sparse.issparse(Z) and Z.shape[1] <= X.shape[0]:
         Z = Z.toarray()  # No larger than the result, and several times faster to multiply by.
-    return dense(X @ Z.T)
+    products: Floats = X @ Z.T
+    return dense(products) if namespace(X) is np else products
 
 
 def sums_by(places: Indices, values: Floats, length: int = 0) -> Floats:

@@ -14,6 +14,7 @@ import numpy as np
 from dualfit.arrays import EPS, Floats, Matrix, dense, dot, stacked
 from dualfit.compute.fused_gram import fast_gram
 from dualfit.compute.workers import Workers
+from dualfit.devices import device_of
 from dualfit.formulation.duplicates import Merged
 from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.linear import finite_rows
@@ -215,9 +216,10 @@ def expansion(
     used = np.flatnonzero(a if a.ndim == 1 else a.any(axis=1))
     if not (len(used) and X.shape[0]):
         return np.zeros((X.shape[0], *a.shape[1:]))
-    if type(kernel) is Linear:
+    device = device_of(X)
+    if type(kernel) is Linear and not device:
         return LinearGram(kernel, X, centres).product(np.arange(X.shape[0]), used, a[used])
-    with Workers(n_jobs) as workers:
+    with Workers(n_jobs, device) as workers:
         return fast_gram(kernel, X, centres, workers).product(np.arange(X.shape[0]), used, a[used])
 
 

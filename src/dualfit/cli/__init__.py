@@ -32,7 +32,7 @@ def reporting_errors() -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         sys.exit(ExitStatus.INTERRUPTED)
-    except (MemoryError, OSError, ValueError) as error:
+    except (ImportError, MemoryError, OSError, ValueError) as error:
         print(f"error: {printable(_describe(error))}", file=sys.stderr)
         sys.exit(ExitStatus.BAD_INPUT)
 

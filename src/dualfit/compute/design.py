@@ -9,8 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from dualfit.arrays import Floats, Indices, Mask, Matrix, spans
+from dualfit.compute.device_design import DeviceDesign
 from dualfit.compute.jit import compiled
 from dualfit.compute.workers import Workers
+from dualfit.devices import device_of, to_host
 from dualfit.problems import design
 from dualfit.problems.design import Design, PlainDesign
 
@@ -30,9 +32,18 @@ _COMPILED_TERMS = 2**16
 
 def fast_design(X: Matrix, weights: Floats | None, centred: bool, workers: Workers) -> Design:
     """`X` is dense (float32 or float64, either order), or CSR or CSC without repeated entries."""
+    if workers.device:
+        return DeviceDesign(workers.device, X, weights, centred)
     if sparse.issparse(X):
         return _SparseDesign(X, weights, centred, workers)
-    return _DenseDesign(X, weights, centred)
+    return _DenseDesign(to_host(X), weights, centred)
+
+
+def row_products(X: Matrix, beta: Floats) -> Floats:
+    """`X @ beta` in float64, computed where `X` lies."""
+    if device := device_of(X):
+        return DeviceDesign(device, X, None, centred=False).product(beta)
+    return PlainDesign(X, centred=False).product(beta)
 
 
 class _DenseDesign(PlainDesign):

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from dualfit.arrays import Floats, Indices, Matrix, dense, spans, squared_norms
 from dualfit.compute import recipes, tiles
+from dualfit.compute.device_gram import device_gram
 from dualfit.compute.recipes import Step
 from dualfit.compute.simd import aligned, lane_count, padded
 from dualfit.compute.tiles import Rows, Scratch
@@ -42,6 +43,8 @@ _NOTHING = np.empty((0, 0))
 
 def fast_gram(kernel: Kernel, X: Matrix, Z: Matrix, workers: Workers) -> Gram:
     """The fastest float64 `Gram` of `k(X, Z)`. Both are dense, or CSR without repeated entries."""
+    if workers.device:
+        return device_gram(workers.device, kernel, X, Z)
     steps = recipes.recipe(kernel)
     if steps is None:
         return PlainGram(kernel, X, Z)

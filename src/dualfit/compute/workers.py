@@ -13,6 +13,8 @@ from typing import Self, TypeVar
 import joblib
 import psutil
 
+from dualfit.devices import Device
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -48,8 +50,9 @@ def _cores() -> int:
 class Workers:
     """A team of threads that lasts for one `with` block, so that none outlives a call or a fork."""
 
-    def __init__(self, n_jobs: int | None = None) -> None:
+    def __init__(self, n_jobs: int | None = None, device: Device | None = None) -> None:
         self.count = thread_count(n_jobs)
+        self.device = device  # The GPU that makes the products, if any.
         self._pool = ThreadPoolExecutor(max(self.count - 1, 1), "dualfit")
         self._busy = False
         self._cancelled = False

@@ -11,6 +11,7 @@ from dualfit.arrays import Floats, Matrix
 from dualfit.certificate import Certificate
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
+from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
 from dualfit.estimators.linear import LinearRegressor
 from dualfit.estimators.paths import IF_STALLED, enet_path
@@ -41,6 +42,7 @@ class ElasticNet(LinearRegressor):
     warm_start : whether to start from the last fit's `coef_`.
     verbose : whether to show a progress bar with the gap.
     n_jobs : threads to use; by default every core.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
     precompute, copy_X, selection, random_state : these steer only scikit-learn's solver, and have
         no effect. `X` is never modified.
 
@@ -74,6 +76,7 @@ class ElasticNet(LinearRegressor):
         copy_X: bool = True,
         selection: str = "cyclic",
         random_state: Any = None,
+        device: str | None = None,
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -90,12 +93,13 @@ class ElasticNet(LinearRegressor):
         self.copy_X = copy_X
         self.selection = selection
         self.random_state = random_state
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit one target, or each column of `y` separately. The input is always checked."""
         alpha = np.array([require_number("alpha", self.alpha, at_least=0)])
         require_solver_options(self.precompute, self.copy_X, self.selection)
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             X, y, weights = self._training_data(X, y, sample_weight).without_idle_rows()
             penalty = checked_penalty(self.l1_ratio, self.penalty_factor, self.positive, X.shape[1])
             design = fast_design(X, weights, bool(self.fit_intercept), workers)
@@ -152,6 +156,7 @@ class Lasso(ElasticNet):
         copy_X: bool = True,
         selection: str = "cyclic",
         random_state: Any = None,
+        device: str | None = None,
     ) -> None:
         super().__init__(
             alpha,
@@ -169,4 +174,5 @@ class Lasso(ElasticNet):
             copy_X=copy_X,
             selection=selection,
             random_state=random_state,
+            device=device,
         )

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from dualfit.arrays import Floats
 from dualfit.compute.blas import serial_blas
 from dualfit.compute.workers import Workers, memory_budget
+from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
 from dualfit.formulation.kernel_choice import ridge_kernel
 from dualfit.formulation.kernel_ridge import Pooled, float64_rows, ridge_data, target_alphas
@@ -40,6 +41,7 @@ class KernelRidge(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     warm_start : start from the last fit's `dual_coef_`, if it has the right shape.
     verbose : show a progress bar with the gap.
     n_jobs : the number of threads; by default every core.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
 
     Attributes
     ----------
@@ -51,6 +53,8 @@ class KernelRidge(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     n_iter_ : the conjugate gradient steps taken; a direct solve takes one.
     certificate_ : the proof of how close to optimal the model is, with a part for each target.
     """
+
+    device: str | None = None  # For pickles older than the parameter.
 
     def __init__(
         self,
@@ -69,6 +73,7 @@ class KernelRidge(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         warm_start: bool = False,
         verbose: bool | int = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.alpha = alpha
         self.kernel = kernel
@@ -84,13 +89,18 @@ class KernelRidge(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.warm_start = warm_start
         self.verbose = verbose
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`y` is a vector, or a matrix with a column for each target."""
         require_flag("fit_intercept", self.fit_intercept)
         if self.cache_size is not None:
             require_number("cache_size", self.cache_size, above=0)
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers, serial_blas():
+        with (
+            stopping_rule(self) as rule,
+            Workers(self.n_jobs, chosen_device(self, X)) as workers,
+            serial_blas(),
+        ):
             data = ridge_data(self, X, y, sample_weight, reset=True)
             alphas = target_alphas(self.alpha, data.y[0].size)
             kernel = ridge_kernel(self, data.X, data.weights)

@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualfit.arrays import Floats, Indices, Matrix, dense, sums_by
 from dualfit.certificate import Certificate, Status
+from dualfit.compute.design import row_products
 from dualfit.compute.fused_gram import fast_gram
 from dualfit.compute.workers import Workers
+from dualfit.devices import Device, device_of, on_device
 from dualfit.estimators.fitting import stopping_rule
 from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.kernel_data import kernel_rows
@@ -34,6 +36,7 @@ class KernelSVM(BaseEstimator):  # type: ignore[misc]
 
     _kind: ClassVar[str]
     kernel_: Kernel
+    device: str | None = None  # For pickles older than the parameter.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -50,19 +53,23 @@ class KernelSVM(BaseEstimator):  # type: ignore[misc]
         return KernelFunction.of_model(self.kernel_, self.support_vectors_, self.dual_coef_)
 
     @contextmanager
-    def _training(self, X: Matrix, weights: Floats) -> Iterator[tuple[Trainer, StoppingRule]]:
+    def _training(
+        self, X: Matrix, weights: Floats, device: Device | None
+    ) -> Iterator[tuple[Trainer, StoppingRule]]:
         settings = Settings.of(self._kind, self.get_params(deep=False))
         require_flag("shrinking", self.shrinking)
         if self.cache_size is not None:
             require_number("cache_size", self.cache_size, above=0)
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+        with stopping_rule(self) as rule, Workers(self.n_jobs, device) as workers:
             kernel = chosen_kernel(self.kernel, self.gamma, self.degree, self.coef0, X, weights)
             kernel.check_rows(X)
             yield Trainer(kernel, X, settings, workers, self.cache_size), rule
 
-    def _fit_one_function(self, X: Matrix, y: Floats, weights: Floats) -> None:
+    def _fit_one_function(
+        self, X: Matrix, y: Floats, weights: Floats, device: Device | None
+    ) -> None:
         """The whole fit of a model that has no classes."""
-        with self._training(X, weights) as (trainer, rule):
+        with self._training(X, weights, device) as (trainer, rule):
             merged = trainer.merged(y, weights)
             start = self._earlier_table(len(y), 1)[0, merged.rows]
             task = Task(merged, y[merged.leaders], weights[merged.rows], start)
@@ -114,7 +121,8 @@ class KernelSVM(BaseEstimator):  # type: ignore[misc]
     def _values(self, X: Matrix) -> Floats:
         """`f + b` at checked rows, with a column for each intercept."""
         if isinstance(self.kernel_, Linear):
-            return np.asarray(dense(X @ self.coef_.T) + self.intercept_)
+            f = row_products(X, dense(self.coef_).T) if on_device(X) else dense(X @ self.coef_.T)
+            return np.asarray(f + self.intercept_)
         coefficients, rows = dense(self.dual_coef_).T, np.arange(X.shape[0])
         precomputed = isinstance(self.kernel_, Precomputed)
         stated = (len(coefficients), *X.shape[1:])
@@ -126,7 +134,7 @@ class KernelSVM(BaseEstimator):  # type: ignore[misc]
                 "support_vectors_, n_support_ and dual_coef_ do not match."
             )
         runs = np.split(np.arange(len(coefficients)), np.cumsum(self.n_support_)[:-1])
-        with Workers(self.n_jobs) as workers:
+        with Workers(self.n_jobs, device_of(X)) as workers:
             gram = fast_gram(self.kernel_, X, self.support_vectors_, workers)
             products = [
                 gram.product(rows, self.support_[run] if precomputed else run, coefficients[run])

@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualfit.arrays import Floats
 from dualfit.certificate import Certificate
+from dualfit.compute.design import row_products
 from dualfit.formulation.linear import RegressionData, checked_rows, regression_data
 from dualfit.parameters import require_flag
-from dualfit.problems.design import PlainDesign
 
 
 class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -20,6 +20,7 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     _several_targets: ClassVar[bool] = True
 
+    device: str | None = None  # For pickles older than the parameter.
     coef_: Floats
     intercept_: Any
     certificate_: Certificate
@@ -34,8 +35,7 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
         """One value for each row of `X`, or one for each row and target."""
         check_is_fitted(self)
-        rows = PlainDesign(checked_rows(self, X), centred=False)
-        return np.asarray(rows.product(self.coef_.T) + self.intercept_)
+        return np.asarray(row_products(checked_rows(self, X), self.coef_.T) + self.intercept_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

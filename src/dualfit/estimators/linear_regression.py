@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from dualfit.arrays import Floats, Indices, dense
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
+from dualfit.devices import chosen_device, rows_at, to_host
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
 from dualfit.estimators.linear import LinearRegressor
 from dualfit.estimators.squared_loss import IF_STALLED, record, warm_coefficients
@@ -43,6 +44,7 @@ class LinearRegression(LinearRegressor):
     warm_start : whether those start from the last fit's `coef_`.
     verbose : whether to show a progress bar with the gap.
     n_jobs : threads for sparse products; by default every core. Dense ones use BLAS's threads.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
     copy_X : this has no effect. `X` is never modified.
 
     Attributes
@@ -75,6 +77,7 @@ class LinearRegression(LinearRegressor):
         verbose: bool | int = False,
         n_jobs: int | None = None,
         copy_X: bool = True,
+        device: str | None = None,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.positive = positive
@@ -86,11 +89,12 @@ class LinearRegression(LinearRegressor):
         self.verbose = verbose
         self.n_jobs = n_jobs
         self.copy_X = copy_X
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one target, or each column of `y`. Rows given earlier are forgotten."""
         self._require_options()
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             X, y, weights = self._training_data(X, y, sample_weight).without_idle_rows()
             Y, by_qr, by_lsmr = y.reshape(len(y), -1), self.solver == "qr", self.solver == "lsmr"
             design = fast_design(X, weights, bool(self.fit_intercept), workers)
@@ -104,7 +108,8 @@ class LinearRegression(LinearRegressor):
                 # The model keeps no factor that would dwarf sparse data.
                 if len(basis) * X.shape[1] <= max(design.stored_values, BLOCK_VALUES):
                     free = solve(loss, rule) if self.positive else fits
-                    self.factor_ = tuple(RunningFactor.of(loss, basis, free, dense(X[:1])[0]))
+                    first_row = dense(to_host(rows_at(X, slice(0, 1))))[0]
+                    self.factor_ = tuple(RunningFactor.of(loss, basis, free, first_row))
         record(self, fits, y, flat=y.ndim == 1)
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self
@@ -122,7 +127,8 @@ class LinearRegression(LinearRegressor):
                 "Give all the rows to partial_fit of a new model."
             )
         with stopping_rule(self) as rule:
-            X, y, weights = self._training_data(X, y, sample_weight, first).without_idle_rows()
+            data = self._training_data(to_host(X), y, sample_weight, first)
+            X, y, weights = data.without_idle_rows()
             Y, batch = y.reshape(len(y), -1), PlainDesign(X, weights, centred=False)
             require_column_range(batch)
             if first or self.factor_ is None:
@@ -160,7 +166,7 @@ class LinearRegression(LinearRegressor):
         from dualfit.inference.least_squares import summarise  # It imports pandas, which is slow.
 
         check_is_fitted(self)
-        data = self._training_data(X, y, sample_weight, reset=False)
+        data = self._training_data(to_host(X), y, sample_weight, reset=False)
         return summarise(self, data, cov_type, groups, maxlags, level)
 
     @property

@@ -12,14 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualfit.arrays import Floats, Matrix, dense
 from dualfit.certificate import Certificate
-from dualfit.compute.design import fast_design
+from dualfit.compute.design import fast_design, row_products
 from dualfit.compute.workers import Workers
+from dualfit.devices import chosen_device
 from dualfit.errors import NotSeparableError
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
 from dualfit.estimators.piecewise import IF_STALLED, per_row
 from dualfit.formulation.linear import checked_rows
 from dualfit.formulation.piecewise import AgainstRest, svc_builder, wants_dual
-from dualfit.problems.design import PlainDesign
 from dualfit.solvers.piecewise import solve_piecewise
 from dualfit.solvers.piecewise_solution import Point, Solution
 
@@ -49,6 +49,7 @@ class LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     warm_start : whether to start from the last fit.
     verbose : whether to show a progress bar with the gap.
     n_jobs : threads to use; by default every core.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
     intercept_scaling, random_state : accepted, and without effect.
 
     Attributes
@@ -61,6 +62,8 @@ class LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     certificate_ : the proof of the fit, with a part for each of more than two classes.
     n_iter_ : the most iterations that a class took.
     """
+
+    device: str | None = None  # For pickles older than the parameter.
 
     def __init__(
         self,
@@ -80,6 +83,7 @@ class LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         time_limit: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.penalty = penalty
         self.loss = loss
@@ -96,11 +100,12 @@ class LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.time_limit = time_limit
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight 2 counts as that row twice."""
         build, dual = svc_builder(self), wants_dual(self)
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             data = AgainstRest.of(self, X, y, sample_weight, reset=True)
             design = fast_design(*data.kept_rows(self.C), bool(self.fit_intercept), workers)
             signs = data.signs()
@@ -157,9 +162,7 @@ class LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _scores(self, X: Matrix) -> Floats:
-        return np.asarray(
-            PlainDesign(X, centred=False).product(dense(self.coef_).T) + self.intercept_
-        )
+        return np.asarray(row_products(X, dense(self.coef_).T) + self.intercept_)
 
     def _starts(self, data: AgainstRest, signs: Floats) -> list[Point]:
         """The last fit, if it is wanted and suits the data's shape."""

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from dualfit.arrays import Floats
+from dualfit.compute.design import row_products
 from dualfit.estimators.fitting import warn_unless_optimal
 from dualfit.estimators.piecewise import IF_STALLED, PiecewiseRegressor
 from dualfit.formulation.piecewise import svr_builder, wants_dual
-from dualfit.problems.design import PlainDesign
 
 
 class LinearSVR(PiecewiseRegressor):
@@ -33,6 +33,7 @@ class LinearSVR(PiecewiseRegressor):
     warm_start : whether to start from the last fit.
     verbose : whether to show a progress bar with the gap.
     n_jobs : threads to use; by default every core.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
     intercept_scaling, random_state : accepted, and without effect.
 
     Attributes
@@ -61,6 +62,7 @@ class LinearSVR(PiecewiseRegressor):
         time_limit: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.epsilon = epsilon
         self.tol = tol
@@ -75,11 +77,12 @@ class LinearSVR(PiecewiseRegressor):
         self.time_limit = time_limit
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight 2 counts as that row twice."""
         X, y, _ = self._solve(X, y, sample_weight, svr_builder(self), wants_dual(self))
-        residuals = y - self.intercept_ - PlainDesign(X, centred=False).product(self.coef_)
+        residuals = y - self.intercept_ - row_products(X, self.coef_)
         self.slack_ = np.maximum(np.abs(residuals) - self.epsilon, 0.0)
         if self.fit_intercept:
             self.intercept_ = np.array([self.intercept_])

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from dualfit.arrays import Floats, Indices
+from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import warn_unless_optimal
 from dualfit.estimators.kernel_svm import KernelSVM
 from dualfit.formulation.kernel_data import kernel_rows
@@ -20,7 +21,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):  # type: ignore[misc]
 
     It minimises `½‖f‖² − νWρ + Σ wᵢ (ρ − f(xᵢ))₊`, takes the parameters of scikit-learn's
     `OneClassSVM` and has its attributes. `kernel`, `tol`, `cache_size`, `time_limit`,
-    `warm_start`, `n_jobs`, `certificate_`, `kernel_` and `function_` are as in `SVC`.
+    `warm_start`, `n_jobs`, `device`, `certificate_`, `kernel_` and `function_` are as in `SVC`.
     """
 
     _kind = "OneClassSVM"
@@ -41,13 +42,15 @@ class OneClassSVM(OutlierMixin, KernelSVM):  # type: ignore[misc]
         time_limit: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit until the relative duality gap is within `tol`. `y` is ignored."""
-        X = kernel_rows(self, X, reset=True)
-        self._fit_one_function(X, np.zeros(X.shape[0]), sample_weights(sample_weight, X.shape[0]))
+        device, X = chosen_device(self, X), kernel_rows(self, X, reset=True)
+        weights = sample_weights(sample_weight, X.shape[0])
+        self._fit_one_function(X, np.zeros(X.shape[0]), weights, device)
         self.offset_ = -self.intercept_
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol)
         return self

@@ -13,6 +13,7 @@ from dualfit.arrays import Floats
 from dualfit.certificate import Certificate
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
+from dualfit.devices import device_of
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
 from dualfit.formulation.elastic_net import (
     alpha_grid,
@@ -76,7 +77,7 @@ def enet_path(
     limits = SimpleNamespace(
         tol=tol, max_iter=max_iter, time_limit=time_limit, verbose=verbose, n_jobs=n_jobs
     )
-    with stopping_rule(limits) as rule, Workers(n_jobs) as workers:
+    with stopping_rule(limits) as rule, Workers(n_jobs, device_of(X)) as workers:
         data = regression_data(BaseEstimator(), X, y, sample_weight, reset=True)
         X, y, weights = data.without_idle_rows()
         if y.size > len(y):

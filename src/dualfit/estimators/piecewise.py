@@ -9,6 +9,7 @@ import numpy as np
 from dualfit.arrays import Floats, Indices
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
+from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import stopping_rule
 from dualfit.estimators.linear import LinearRegressor
 from dualfit.formulation.linear import RegressionData
@@ -35,7 +36,7 @@ class PiecewiseRegressor(LinearRegressor):
         self, X: Any, y: Any, sample_weight: Any, build: Builder, dual: bool | None = None
     ) -> RegressionData:
         """Set the common attributes, and return the checked data."""
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             data = self._training_data(X, y, sample_weight)
             kept, rows = np.flatnonzero(data.weights), len(data.y)
             X, y, weights = data.without_idle_rows()

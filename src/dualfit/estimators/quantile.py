@@ -31,6 +31,7 @@ class QuantileRegressor(PiecewiseRegressor):
     warm_start : whether to start from the last fit.
     verbose : whether to show a progress bar with the gap.
     n_jobs : threads to use; by default every core.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
     solver, solver_options : these steer only scikit-learn's solver, and have no effect.
 
     Attributes
@@ -56,6 +57,7 @@ class QuantileRegressor(PiecewiseRegressor):
         warm_start: bool = False,
         verbose: bool | int = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.quantile = quantile
         self.alpha = alpha
@@ -68,6 +70,7 @@ class QuantileRegressor(PiecewiseRegressor):
         self.warm_start = warm_start
         self.verbose = verbose
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight 2 counts as that row twice."""

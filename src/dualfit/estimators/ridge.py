@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
+from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
 from dualfit.estimators.linear import LinearRegressor
 from dualfit.estimators.squared_loss import IF_STALLED, fit_each_alpha, record, warm_coefficients
@@ -31,6 +32,7 @@ class Ridge(LinearRegressor):
         scikit-learn's other names all mean `"auto"`.
     tol : the relative duality gap to reach. A factorisation goes far below it.
     max_iter, time_limit, warm_start, verbose, n_jobs : as in `LinearRegression`.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
     copy_X, random_state : these have no effect. `X` is never modified.
 
     Attributes
@@ -56,6 +58,7 @@ class Ridge(LinearRegressor):
         n_jobs: int | None = None,
         copy_X: bool = True,
         random_state: Any = None,
+        device: str | None = None,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -69,13 +72,14 @@ class Ridge(LinearRegressor):
         self.n_jobs = n_jobs
         self.copy_X = copy_X
         self.random_state = random_state
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one target, or each column of `y`."""
         require_option("solver", self.solver, _SOLVERS)
         require_flag("positive", self.positive)
         require_flag("copy_X", self.copy_X)
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             X, y, weights = self._training_data(X, y, sample_weight).without_idle_rows()
             Y, by_qr = y.reshape(len(y), -1), self.solver == "qr"
             alphas = alpha_for_each(self.alpha, Y.shape[1])

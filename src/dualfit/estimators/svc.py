@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from dualfit.arrays import Floats, Matrix
+from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import warn_unless_optimal
 from dualfit.estimators.kernel_svm import IF_STALLED, KernelSVM
 from dualfit.formulation import class_pairs
@@ -35,12 +36,12 @@ class KernelClassifier(ClassifierMixin, KernelSVM):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit until the relative duality gap of every pair of classes is within `tol`."""
         self._check_options()
-        X = kernel_rows(self, X, reset=True)
+        device, X = chosen_device(self, X), kernel_rows(self, X, reset=True)
         weights = sample_weights(sample_weight, X.shape[0])
         classes = Classes.of(class_labels(self, y, X.shape[0]), weights, self.class_weight)
         count = len(classes.names)
         random = check_random_state(0 if self.random_state is None else self.random_state)
-        with self._training(X, weights * (classes.labels >= 0)) as (trainer, rule):
+        with self._training(X, weights * (classes.labels >= 0), device) as (trainer, rule):
             merged = trainer.merged(classes.labels, classes.weights)
             folds = None
             if gives_probabilities(self):
@@ -137,6 +138,7 @@ class SVC(KernelClassifier):
     time_limit : seconds after which the fit returns the model so far, with its true gap.
     warm_start : start from the previous fit's multipliers, if it had as many rows and classes.
     n_jobs : the number of threads; by default every core. The model does not depend on it.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
 
     Attributes
     ----------
@@ -169,6 +171,7 @@ class SVC(KernelClassifier):
         time_limit: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 
@@ -201,6 +204,7 @@ class NuSVC(KernelClassifier):
         time_limit: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 

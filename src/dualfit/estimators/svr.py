@@ -7,6 +7,7 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 
 from dualfit.arrays import Floats
+from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import warn_unless_optimal
 from dualfit.estimators.kernel_svm import IF_STALLED, KernelSVM
 from dualfit.formulation.kernel_data import kernel_rows, real_targets
@@ -17,9 +18,9 @@ from dualfit.parameters import keep_parameters
 class KernelRegressor(RegressorMixin, KernelSVM):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit until the relative duality gap is within `tol`."""
-        X = kernel_rows(self, X, reset=True)
+        device, X = chosen_device(self, X), kernel_rows(self, X, reset=True)
         y = real_targets(self, y, X.shape[0])
-        self._fit_one_function(X, y, sample_weights(sample_weight, len(y)))
+        self._fit_one_function(X, y, sample_weights(sample_weight, len(y)), device)
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self
 
@@ -32,8 +33,8 @@ class SVR(KernelRegressor):
     """Regression that ignores errors below `epsilon`: minimises `½‖f‖² + Σ Cᵢ (|rᵢ| − ε)₊`.
 
     It takes the parameters of scikit-learn's `SVR` and has its attributes. `kernel`, `tol`,
-    `cache_size`, `time_limit`, `warm_start`, `n_jobs`, `certificate_`, `kernel_` and `function_`
-    are as in `SVC`.
+    `cache_size`, `time_limit`, `warm_start`, `n_jobs`, `device`, `certificate_`, `kernel_` and
+    `function_` are as in `SVC`.
     """
 
     _kind = "SVR"
@@ -55,6 +56,7 @@ class SVR(KernelRegressor):
         time_limit: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 
@@ -81,5 +83,6 @@ class NuSVR(KernelRegressor):
         time_limit: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())

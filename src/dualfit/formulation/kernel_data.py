@@ -12,18 +12,21 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from dualfit.arrays import Floats, Matrix
+from dualfit.devices import on_device, to_host
 from dualfit.formulation.linear import checked_rows
 from dualfit.kernels import Kernel
 
 
 def kernel_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
-    """`X` in float64, dense or CSR.
+    """`X` in float64, dense or CSR. Rows to predict stay on a GPU, but a fit needs a host copy.
 
     A kernel that is the user's own function may also take a sequence of strings or other objects.
     """
     if callable(model.kernel) and not isinstance(model.kernel, Kernel) and _is_objects(X):
         return np.fromiter(X, object, len(X))
-    X = checked_rows(model, X, reset)
+    X = checked_rows(model, to_host(X) if reset else X, reset)
+    if on_device(X):
+        return X
     if sparse.issparse(X):
         return sparse.csr_array(X, dtype=np.float64)
     return np.ascontiguousarray(X, np.float64)
@@ -44,6 +47,7 @@ def _one_per_row(model: Any, y: Any, rows: int, dtype: type | None) -> NDArray[A
         raise ValueError(
             f"{type(model).__name__} requires y to be passed, but the target y is None."
         )
+    y = to_host(y)
     y = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
     several = y.ndim == 2 and get_tags(model).target_tags.multi_output
     values: NDArray[Any] = y if several else column_or_1d(y, warn=True)

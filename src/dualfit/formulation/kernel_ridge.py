@@ -11,6 +11,7 @@ from scipy import sparse
 
 from dualfit.arrays import EPS, Floats, Matrix, dot
 from dualfit.certificate import Bounds, Certificate, Status
+from dualfit.devices import on_device, to_host
 from dualfit.formulation.duplicates import Merged
 from dualfit.formulation.linear import RegressionData, regression_data
 from dualfit.parameters import require_number
@@ -24,14 +25,14 @@ _HARMLESS = 1e-10
 def ridge_data(
     model: Any, X: Any, y: Any, sample_weight: Any, reset: bool = False
 ) -> RegressionData:
-    data = regression_data(model, X, y, sample_weight, reset)
+    data = regression_data(model, to_host(X), y, sample_weight, reset)
     return data._replace(X=float64_rows(data.X))
 
 
 def float64_rows(X: Matrix) -> Matrix:
     if sparse.issparse(X):
         return sparse.csr_array(X, dtype=np.float64)
-    return np.ascontiguousarray(X, np.float64)
+    return X if on_device(X) else np.ascontiguousarray(X, np.float64)
 
 
 def target_alphas(alpha: Any, targets: int) -> list[float]:

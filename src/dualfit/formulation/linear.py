@@ -9,6 +9,8 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from dualfit.arrays import Floats, Matrix
+from dualfit.devices import device_of, rows_at, to_host
+from dualfit.formulation.device_data import device_rows, not_finite, stand_in
 from dualfit.formulation.weights import sample_weights
 
 # Finiteness is checked apart, in one pass, by a message that names the place.
@@ -31,7 +33,7 @@ class RegressionData(NamedTuple):
         kept = np.flatnonzero(self.weights)
         if len(kept) == len(self.weights):
             return self
-        return RegressionData(self.X[kept], self.y[kept], self.weights[kept])
+        return RegressionData(rows_at(self.X, kept), self.y[kept], self.weights[kept])
 
 
 def checked_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
@@ -39,6 +41,9 @@ def checked_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
 
     With `reset`, `model` records the number and names of the columns; otherwise they must match.
     """
+    if device := device_of(X):
+        validate_data(model, stand_in(device, X), reset=reset, **_STORAGE)
+        return device_rows(device, X)
     return finite_rows(validate_data(model, X, reset=reset, **_STORAGE))
 
 
@@ -46,9 +51,12 @@ def regression_data(
     model: Any, X: Any, y: Any, sample_weight: Any, reset: bool = False, several: bool = True
 ) -> RegressionData:
     """As `checked_rows`, with one target for each row or, if `several`, possibly a matrix."""
-    X, y = validate_data(model, X, y, reset=reset, multi_output=several, **_STORAGE)
+    device = device_of(X)
+    rows = stand_in(device, X) if device else X
+    rows, y = validate_data(model, rows, to_host(y), reset=reset, multi_output=several, **_STORAGE)
     y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-    return RegressionData(finite_rows(X), y, sample_weights(sample_weight, len(y)))
+    X = device_rows(device, X) if device else finite_rows(rows)
+    return RegressionData(X, y, sample_weights(sample_weight, len(y)))
 
 
 def finite_rows(X: Matrix) -> Matrix:
@@ -66,6 +74,5 @@ def finite_rows(X: Matrix) -> Matrix:
         places = np.argwhere(~np.isfinite(X))
     if len(places):
         i, j = places[0]
-        found = "NaN" if np.isnan(X[i, j]) else X[i, j]
-        raise ValueError(f"X must be finite, but X[{i}, {j}] is {found}. Impute or drop it.")
+        raise not_finite(i, j, X[i, j])
     return X

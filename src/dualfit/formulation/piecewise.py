@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from dualfit.arrays import Floats, Indices, Matrix
+from dualfit.devices import rows_at, to_host
 from dualfit.formulation.class_pairs import Classes
 from dualfit.formulation.linear import checked_rows
 from dualfit.formulation.weights import sample_weights
@@ -32,7 +33,7 @@ class AgainstRest(NamedTuple):
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> AgainstRest:
         X = checked_rows(model, X, reset)
-        y = validate_data(type(model)(), y=y)
+        y = validate_data(type(model)(), y=to_host(y))
         check_consistent_length(X, y)
         check_classification_targets(y)
         classes = Classes.of(y, sample_weights(sample_weight, len(y)), model.class_weight)
@@ -40,7 +41,7 @@ class AgainstRest(NamedTuple):
 
     def kept_rows(self, C: float) -> tuple[Matrix, Floats | None]:
         """Their `X`, a copy only if there are others, and their weights, unless `C` is infinite."""
-        X = self.X if len(self.kept) == self.X.shape[0] else self.X[self.kept]
+        X = self.X if len(self.kept) == self.X.shape[0] else rows_at(self.X, self.kept)
         return X, None if math.isinf(C) else self.classes.weights[self.kept]
 
     def signs(self) -> Floats:

@@ -31,7 +31,8 @@ class RidgeFit(NamedTuple):
 def ridge_gram(kernel: Kernel, X: Matrix, workers: Workers) -> Gram:
     """The `Gram` with the fastest products, once `X` is known to suit the kernel."""
     kernel.check_rows(X)
-    gram = LinearGram(kernel, X) if type(kernel) is Linear else fast_gram(kernel, X, X, workers)
+    linear = type(kernel) is Linear and not workers.device
+    gram = LinearGram(kernel, X) if linear else fast_gram(kernel, X, X, workers)
     require_in_range(gram)
     return gram
 

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualfit.arrays import Floats, Indices
+from dualfit.devices import to_host
 from dualfit.parameters import require_number
 
 
 def sample_weights(sample_weight: Any, rows: int) -> Floats:
     """A new array of one weight per row: finite, not negative, and not all 0."""
+    sample_weight = to_host(sample_weight)
     try:
         weights = np.array(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
     except (TypeError, ValueError) as error:

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import stats
 
 from dualfit.arrays import EPS, Floats, dot, spans
+from dualfit.devices import to_host
 from dualfit.formulation.linear import RegressionData, checked_rows
 from dualfit.formulation.weights import sample_weights
 from dualfit.inference.covariance import Coordinates, Estimator
@@ -47,7 +48,7 @@ class _Uncertainty:
         return np.where(decided[:, None], self.coordinates.of(Z, ones), math.nan)
 
     def __call__(self, X: Any, sample_weight: Any = None) -> pd.DataFrame:
-        design = PlainDesign(checked_rows(self.model, X), centred=False)
+        design = PlainDesign(checked_rows(self.model, to_host(X)), centred=False)
         count, width = design.shape
         mean = design.product(self.model.coef_.ravel()) + self.model.intercept_
         errors = np.empty(count)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
-
-import numpy as np
 
 from dualfit.arrays import Floats, Matrix
 from dualfit.kernels.base import Kernel, Precomputed
@@ -28,10 +26,10 @@ class Scaled(Kernel):
         return self.kernel.is_psd
 
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
-        return self.factor * self.kernel.matrix(X, Z)
+        return float(self.factor) * self.kernel.matrix(X, Z)
 
     def diagonal(self, X: Matrix) -> Floats:
-        return self.factor * self.kernel.diagonal(X)
+        return float(self.factor) * self.kernel.diagonal(X)
 
     def check_rows(self, X: Matrix) -> None:
         self.kernel.check_rows(X)
@@ -42,11 +40,12 @@ class _Pair(Kernel):
     left: Kernel
     right: Kernel
 
-    _combine: ClassVar[np.ufunc]
-
     def __post_init__(self) -> None:
         _require_formula(self.left)
         _require_formula(self.right)
+
+    @abstractmethod
+    def _combine(self, left: Floats, right: Floats) -> Floats: ...
 
     @property
     def is_psd(self) -> bool | None:
@@ -54,10 +53,10 @@ class _Pair(Kernel):
         return False if False in verdicts else None if None in verdicts else True
 
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
-        return np.asarray(self._combine(self.left.matrix(X, Z), self.right.matrix(X, Z)))
+        return self._combine(self.left.matrix(X, Z), self.right.matrix(X, Z))
 
     def diagonal(self, X: Matrix) -> Floats:
-        return np.asarray(self._combine(self.left.diagonal(X), self.right.diagonal(X)))
+        return self._combine(self.left.diagonal(X), self.right.diagonal(X))
 
     def check_rows(self, X: Matrix) -> None:
         self.left.check_rows(X)
@@ -68,14 +67,16 @@ class _Pair(Kernel):
 class Sum(_Pair):
     """`left + right`"""
 
-    _combine = np.add
+    def _combine(self, left: Floats, right: Floats) -> Floats:
+        return left + right
 
 
 @dataclass(frozen=True)
 class Product(_Pair):
     """`left * right`"""
 
-    _combine = np.multiply
+    def _combine(self, left: Floats, right: Floats) -> Floats:
+        return left * right
 
 
 def _require_formula(part: object) -> None:

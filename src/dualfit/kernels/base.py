@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from dualfit.arrays import Floats, Matrix, dense, spans
+from dualfit.devices import device_of
 
 
 class Kernel(ABC):
@@ -34,7 +35,10 @@ class Kernel(ABC):
 
     @abstractmethod
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
-        """The same for float64 matrices, dense or CSR, that are known to match."""
+        """The same for float64 matrices, dense or CSR, that are known to match.
+
+        The kernels of this package also take two arrays on a GPU, and keep to the Array API.
+        """
 
     def diagonal(self, X: Matrix) -> Floats:
         """`k(x, x)` of each row."""
@@ -95,6 +99,9 @@ class Custom(Kernel):
 
 
 def require_not_negative(name: str, X: Matrix) -> None:
+    if device := device_of(X):
+        with device.active() as xp:
+            X = device.get(xp.min(X, axis=0, keepdims=True))
     if (X.data if sparse.issparse(X) else X).min(initial=0) < 0:
         raise ValueError(
             f"Negative values in data: the {name} kernel needs input that is not negative, but "

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from dualfit.arrays import Floats, Matrix, dense, inner_products, spans, squared_norms
+from dualfit.arrays import (
+    Floats,
+    Matrix,
+    dense,
+    filled,
+    inner_products,
+    namespace,
+    spans,
+    squared_norms,
+)
 from dualfit.kernels.base import Kernel, require_not_negative
 from dualfit.parameters import require_number
 
@@ -19,6 +29,8 @@ from dualfit.parameters import require_number
 EXPANSION_LIMIT = 128.0
 
 _COLUMNS_AT_ONCE = 1024
+# What SciPy sums under these names.
+_TERMS = {"sqeuclidean": lambda x, z: (x - z) ** 2, "cityblock": lambda x, z: abs(x - z)}
 
 
 @dataclass(frozen=True)
@@ -33,11 +45,11 @@ class _OfDistance(Kernel):
 
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
         exponent = self._distances(X, Z)
-        exponent *= -self.gamma
-        return np.exp(exponent, out=exponent)
+        exponent *= -float(self.gamma)
+        return namespace(X).exp(exponent)
 
     def diagonal(self, X: Matrix) -> Floats:
-        return np.ones(X.shape[0])
+        return filled(X.shape[:1], 1.0, X)
 
 
 @dataclass(frozen=True)
@@ -45,14 +57,14 @@ class RBF(_OfDistance):
     """`exp(−gamma·‖x − z‖²)`"""
 
     def _distances(self, X: Matrix, Z: Matrix) -> Floats:
-        norms = squared_norms(X)
+        xp, norms = namespace(X), squared_norms(X)
         squares = inner_products(X, -2 * Z)
         squares += norms[:, None]
         squares += squared_norms(Z)
-        far = np.flatnonzero(self.gamma * norms > EXPANSION_LIMIT)
-        if far.size:
+        far = float(self.gamma) * norms > EXPANSION_LIMIT
+        if xp.any(far):
             squares[far] = summed_over_columns(X[far], Z, "sqeuclidean")
-        return np.maximum(squares, 0.0, out=squares)
+        return xp.maximum(squares, 0.0)
 
 
 @dataclass(frozen=True)
@@ -73,24 +85,31 @@ class Chi2(_OfDistance):
     def _distances(self, X: Matrix, Z: Matrix) -> Floats:
         self.check_rows(X)
         self.check_rows(Z)
-        total = np.zeros((X.shape[0], Z.shape[0]))
-        for left, right in dense_columns(X, Z):
-            for x, z in zip(left.T, right.T, strict=True):
-                sums = np.add.outer(x, z)
-                total += np.subtract.outer(x, z) ** 2 / np.where(sums > 0, sums, 1.0)
-        return total
+        where = namespace(X).where
+        return summed_terms(X, Z, lambda x, z: (x - z) ** 2 / where(x + z > 0, x + z, 1.0))
 
 
 def summed_over_columns(X: Matrix, Z: Matrix, metric: str) -> Floats:
+    if namespace(X) is not np:
+        return summed_terms(X, Z, _TERMS[metric])
     from scipy.spatial.distance import cdist  # slow to import, and seldom needed
 
     total = np.zeros((X.shape[0], Z.shape[0]))
-    for left, right in dense_columns(X, Z):
+    for left, right in _dense_columns(X, Z):
         total += cdist(left, right, metric)
     return total
 
 
-def dense_columns(X: Matrix, Z: Matrix) -> Iterator[tuple[Floats, Floats]]:
+def summed_terms(X: Matrix, Z: Matrix, term: Callable[[Any, Any], Any]) -> Floats:
+    """`Σₖ term(xₖ, zₖ)`. `term` gets a column of `X` standing, and that of `Z` lying."""
+    total: Floats = filled((X.shape[0], Z.shape[0]), 0.0, X)
+    for left, right in _dense_columns(X, Z) if namespace(X) is np else [(X, Z)]:
+        for k in range(left.shape[1]):
+            total += term(left[:, k, None], right[None, :, k])
+    return total
+
+
+def _dense_columns(X: Matrix, Z: Matrix) -> Iterator[tuple[Floats, Floats]]:
     """Matching dense slices of both, less the columns that neither stores."""
     if sparse.issparse(X) and sparse.issparse(Z):
         stored = np.union1d(X.indices, Z.indices)

@@ -5,9 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import dataclass
 
-import numpy as np
-
-from dualfit.arrays import Floats, Matrix, inner_products, squared_norms
+from dualfit.arrays import Floats, Matrix, inner_products, namespace, squared_norms
 from dualfit.kernels.base import Kernel
 from dualfit.parameters import require_integer, require_number
 
@@ -49,7 +47,7 @@ class Polynomial(_OfInnerProduct):
         return bool(self.coef0 >= 0 or self.degree == 0)
 
     def _of(self, products: Floats) -> Floats:
-        return (self.gamma * products + self.coef0) ** self.degree
+        return (float(self.gamma) * products + float(self.coef0)) ** int(self.degree)
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class Sigmoid(_OfInnerProduct):
         return False
 
     def _of(self, products: Floats) -> Floats:
-        return np.tanh(self.gamma * products + self.coef0)
+        return namespace(products).tanh(float(self.gamma) * products + float(self.coef0))
 
 
 @dataclass(frozen=True)
@@ -76,5 +74,10 @@ class Cosine(Kernel):
     """`xᵀz / ‖x‖‖z‖`, and 0 where either row is 0."""
 
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
-        lengths = np.outer(np.sqrt(squared_norms(X)), np.sqrt(squared_norms(Z)))
-        return inner_products(X, Z) / np.where(lengths > 0, lengths, 1.0)
+        xp = namespace(X)
+        lengths = xp.sqrt(squared_norms(X))[:, None] * xp.sqrt(squared_norms(Z))
+        return inner_products(X, Z) / xp.where(lengths > 0, lengths, 1.0)
+
+    def diagonal(self, X: Matrix) -> Floats:
+        norms = squared_norms(X)
+        return norms / namespace(X).where(norms > 0, norms, 1.0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualfit.arrays import Floats, Matrix
+from dualfit.arrays import Floats, Matrix, filled, namespace
 from dualfit.kernels.base import Kernel
 from dualfit.kernels.distance import summed_over_columns
 from dualfit.parameters import require_number
@@ -34,12 +34,13 @@ class Matern(Kernel):
             raise ValueError(f"nu must be at most {_LARGEST_NU}, or infinite; got {self.nu!r}.")
 
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
-        distances = np.sqrt(summed_over_columns(X, Z, "sqeuclidean")) / self.length_scale
+        xp = namespace(X)
+        distances = xp.sqrt(summed_over_columns(X, Z, "sqeuclidean")) / float(self.length_scale)
         if math.isinf(self.nu):
-            return np.asarray(np.exp(-0.5 * distances**2))
-        z = np.minimum(math.sqrt(2 * self.nu) * distances, _FAR)
+            return xp.exp(-0.5 * distances**2)
+        z = xp.minimum(math.sqrt(2 * self.nu) * distances, _FAR)
         steps = math.ceil(self.nu) - 1
-        nu = self.nu - steps
+        nu = float(self.nu) - steps
         if steps == 0:
             return _profile(nu, z)
         # K_ν overflows for a large ν. Its recurrence, in terms of the kernel, only adds.
@@ -49,13 +50,13 @@ class Matern(Kernel):
         return upper
 
     def diagonal(self, X: Matrix) -> Floats:
-        return np.ones(X.shape[0])
+        return filled(X.shape[:1], 1.0, X)
 
 
 def _profile(nu: float, z: Floats) -> Floats:
     """The kernel for `ν ≤ 2`."""
     if nu in (0.5, 1.5):
-        return np.exp(-z) * (1 if nu == 0.5 else 1 + z)
+        return namespace(z).exp(-z) * (1 if nu == 0.5 else 1 + z)
     from scipy.special import kv  # slow to import, and seldom needed
 
     with np.errstate(all="ignore"):

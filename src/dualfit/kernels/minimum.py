@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from dualfit.arrays import Floats, Matrix
+from dualfit.arrays import Floats, Matrix, filled, namespace
 from dualfit.kernels.base import Kernel, require_not_negative
-from dualfit.kernels.distance import dense_columns
+from dualfit.kernels.distance import summed_terms
 
 
 @dataclass(frozen=True)
@@ -18,15 +16,11 @@ class Min(Kernel):
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
         self.check_rows(X)
         self.check_rows(Z)
-        total = np.zeros((X.shape[0], Z.shape[0]))
-        for left, right in dense_columns(X, Z):
-            for x, z in zip(left.T, right.T, strict=True):
-                total += np.minimum.outer(x, z)
-        return total
+        return summed_terms(X, Z, namespace(X).minimum)
 
     def diagonal(self, X: Matrix) -> Floats:
         self.check_rows(X)
-        return np.asarray(X @ np.ones(X.shape[1]))
+        return X @ filled(X.shape[1:], 1.0, X)
 
     def check_rows(self, X: Matrix) -> None:
         require_not_negative("min", X)

@@ -297,12 +297,12 @@ class PlainDesign:
             S = self._by_columns if columns is None else self._by_columns[:, columns]
             return sparse_slab(S, self._shifts[_chosen(columns)])
         block = self.block(None, columns)
-        return _dense_slab(block.T, block.shape[1])
+        return dense_slab(block.T, block.shape[1])
 
     def local_rows(self, rows: Indices | None = None) -> Slab:
         if self.is_sparse:
             return sparse_slab(self._by_rows if rows is None else self._by_rows[rows], self._shifts)
-        return _dense_slab(self.block(rows), self.shape[1])
+        return dense_slab(self.block(rows), self.shape[1])
 
     @cached_property
     def _by_rows(self) -> Matrix:
@@ -398,6 +398,6 @@ def sparse_slab(S: Matrix, shifts: Floats) -> Slab:
     return Slab(values, indices, S.indptr.astype(np.int64), shifts)
 
 
-def _dense_slab(vectors: Floats, columns: int) -> Slab:
+def dense_slab(vectors: Floats, columns: int) -> Slab:
     starts = np.arange(len(vectors) + 1, dtype=np.int64) * vectors.shape[1]
     return Slab(np.ascontiguousarray(vectors).ravel(), _NO_INDICES, starts, np.zeros(columns))

@@ -8,6 +8,8 @@ Ozaki, Ogita, Oishi and Rump, "Error-free transformations of matrix multiplicati
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from operator import matmul
 from typing import NamedTuple
 
 import numpy as np
@@ -54,8 +56,11 @@ class Pair(NamedTuple):
         return Pair(*(part.reshape(self.high.shape[1:]) for part in sums))
 
 
-def product(A: Matrix, B: Pair) -> Pair:
-    """`A @ B` for matrices, where no entry of `A`, dense or sparse, is larger than 1."""
+def product(A: Matrix, B: Pair, times: Callable[[Matrix, Floats], Floats] = matmul) -> Pair:
+    """`A @ B` for matrices, where no entry of `A`, dense or sparse, is larger than 1.
+
+    `times` is the ordinary product, for an `A` that NumPy cannot multiply.
+    """
     bits = (_DIGITS - math.ceil(math.log2(A.shape[1] + 1))) // 2
     units = power_above(np.abs(B.high).max(axis=0, initial=0.0))
     B1, B2, B3 = _slices(B.high / units, bits)
@@ -64,9 +69,9 @@ def product(A: Matrix, B: Pair) -> Pair:
         A1, A2, A3 = (type(A)((v, A.indices, A.indptr), A.shape) for v in _slices(A.data, bits))
     else:
         A1, A2, A3 = _slices(A, bits)
-    first, second, rest = np.hsplit(A1 @ np.hstack([B1, B2, B3]), 3)
-    third, more = np.hsplit(A2 @ np.hstack([B1, B2 + B3]), 2)
-    high, low = _sum(first, second + third).plus(rest + more + A3 @ (B.high / units))
+    first, second, rest = np.hsplit(times(A1, np.hstack([B1, B2, B3])), 3)
+    third, more = np.hsplit(times(A2, np.hstack([B1, B2 + B3])), 2)
+    high, low = _sum(first, second + third).plus(rest + more + times(A3, B.high / units))
     return Pair(high * units, low * units)
 
 

@@ -11,6 +11,7 @@ from dualfit.arrays import Floats
 from dualfit.certificate import Certificate
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
+from dualfit.devices import chosen_device
 from dualfit.estimators.elastic_net import ElasticNet
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
 from dualfit.estimators.paths import IF_STALLED, enet_path, lasso_path
@@ -42,7 +43,7 @@ class _PathSearch(TunedLinearRegressor):
         require_solver_options(self.precompute, self.copy_X, self.selection)
         require_rule(self.rule)
         score = None if self.scoring is None else scorer(self.scoring)
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             sample = self._sample(X, y, sample_weight)
             folds = split(self.cv, sample, groups)
             whole = self._final_sample(sample)
@@ -209,6 +210,7 @@ class LassoCV(_PathSearch):
         copy_X: bool = True,
         selection: str = "cyclic",
         random_state: Any = None,
+        device: str | None = None,
     ) -> None:
         self.eps = eps
         self.alphas = alphas
@@ -229,6 +231,7 @@ class LassoCV(_PathSearch):
         self.copy_X = copy_X
         self.selection = selection
         self.random_state = random_state
+        self.device = device
 
 
 class ElasticNetCV(_PathSearch):
@@ -264,6 +267,7 @@ class ElasticNetCV(_PathSearch):
         copy_X: bool = True,
         selection: str = "cyclic",
         random_state: Any = None,
+        device: str | None = None,
     ) -> None:
         self.l1_ratio = l1_ratio
         self.eps = eps
@@ -285,3 +289,4 @@ class ElasticNetCV(_PathSearch):
         self.copy_X = copy_X
         self.selection = selection
         self.random_state = random_state
+        self.device = device

@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from dualfit.arrays import Floats, Indices
+from dualfit.devices import to_host
 
 
 class Fold(NamedTuple):
@@ -40,7 +41,7 @@ def split(cv: Any, sample: Sample, groups: Any = None, classifier: bool = False)
 
     A fold that is left with nothing to fit or nothing to score is dropped.
     """
-    X, y, groups = indexable(sample.X, sample.y, groups)
+    X, y, groups = indexable(sample.X, sample.y, to_host(groups))
     try:
         pairs = list(check_cv(cv, y, classifier=classifier).split(X, y, groups))
     except (TypeError, ValueError) as error:
@@ -86,7 +87,7 @@ def fitted_preprocessor(preprocessor: Any, sample: Sample) -> tuple[Any, Sample]
 
 
 def transformed(preprocessor: Any, X: Any) -> Any:
-    return X if preprocessor is None else preprocessor.transform(_copied(X))
+    return X if preprocessor is None else preprocessor.transform(_copied(to_host(X)))
 
 
 def prepared(fold: Fold, sample: Sample, preprocessor: Any = None) -> tuple[Sample, Sample]:

@@ -69,6 +69,7 @@ class KernelRidgeCV(RegressorMixin, KernelSearch):  # type: ignore[misc]
         cache_size: float | None = None,
         verbose: bool | int = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dualfit.arrays import Floats, Indices, Matrix, stacked
 from dualfit.certificate import Status
 from dualfit.compute.workers import Workers
+from dualfit.devices import chosen_device, to_host
 from dualfit.estimators.fitting import stopping_rule
 from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.kernel_data import class_labels, kernel_rows, real_targets
@@ -66,13 +67,14 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
     _penalty: ClassVar[str]
     # Whether a larger value of the penalty's parameter gives a simpler model.
     _larger_is_simpler: ClassVar[bool]
+    device: str | None = None  # For pickles older than the parameter.
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
         require_rule(self.rule)
         scorer(self.scoring)
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
-            sample = self._sample(X, y, sample_weight)
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
+            sample = self._sample(to_host(X), y, sample_weight)
             folds = split(self.cv, sample, groups, is_classifier(self))
             if is_classifier(self):  # No classifier can be fitted to one class.
                 folds = [f for f in folds if len(np.unique(sample.y[f.train])) > 1] or folds
@@ -80,6 +82,8 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
             if self.preprocessor is not None:
                 preprocessor, whole = fitted_preprocessor(self.preprocessor, sample)
             model = self._template(checked := self._checked(whole))
+            if workers.device:  # The model is given the host's copy of `X`.
+                model.set_params(device=workers.device.name)
             gammas = self._gammas(checked)
             penalties = self._penalties(model.set_params(**gammas[len(gammas) // 2]), checked)
             limited = rule.with_time_share(_SEARCH_SHARE)
@@ -96,7 +100,7 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
         left = None if self.time_limit is None else max(rule.deadline - time.monotonic(), 0.0)
         model.set_params(**candidates[best], time_limit=left).fit(*whole)
 
-        self.best_estimator_ = model.set_params(time_limit=self.time_limit)
+        self.best_estimator_ = model.set_params(time_limit=self.time_limit, device=self.device)
         self.best_index_, self.best_params_ = best, candidates[best]
         self.best_score_, self.n_splits_ = float(scores[best].mean()), len(folds)
         self.cv_results_ = _results(candidates, scores, seconds)

@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dualfit.arrays import Floats
+from dualfit.devices import to_host
 from dualfit.estimators.linear import LinearRegressor
 from dualfit.formulation.linear import checked_rows, regression_data
 from dualfit.formulation.weights import sample_weights
@@ -36,6 +37,7 @@ class TunedLinearRegressor(LinearRegressor):
 
     def _sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         """The rows to split into folds. `X` is left for the preprocessor to check, if any."""
+        X, y = to_host(X), to_host(y)
         if self.preprocessor is None:
             return Sample(*self._training_data(X, y, sample_weight))
         require_flag("fit_intercept", self.fit_intercept)

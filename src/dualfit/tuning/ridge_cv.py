@@ -13,6 +13,7 @@ from dualfit.arrays import Floats
 from dualfit.certificate import Certificate
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
+from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
 from dualfit.estimators.ridge import Ridge
 from dualfit.estimators.squared_loss import IF_STALLED, fit_each_alpha, record
@@ -48,7 +49,7 @@ class RidgeCV(TunedLinearRegressor):
     store_cv_results : whether to keep `cv_results_`. Only without `cv`.
     alpha_per_target : whether each target chooses its own alpha. Only without `cv`.
     gcv_mode : this has no effect. The data's shape picks the factorisation.
-    fit_intercept, tol, max_iter, time_limit, verbose, n_jobs : as in `Ridge`.
+    fit_intercept, tol, max_iter, time_limit, verbose, n_jobs, device : as in `Ridge`.
 
     Attributes
     ----------
@@ -80,6 +81,7 @@ class RidgeCV(TunedLinearRegressor):
         time_limit: float | None = None,
         verbose: bool | int = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.alphas = alphas
         self.cv = cv
@@ -95,6 +97,7 @@ class RidgeCV(TunedLinearRegressor):
         self.time_limit = time_limit
         self.verbose = verbose
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
@@ -102,7 +105,7 @@ class RidgeCV(TunedLinearRegressor):
         alphas = penalty_list("alphas", self.alphas, above=0 if self.cv is None else None)
         if hasattr(self, "cv_results_"):
             del self.cv_results_
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             sample = self._sample(X, y, sample_weight)
             whole = self._final_sample(sample)
             Y, factors = _columns(whole.y), self._factors(whole, workers)

@@ -83,6 +83,7 @@ class SVCCV(ClassifierMixin, _SVMSearch):  # type: ignore[misc]
         time_limit: float | None = None,
         verbose: bool | int = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 
@@ -157,6 +158,7 @@ class SVRCV(RegressorMixin, _SVMSearch):  # type: ignore[misc]
         time_limit: float | None = None,
         verbose: bool | int = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit.certificate import Certificate
+from dualfit.devices import to_host
 from dualfit.formulation.weights import sample_weights
 from dualfit.parameters import require_number
 from dualfit.tuning.folds import Sample, transformed
@@ -57,6 +58,7 @@ def verify(
     `nonconvex`). `tol` defaults to the model's own, and for a scikit-learn model to the default of
     dualfit's class of that name.
     """
+    X, y = to_host(X), to_host(y)
     while isinstance(model, Pipeline):
         X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
     if hasattr(model, "best_estimator_"):  # A search is as good as the model that it chose.
