@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 
 import numpy as np
@@ -20,7 +21,9 @@ def require_number(
     infinite: bool = False,
 ) -> float:
     """`value` as a float within the limits given. It may be infinite only with `infinite`."""
-    number = float(value) if isinstance(value, Real) else math.nan
+    number = math.nan
+    with suppress(OverflowError):  # An integer may exceed every float.
+        number = float(value) if isinstance(value, Real) else math.nan
     if (
         (math.isfinite(number) or (infinite and math.isinf(number)))
         and (at_least is None or number >= at_least)

@@ -23,7 +23,7 @@ def inspect(model_path: ModelPath, as_json: JsonFlag = False) -> None:
     from dualfit.report.terminal import summary
 
     model = load(model_path)
-    with using(model_path):
+    with using(model_path, alone=True):
         subject = Subject.of(model)
         certificate, kept = subject.model.certificate_, subject.training
         if as_json:

@@ -74,14 +74,19 @@ def stored_for(model: Any, X: Any) -> Any:
 
 
 @contextmanager
-def using(model_path: Path, data_path: Path | None = None) -> Iterator[None]:
+def using(
+    model_path: Path, data_path: Path | None = None, *, alone: bool = False
+) -> Iterator[None]:
     """Name the files when a loaded model fails: its attributes hold whatever its file said.
 
-    Without `data_path`, a `ValueError` is about the data, and names it already.
+    Without `data_path`, a `ValueError` is about the data, and names it already; but
+    with `alone` there is no data.
     """
     try:
         yield
     except ValueError as error:
+        if alone:
+            raise ValueError(f"{model_path} holds an inconsistent model: {error}") from error
         if data_path is None:
             raise
         raise ValueError(f"cannot use {model_path} on {data_path}: {error}") from error

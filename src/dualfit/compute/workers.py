@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -25,7 +26,7 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 def memory_budget(cache_size: float | None) -> int:
     """`cache_size` in bytes; by default up to a quarter of the memory available."""
     if cache_size is not None:
-        return int(cache_size * MEGABYTE)
+        return int(min(cache_size * MEGABYTE, sys.maxsize))
     available = int(psutil.virtual_memory().available)
     if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
         available = min(available, int(limit))

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 
 from dualfit.certificate import Certificate, Status
 from dualfit.parameters import require_flag, require_integer, require_number
@@ -36,6 +37,14 @@ def stopping_rule(estimator: Any) -> AbstractContextManager[StoppingRule]:
         raise ValueError("n_jobs must not be 0: use None or -1 for every core.")
     require_flag("warm_start", getattr(estimator, "warm_start", False))
     return StoppingRule.start(tol, max_iter, time_limit, getattr(estimator, "verbose", False))
+
+
+def random_generator(random_state: Any) -> Any:
+    """As in scikit-learn, except that `None` gives the same numbers on every run."""
+    try:
+        return check_random_state(0 if random_state is None else random_state)
+    except ValueError as error:
+        raise ValueError(f"random_state is no seed: {error}") from error
 
 
 def warn_unless_optimal(

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from dualfit.arrays import Floats, Matrix
 from dualfit.devices import chosen_device
-from dualfit.estimators.fitting import warn_unless_optimal
+from dualfit.estimators.fitting import random_generator, warn_unless_optimal
 from dualfit.estimators.kernel_svm import IF_STALLED, KernelSVM
 from dualfit.formulation import class_pairs
 from dualfit.formulation.class_pairs import Classes
@@ -40,7 +39,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):  # type: ignore[misc]
         weights = sample_weights(sample_weight, X.shape[0])
         classes = Classes.of(class_labels(self, y, X.shape[0]), weights, self.class_weight)
         count = len(classes.names)
-        random = check_random_state(0 if self.random_state is None else self.random_state)
+        random = random_generator(self.random_state)
         with self._training(X, weights * (classes.labels >= 0), device) as (trainer, rule):
             merged = trainer.merged(classes.labels, classes.weights)
             folds = None

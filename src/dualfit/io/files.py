@@ -12,12 +12,28 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO
+from zipfile import BadZipFile
 
 StrPath = str | os.PathLike[str]
 
 # What the decompressors raise on a damaged or cut-off stream.
 STREAM_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error)
+
+# The ways in which other libraries' parsers and constructors object to bad content.
+CONTENT_ERRORS = (
+    *STREAM_ERRORS,
+    ArithmeticError,
+    AttributeError,
+    BadZipFile,
+    LookupError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    ValueError,
+)
 
 _Opener = Callable[..., IO[str]]
 _OPENERS: dict[str, _Opener] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}

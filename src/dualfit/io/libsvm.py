@@ -27,6 +27,8 @@ _BLOCK_SIZE = 1 << 17
 # Entries to turn into text at once, which bounds the memory that their strings take.
 ENTRIES_AT_ONCE = 1 << 18
 
+CUT_LINE = "the file ends inside this line, so it looks cut off; if it is whole, add a line break"
+
 _LABEL = np.dtype([("label", np.float64)])
 _ENTRY = np.dtype([("index", np.float64), ("value", np.float64)])
 
@@ -34,11 +36,15 @@ Rows = tuple[sparse.csr_matrix, NDArray[np.float64]]
 
 
 class Layout(NamedTuple):
-    """A line starts with `labels` numbers, and column 0 has the index `first_index`."""
+    """A line starts with `labels` numbers, and column 0 has the index `first_index`.
+
+    With `ended`, a program wrote the lines, so each must have its line break.
+    """
 
     labels: int = 1
     first_index: int = 1
     columns: int = MAX_COLUMNS
+    ended: bool = False
 
 
 def read_libsvm(path: StrPath, n_features: int | None = None, *, first_index: int = 1) -> Rows:
@@ -83,6 +89,11 @@ def format_rows(
     return "".join(f"{head} {row}\n" for head, row in zip(heads, rows, strict=True))
 
 
+def is_cut(line: str) -> bool:
+    """A number that is cut short is still a number, so only the missing line break shows it."""
+    return bool(line.strip()) and not line.endswith("\n")
+
+
 def number_or_nan(word: str) -> float:
     try:
         return float(word)
@@ -121,7 +132,9 @@ def _parse_block(lines: list[str], layout: Layout, path: StrPath, first: int) ->
 
 
 def _parse(lines: list[str], layout: Layout) -> Rows:
-    leading, first_index, width = layout
+    leading, first_index, width, ended = layout
+    if ended and lines and is_cut(lines[-1]):
+        raise ValueError(CUT_LINE)
     labels: list[str] = []
     fields: list[str] = []
     row_ends = [0]

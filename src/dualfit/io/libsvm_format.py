@@ -49,7 +49,8 @@ def read_model(path: StrPath) -> LibsvmModel:
         elif kind.endswith("SVR") and "probA" in header.words:
             parts["prob_a"] = header.numbers("probA", 1)
         rho, lines = header.numbers("rho", outputs), count - 1 if count else 1
-        vectors, coefficients = read_rows(file, path, Layout(lines, 0), header.length + 1)
+        layout = Layout(lines, 0, ended=True)
+        vectors, coefficients = read_rows(file, path, layout, header.length + 1)
     if vectors.shape[0] != total:
         raise header.fault(f"total_sv is {total:,}, but {vectors.shape[0]:,} vectors follow")
     sign = file_sign(count)

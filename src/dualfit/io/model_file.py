@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualfit import __version__
 from dualfit.io.encoding import Decoder, Encoder
-from dualfit.io.files import STREAM_ERRORS, StrPath, replacing
+from dualfit.io.files import CONTENT_ERRORS, StrPath, replacing
 from dualfit.io.libsvm_estimators import from_estimator, read_estimator
 from dualfit.io.libsvm_format import is_libsvm_model, write_model
 from dualfit.io.models import last_step
@@ -28,19 +28,6 @@ MAX_BYTES = 4 << 30
 MAX_MANIFEST_BYTES = 64 << 20
 
 _MANIFEST = "model.json"
-
-# The ways in which zipfile, json, NumPy and the classes' constructors object to bad content.
-_CONTENT_ERRORS = (
-    *STREAM_ERRORS,
-    ArithmeticError,
-    AttributeError,
-    BadZipFile,
-    LookupError,
-    MemoryError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
 
 
 def save(model: Any, path: StrPath, *, format: str = "dualfit") -> None:
@@ -96,7 +83,7 @@ def load(path: StrPath, *, max_bytes: int = MAX_BYTES, n_features: int | None = 
                 return _read_model(archive)
         except _RefusalError as error:
             raise ValueError(f"{path} {error}") from None
-        except _CONTENT_ERRORS as error:
+        except (*CONTENT_ERRORS, MemoryError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise ValueError(f"{path} is damaged or is not a dualfit model: {cause}") from error
 

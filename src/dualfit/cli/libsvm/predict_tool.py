@@ -39,7 +39,7 @@ def main(words: Sequence[str]) -> ExitStatus:
     with Workers() as workers, np.errstate(over="ignore", invalid="ignore"):
         values = model.values(X, workers)
     if not (finite := np.isfinite(values).all(axis=1)).all():
-        raise ValueError(f"{path}, row {finite.argmin() + 1}: the model's value overflows")
+        raise ValueError(f"{path}, row {finite.argmin() + 1}: the value of {model_path} overflows")
 
     if wanted and len(model.labels):
         chances = model.probabilities(values)

@@ -13,7 +13,7 @@ from scipy import sparse
 from dualfit.arrays import Floats, dense, spans
 from dualfit.cli.exit_status import ExitStatus
 from dualfit.cli.libsvm.arguments import Arguments, warn
-from dualfit.io.files import check_output
+from dualfit.io.files import StrPath, check_output
 from dualfit.io.libsvm import ENTRIES_AT_ONCE, format_rows, read_libsvm, widened
 from dualfit.io.libsvm_ranges import Ranges, Stretch, read_ranges, write_ranges
 
@@ -52,7 +52,8 @@ def main(words: Sequence[str]) -> ExitStatus:
                 f"{restored} has no range for {len(unseen):,} of the indices in {path}, such as "
                 f"{unseen[0]}; they are left out"
             )
-    written = _print_scaled(widened(X, ranges.columns.max(initial=0) + 1), y, ranges)
+    X = widened(X, ranges.columns.max(initial=0) + 1)
+    written = _print_scaled(X, y, ranges, restored or path)
     if saved is not None:
         write_ranges(ranges, saved)
     if written > X.nnz:
@@ -79,7 +80,7 @@ def _measured(X: sparse.csr_matrix, limits: tuple[float, float], y: Stretch | No
     return Ranges(columns, Stretch(least, greatest, *limits).at(columns), y)
 
 
-def _print_scaled(X: sparse.csr_matrix, y: Floats, ranges: Ranges) -> int:
+def _print_scaled(X: sparse.csr_matrix, y: Floats, ranges: Ranges, source: StrPath) -> int:
     """Returns the number of values. Only columns whose 0 moves are made dense, rows at a time."""
     moves = ranges.x(np.zeros(len(ranges.columns))) != 0
     filled, kept = np.flatnonzero(moves), np.flatnonzero(~moves)
@@ -96,7 +97,9 @@ def _print_scaled(X: sparse.csr_matrix, y: Floats, ranges: Ranges) -> int:
         )
         rows.eliminate_zeros()
         if not (np.isfinite(rows.data).all() and np.isfinite(y).all()):
-            raise ValueError("a scaled value is not finite: its range is empty or too wide")
+            raise ValueError(
+                f"a scaled value is not finite: its range in {source} is empty or too wide"
+            )
         heads = map("{:.17g}".format, y[span].tolist())
         sys.stdout.write(format_rows(heads, rows.sorted_indices(), "{:g}".format, first_index=1))
         written += rows.nnz

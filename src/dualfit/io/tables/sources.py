@@ -11,17 +11,17 @@ import csv
 import datetime
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dualfit.io.files import STREAM_ERRORS, open_text, plain_suffix
+from dualfit.io.files import CONTENT_ERRORS, STREAM_ERRORS, open_text, plain_suffix
 from dualfit.io.reading import Reading
 from dualfit.io.tables.grid import TEXT, Grid, Row, listed, memory_limit, quoted, require_room
 from dualfit.io.tables.header import HEAD_ROWS, find_header, tidy
@@ -34,11 +34,13 @@ _UNSUPPORTED = (".numbers", ".ods", ".xls", ".xlsb")
 
 _DELIMITERS = ",;\t|"
 
+# How the formats that are not text begin.
+_SIGNATURES = {b"PK\x03\x04": ("a workbook", ".xlsx"), b"PAR1": ("a Parquet file", ".parquet")}
+
+_SHEET_ROWS = 2**20
+
 # Cells held as Python strings at a time.
 _BLOCK_CELLS = 1 << 16
-
-# How openpyxl objects to a damaged workbook. XML's ParseError is a SyntaxError.
-_WORKBOOK_ERRORS = (*STREAM_ERRORS, AttributeError, BadZipFile, LookupError, SyntaxError, TypeError)
 
 
 def is_table(path: Path) -> bool:
@@ -67,10 +69,20 @@ def _text(path: Path, reading: Reading, wanted: Sequence[str]) -> Grid:
     except LookupError as error:
         raise ValueError(f"--encoding {reading.encoding}: {error}") from None
     except UnicodeError as error:
+        _refuse_misnamed(path)
         raise ValueError(
             f"{path} is not {reading.encoding or 'UTF-8'} text ({error}); name its encoding, such "
             "as --encoding cp1252 for Excel's CSV on Windows, or --encoding utf-16"
         ) from None
+
+
+def _refuse_misnamed(path: Path) -> None:
+    if path.is_file():  # A pipe cannot be read again.
+        with path.open("rb") as file:
+            kind, suffix = _SIGNATURES.get(file.read(4), ("", ""))
+        if kind:
+            name = path.with_suffix(suffix).name
+            raise ValueError(f"{path} is not text, and looks like {kind}; rename it to {name}")
 
 
 def _delimited(path: Path, file: Iterator[str], reading: Reading, wanted: Sequence[str]) -> Grid:
@@ -120,7 +132,7 @@ def _workbook(path: Path, reading: Reading, wanted: Sequence[str]) -> Grid:
 
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it cannot keep
-        try:
+        with _blaming(path, "is damaged, has a password, or is not an xlsx workbook"):
             size = sum(member.file_size for member in ZipFile(file).infolist())
             if size > memory_limit():
                 raise ValueError(f"{path} unpacks to {size:,} bytes, more than memory can hold")
@@ -129,10 +141,18 @@ def _workbook(path: Path, reading: Reading, wanted: Sequence[str]) -> Grid:
                 named = f"{path}, sheet {quoted(sheet.title)}"
                 grid = Grid(named if len(book.worksheets) > 1 else str(path), "row", None)
                 return _filled(grid, _sheet_rows(sheet), reading, wanted)
-        except _WORKBOOK_ERRORS as error:
-            raise ValueError(
-                f"{path} is damaged, has a password, or is not an xlsx workbook: {error}"
-            ) from error
+
+
+@contextmanager
+def _blaming(path: Path, fault: str, *others: type[Exception]) -> Iterator[None]:
+    """Name the file in whatever a library raises about it. Our own messages start with it."""
+    caught: tuple[type[Exception], ...] = (*CONTENT_ERRORS, *others)
+    try:
+        yield
+    except caught as error:
+        if isinstance(error, ValueError) and str(error).startswith(str(path)):
+            raise
+        raise ValueError(f"{path} {fault}: {error}") from error
 
 
 def _chosen_sheet(path: Path, sheets: list[Any], name: str | None, wanted: Sequence[str]) -> Any:
@@ -159,6 +179,8 @@ def _sheet_rank(sheet: Any, wanted: Sequence[str]) -> tuple[int, bool, bool]:
 def _sheet_rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some writers state them wrongly, which would cut the table short.
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        if number > _SHEET_ROWS:  # openpyxl would count up to any row number that a file states.
+            raise ValueError(f"it has a row beyond the last that a sheet can have, {_SHEET_ROWS:,}")
         yield Row(number, [_as_text(value) for value in values])
 
 
@@ -234,19 +256,17 @@ def _parquet(path: Path) -> Grid:
         from pyarrow import ArrowException, parquet
     except ImportError:
         raise ValueError(f"reading {path} needs pyarrow: pip install 'dualfit[parquet]'") from None
-    with path.open("rb") as file:
-        try:
-            size = parquet.read_metadata(file)
-            require_room(str(path), size.num_rows * size.num_columns, memory_limit())
-            frame = pd.read_parquet(file)
-        except (ArrowException, OSError) as error:
-            raise ValueError(f"{path} is damaged or is not a Parquet file: {error}") from error
-    if any(frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
+    fault = "is damaged or is not a Parquet file"
+    with path.open("rb") as file, _blaming(path, fault, ArrowException):
+        size = parquet.read_metadata(file)
+        require_room(str(path), size.num_rows * size.num_columns, memory_limit())
+        frame = pd.read_parquet(file)
+        if any(frame.index.names):
+            frame = frame.reset_index(allow_duplicates=True)
+        columns = [_typed(column) for _, column in frame.items()]  # Text is decoded only now.
     if frame.empty:
         raise ValueError(f"{path} holds no rows of data")
     names = [tidy(str(name)) for name in frame.columns]
-    columns = [_typed(column) for _, column in frame.items()]
     return Grid(str(path), "row", None, names, columns, np.arange(1, len(frame) + 1))
 
 
