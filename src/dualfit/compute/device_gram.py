@@ -16,6 +16,9 @@ from dualfit.devices import Device
 from dualfit.kernels import Kernel, Linear, Precomputed
 from dualfit.problems.gram import Gram, LinearGram
 
+# What it costs to turn an inner product into a kernel's value, in multiply-adds.
+_SHAPE_COST = 16
+
 
 def device_gram(device: Device, kernel: Kernel, X: Matrix, Z: Matrix) -> Gram:
     """`X` is dense, here or on the host. `Z` may also be a fitted model's sparse rows."""
@@ -51,6 +54,8 @@ class DeviceGram:
         # A block's rows are gathered, and must fit the budget too.
         values, width = device.block_values, 1 if self._precomputed else X.shape[1]
         self._longest = max(values // width, 1)
+        # Of one value, for a solver's plans. No GPU was measured, so it is about a CPU's.
+        self.cost: float = _SHAPE_COST + width
 
     @cached_property
     def diagonal(self) -> Floats:

@@ -5,17 +5,18 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit.arrays import Floats
 from dualfit.certificate import Certificate
 from dualfit.compute.design import row_products
+from dualfit.estimators.mixins import Regressor
 from dualfit.formulation.linear import RegressionData, checked_rows, regression_data
 from dualfit.parameters import require_flag
 
 
-class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class LinearRegressor(Regressor, BaseEstimator):  # type: ignore[misc]
     """A model `X @ coef_.T + intercept_`."""
 
     _several_targets: ClassVar[bool] = True

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit.arrays import Floats, Matrix, dense
@@ -17,6 +17,7 @@ from dualfit.compute.workers import Workers
 from dualfit.devices import chosen_device
 from dualfit.errors import NotSeparableError
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
+from dualfit.estimators.mixins import Classifier
 from dualfit.estimators.piecewise import IF_STALLED, per_row
 from dualfit.formulation.linear import checked_rows
 from dualfit.formulation.piecewise import AgainstRest, svc_builder, wants_dual
@@ -24,7 +25,7 @@ from dualfit.solvers.piecewise import solve_piecewise
 from dualfit.solvers.piecewise_solution import Point, Solution
 
 
-class LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class LinearSVC(Classifier, BaseEstimator):  # type: ignore[misc]
     """A linear support vector classifier, certified by a duality gap.
 
     Minimises `½‖β‖² + Σ Cᵢ γᵢ²`, or with `γᵢ` for the hinge loss, or with `‖β‖₁` for the L1

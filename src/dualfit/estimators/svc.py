@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
@@ -15,6 +14,7 @@ from dualfit.arrays import Floats, Matrix
 from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import random_generator, warn_unless_optimal
 from dualfit.estimators.kernel_svm import IF_STALLED, KernelSVM
+from dualfit.estimators.mixins import Classifier
 from dualfit.formulation import class_pairs
 from dualfit.formulation.class_pairs import Classes
 from dualfit.formulation.kernel_data import class_labels, kernel_rows
@@ -29,7 +29,7 @@ def gives_probabilities(model: Any) -> bool:
     return bool(model.probability) and model.probability != "deprecated"
 
 
-class KernelClassifier(ClassifierMixin, KernelSVM):  # type: ignore[misc]
+class KernelClassifier(Classifier, KernelSVM):
     """One SVM for each pair of classes, and a vote among them."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

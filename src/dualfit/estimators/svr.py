@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from sklearn.base import RegressorMixin
-
 from dualfit.arrays import Floats
 from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import warn_unless_optimal
 from dualfit.estimators.kernel_svm import IF_STALLED, KernelSVM
+from dualfit.estimators.mixins import Regressor
 from dualfit.formulation.kernel_data import kernel_rows, real_targets
 from dualfit.formulation.weights import sample_weights
 from dualfit.parameters import keep_parameters
 
 
-class KernelRegressor(RegressorMixin, KernelSVM):  # type: ignore[misc]
+class KernelRegressor(Regressor, KernelSVM):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit until the relative duality gap is within `tol`."""
         device, X = chosen_device(self, X), kernel_rows(self, X, reset=True)

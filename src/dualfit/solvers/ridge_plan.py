@@ -17,6 +17,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dualfit.arrays import EPS
+from dualfit.compute.device_gram import DeviceGram
 from dualfit.compute.fused_gram import FusedGram
 from dualfit.compute.workers import Workers
 from dualfit.problems.gram import Gram, LinearGram
@@ -126,7 +127,7 @@ def _product_cost(system: RidgeSystem, targets: int) -> float:
     if isinstance(gram, LinearGram):
         # Its products are cheap, but a preconditioner pays only once it has the rank of X.
         return n * n / 2 * _TARGET_COST
-    per_value = gram.cost if isinstance(gram, FusedGram) else _PLAIN_COST
+    per_value = gram.cost if isinstance(gram, FusedGram | DeviceGram) else _PLAIN_COST
     return n * n / 2 * (per_value + min(_TARGET_COST * targets, per_value + 2 * targets))
 
 

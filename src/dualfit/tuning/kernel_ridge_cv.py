@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from dualfit.arrays import Floats
 from dualfit.compute.blas import serial_blas
 from dualfit.compute.workers import Workers
 from dualfit.estimators.kernel_ridge import KernelRidge
+from dualfit.estimators.mixins import Regressor
 from dualfit.formulation.kernel_choice import ridge_kernel
 from dualfit.parameters import keep_parameters, require_flag, require_number
 from dualfit.stopping import StoppingRule
@@ -24,7 +24,7 @@ from dualfit.tuning.scoring import Answers, score_answers
 _ALPHA_RANGE = (1e-3, 10.0)
 
 
-class KernelRidgeCV(RegressorMixin, KernelSearch):  # type: ignore[misc]
+class KernelRidgeCV(Regressor, KernelSearch):
     """`KernelRidge`, with `alpha` and `gamma` chosen by cross-validation.
 
     Parameters

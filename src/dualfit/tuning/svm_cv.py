@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from dualfit.arrays import Floats
 from dualfit.compute.workers import Workers
+from dualfit.estimators.mixins import Classifier, Regressor
 from dualfit.estimators.svc import SVC, gives_probabilities
 from dualfit.estimators.svr import SVR
 from dualfit.formulation import class_pairs
@@ -37,7 +37,7 @@ class _SVMSearch(KernelSearch):
         return grid_values("Cs", self.Cs, spread / mean_diagonal(kernel, whole), _C_RANGE)
 
 
-class SVCCV(ClassifierMixin, _SVMSearch):  # type: ignore[misc]
+class SVCCV(Classifier, _SVMSearch):
     """`SVC`, with `C` and `gamma` chosen by cross-validation.
 
     Parameters
@@ -130,7 +130,7 @@ class SVCCV(ClassifierMixin, _SVMSearch):  # type: ignore[misc]
         return scores
 
 
-class SVRCV(RegressorMixin, _SVMSearch):  # type: ignore[misc]
+class SVRCV(Regressor, _SVMSearch):
     """`SVR`, with `C` and `gamma` chosen by cross-validation, by default for the best R².
 
     The default `Cs` are in the units of `y`, and so is `epsilon=None`: a tenth of its standard
