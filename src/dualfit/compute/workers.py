@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import joblib
 import psutil
@@ -30,17 +30,30 @@ def memory_budget(cache_size: float | None) -> int:
     available = int(psutil.virtual_memory().available)
     if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
         available = min(available, int(limit))
+    if (worker := dask_worker()) and (most := worker.memory_manager.memory_limit):
+        available = min(available, int(most) // worker.state.nthreads)
     # Rounded down to a power of two, so that runs on one machine seldom differ in their plans.
     return 1 << (available // 4).bit_length() - 1
 
 
 def thread_count(n_jobs: int | None) -> int:
     """scikit-learn's `n_jobs`, except that `None` is every core this process may use."""
+    if worker := dask_worker():  # A task has one of the worker's threads, unless it asks for more.
+        cores = worker.state.nthreads
+        return 1 if n_jobs is None else n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
     if n_jobs is None:
         # joblib tells its worker processes their share of the cores through this variable.
         share = os.environ.get("OMP_NUM_THREADS", "")
         return max(1, min(_cores(), int(share))) if share.isdigit() else _cores()
     return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+
+
+def dask_worker() -> Any:
+    """The Dask worker whose task this thread is running, or `None`. It imports nothing."""
+    try:
+        return sys.modules["distributed.worker"].get_worker()
+    except (AttributeError, KeyError, ValueError):
+        return None
 
 
 @cache
@@ -57,6 +70,10 @@ class Workers:
         self._pool = ThreadPoolExecutor(max(self.count - 1, 1), "dualfit")
         self._busy = False
         self._cancelled = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Work that is sent to another process has the threads that it may use there."""
+        return Workers, ()
 
     def __enter__(self) -> Self:
         return self

@@ -6,13 +6,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from dualfit.arrays import Floats, Indices, Matrix, dot, sums_by
 from dualfit.certificate import Status
+from dualfit.compute.cluster import Cluster
+from dualfit.compute.cluster_gram import on_cluster
 from dualfit.compute.column_cache import ColumnCache
 from dualfit.compute.fused_gram import FusedGram, fast_gram
+from dualfit.compute.independent import fit_each, leaves_process
 from dualfit.compute.workers import Workers, memory_budget
 from dualfit.errors import NotSeparableError
 from dualfit.formulation.duplicates import Merged
@@ -50,7 +54,8 @@ class Trainer:
         cache_size: float | None,
     ) -> None:
         self.kernel, self._X, self.settings, self._workers = kernel, X, settings, workers
-        self._budget = memory_budget(cache_size)
+        self._budget, self._cache_size = memory_budget(cache_size), cache_size
+        self._cluster = Cluster.chosen()
         if math.isinf(settings.C) and kernel.is_psd is False:
             raise ValueError(
                 f"C=inf needs a positive semidefinite kernel, which {kernel} is not: without one "
@@ -58,11 +63,15 @@ class Trainer:
             )
         self._is_linear = type(kernel) is Linear and settings.kind in ("SVC", "SVR")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In another process it starts afresh, with the threads and the memory there."""
+        return Trainer, (self.kernel, self._X, self.settings, self._workers, self._cache_size)
+
     @cached_property
     def gram(self) -> Gram:
         gram = fast_gram(self.kernel, self._X, self._X, self._workers)
         require_in_range(gram)
-        return gram
+        return on_cluster(gram, self.kernel, self._X, self._cluster)
 
     def merged(self, y: Floats | Indices, weights: Floats) -> Merged:
         """The rows of positive weight, with equal ones as one."""
@@ -89,6 +98,8 @@ class Trainer:
         return list(results.values())
 
     def _each(self, tasks: Sequence[Task], rule: StoppingRule) -> list[Trained]:
+        if leaves_process(tasks):
+            return fit_each(self._train_quietly, tasks, rule, shares=len(tasks))
         # Many small problems are best given a thread each, and a few large ones all threads in
         # turn. A user's function may not be safe to call from two threads.
         threads = self._workers.count
@@ -99,11 +110,14 @@ class Trainer:
             threads = max(1, min(threads, self._budget // needed))
 
         def train(index: int) -> Trained:
-            with np.errstate(over="ignore", invalid="ignore"):
-                share = rule.with_time_share(threads / (len(tasks) - index))
-                return self._train(tasks[index], share)
+            share = rule.with_time_share(threads / (len(tasks) - index))
+            return self._train_quietly(tasks[index], share)
 
         return self._workers.map(train, range(len(tasks)), threads)
+
+    def _train_quietly(self, task: Task, rule: StoppingRule) -> Trained:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._train(task, rule)
 
     @cached_property
     def _draft(self) -> FusedGram | None:

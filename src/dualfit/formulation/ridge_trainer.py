@@ -8,6 +8,8 @@ import numpy as np
 
 from dualfit.arrays import Floats, Matrix
 from dualfit.certificate import Certificate, Status
+from dualfit.compute.cluster import Cluster
+from dualfit.compute.cluster_gram import on_cluster
 from dualfit.compute.fused_gram import FusedGram, fast_gram
 from dualfit.compute.workers import Workers
 from dualfit.formulation.kernel_ridge import Pooled
@@ -34,7 +36,7 @@ def ridge_gram(kernel: Kernel, X: Matrix, workers: Workers) -> Gram:
     linear = type(kernel) is Linear and not workers.device
     gram = LinearGram(kernel, X) if linear else fast_gram(kernel, X, X, workers)
     require_in_range(gram)
-    return gram
+    return on_cluster(gram, kernel, X, Cluster.chosen())
 
 
 class RidgeTrainer:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from dualfit.arrays import Floats
 from dualfit.certificate import Certificate
 from dualfit.compute.design import fast_design
+from dualfit.compute.independent import fit_each
 from dualfit.compute.workers import Workers
 from dualfit.devices import chosen_device
 from dualfit.estimators.elastic_net import ElasticNet
@@ -28,10 +29,10 @@ from dualfit.solvers.elastic_net_path import Path, first_entry, solve_path
 from dualfit.solvers.gram_cache import GramCache
 from dualfit.stopping import StoppingRule
 from dualfit.tuning.fold_paths import Grid, moments_pay, paths, paths_from_moments
-from dualfit.tuning.folds import Fold, Sample, is_partition, prepared, split
+from dualfit.tuning.folds import Fold, Sample, detached, is_partition, prepared, split
 from dualfit.tuning.linear import TunedLinearRegressor
 from dualfit.tuning.moments import Moments
-from dualfit.tuning.scoring import Scorer, mean_squared_errors, scorer
+from dualfit.tuning.scoring import mean_squared_errors, scorer
 from dualfit.tuning.selection import require_rule, select
 
 
@@ -42,7 +43,7 @@ class _PathSearch(TunedLinearRegressor):
         """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
         require_solver_options(self.precompute, self.copy_X, self.selection)
         require_rule(self.rule)
-        score = None if self.scoring is None else scorer(self.scoring)
+        scorer(self.scoring)
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             sample = self._sample(X, y, sample_weight)
             folds = split(self.cv, sample, groups)
@@ -54,12 +55,11 @@ class _PathSearch(TunedLinearRegressor):
             if self.preprocessor is None and moments_pay(design, fits):
                 parts = self._moments(sample, folds, workers)
 
-            tables, proofs = [], []
-            for found, test in self._fold_paths(sample, folds, parts, grids, rule, workers):
-                tested = self._design(test, workers, centred=False)
-                pairs = zip(found, grids, strict=True)
-                tables.append([self._scores(*pair, test, tested, score) for pair in pairs])
-                proofs += [proof for path in found for proof in path.certificates]
+            scored = partial(detached(self)._fold_scores, sample, parts, grids, workers)
+            # One share of the time is the final fit's.
+            found = fit_each(scored, list(enumerate(folds)), rule, shares=len(folds) + 1)
+            tables = [table for table, _ in found]
+            proofs = [proof for _, own in found for proof in own]
             # By l1_ratio, alpha and fold.
             errors, scores = np.transpose(tables, (2, 1, 3, 0))
             ratio = select(scores.reshape(-1, len(folds)), np.empty(0), "best") // scores.shape[1]
@@ -118,31 +118,34 @@ class _PathSearch(TunedLinearRegressor):
         tests = (sample.take(fold.test) for fold in folds)
         return [Moments.of(self._design(test, workers), test.y) for test in tests]
 
-    def _fold_paths(
+    def _fold_scores(
         self,
         sample: Sample,
-        folds: list[Fold],
         parts: list[Moments],
         grids: list[Grid],
-        rule: StoppingRule,
         workers: Workers,
-    ) -> Iterator[tuple[list[Path], Sample]]:
-        """Each fold's paths, with the rows on which to test them."""
-        for k, fold in enumerate(folds):
-            share = rule.with_time_share(1 / (len(folds) + 1 - k))  # One share is the final fit's.
-            if parts:
-                others = Moments.pooled(parts[:k] + parts[k + 1 :])
-                if found := paths_from_moments(others, grids, share, workers):
-                    yield found, sample.take(fold.test)
-                    continue
+        numbered: tuple[int, Fold],
+        rule: StoppingRule,
+    ) -> tuple[list[tuple[Floats, Floats]], list[Certificate]]:
+        """One fold's errors and scores on each grid, and the certificates of its fits."""
+        (k, fold), found = numbered, None
+        if parts:
+            others = Moments.pooled(parts[:k] + parts[k + 1 :])
+            found = paths_from_moments(others, grids, rule, workers)
+        if found:
+            test = sample.take(fold.test)
+        else:
             train, test = map(self._checked, prepared(fold, sample, self.preprocessor))
             # An encoder may make fewer columns from a fold than from all rows.
             pairs = zip(self._penalties(train.X.shape[1]), grids, strict=True)
             own = [Grid(penalty, grid.alphas) for penalty, grid in pairs]
-            yield paths(self._design(train, workers), train.y, own, share), test
+            found = paths(self._design(train, workers), train.y, own, rule)
+        tested = self._design(test, workers, centred=False)
+        table = [self._scores(*pair, test, tested) for pair in zip(found, grids, strict=True)]
+        return table, [proof for path in found for proof in path.certificates]
 
     def _scores(
-        self, path: Path, grid: Grid, test: Sample, design: Design, score: Scorer | None
+        self, path: Path, grid: Grid, test: Sample, design: Design
     ) -> tuple[Floats, Floats]:
         """The mean squared error and the score of each alpha."""
         used = np.unique(path.coefs.indices)
@@ -152,9 +155,9 @@ class _PathSearch(TunedLinearRegressor):
         elif len(used):
             predictions += design.product(path.coefs[:, used].toarray().T, used)
         errors = mean_squared_errors(predictions, test)
-        if score is None:
+        if self.scoring is None:
             return errors, -errors
-        scores = []
+        score, scores = scorer(self.scoring), []
         for k, alpha in enumerate(grid.alphas):
             model = ElasticNet(alpha, l1_ratio=grid.penalty.l1_ratio)
             model.coef_, model.intercept_ = path.coefs[[k]].toarray()[0], path.intercepts[k]

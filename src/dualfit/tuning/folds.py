@@ -97,5 +97,10 @@ def prepared(fold: Fold, sample: Sample, preprocessor: Any = None) -> tuple[Samp
     return train, test._replace(X=transformed(fitted, test.X))
 
 
+def detached(search: Any) -> Any:
+    """A search's settings, for work on its folds in another process. `cv` may not pickle."""
+    return type(search)(**search.get_params(deep=False) | {"cv": None})
+
+
 def _copied(X: Any) -> Any:
     return X.copy() if hasattr(X, "copy") else X

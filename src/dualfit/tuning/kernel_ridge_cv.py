@@ -16,8 +16,9 @@ from dualfit.formulation.kernel_choice import ridge_kernel
 from dualfit.parameters import keep_parameters, require_flag, require_number
 from dualfit.stopping import StoppingRule
 from dualfit.tuning.folds import Sample
+from dualfit.tuning.kernel_grid import Folds
 from dualfit.tuning.kernel_ridge_folds import SharedKernel
-from dualfit.tuning.kernel_search import Folds, KernelSearch, grid_values, mean_diagonal
+from dualfit.tuning.kernel_search import KernelSearch, grid_values, mean_diagonal
 from dualfit.tuning.scoring import Answers, score_answers
 
 # The default alphas span these multiples of the mean `k(x, x)`.

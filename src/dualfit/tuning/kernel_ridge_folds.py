@@ -20,7 +20,7 @@ from dualfit.solvers.fold_system import FoldSystem
 from dualfit.solvers.ridge_grid import solve_folds
 from dualfit.solvers.ridge_system import RidgeSystem
 from dualfit.stopping import StoppingRule
-from dualfit.tuning.kernel_search import Folds
+from dualfit.tuning.kernel_grid import Folds
 
 # Above this cost of a value in the fused loop, reading it from memory is faster.
 _DEAR = 60

@@ -5,19 +5,18 @@ from __future__ import annotations
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dualfit.arrays import Floats, Indices, Matrix, stacked
+from dualfit.arrays import Floats
 from dualfit.certificate import Status
 from dualfit.compute.workers import Workers
 from dualfit.devices import chosen_device, to_host
@@ -30,7 +29,8 @@ from dualfit.parameters import require_integer, require_number
 from dualfit.problems.gram import PlainGram
 from dualfit.problems.targets import require_target_range
 from dualfit.stopping import StoppingRule
-from dualfit.tuning.folds import Fold, Sample, fitted_preprocessor, prepared, split, transformed
+from dualfit.tuning.folds import Sample, detached, fitted_preprocessor, split, transformed
+from dualfit.tuning.kernel_grid import Folds, KernelGrid
 from dualfit.tuning.scoring import scorer
 from dualfit.tuning.selection import require_rule, select
 
@@ -39,22 +39,6 @@ _KERNELS_WITH_GAMMA = ("chi2", "laplacian", "matern", "poly", "polynomial", "rbf
 _GAMMA_RANGE = (1 / 16, 16)
 # The share of `time_limit` that the search may take. The rest is the final fit's.
 _SEARCH_SHARE = 0.8
-
-
-class Folds(NamedTuple):
-    """Folds on the same checked rows, so that they can share kernel values.
-
-    `training` has a row of weights for each fold, 0 where a row is left out.
-    """
-
-    sample: Sample
-    training: Floats
-    tests: list[Indices]
-
-    @classmethod
-    def of(cls, sample: Sample, folds: list[Fold]) -> Folds:
-        counts = [np.bincount(fold.train, minlength=len(sample.y)) for fold in folds]
-        return cls(sample, sample.weights * counts, [fold.test for fold in folds])
 
 
 class KernelSearch(BaseEstimator):  # type: ignore[misc]
@@ -87,13 +71,9 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
             gammas = self._gammas(checked)
             penalties = self._penalties(model.set_params(**gammas[len(gammas) // 2]), checked)
             limited = rule.with_time_share(_SEARCH_SHARE)
-            endings: Counter[Status] = Counter()
-            tables = [
-                self._search(model, part, penalties, gammas, limited, workers, endings)
-                for part in self._fold_sets(sample, checked, folds)
-            ]
-        # Each has a row for each candidate, and a column for each fold.
-        scores, seconds = np.concatenate(tables, axis=-1).reshape(2, -1, len(folds))
+            rows = checked if self.preprocessor is None else sample
+            grid = KernelGrid(detached(self), model, rows, folds, penalties, gammas, workers)
+            scores, seconds, endings = grid.search(limited)
         candidates = [{self._penalty: float(p), **gamma} for p in penalties for gamma in gammas]
         best = self._choose(scores, penalties, gammas, limited.out_of_time)
         self._warn_of(endings)
@@ -177,56 +157,6 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
                 named.get(gamma, gamma) if isinstance(gamma, str) else gamma for gamma in given
             ]
         return [{"gamma": float(g)} for g in grid_values("gammas", given, scale, _GAMMA_RANGE)]
-
-    def _fold_sets(self, sample: Sample, checked: Sample, folds: list[Fold]) -> Iterator[Folds]:
-        if self.preprocessor is None:
-            yield Folds.of(checked, folds)
-            return
-        for fold in folds:
-            train, test = map(self._checked, prepared(fold, sample, self.preprocessor))
-            X: Matrix = stacked([train.X, test.X])
-            y = np.concatenate([train.y, test.y])
-            both = Sample(X, y, np.append(train.weights, test.weights))
-            yield Folds.of(both, [Fold(*np.split(np.arange(len(both.y)), [len(train.y)]))])
-
-    def _search(
-        self,
-        template: Any,
-        folds: Folds,
-        penalties: Floats,
-        gammas: list[dict[str, float]],
-        rule: StoppingRule,
-        workers: Workers,
-        endings: Counter[Status],
-    ) -> Floats:
-        """Scores and seconds, by penalty, gamma and fold. `endings` counts the model's own fits."""
-        table = np.full((2, len(penalties), len(gammas), len(folds.tests)), np.nan)
-        for g, gamma in enumerate(gammas):
-            rule.show_share(g / len(gammas), f"cross-validating gamma {g + 1} of {len(gammas)}")
-            model, began = clone(template).set_params(**gamma), time.perf_counter()
-            scores = table[0, :, g]
-            if not (callable(self.scoring) or rule.out_of_time):
-                scores[:] = self._shared_scores(model, folds, penalties, rule, workers)
-            endings.update(self._fit_the_rest(model, folds, penalties, scores, rule))
-            table[1, :, g] = (time.perf_counter() - began) / scores.size
-        return table
-
-    def _fit_the_rest(
-        self, model: Any, folds: Folds, penalties: Floats, scores: Floats, rule: StoppingRule
-    ) -> Iterator[Status]:
-        """A fold is all rows with some weights of 0, so each fit can start from the one before."""
-        score, (X, y, _) = scorer(self.scoring), folds.sample
-        model.set_params(warm_start=True, verbose=False)
-        for k in np.argsort(-penalties if self._larger_is_simpler else penalties):
-            for fold in np.flatnonzero(np.isnan(scores[k])):
-                if rule.out_of_time:
-                    return
-                left = max(rule.deadline - time.monotonic(), 0.0)
-                model.set_params(**{self._penalty: penalties[k]}, time_limit=left)
-                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                    model.fit(X, y, folds.training[fold])
-                scores[k, fold] = score(model, folds.sample.take(folds.tests[fold]))
-                yield model.certificate_.status
 
     def _warn_of(self, endings: Counter[Status]) -> None:
         """One warning for all folds, where each fit would give its own."""

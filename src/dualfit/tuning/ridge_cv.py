@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import r2_score
-from sklearn.model_selection import LeaveOneOut
 
 from dualfit.arrays import Floats
 from dualfit.certificate import Certificate
 from dualfit.compute.design import fast_design
+from dualfit.compute.independent import fit_each
 from dualfit.compute.workers import Workers
 from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
@@ -26,7 +26,7 @@ from dualfit.problems.targets import require_target_range
 from dualfit.solvers.least_squares import solve
 from dualfit.solvers.ridge_path import HeldOut, RidgePath
 from dualfit.stopping import StoppingRule
-from dualfit.tuning.folds import Fold, Sample, prepared, split
+from dualfit.tuning.folds import Fold, Sample, detached, prepared, split
 from dualfit.tuning.leave_one_out import score_tables
 from dualfit.tuning.linear import TunedLinearRegressor
 from dualfit.tuning.scoring import scorer
@@ -108,13 +108,13 @@ class RidgeCV(TunedLinearRegressor):
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             sample = self._sample(X, y, sample_weight)
             whole = self._final_sample(sample)
-            Y, factors = _columns(whole.y), self._factors(whole, workers)
+            Y, factors = _columns(whole.y), self._factors(whole, workers, self.cv is None)
             require_target_range(Y)
-            search = _Search(self, alphas, rule, workers)
+            search = _Search(detached(self), sample, alphas, workers)
             if self.cv is not None:
-                tables = [search.fold_scores(sample, groups)]
+                tables = [search.fold_scores(split(self.cv, sample, groups), rule)]
             else:
-                pieces = search.held_out(sample, factors, Y)
+                pieces = search.held_out(factors, Y, rule)
                 wanted = self.scoring, self.alpha_per_target, self.store_cv_results
                 tables, results = score_tables(pieces, sample, len(alphas), *wanted)
                 if results is not None:
@@ -150,45 +150,56 @@ class RidgeCV(TunedLinearRegressor):
                 "together has no standard error."
             )
 
-    def _factors(self, sample: Sample, workers: Workers) -> Factors:
+    def _factors(self, sample: Sample, workers: Workers, unlimited: bool) -> Factors:
         design = fast_design(sample.X, sample.weights, bool(self.fit_intercept), workers)
-        return Factors(design, unlimited=self.cv is None)
+        return Factors(design, unlimited)
 
 
 class _Search:
     """Tries every alpha on held-out rows. `proofs` gathers those of the fits that iterate."""
 
-    def __init__(self, model: RidgeCV, alphas: Floats, rule: StoppingRule, workers: Workers):
-        self._model, self._alphas, self._rule, self._workers = model, alphas, rule, workers
+    def __init__(self, model: RidgeCV, sample: Sample, alphas: Floats, workers: Workers) -> None:
+        self._model, self._sample, self._alphas, self._workers = model, sample, alphas, workers
         self.proofs: list[Certificate] = []
 
-    def held_out(self, sample: Sample, factors: Factors, Y: Floats) -> Iterator[HeldOut]:
+    def held_out(self, factors: Factors, Y: Floats, rule: StoppingRule) -> Iterator[HeldOut]:
         """`factors` and `Y` are those of the rows of positive weight."""
         if len(Y) < 2:
             raise ValueError("Leaving one row out needs two of positive weight; X has 1 sample.")
         if self._model.preprocessor is None:
             yield from RidgePath(factors, Y, self._alphas).held_out()
             return
-        sample, every = sample.take(np.flatnonzero(sample.weights)), np.arange(len(self._alphas))
-        for k, pair in enumerate(LeaveOneOut().split(Y)):
-            found = _predictions(*self._fitted(Fold(*pair), sample, self._rule))
+        rows, every = np.flatnonzero(self._sample.weights), np.arange(len(self._alphas))
+        for k, (found, proofs) in enumerate(fit_each(self._left_out, rows.tolist(), rule)):
+            self.proofs += proofs
             yield HeldOut(slice(k, k + 1), every, Y[k, :, None] - found)
 
-    def fold_scores(self, sample: Sample, groups: Any) -> Floats:
+    def fold_scores(self, folds: list[Fold], rule: StoppingRule) -> Floats:
         """By alpha and fold."""
-        folds, table = split(self._model.cv, sample, groups), []
-        for k, fold in enumerate(folds):
-            share = self._rule.with_time_share(1 / (len(folds) + 1 - k))  # One is the final fit's.
-            table.append(self._scores(*self._fitted(fold, sample, share)))
-        return np.transpose(table)
+        found = fit_each(
+            self._scored, folds, rule, shares=len(folds) + 1
+        )  # One is the final fit's.
+        self.proofs += [proof for _, proofs in found for proof in proofs]
+        return np.transpose([scores for scores, _ in found])
+
+    def _left_out(self, row: int, rule: StoppingRule) -> tuple[Floats, list[Certificate]]:
+        rows = np.flatnonzero(self._sample.weights)
+        fitted, proofs = self._fitted(
+            Fold(rows[rows != row], np.array([row])), rule, unlimited=True
+        )
+        return _predictions(*fitted), proofs
+
+    def _scored(self, fold: Fold, rule: StoppingRule) -> tuple[list[float], list[Certificate]]:
+        fitted, proofs = self._fitted(fold, rule)
+        return self._scores(*fitted), proofs
 
     def _fitted(
-        self, fold: Fold, sample: Sample, rule: StoppingRule
-    ) -> tuple[Floats, Floats, Sample]:
+        self, fold: Fold, rule: StoppingRule, unlimited: bool = False
+    ) -> tuple[tuple[Floats, Floats, Sample], list[Certificate]]:
         """The coefficients and intercepts from a fold's training rows, and its test rows."""
-        model, alphas = self._model, self._alphas
-        train, test = map(model._checked, prepared(fold, sample, model.preprocessor))
-        factors, Y = model._factors(train, self._workers), _columns(train.y)
+        model, alphas, proofs = self._model, self._alphas, []
+        train, test = map(model._checked, prepared(fold, self._sample, model.preprocessor))
+        factors, Y = model._factors(train, self._workers, unlimited), _columns(train.y)
         coefs = np.empty((train.X.shape[1], Y.shape[1], len(alphas)))
         intercepts = np.empty(coefs.shape[1:])
         shared = (alphas > 0) & factors.affords(min(train.X.shape))
@@ -201,8 +212,8 @@ class _Search:
             fits = solve(SquaredLoss(factors, Y, float(alphas[k])), rule, start=start)
             coefs[..., k] = start = np.column_stack([fit.coef for fit in fits])
             intercepts[:, k] = [fit.intercept for fit in fits]
-            self.proofs += [fit.bounds.certificate(rule.tol, fit.otherwise) for fit in fits]
-        return coefs, intercepts, test
+            proofs += [fit.bounds.certificate(rule.tol, fit.otherwise) for fit in fits]
+        return (coefs, intercepts, test), proofs
 
     def _scores(self, coefs: Floats, intercepts: Floats, test: Sample) -> list[float]:
         if self._model.scoring is None:

@@ -19,7 +19,8 @@ from dualfit.formulation.weights import class_weights
 from dualfit.parameters import keep_parameters, require_number
 from dualfit.stopping import StoppingRule
 from dualfit.tuning.folds import Sample
-from dualfit.tuning.kernel_search import Folds, KernelSearch, grid_values, mean_diagonal, rounded
+from dualfit.tuning.kernel_grid import Folds
+from dualfit.tuning.kernel_search import KernelSearch, grid_values, mean_diagonal, rounded
 from dualfit.tuning.scoring import Answers, score_answers
 from dualfit.tuning.svm_folds import held_out, spread_of
 

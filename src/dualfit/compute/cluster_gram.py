@@ -1,0 +1,113 @@
+"""A `FusedGram` whose large products are split over the workers of a Dask cluster.
+
+Every worker holds all rows. A product is a sum over the fused loop's own tasks, so each worker
+thread runs every m-th of them, and the client adds up their m vectors. That keeps the saving from
+symmetry, which a split into blocks of rows would lose.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from dualfit.arrays import Floats, Indices, Matrix
+from dualfit.compute.cluster import Cluster, Parcel
+from dualfit.compute.fused_gram import FusedGram, fast_gram
+from dualfit.compute.workers import Workers
+from dualfit.kernels import Kernel
+from dualfit.problems.gram import Gram
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Terms in one thread's portion: a few times as long as a task's way through the scheduler.
+SMALLEST_PORTION = 2e9
+
+
+def on_cluster(gram: Gram, kernel: Kernel, X: Matrix, cluster: Cluster | None) -> Gram:
+    """`gram`, which is `k(X, X)`, with the cluster's help if there is one and it can help."""
+    if cluster is None or type(gram) is not FusedGram:
+        return gram
+    return ClusterGram(gram, _Products(cluster, _Grams(kernel, X)))
+
+
+class ClusterGram(FusedGram):
+    """Blocks and small products are the `local` one's."""
+
+    def __init__(self, local: FusedGram, products: _Products) -> None:
+        vars(self).update(vars(local))
+        self._products = products
+
+    def in_float32(self) -> FusedGram | None:
+        twin = super().in_float32()
+        return twin and ClusterGram(twin, self._products)
+
+    def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
+        portions = int(len(rows) * len(columns) * self.cost / SMALLEST_PORTION)
+        if portions < 2:
+            return super().product(rows, columns, a)
+        return self._products.total(portions, self.dtype == np.float32, rows, columns, a)
+
+
+class _Products:
+    """The client's side. The rows leave with the first large product."""
+
+    def __init__(self, cluster: Cluster, grams: _Grams) -> None:
+        self._cluster, self._grams = cluster, grams
+
+    @cached_property
+    def _threads(self) -> int:
+        """Fixed for the fit, so that the order of the sums outlasts any worker."""
+        return len(self._cluster.slots())
+
+    @cached_property
+    def _rows_on(self) -> Callable[[str], Any]:
+        return cache(partial(self._cluster.kept_on, parcel=self._cluster.send(self._grams)))
+
+    def total(self, portions: int, *arguments: Any) -> Floats:
+        count, slots = min(portions, self._threads), self._cluster.slots()
+        calls = [
+            (address, (self._rows_on(address), k, count, *arguments))
+            for k, address in enumerate((slots * count)[:count])
+        ]
+        return np.asarray(sum(self._cluster.run(kernel_product, calls)))
+
+
+class _Grams:
+    """A worker's side: the rows, prepared for each precision when it is first asked for."""
+
+    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+        self._kernel, self._X = kernel, X
+
+    @cached_property
+    def double(self) -> Any:
+        return fast_gram(self._kernel, self._X, self._X, Workers(1))
+
+    @cached_property
+    def single(self) -> Any:
+        return self.double.in_float32()
+
+
+class _Portion(Workers):
+    """Thread `index` of `count`, whose fellows are on other workers."""
+
+    def __init__(self, index: int, count: int) -> None:
+        self._index, self.count = index, count
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], at_most: int | None = None
+    ) -> list[Result]:
+        return [function(task) for task in tasks[self._index :: self.count]]
+
+
+def kernel_product(
+    grams: Parcel, index: int, count: int, single: bool, rows: Indices, columns: Indices, a: Floats
+) -> Floats:
+    """One of the `count` terms of `K[rows, columns] @ a`."""
+    gram = copy.copy(grams.contents.single if single else grams.contents.double)
+    gram.workers = _Portion(index, count)
+    return np.asarray(gram.product(rows, columns, a))

@@ -1,0 +1,111 @@
+"""Kernel products that are split over the workers of a real cluster."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+from joblib import parallel_config
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+
+import dualfit as df
+from dualfit.compute import cluster_gram
+from dualfit.compute.cluster import Cluster
+from dualfit.compute.cluster_gram import on_cluster
+from dualfit.compute.fused_gram import fast_gram
+from dualfit.compute.workers import Workers
+from dualfit.kernels import RBF
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(3500, 4))
+Y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * RANDOM.normal(size=len(X))
+
+
+@pytest.fixture
+def sent(monkeypatch):
+    """Counts the products that leave, which even these small ones do."""
+    monkeypatch.setattr(cluster_gram, "SMALLEST_PORTION", 2e7)
+    total, calls = cluster_gram._Products.total, []
+    monkeypatch.setattr(
+        cluster_gram._Products, "total", lambda *given: calls.append(given) or total(*given)
+    )
+    return calls
+
+
+@pytest.mark.parametrize("rows", [X, sparse.csr_array(X * (X > 1))], ids=["dense", "sparse"])
+def test_split_products_are_the_kernel_matrix_times_a(client, sent, rows):
+    kernel, every = RBF(0.3), np.arange(len(X))
+    K = kernel(rows, rows)
+    with parallel_config(backend="dask"), Workers() as workers:
+        gram = on_cluster(fast_gram(kernel, rows, rows, workers), kernel, rows, Cluster.chosen())
+        for i, j, shape in [
+            (every, every, ()),
+            (every[::-1], every[1000:], (2,)),
+            (every[:1500], every[1500:], (9,)),
+        ]:
+            a = RANDOM.normal(size=(len(j), *shape))
+            assert_allclose(gram.product(i, j, a), K[i][:, j] @ a, atol=1e-10)
+            assert_allclose(gram.in_float32().product(i, j, a), K[i][:, j] @ a, atol=1e-3)
+        assert len(sent) == 6
+        assert_allclose(gram.product(every, every[:5], Y[:5]), K[:, :5] @ Y[:5], atol=1e-12)
+        assert len(sent) == 6
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (df.KernelRidge(0.1, kernel="rbf", fit_intercept=True, cache_size=20), Y),
+        (df.SVC(C=0.3), Y > 0),
+        (df.SVR(), Y),
+    ],
+)
+def test_a_fit_on_a_cluster_is_certified_and_sends_its_rows_once(client, sent, model, y):
+    from distributed import get_task_stream
+
+    home = clone(model).fit(X, y)
+    assert not sent
+    with get_task_stream(client) as stream, parallel_config(backend="dask"):
+        away = clone(model).fit(X, y)
+    names = [task["key"].partition("-")[0] for task in stream.data]
+    assert sent
+    assert (names.count("Parcel"), names.count("copy")) == (1, 2)
+    assert names.count("kernel_product") == 2 * len(sent)
+    assert df.verify(away, X, y).status == "optimal"
+    assert away.certificate_.primal == pytest.approx(home.certificate_.primal, rel=model.tol)
+
+
+def test_killing_every_worker_in_a_fit_gives_the_same_model(client, sent, monkeypatch):
+    model = df.KernelRidge(0.1, kernel="rbf", cache_size=4)
+    with parallel_config(backend="dask"):
+        calm = clone(model).fit(X, Y)
+    assert len(sent) > 3
+    sent.clear()
+    victims, run = list(client.run(os.getpid).values()), Cluster.run
+
+    def deadly(self, function, calls):
+        if len(sent) in (2, 3):  # Their nannies start others, which have none of the rows.
+            os.kill(victims.pop(), signal.SIGKILL)
+        return run(self, function, calls)
+
+    monkeypatch.setattr(Cluster, "run", deadly)
+    with parallel_config(backend="dask", wait_for_workers_timeout=60):
+        model.fit(X, Y)
+    assert not victims
+    assert model.certificate_ == calm.certificate_
+    assert_array_equal(model.dual_coef_, calm.dual_coef_)
+    assert df.verify(model, X, Y).status == "optimal"
+
+
+def test_a_cluster_without_workers_is_an_error(sent):
+    from distributed import LocalCluster
+
+    empty = LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with (
+        empty,
+        empty.get_client(),
+        parallel_config(backend="dask", wait_for_workers_timeout=0.1),
+        pytest.raises(ConnectionError, match=r"no worker .* `dask worker tcp://127\.0\.0\.1:"),
+    ):
+        df.KernelRidge(kernel="rbf", cache_size=4).fit(X, Y)
