@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from dualfit.cli.data import Data
 from dualfit.cli.models import fit, stored_for
+from dualfit.compute.independent import NO_LIMITS, fit_each
+from dualfit.stopping import StoppingRule
 
 FOLDS = 5
 
@@ -26,10 +29,13 @@ def splitter(data: Data, model: Any, folds: int) -> Any:
 
 
 def cross_validated(model: Any, data: Data, folds: int) -> NDArray[Any]:
-    tested, parts = [], []
-    for train, test in splitter(data, model, folds).split(data.X, data.y):
-        rows, fold_model = data.take(train), clone(model)
-        fit(fold_model, rows.X, rows.y)
-        parts.append(fold_model.predict(stored_for(fold_model, data.take(test).X)))
-        tested.append(test)
-    return np.asarray(np.concatenate(parts)[np.argsort(np.concatenate(tested))])
+    pairs = list(splitter(data, model, folds).split(data.X, data.y))
+    parts = fit_each(partial(_predicted, model, data), pairs, NO_LIMITS)
+    tested = np.concatenate([test for _, test in pairs])
+    return np.asarray(np.concatenate(parts)[np.argsort(tested)])
+
+
+def _predicted(model: Any, data: Data, pair: Any, _: StoppingRule) -> NDArray[Any]:
+    (train, test), fold_model = map(data.take, pair), clone(model)
+    fit(fold_model, train.X, train.y)
+    return np.asarray(fold_model.predict(stored_for(fold_model, test.X)))

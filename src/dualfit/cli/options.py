@@ -29,6 +29,10 @@ OtherTarget = Annotated[
         "--target", metavar="COLUMN", help="The column of true values, if not the model's own."
     ),
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at ADDRESS."),
+]
 
 # For each field of `Reading`: its type on the command line, its metavar and its help.
 _READING: dict[str, tuple[Any, str, str]] = {

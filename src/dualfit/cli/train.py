@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dualfit.cli.options import DataPath, JsonFlag, reads_tables
+from dualfit.cli.options import DataPath, JsonFlag, Scheduler, reads_tables
 from dualfit.cli.outcome import Outcome, collecting_warnings
 from dualfit.io.files import check_output, without_folders
 from dualfit.io.reading import Reading
@@ -64,6 +64,7 @@ def train(
         list[str] | None,
         _option("--type", value="COLUMN=KIND", text="Read as number, date or text. Repeatable."),
     ] = None,
+    scheduler: Scheduler = None,
     *,
     reading: Reading,
 ) -> None:
@@ -75,13 +76,14 @@ def train(
     if folds < 0 or folds == 1:
         raise ValueError(f"--folds takes 0, or 2 or more; got {folds}")
 
+    from dualfit.cli.scheduler import using_cluster
     from dualfit.cli.training import Request, run_training
     from dualfit.cli.training_data import Columns
     from dualfit.io.models import last_step
 
     columns = Columns(target, use or [], ignore or [], types or [])
     request = Request(path, reading, columns, model_name, settings or [], tune, not no_scale)
-    with collecting_warnings() as messages:
+    with collecting_warnings() as messages, using_cluster(scheduler):
         model, data, training, choices = run_training(request, output, test, folds)
         if report:
             from dualfit.cli.report import write_report

@@ -96,7 +96,7 @@ class _Portion(Workers):
     """Thread `index` of `count`, whose fellows are on other workers."""
 
     def __init__(self, index: int, count: int) -> None:
-        self._index, self.count = index, count
+        self._index, self.count, self.device = index, count, None
 
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], at_most: int | None = None

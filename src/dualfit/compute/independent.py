@@ -18,6 +18,9 @@ from dualfit.stopping import StoppingRule
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+# For tasks that have limits of their own, or need none.
+NO_LIMITS = StoppingRule(0.0)
+
 _lock, _catching = threading.Lock(), ExitStack()
 _caught: dict[int, list[Warning | str]] = {}
 

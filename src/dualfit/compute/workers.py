@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -14,7 +15,7 @@ from typing import Any, Self, TypeVar
 import joblib
 import psutil
 
-from dualfit.devices import Device
+from dualfit.devices import Device, cuda
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -72,8 +73,8 @@ class Workers:
         self._cancelled = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Work that is sent to another process has the threads that it may use there."""
-        return Workers, ()
+        """Work that is sent to another process has the threads and the GPU that it finds."""
+        return _arrived, (self.device and self.device.budget,)
 
     def __enter__(self) -> Self:
         return self
@@ -120,3 +121,10 @@ class Workers:
             self._cancelled = True
             raise
         self._busy = False
+
+
+def _arrived(gpu_budget: int | None) -> Workers:
+    if gpu_budget is None:
+        return Workers()
+    device = cuda()
+    return Workers(device=replace(device, budget=min(device.budget, gpu_budget)))
