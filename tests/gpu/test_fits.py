@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import test_cases
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -76,6 +77,20 @@ def test_a_fit_on_the_device_is_the_certified_fit_of_the_cpu(gpu, model, by):
     assert_allclose(values(model, gpu.put(X)), values(model, X), atol=1e-12, strict=True)
     if hasattr(model, "score"):
         assert model.score(*given) == pytest.approx(model.score(X, y, w))
+
+
+DENSE_CASES = [
+    case
+    for case in test_cases.CASES
+    if not case["storage"].startswith("cs") and case["estimator"] != "SmoothingSpline"
+]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("case", DENSE_CASES, ids=lambda case: case["name"])
+def test_the_hard_cases_have_their_exact_answers(gpu, case):
+    test_cases.test_case(case | {"params": case["params"] | {"device": "cuda"}})
+    assert gpu.fetched or "raises" in case["expect"]
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), Ridge(), Lasso(0.3)], ids=repr)

@@ -46,7 +46,7 @@ class _OfDistance(Kernel):
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
         exponent = self._distances(X, Z)
         exponent *= -float(self.gamma)
-        return namespace(X).exp(exponent)
+        return namespace(X).exp(exponent, **_in_place(exponent))
 
     def diagonal(self, X: Matrix) -> Floats:
         return filled(X.shape[:1], 1.0, X)
@@ -64,7 +64,7 @@ class RBF(_OfDistance):
         far = float(self.gamma) * norms > EXPANSION_LIMIT
         if xp.any(far):
             squares[far] = summed_over_columns(X[far], Z, "sqeuclidean")
-        return xp.maximum(squares, 0.0)
+        return xp.maximum(squares, 0.0, **_in_place(squares))
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,11 @@ class Chi2(_OfDistance):
         self.check_rows(Z)
         where = namespace(X).where
         return summed_terms(X, Z, lambda x, z: (x - z) ** 2 / where(x + z > 0, x + z, 1.0))
+
+
+def _in_place(values: Floats) -> dict[str, Floats]:
+    """New blocks would slow NumPy's RBF kernel by half, but the Array API has no `out`."""
+    return {"out": values} if isinstance(values, np.ndarray) else {}
 
 
 def summed_over_columns(X: Matrix, Z: Matrix, metric: str) -> Floats:
