@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+
+from dualfit.memory import require_memory
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
@@ -19,7 +22,11 @@ EPS = float(np.finfo(np.float64).eps)
 
 
 def dense(X: Matrix) -> Floats:
-    return np.asarray(X.toarray() if sparse.issparse(X) else X)
+    if not sparse.issparse(X):
+        return np.asarray(X)
+    size = X.dtype.itemsize * math.prod(map(int, X.shape))
+    require_memory(size, "A dense copy of a sparse matrix", "Use fewer rows or columns.")
+    return np.asarray(X.toarray())
 
 
 def namespace(X: Matrix) -> Any:

@@ -9,6 +9,8 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from dualfit.memory import require_memory
+
 
 def require_number(
     name: str,
@@ -45,6 +47,13 @@ def require_integer(name: str, value: object, *, at_least: int | None = None) ->
         return int(value)
     within = "" if at_least is None else f" of at least {at_least}"
     raise ValueError(f"{name} must be an integer{within}; got {value!r}.")
+
+
+def require_grid_size(name: str, value: object) -> int:
+    """A number of candidates, each of which will keep a certificate or scores of about 1 kB."""
+    count = require_integer(name, value, at_least=1)
+    require_memory(1000 * count, f"A grid of {count:,} values", f"Lower {name}.")
+    return count
 
 
 def require_option(name: str, value: object, options: Sequence[str | bool | None]) -> None:

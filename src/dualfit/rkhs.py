@@ -21,6 +21,7 @@ from dualfit.formulation.linear import finite_rows
 from dualfit.kernels import Kernel, Linear, Precomputed
 from dualfit.kernels.base import as_rows
 from dualfit.kernels.distance import EXPANSION_LIMIT
+from dualfit.memory import require_matrices
 from dualfit.problems.gram import LinearGram
 
 # The relative error that a kernel's values may have. The RBF's is the largest.
@@ -199,6 +200,7 @@ class RKHS:
 
     def _spectrum(self, X: Any) -> tuple[Floats, Floats, PSDCheck]:
         X = _rows(self.kernel, X)
+        require_matrices(5, (X.shape[0],) * 2, "The spectrum of k(X, X)", "Use fewer rows.")
         K = dense(X) if isinstance(self.kernel, Precomputed) else self.kernel.matrix(X, X)
         if not (K.size and K.shape[0] == K.shape[1] and np.isfinite(K).all()):
             raise ValueError("X must give a kernel matrix that is square, finite and not empty.")

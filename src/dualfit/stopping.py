@@ -50,7 +50,7 @@ class StoppingRule:
     ) -> Iterator[StoppingRule]:
         """Start the clock, and with `verbose` show a bar on standard error until the fit ends."""
         rule = cls(
-            tol,
+            min(tol, 2.0),  # No relative gap is larger, and solvers take powers of `tol`.
             math.inf if max_iter is None or max_iter < 0 else max_iter,
             math.inf if time_limit is None else time.monotonic() + time_limit,
         )

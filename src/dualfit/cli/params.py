@@ -31,9 +31,11 @@ def checked_settings(model_name: str, known: list[str], settings: Iterable[str])
 
 def parse_value(text: str) -> Any:
     """A number, a constant, or a Python literal in brackets or quotes; otherwise the text."""
-    for number in (int, float):
-        with suppress(ValueError):
-            return number(text)
+    with suppress(ValueError):
+        if abs(whole := int(text)) < 2**63:  # NumPy has no larger integers.
+            return whole
+    with suppress(ValueError):
+        return float(text)
     if text.startswith(("{", "[", "(", "'", '"')):
         return ast.literal_eval(text)
     return _CONSTANTS.get(text.lower(), text)

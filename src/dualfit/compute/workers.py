@@ -9,28 +9,25 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import joblib
-import psutil
 
 from dualfit.devices import Device, cuda
+from dualfit.memory import available_memory
+from dualfit.parameters import require_number
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 MEGABYTE = 2**20
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def memory_budget(cache_size: float | None) -> int:
     """`cache_size` in bytes; by default up to a quarter of the memory available."""
     if cache_size is not None:
-        return int(min(cache_size * MEGABYTE, sys.maxsize))
-    available = int(psutil.virtual_memory().available)
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        available = min(available, int(limit))
+        return int(min(require_number("cache_size", cache_size, above=0) * MEGABYTE, sys.maxsize))
+    available = available_memory()
     if (worker := dask_worker()) and (most := worker.memory_manager.memory_limit):
         available = min(available, int(most) // worker.state.nthreads)
     # Rounded down to a power of two, so that runs on one machine seldom differ in their plans.

@@ -38,6 +38,7 @@ class KernelClassifier(Classifier, KernelSVM):
         device, X = chosen_device(self, X), kernel_rows(self, X, reset=True)
         weights = sample_weights(sample_weight, X.shape[0])
         classes = Classes.of(class_labels(self, y, X.shape[0]), weights, self.class_weight)
+        classes.require_room_for_pairs()
         count = len(classes.names)
         random = random_generator(self.random_state)
         with self._training(X, weights * (classes.labels >= 0), device) as (trainer, rule):

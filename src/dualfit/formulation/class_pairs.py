@@ -7,6 +7,7 @@ value is positive for `i`, except that with only two classes it is positive for 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -17,6 +18,10 @@ from numpy.typing import NDArray
 
 from dualfit.arrays import Floats, Indices
 from dualfit.formulation.weights import class_weights
+from dualfit.memory import require_memory
+
+# The Python objects of one binary problem, its solution and its certificate.
+_PROBLEM_BYTES = 2000
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,18 @@ class Classes:
         return cls(
             names[kept], np.where(kept, kept.cumsum() - 1, -1)[labels], factors[kept], weights
         )
+
+    def require_room(self, each: int, problems: int) -> None:
+        """For so many binary problems, which keep `each` bytes in all for every class."""
+        count = len(self.names)
+        require_memory(
+            count * each + problems * _PROBLEM_BYTES,
+            f"A model of {count:,} classes",
+            "If y holds quantities and not classes, use a regressor.",
+        )
+
+    def require_room_for_pairs(self) -> None:
+        self.require_room(32 * len(self.labels), math.comb(len(self.names), 2))
 
 
 def pairs(count: int) -> list[tuple[int, int]]:

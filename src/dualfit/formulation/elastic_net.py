@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualfit.arrays import Floats
-from dualfit.parameters import require_flag, require_integer, require_number, require_option
+from dualfit.parameters import require_flag, require_grid_size, require_number, require_option
 from dualfit.problems.elastic_net import Penalty
 
 # The grid's only value where no alpha lets a coefficient in. It is scikit-learn's.
@@ -37,7 +37,7 @@ def require_solver_options(precompute: Any, copy_X: Any, selection: Any) -> None
 def given_alphas(alphas: Any) -> Floats | None:
     """The user's alphas from largest to smallest, or `None` if `alphas` is only their number."""
     if isinstance(alphas, Integral):
-        require_integer("alphas", alphas, at_least=1)
+        require_grid_size("alphas", alphas)
         return None
     return np.sort(_not_negative("alphas", alphas, infinite=False))[::-1].copy()
 

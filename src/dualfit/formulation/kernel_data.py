@@ -15,6 +15,7 @@ from dualfit.arrays import Floats, Matrix
 from dualfit.devices import on_device, to_host
 from dualfit.formulation.linear import checked_rows
 from dualfit.kernels import Kernel
+from dualfit.memory import require_memory
 
 
 def kernel_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
@@ -28,6 +29,8 @@ def kernel_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
     if on_device(X):
         return X
     if sparse.issparse(X):
+        what = f"A kernel of {X.shape[1]:,} columns"
+        require_memory(16 * X.shape[1], what, "Drop the columns that are always 0.")
         return sparse.csr_array(X, dtype=np.float64)
     return np.ascontiguousarray(X, np.float64)
 

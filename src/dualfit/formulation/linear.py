@@ -12,6 +12,7 @@ from dualfit.arrays import Floats, Matrix
 from dualfit.devices import device_of, rows_at, to_host
 from dualfit.formulation.device_data import device_rows, not_finite, stand_in
 from dualfit.formulation.weights import sample_weights
+from dualfit.memory import require_memory
 
 # Finiteness is checked apart, in one pass, by a message that names the place.
 _STORAGE = {
@@ -56,7 +57,18 @@ def regression_data(
     rows, y = validate_data(model, rows, to_host(y), reset=reset, multi_output=several, **_STORAGE)
     y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
     X = device_rows(device, X) if device else finite_rows(rows)
+    if reset:
+        require_room_for_coefficients(X.shape[1], y[0].size)
     return RegressionData(X, y, sample_weights(sample_weight, len(y)))
+
+
+def require_room_for_coefficients(width: int, outputs: int) -> None:
+    """However sparse the data, the leanest solver keeps twelve numbers for each column."""
+    require_memory(
+        8 * width * (11 + outputs),
+        f"A linear model of {outputs:,} x {width:,} coefficients",
+        "Drop the columns that are always 0, or fit fewer targets or classes at a time.",
+    )
 
 
 def finite_rows(X: Matrix) -> Matrix:

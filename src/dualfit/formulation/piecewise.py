@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_consistent_length, validate_data
 from dualfit.arrays import Floats, Indices, Matrix
 from dualfit.devices import rows_at, to_host
 from dualfit.formulation.class_pairs import Classes
-from dualfit.formulation.linear import checked_rows
+from dualfit.formulation.linear import checked_rows, require_room_for_coefficients
 from dualfit.formulation.weights import sample_weights
 from dualfit.parameters import require_flag, require_number, require_option
 from dualfit.problems.design import Design
@@ -37,6 +37,8 @@ class AgainstRest(NamedTuple):
         check_consistent_length(X, y)
         check_classification_targets(y)
         classes = Classes.of(y, sample_weights(sample_weight, len(y)), model.class_weight)
+        classes.require_room(24 * X.shape[0], count := len(classes.names))
+        require_room_for_coefficients(X.shape[1], count)
         return cls(X, classes, np.flatnonzero(classes.weights))
 
     def kept_rows(self, C: float) -> tuple[Matrix, Floats | None]:

@@ -17,6 +17,7 @@ from dualfit.formulation.linear import RegressionData, checked_rows
 from dualfit.formulation.weights import sample_weights
 from dualfit.inference.covariance import Coordinates, Estimator
 from dualfit.inference.summary import Summary
+from dualfit.memory import require_matrices
 from dualfit.parameters import require_number
 from dualfit.problems.aliases import Aliases
 from dualfit.problems.design import BLOCK_VALUES, PlainDesign
@@ -69,6 +70,7 @@ def summarise(
 ) -> Summary:
     level, used = require_number("level", level, above=0, below=1), data.weights > 0
     estimator = Estimator.checked(cov_type, groups, maxlags, used)
+    require_matrices(3, (data.X.shape[1],) * 2, "The covariance matrix", "Use fewer columns.")
     loss, residuals = _checked_fit(model, data.without_idle_rows())
     design, basis = loss.design, loss.factors.sharp_basis(0.0)
     w, y, coef = design.weights, loss.Y[:, 0], model.coef_.ravel()

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from dualfit.arrays import Floats, Matrix, dense, spans
 from dualfit.devices import device_of
+from dualfit.memory import require_matrices
 
 
 class Kernel(ABC):
@@ -31,6 +32,8 @@ class Kernel(ABC):
         Z = X if Z is None else as_rows(Z)
         if X.shape[1] != Z.shape[1]:
             raise ValueError(f"X has {X.shape[1]} columns, but Z has {Z.shape[1]}.")
+        cure = "The estimators never store it: give them the kernel itself."
+        require_matrices(1, (X.shape[0], Z.shape[0]), "The kernel matrix", cure)
         return self.matrix(X, Z)
 
     @abstractmethod

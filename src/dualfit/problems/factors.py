@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from dualfit.arrays import Floats, Indices
+from dualfit.memory import require_matrices
 from dualfit.problems.basis import Basis, rounding_errors, safe_cholesky, uncentred_norms
 from dualfit.problems.design import Design
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS
@@ -44,15 +45,18 @@ class Factors:
 
     @cached_property
     def gram(self) -> Floats:
+        require_room_to_factor((self.design.shape[1],) * 2)
         return self.design.gram()
 
     @cached_property
     def triangle(self) -> Floats:
+        require_room_to_factor((min(self.design.shape), self.design.shape[1]))
         return self.design.triangle()
 
     @cached_property
     def row_gram(self) -> Floats:
         """`√w ZZᵀ √w`. With an intercept, its null vector `√w` gets a typical eigenvalue."""
+        require_room_to_factor((self.design.shape[0],) * 2)
         roots = np.sqrt(self.design.weights)
         K = self.design.row_gram() * roots * roots[:, None]
         if self.design.centred:
@@ -122,6 +126,12 @@ class Factors:
         if self.householder or not alpha or rows >= width or not self.affords(rows):
             return None
         return safe_cholesky(self.row_gram + alpha * np.eye(rows))
+
+
+def require_room_to_factor(shape: tuple[int, int]) -> None:
+    """Forming, scaling and factoring a matrix holds four of its size."""
+    cure = "Ridge and LinearRegression need none with solver='lsmr', nor sparse RidgeCV with cv=5."
+    require_matrices(4, shape, "Factoring a matrix", cure)
 
 
 def require_column_range(design: Design) -> None:

@@ -18,7 +18,7 @@ from dualfit.arrays import Floats, dot, spans
 from dualfit.problems import precise
 from dualfit.problems.basis import Basis, column_errors
 from dualfit.problems.design import Design, PlainDesign, stacked_rows, stacked_triangle
-from dualfit.problems.factors import Factors
+from dualfit.problems.factors import Factors, require_room_to_factor
 from dualfit.problems.precise import Pair
 from dualfit.problems.squared_loss import SquaredLoss
 from dualfit.problems.targets import centred, exact_size, require_target_range
@@ -65,6 +65,7 @@ class RunningFactor(NamedTuple):
     def with_rows(self, design: Design, Y: Floats) -> RunningFactor:
         """`design` is not centred."""
         require_target_range(Y)
+        require_room_to_factor((min(self.rows + len(Y), self.width), self.width))
         first = 0 if self.intercept else 1
         R = self.R[first:, first:]
         for rows in spans(len(Y), stacked_rows(R.shape[1])):

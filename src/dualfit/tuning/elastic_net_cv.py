@@ -22,7 +22,7 @@ from dualfit.formulation.elastic_net import (
     given_alphas,
     require_solver_options,
 )
-from dualfit.parameters import require_integer
+from dualfit.parameters import require_grid_size
 from dualfit.problems.design import Design
 from dualfit.problems.elastic_net import ElasticNetFamily, Penalty
 from dualfit.solvers.elastic_net_path import Path, first_entry, solve_path
@@ -100,7 +100,7 @@ class _PathSearch(TunedLinearRegressor):
 
     def _wanted_alphas(self) -> Any:
         """A list or a number. Before 1.7, scikit-learn took the number only as `n_alphas`."""
-        count = require_integer("n_alphas", self.n_alphas, at_least=1)
+        count = require_grid_size("n_alphas", self.n_alphas)
         unset = self.alphas is None or (isinstance(self.alphas, int) and self.alphas == 100)
         return count if unset else self.alphas
 

@@ -25,7 +25,7 @@ from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.kernel_data import class_labels, kernel_rows, real_targets
 from dualfit.formulation.weights import sample_weights
 from dualfit.kernels import Kernel
-from dualfit.parameters import require_integer, require_number
+from dualfit.parameters import require_grid_size, require_number
 from dualfit.problems.gram import PlainGram
 from dualfit.problems.targets import require_target_range
 from dualfit.stopping import StoppingRule
@@ -200,7 +200,7 @@ def rounded(value: float) -> float:
 def grid_values(name: str, given: Any, unit: float, span: tuple[float, float]) -> Floats:
     """The values listed, or that many (by default 5) in even ratios over `span` times `unit`."""
     if given is None or isinstance(given, Integral):
-        count = 5 if given is None else require_integer(name, given, at_least=1)
+        count = 5 if given is None else require_grid_size(name, given)
         ratios = np.geomspace(*span, count) if count > 1 else np.sqrt([span[0] * span[1]])
         return np.array([rounded(value) for value in unit * ratios])
     values = np.ravel(np.asarray(given, object)).tolist()

@@ -100,7 +100,7 @@ class SVCCV(Classifier, _SVMSearch):
         return np.asarray(self.best_estimator_.predict_proba(X))
 
     def _penalties(self, model: Any, whole: Sample) -> Floats:
-        Classes.of(whole.y, whole.weights, self.class_weight)  # Refuses a single class.
+        Classes.of(whole.y, whole.weights, self.class_weight).require_room_for_pairs()
         return self._costs(model, whole, 1.0)
 
     def _shared_scores(

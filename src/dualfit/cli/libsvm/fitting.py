@@ -110,6 +110,7 @@ class Fitter:
 
     def _fit_classes(self, rows: Indices) -> Fit:
         classes, folds = self._classes(rows), None
+        classes.require_room_for_pairs()
         count = len(classes.names)
         merged = self._trainer.merged(classes.labels, classes.weights)
         if self._job.probability:

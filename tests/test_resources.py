@@ -1,0 +1,124 @@
+"""Fits give back what they take, and work that cannot fit in memory is refused before it starts."""
+
+import gc
+import re
+import sys
+import threading
+import tracemalloc
+
+import numpy as np
+import psutil
+import pytest
+from scipy import sparse
+from sklearn.base import is_classifier
+
+import dualfit
+from dualfit import memory
+from dualfit.arrays import dense
+from dualfit.kernels import RBF
+
+GIB = 2**30
+
+
+def test_a_thousand_fits_leak_no_memory_threads_or_files():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 3))
+    y = X[:, 0] + rng.normal(size=30)
+    grid = {"gammas": [1.0], "cv": 2}
+    models = [
+        *(getattr(dualfit, name)() for name in ("LinearRegression", "Ridge", "RidgeCV")),
+        *(getattr(dualfit, name)(n_jobs=2) for name in ("SVC", "NuSVC", "LinearSVC", "SVR")),
+        *(getattr(dualfit, name)() for name in ("NuSVR", "OneClassSVM", "LinearSVR")),
+        *(getattr(dualfit, name)(alpha=0.1) for name in ("Lasso", "ElasticNet", "KernelRidge")),
+        *(getattr(dualfit, name)(alphas=2, cv=2) for name in ("LassoCV", "ElasticNetCV")),
+        dualfit.QuantileRegressor(),
+        dualfit.SmoothingSpline(alpha=1.0),
+        dualfit.KernelRidgeCV(alphas=[1.0], **grid),
+        dualfit.SVCCV(Cs=[1.0], n_jobs=2, **grid),
+        dualfit.SVRCV(Cs=[1.0], n_jobs=2, **grid),
+    ]
+
+    def use(rounds):
+        for _ in range(rounds):
+            for model in models:
+                rows = (X[:, :1] if isinstance(model, dualfit.SmoothingSpline) else X).copy()
+                model.fit(rows, np.arange(30) % 3 if is_classifier(model) else y).predict(rows)
+        sys._clear_type_cache()  # It holds on to names, up to a fixed number.
+        gc.collect()
+        files = process.num_fds() if psutil.POSIX else process.num_handles()
+        counts = (threading.active_count(), process.num_threads(), files)
+        return counts, sys.getallocatedblocks(), process.memory_info().rss
+
+    process = psutil.Process()
+    counts, blocks, resident = use(5)
+    later_counts, later_blocks, later_resident = use(1000 // len(models))
+    assert np.all(np.less_equal(later_counts, counts))
+    assert later_blocks - blocks < 1000
+    assert later_resident - resident < 8 * 2**20
+
+
+def scattered(rows, columns):
+    """Sparse rows of one entry each, and targets that all differ."""
+    places = np.arange(rows)
+    X = sparse.csr_array((np.ones(rows), (places, places * (columns // rows))), (rows, columns))
+    return X, places
+
+
+def summary_of_wide_data():
+    X, y = scattered(20, 50_000)
+    dualfit.LinearRegression().fit(X, y).summary(X, y)
+
+
+TOO_LARGE = {
+    "qr": lambda: dualfit.LinearRegression(solver="qr").fit(*scattered(50_000, 50_000)),
+    "ridge by qr": lambda: dualfit.Ridge(solver="qr").fit(*scattered(50_000, 50_000)),
+    "partial_fit": lambda: dualfit.LinearRegression().partial_fit(*scattered(50_000, 50_000)),
+    "summary": summary_of_wide_data,
+    "leave one out": lambda: dualfit.RidgeCV().fit(*scattered(50_000, 60_000)),
+    "columns": lambda: dualfit.Lasso().fit(*scattered(10, 2**31 - 1)),
+    "columns of an SVM": lambda: dualfit.LinearSVC().fit(*scattered(2, 10**8)),
+    "columns of a kernel": lambda: dualfit.SVR().fit(*scattered(10, 2**31 - 1)),
+    "targets": lambda: dualfit.Ridge().fit(scattered(5, 10**6)[0], np.ones((5, 10_000))),
+    "pairs": lambda: dualfit.SVC().fit(*scattered(20_000, 20_000)),
+    "pairs in a search": lambda: dualfit.SVCCV().fit(
+        scattered(50_000, 50_000)[0], np.arange(50_000) // 5
+    ),
+    "classes": lambda: dualfit.LinearSVC().fit(*scattered(50_000, 50_000)),
+    "alphas": lambda: dualfit.LassoCV(alphas=10**9).fit(*scattered(10, 10)),
+    "path": lambda: dualfit.lasso_path(*scattered(10, 10), n_alphas=10**9),
+    "gammas": lambda: dualfit.SVRCV(gammas=10**9).fit(*scattered(10, 10)),
+    "kernel matrix": lambda: RBF()(np.zeros(100_000)),
+    "spectrum": lambda: dualfit.RKHS("rbf").check_psd(np.zeros(20_000)),
+    "dense copy": lambda: dense(scattered(100_000, 100_000)[0]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+@pytest.mark.parametrize("name", TOO_LARGE)
+def test_work_too_large_for_memory_is_refused_with_its_size(name, monkeypatch):
+    monkeypatch.setattr(memory, "available_memory", lambda: 4 * GIB)
+    tracemalloc.start()
+    try:
+        with pytest.raises(MemoryError, match=r"but 4\.0 GiB is available\. \w") as refusal:
+            TOO_LARGE[name]()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert isinstance(refusal.value, ValueError)
+    assert float(re.search(r"at least (\S+) GiB", str(refusal.value))[1].replace(",", "")) > 4
+    assert peak < GIB / 8
+
+
+def test_the_size_named_is_one_that_the_work_does_take(monkeypatch):
+    X, y = scattered(1500, 1500)
+    tracemalloc.start()
+    try:
+        dualfit.RidgeCV().fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    monkeypatch.setattr(memory, "available_memory", lambda: peak)
+    dualfit.RidgeCV().fit(X, y)
+    monkeypatch.setattr(memory, "available_memory", lambda: peak // 2)
+    with pytest.raises(MemoryError):
+        dualfit.RidgeCV().fit(X, y)
