@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest test-sklearn lint bench
+.PHONY: demo test test-oldest test-sklearn test-bounds sweep lint bench
 
 demo: $(VENV)/installed
 	$(BIN)/dualfit demo
@@ -23,6 +23,14 @@ test-oldest:
 # scikit-learn's own installed tests, with our classes in the place of its own.
 test-sklearn: $(VENV)/installed-test
 	$(BIN)/python tests/sklearn_suite.py $(ARGS)
+
+# The tests again, with every index of the compiled loops checked.
+test-bounds: $(VENV)/installed-test
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath $(VENV))/numba-bounds $(BIN)/pytest $(ARGS)
+
+# 5,000 hostile problems against an exact judge. ARGS=1234 replays one seed.
+sweep: $(VENV)/installed-test
+	PYTHONPATH=tests $(BIN)/python -m sweep $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""Seeded hostile problems for every estimator, judged in arithmetic of hundreds of digits."""

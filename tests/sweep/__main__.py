@@ -1,0 +1,52 @@
+"""`make sweep`, or `make sweep ARGS="1234"` to replay one seed."""
+
+import argparse
+import faulthandler
+import sys
+from collections import Counter
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sweep.problems import NAMES, problem
+from sweep.verdicts import FAULTS, SOUND, attempt
+
+# A fit that overruns its own time limit cannot be stopped from Python, so the process ends.
+_WATCHDOG_SECONDS = 180
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="sweep", description=sys.modules["sweep"].__doc__)
+    parser.add_argument("seeds", nargs="?", default="0:5000", help="SEED, or START:STOP[:STEP]")
+    parser.add_argument("--show", nargs="*", default=[], choices=SOUND, help="list these too")
+    options = parser.parse_args()
+    if ":" not in options.seeds:
+        return replay(int(options.seeds))
+    counts = Counter()
+    for seed in range(*map(int, options.seeds.split(":"))):
+        if sys.stderr.isatty():
+            print(f"seed {seed}", end="\r", file=sys.stderr)
+        faulthandler.dump_traceback_later(_WATCHDOG_SECONDS, exit=True)
+        name, verdict = NAMES[seed % len(NAMES)], attempt(problem(seed))
+        counts.update([(name, verdict.outcome), ("All", verdict.outcome)])
+        if verdict.outcome in (*FAULTS, *options.show):
+            print(f"seed {seed}, {name}, {verdict.outcome}: {verdict.detail}", flush=True)
+    outcomes = (*SOUND, *FAULTS)
+    print("| Estimator |", " | ".join(outcomes), "|\n|---|" + "--:|" * len(outcomes))
+    for name in (*NAMES, "All"):
+        print(f"| {name} |", " | ".join(f"{counts[name, outcome]:,}" for outcome in outcomes), "|")
+    return any(counts["All", fault] for fault in FAULTS)
+
+
+def replay(seed):
+    case = problem(seed)
+    with np.printoptions(precision=4, linewidth=140):
+        print(*(f"{name}:\n{value}" for name, value in vars(case).items()), sep="\n")
+    verdict = attempt(case)
+    print(f"{verdict.outcome}: {verdict.detail}")
+    return verdict.outcome in FAULTS
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        sys.exit(int(main()))

@@ -1,0 +1,185 @@
+"""A seed's problem: small, but with the scales, offsets, ties, ranks and weights that do harm."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from damage import pick
+from scipy import sparse
+from sklearn.base import is_classifier
+
+import dualfit
+from dualfit import kernels
+from dualfit.io.registry import ESTIMATORS
+
+NAMES = sorted(ESTIMATORS.class_names.values())
+_STORAGES = [np.array, np.array, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
+
+
+@dataclass
+class Problem:
+    """`X` is float64 and dense, with the values that `storage` keeps.
+
+    The fit sees each row `copies` times and `padding` more columns of zeros. That takes it to the
+    solvers for large data, while the judge's problem stays small.
+    """
+
+    model: object
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    storage: object
+    dtype: type
+    copies: int
+    padding: int
+
+    def arguments(self):
+        X = np.pad(self.X, ((0, 0), (0, self.padding))).repeat(self.copies, 0).astype(self.dtype)
+        return self.storage(X), self.y.repeat(self.copies, 0), self.weights.repeat(self.copies)
+
+
+def problem(seed):
+    rng, name = np.random.default_rng(seed), NAMES[seed % len(NAMES)]
+    model = getattr(dualfit, name)()
+    known = model.get_params()
+    rows = int(rng.integers(9 if "cv" in known else 3, 25))
+    width = 1 if name == "SmoothingSpline" else pick(rng, [1, 2, 3, 4, 5, 6, 8, 12])
+    plain = _plain_rows(rng, rows, width)
+    X, dtype = _in_units(rng, plain), np.float64
+    if rng.random() < 0.1 and np.all((X == 0) | (np.abs(np.log10(np.abs(X) + 1e-300)) < 30)):
+        X, dtype = X.astype(np.float32).astype(float), np.float32
+    weights = _weights(rng, rows, "cv" in known)
+    y = _labels(rng, plain) if is_classifier(model) else _targets(rng, plain)
+    if name in ("LinearRegression", "Ridge", "Lasso", "KernelRidge") and rng.random() < 0.1:
+        y = np.column_stack([y, _targets(rng, plain)])
+    if name == "SmoothingSpline":
+        X[1] += (X[0] == X[1]) * (np.abs(X).max() or 1.0)
+        X = X.astype(dtype).astype(float)
+
+    params = {"tol": pick(rng, [model.tol] * 8 + [1e-2, model.tol / 100])}
+    if "kernel" in known:
+        params["kernel"] = kernel = _kernel(rng, X)
+        X = np.abs(X) if isinstance(kernel, kernels.Min) else X
+    params |= _options(rng, name, X)
+    params |= _penalty(rng, name, params, X, y, weights)
+    model.set_params(**{key: value for key, value in params.items() if key in known})
+    large = rng.random() if "kernel" not in known and width > 1 else 1.0
+    copies, padding = (2000 if large < 0.04 else 1), (4100 if 0.04 <= large < 0.08 else 0)
+    if (factors := getattr(model, "penalty_factor", None)) is not None:
+        model.penalty_factor = np.pad(factors, (0, padding), constant_values=1)
+    storage = sparse.csr_array if padding else pick(rng, _STORAGES)
+    return Problem(model, X, y, weights, storage, dtype, copies, padding)
+
+
+def _power(rng, low, high, size=None):
+    return 10.0 ** rng.uniform(low, high, size)
+
+
+def _plain_rows(rng, rows, width):
+    shape = (rows, width)
+    normal = rng.normal(size=shape)
+    kinds = [normal, normal, normal.round(), normal * (rng.random(shape) < 0.4), 1.0 * (normal > 0)]
+    X = pick(rng, [*kinds, rng.standard_cauchy(shape)])
+    if width > 1 and rng.random() < 0.4:
+        close = X[:, 0] + _power(rng, -9, -2) * rng.normal(size=rows)
+        X[:, -1] = pick(rng, [X[:, 0], X[:, :-1].sum(axis=1), close, close, 0.0, 1.0])
+    if rng.random() < 0.3:
+        blur = pick(rng, [0, 0, _power(rng, -12, -3)]) * rng.normal(size=(rows // 3, width))
+        X[-(rows // 3) :] = X[: rows // 3] + blur
+    return X
+
+
+def _in_units(rng, X):
+    width = X.shape[1]
+    if rng.random() < 0.25:
+        X = X + _power(rng, 0, 9, width) * (rng.random(width) < 0.6)
+    if rng.random() < 0.03:
+        return X * _power(rng, -60, 60)
+    units = [_power(rng, -8, 8, width), _power(rng, -3, 3, width), _power(rng, -8, 8)]
+    return X * pick(rng, [1.0, 1.0, *units])
+
+
+def _weights(rng, rows, positive):
+    counts = rng.integers(int(positive), 4, rows) * 1.0
+    counts[:3] += 1
+    uneven = [counts, _power(rng, -3, 3, rows), _power(rng, -6, 6, rows)]
+    return pick(rng, [np.ones(rows)] * 3 + uneven)
+
+
+def _targets(rng, X):
+    noise = pick(rng, [1, 1, 1, 0.1, 1e-3, 1e-8, 0]) * rng.normal(size=len(X))
+    y = X @ rng.normal(size=X.shape[1]) + noise
+    if rng.random() < 0.3:
+        outlier = y + _power(rng, 1, 6) * (np.arange(len(y)) == 2)
+        y = pick(rng, [y.round(), y.round(), outlier, outlier, np.ones(len(y))])
+    if rng.random() < 0.2:
+        y = y + _power(rng, 0, 9)
+    return y * pick(rng, [1.0, _power(rng, -6, 6)])
+
+
+def _labels(rng, X):
+    """Every class has a row among the first three, which have weight, and enough for folds."""
+    count = pick(rng, [2, 2, 2, 2, 3])
+    scores = X @ rng.normal(size=X.shape[1]) + pick(rng, [0, 0.3, 3]) * rng.normal(size=len(X))
+    labels = scores.argsort().argsort() * count // len(X)
+    for row in set(range(count)) - set(labels[:3].tolist()):
+        labels[:count] = np.roll(np.arange(count), row)
+    return labels
+
+
+def _kernel(rng, X):
+    gamma = _power(rng, -3, 2) / (X.var(axis=0).sum() or 1.0)
+    polynomial = kernels.Polynomial(
+        pick(rng, [2, 3]), 1 / (np.mean(X**2) or 1.0), pick(rng, [0, 1])
+    )
+    rough = [kernels.Laplacian(gamma**0.5), kernels.Matern(gamma**-0.5, 1.5), kernels.Min()]
+    return pick(rng, [*[kernels.RBF(gamma)] * 3, *[kernels.Linear()] * 2, polynomial, *rough])
+
+
+def _options(rng, name, X):
+    options = {"fit_intercept": rng.random() < 0.75, "positive": rng.random() < 0.15, "cv": 2}
+    options |= {"l1_ratio": pick(rng, [0.5, 0.01, 0.999]), "dual": pick(rng, ["auto", True, False])}
+    options["quantile"] = pick(rng, [0.5, 0.5, 0.1, 0.99])
+    if rng.random() < 0.2:
+        options["penalty_factor"] = rng.choice([0, 0.01, 1, 1, 100, math.inf], X.shape[1])
+    match name:
+        case "LinearRegression" | "Ridge":
+            options["solver"] = pick(rng, ["auto"] * 4 + ["qr", "lsmr"])
+        case "RidgeCV":
+            options["cv"] = pick(rng, [None, 2])
+        case "LinearSVC":
+            options["loss"] = pick(rng, ["hinge", "squared_hinge"])
+            if options["loss"] != "hinge" and rng.random() < 0.4:
+                options |= {"penalty": "l1", "dual": False}
+        case "LinearSVR":
+            options["loss"] = pick(rng, ["epsilon_insensitive", "squared_epsilon_insensitive"])
+        case "SmoothingSpline":
+            origin = X.min() - pick(rng, [0, 0.1, 100]) * np.ptp(X)
+            options |= {"order": pick(rng, [1, 2, 2]), "origin": pick(rng, [None, None, origin])}
+    return options
+
+
+def _penalty(rng, name, params, X, y, weights):
+    """Within five powers of ten of the data's own scale; or, one time in eight, the default."""
+    spread, size = float(y.std() or 1.0), float(np.sqrt(X.var(axis=0).mean()) or 1.0)
+    K = params.get("kernel", kernels.Linear()).diagonal(X).mean() or 1.0
+    K = size**2 if "kernel" not in params else K
+    factor, share = _power(rng, -5, 5), pick(rng, [0.01, 0.3, 0.6, 1.0])
+    C = factor / K / weights.mean() * (spread if "SVR" in name else 1.0)
+    found = {"C": C, "alpha": K * weights.mean() / factor, "nu": share}
+    found["epsilon"] = pick(rng, [0, 1e-3, 0.1, 1]) * spread
+    match name:
+        case "Lasso" | "ElasticNet" | "QuantileRegressor":
+            unit = size * (1.0 if name == "QuantileRegressor" else spread)
+            found["alpha"] = unit * pick(rng, [0.0, *_power(rng, -10, 0, 6)])
+        case "LassoCV" | "ElasticNetCV":
+            return {"alphas": 5, "eps": _power(rng, -8, -1)}
+        case "SVC" | "LinearSVC" if rng.random() < 0.15:
+            found["C"] = math.inf
+        case "NuSVC":
+            totals = np.sort(np.bincount(y, weights))
+            return {"nu": 0.999 * share * 2 * totals[0] / (totals[0] + totals[-1])}
+        case "SmoothingSpline":
+            found["alpha"] = weights.mean() * size ** (2 * params["order"] - 1) / factor
+    found |= {"Cs": [C, C / 10], "alphas": [found["alpha"], 10 * found["alpha"]]}
+    return found if rng.random() < 7 / 8 else {}
