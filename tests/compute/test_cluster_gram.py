@@ -25,13 +25,16 @@ Y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * RANDOM.normal(size=len(X))
 
 @pytest.fixture
 def sent(monkeypatch):
-    """Counts the products that leave, which even these small ones do."""
+    """The name of each task that is submitted. Even these small products leave."""
     monkeypatch.setattr(cluster_gram, "SMALLEST_PORTION", 2e7)
-    total, calls = cluster_gram._Products.total, []
-    monkeypatch.setattr(
-        cluster_gram._Products, "total", lambda *given: calls.append(given) or total(*given)
-    )
-    return calls
+    submit, names = Cluster.submit, []
+
+    def noted(self, address, function, *arguments):
+        names.append(getattr(function, "__name__", None))
+        return submit(self, address, function, *arguments)
+
+    monkeypatch.setattr(Cluster, "submit", noted)
+    return names
 
 
 @pytest.mark.parametrize("rows", [X, sparse.csr_array(X * (X > 1))], ids=["dense", "sparse"])
@@ -48,9 +51,8 @@ def test_split_products_are_the_kernel_matrix_times_a(client, sent, rows):
             a = RANDOM.normal(size=(len(j), *shape))
             assert_allclose(gram.product(i, j, a), K[i][:, j] @ a, atol=1e-10)
             assert_allclose(gram.in_float32().product(i, j, a), K[i][:, j] @ a, atol=1e-3)
-        assert len(sent) == 6
         assert_allclose(gram.product(every, every[:5], Y[:5]), K[:, :5] @ Y[:5], atol=1e-12)
-        assert len(sent) == 6
+        assert sent.count("kernel_product") == 2 * 6
 
 
 @pytest.mark.parametrize(
@@ -69,27 +71,27 @@ def test_a_fit_on_a_cluster_is_certified_and_sends_its_rows_once(client, sent, m
     with get_task_stream(client) as stream, parallel_config(backend="dask"):
         away = clone(model).fit(X, y)
     names = [task["key"].partition("-")[0] for task in stream.data]
-    assert sent
+    assert ("advance_shard" in names) == isinstance(model, df.KernelRidge)
     assert (names.count("Parcel"), names.count("copy")) == (1, 2)
-    assert names.count("kernel_product") == 2 * len(sent)
+    assert names.count("kernel_product") == sent.count("kernel_product") > 0
     assert df.verify(away, X, y).status == "optimal"
     assert away.certificate_.primal == pytest.approx(home.certificate_.primal, rel=model.tol)
 
 
 def test_killing_every_worker_in_a_fit_gives_the_same_model(client, sent, monkeypatch):
-    model = df.KernelRidge(0.1, kernel="rbf", cache_size=4)
+    model = df.KernelRidge(1.0, kernel="rbf", cache_size=6)
     with parallel_config(backend="dask"):
         calm = clone(model).fit(X, Y)
-    assert len(sent) > 3
     sent.clear()
-    victims, run = list(client.run(os.getpid).values()), Cluster.run
+    victims, gather = list(client.run(os.getpid).values()), Cluster.gather
 
-    def deadly(self, function, calls):
-        if len(sent) in (2, 3):  # Their nannies start others, which have none of the rows.
-            os.kill(victims.pop(), signal.SIGKILL)
-        return run(self, function, calls)
+    def deadly(self, futures):
+        """One dies while the preconditioner grows, and one among the products."""
+        if sent.count("advance_shard" if len(victims) == 2 else "kernel_product") == 4 and victims:
+            os.kill(victims.pop(), signal.SIGKILL)  # Its nanny starts another, which holds nothing.
+        return gather(self, futures)
 
-    monkeypatch.setattr(Cluster, "run", deadly)
+    monkeypatch.setattr(Cluster, "gather", deadly)
     with parallel_config(backend="dask", wait_for_workers_timeout=60):
         model.fit(X, Y)
     assert not victims

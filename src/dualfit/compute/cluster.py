@@ -9,7 +9,6 @@ from __future__ import annotations
 import copy
 import pickle
 import threading
-from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -64,7 +63,7 @@ class Cluster:
         while not (threads := self._client.nthreads()):
             patience = self._backend.wait_for_workers_timeout
             try:  # A waiting task is what makes an adaptive cluster grow.
-                self._submit(None, int).result(timeout=patience or None)
+                self.submit(None, int).result(timeout=patience or None)
             except TimeoutError:
                 # Solvers take a `TimeoutError` for the end of `time_limit`.
                 raise ConnectionError(
@@ -77,34 +76,24 @@ class Cluster:
     def send(self, value: Any) -> Any:
         """The future of a `Parcel`. A worker fetches it once for all the tasks that wait for it."""
         pickled = optional("cloudpickle", "dask", "A cluster").dumps(value)
-        return self._submit(None, Parcel, pickled)
+        return self.submit(None, Parcel, pickled)
 
     def kept_on(self, address: str, parcel: Any) -> Any:
         """That worker's own copy. Dask would drop a mere replica whenever no task waits for it."""
-        return self._submit(address, copy.copy, parcel)
+        return self.submit(address, copy.copy, parcel)
 
-    def run(
-        self, function: Callable[..., Any], calls: Sequence[tuple[str, tuple[Any, ...]]]
-    ) -> Iterator[Any]:
-        """The results in order. Each call names a worker, but Dask may move it to another."""
-        futures = [
-            self._submit(address, function, *arguments, priority=-index)
-            for index, (address, arguments) in enumerate(calls)
-        ]
+    def gather(self, futures: list[Any]) -> list[Any]:
+        """Their results, or the first error. A cluster that stays empty is an error too."""
         wait = optional("distributed", "dask", "A cluster").wait
-        try:
-            for future in futures:
-                while not future.done():
-                    try:
-                        wait(future, _SECONDS_BETWEEN_CHECKS)
-                    except TimeoutError:
-                        self.slots()
-                yield future.result()
-        finally:  # After an error or Ctrl-C, a traceback would keep the other calls alive.
-            for future in futures:
-                future.release()
+        while not all(future.done() for future in futures):
+            try:
+                wait(futures, _SECONDS_BETWEEN_CHECKS)
+            except TimeoutError:
+                self.slots()
+        return list(self._client.gather(futures))
 
-    def _submit(self, address: str | None, *call: Any, priority: int = 0) -> Any:
+    def submit(self, address: str | None, *call: Any, priority: int = 0) -> Any:
+        """The future of a call on that worker, though Dask may move it to another."""
         options: dict[str, Any] = {"priority": priority, "pure": False}
         if address:
             options |= {"workers": [address], "allow_other_workers": True}

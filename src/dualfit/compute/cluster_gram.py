@@ -32,49 +32,53 @@ def on_cluster(gram: Gram, kernel: Kernel, X: Matrix, cluster: Cluster | None) -
     """`gram`, which is `k(X, X)`, with the cluster's help if there is one and it can help."""
     if cluster is None or type(gram) is not FusedGram:
         return gram
-    return ClusterGram(gram, _Products(cluster, _Grams(kernel, X)))
+    return ClusterGram(gram, SentRows(cluster, _Grams(kernel, X)))
 
 
 class ClusterGram(FusedGram):
     """Blocks and small products are the `local` one's."""
 
-    def __init__(self, local: FusedGram, products: _Products) -> None:
+    def __init__(self, local: FusedGram, rows: SentRows) -> None:
         vars(self).update(vars(local))
-        self._products = products
+        self.rows, self.is_single = rows, local.dtype == np.float32
 
     def in_float32(self) -> FusedGram | None:
         twin = super().in_float32()
-        return twin and ClusterGram(twin, self._products)
+        return twin and ClusterGram(twin, self.rows)
+
+    def places(self, terms: float) -> list[str]:
+        """The worker for each portion of that much work; none if it is too little to send."""
+        if (portions := int(terms / SMALLEST_PORTION)) < 2:
+            return []
+        count = min(portions, self.rows.threads)
+        return (self.rows.cluster.slots() * count)[:count]
 
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
-        portions = int(len(rows) * len(columns) * self.cost / SMALLEST_PORTION)
-        if portions < 2:
+        if not (places := self.places(len(rows) * len(columns) * self.cost)):
             return super().product(rows, columns, a)
-        return self._products.total(portions, self.dtype == np.float32, rows, columns, a)
+        cluster, shared = self.rows.cluster, (len(places), self.is_single, rows, columns, a)
+        futures = [
+            cluster.submit(address, kernel_product, self.rows.on(address), k, *shared)
+            for k, address in enumerate(places)
+        ]
+        return np.asarray(sum(cluster.gather(futures)))
 
 
-class _Products:
-    """The client's side. The rows leave with the first large product."""
+class SentRows:
+    """The client's side. The rows leave when a worker first needs them."""
 
     def __init__(self, cluster: Cluster, grams: _Grams) -> None:
-        self._cluster, self._grams = cluster, grams
+        self.cluster, self._grams = cluster, grams
 
     @cached_property
-    def _threads(self) -> int:
+    def threads(self) -> int:
         """Fixed for the fit, so that the order of the sums outlasts any worker."""
-        return len(self._cluster.slots())
+        return len(self.cluster.slots())
 
     @cached_property
-    def _rows_on(self) -> Callable[[str], Any]:
-        return cache(partial(self._cluster.kept_on, parcel=self._cluster.send(self._grams)))
-
-    def total(self, portions: int, *arguments: Any) -> Floats:
-        count, slots = min(portions, self._threads), self._cluster.slots()
-        calls = [
-            (address, (self._rows_on(address), k, count, *arguments))
-            for k, address in enumerate((slots * count)[:count])
-        ]
-        return np.asarray(sum(self._cluster.run(kernel_product, calls)))
+    def on(self) -> Callable[[str], Any]:
+        """For a worker's address, the future of its `Parcel` of `_Grams`."""
+        return cache(partial(self.cluster.kept_on, parcel=self.cluster.send(self._grams)))
 
 
 class _Grams:
@@ -83,13 +87,16 @@ class _Grams:
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
         self._kernel, self._X = kernel, X
 
+    def of(self, single: bool) -> Any:
+        return self._single if single else self._double
+
     @cached_property
-    def double(self) -> Any:
+    def _double(self) -> Any:
         return fast_gram(self._kernel, self._X, self._X, Workers(1))
 
     @cached_property
-    def single(self) -> Any:
-        return self.double.in_float32()
+    def _single(self) -> Any:
+        return self._double.in_float32()
 
 
 class _Portion(Workers):
@@ -108,6 +115,6 @@ def kernel_product(
     grams: Parcel, index: int, count: int, single: bool, rows: Indices, columns: Indices, a: Floats
 ) -> Floats:
     """One of the `count` terms of `K[rows, columns] @ a`."""
-    gram = copy.copy(grams.contents.single if single else grams.contents.double)
+    gram = copy.copy(grams.contents.of(single))
     gram.workers = _Portion(index, count)
     return np.asarray(gram.product(rows, columns, a))

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any, TypeVar
 
 import joblib
@@ -62,11 +63,16 @@ def _sent(fit: Any, tasks: Sequence[Any], parts: list[float], rule: StoppingRule
     if cluster := Cluster.chosen():
         # `joblib.Parallel` would scatter the data, and not use a cluster of one thread at all.
         slots, parcel = cluster.slots(), cluster.send(job)
-        calls = [
-            (slots[k % len(slots)], (parcel, task, part * len(slots)))
-            for k, (task, part) in enumerate(pairs)
+        futures = [
+            cluster.submit(at, independent_fit, parcel, task, part * len(slots), priority=-k)
+            for k, (at, (task, part)) in enumerate(zip(cycle(slots), pairs))
         ]
-        yield from cluster.run(independent_fit, calls)
+        try:
+            for future in futures:
+                yield from cluster.gather([future])
+        finally:  # After an error or Ctrl-C, a traceback would keep the other tasks alive.
+            for future in futures:
+                future.release()
     else:
         count = joblib.effective_n_jobs(None)
         yield from joblib.Parallel()(joblib.delayed(job)(t, part * count) for t, part in pairs)

@@ -11,14 +11,16 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dualfit.arrays import Floats
+from dualfit.arrays import Floats, spans
 from dualfit.compute.workers import Workers
 from dualfit.problems.gram import LinearGram
 from dualfit.solvers.conjugate_gradients import Preconditioner
+from dualfit.solvers.factor_strip import ROWS_PER_TASK
 from dualfit.solvers.fold_system import FoldSystem
 from dualfit.solvers.nystrom import LowRank
 from dualfit.solvers.ridge_system import RidgeSystem, column_sizes
@@ -45,17 +47,19 @@ class FoldNystrom:
         self._workers, firsts = workers, np.unique(system.folds, return_index=True)[1]
         rank = _rank(system.whole, len(firsts), np.dtype(dtype).itemsize, budget)
         factor = self._factor = LowRank(system.whole, rank, dtype, workers, rule)
+        (F,) = factor.strips.ask(attrgetter("F"))
         shares = system.s[:, firsts] / system.whole.s[:, None]
         self._missed = factor.missed @ shares**2 / np.count_nonzero(shares, axis=0)
         # A fold lacks fewer rows than it has, so their part is taken from the whole.
-        whole = np.sum(workers.map(lambda span: _square(factor.F[span]), factor.spans), axis=0)
+        parts = list(spans(len(F), ROWS_PER_TASK))
+        whole = np.sum(workers.map(lambda span: _square(F[span]), parts), axis=0)
 
         def decompose(shares: Floats) -> tuple[Floats, Floats]:
             if rule.out_of_time:  # An error in a task would cancel the workers.
                 return np.empty(0), np.empty(0)
             lacking = np.flatnonzero(shares < 1)
             roots = np.sqrt(1 - shares[lacking, None] ** 2).astype(dtype)
-            values, vectors = np.linalg.eigh(whole - _square(factor.F[lacking] * roots))
+            values, vectors = np.linalg.eigh(whole - _square(F[lacking] * roots))
             return np.maximum(values, 0), vectors
 
         self._spectra = workers.map(decompose, list(shares.T))

@@ -7,21 +7,28 @@ costs a few iterations on even data, and makes up for weights of very different 
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
+from operator import attrgetter
+from typing import cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.linalg import lapack
 
-from dualfit.arrays import Floats, Indices, spans
+from dualfit.arrays import Floats
+from dualfit.compute.shards import shards
 from dualfit.compute.workers import Workers
+from dualfit.problems.gram import Gram
+from dualfit.solvers.factor_strip import Strip
 from dualfit.solvers.ridge_system import RidgeSystem, column_sizes
 from dualfit.solvers.tiled_cholesky import TiledCholesky
 from dualfit.stopping import StoppingRule
 
 # Pivots drawn at once: enough for fast matrix products, and few enough to adapt.
 _PIVOTS = 128
-_ROWS_PER_TASK = 1024
+# Reading a value of `F` from memory takes as long as this many terms of the fused loop.
+_VALUE_COST = 100
 # A pivot below this many roundings of its diagonal entry is noise.
 _SMALLEST_PIVOT = 256
 # Under a time limit `F` stops growing after this share of it, to leave some for iterating.
@@ -29,54 +36,55 @@ _TIME_SHARE = 0.3
 
 
 class LowRank:
-    """`FFᵀ ≈ A`, with at most `rank` columns of `dtype`. `missed` is the rest of the diagonal."""
+    """`FFᵀ ≈ A`, with `rank` columns of `dtype` or fewer. `missed` is the rest of the diagonal.
+
+    With `spread`, the rows of `F` lie on the workers of a cluster, if the system's `Gram` has one.
+    """
 
     def __init__(
-        self, system: RidgeSystem, rank: int, dtype: DTypeLike, workers: Workers, rule: StoppingRule
+        self,
+        system: RidgeSystem,
+        rank: int,
+        dtype: DTypeLike,
+        workers: Workers,
+        rule: StoppingRule,
+        spread: bool = False,
     ) -> None:
-        self._system, self._workers = system, workers
-        self.spans = list(spans(len(system.s), _ROWS_PER_TASK))
-        self.F: Floats = np.empty((len(system.s), rank), dtype)
-        self.missed, self._eps = system.diagonal.copy(), float(np.finfo(dtype).eps)
-        self.F = self.F[:, : self._factor(rule.with_time_share(_TIME_SHARE))]
+        self._system, self._dtype, self._eps = system, dtype, float(np.finfo(dtype).eps)
+        # The strips are handed a `Gram` where they lie, so this one need not travel.
+        make = partial(Strip, replace(system, gram=cast(Gram, None)), rank, dtype, workers)
+        self.strips = shards(system.gram, spread * len(system.s) * rank * _VALUE_COST, make)
+        self.missed, self.rank = system.diagonal, 0
+        self._factor(rank, rule.with_time_share(_TIME_SHARE))
         # Woodbury's formula cancels if D is below the rounding of the largest eigenvalue.
         self.floor = max(system.shift, self._eps * float(system.diagonal.sum()), system.rounding)
 
     def reduced(self, r: Floats) -> Floats:
         """`Fᵀr`, for columns in the range of `dtype`."""
-        short = r.astype(self.F.dtype)
-        parts = self._workers.map(lambda span: self.F[span].T @ short[span], self.spans)
-        return np.asarray(np.sum(parts, axis=0, dtype=np.float64))
+        return np.asarray(sum(self.strips.ask(Strip.reduced, r.astype(self._dtype))))
 
     def expanded(self, weights: Floats) -> Floats:
         """`F @ weights`"""
-        short = weights.astype(self.F.dtype)
-        return np.vstack(self._workers.map(lambda span: self.F[span] @ short, self.spans))
+        return np.vstack(self.strips.ask(Strip.expanded, weights.astype(self._dtype)))
 
-    def _factor(self, rule: StoppingRule) -> int:
-        """Fill `F`, and return how many columns it took."""
-        system, F, used = self._system, self.F, 0
-        random = np.random.default_rng(0)
-        while used < F.shape[1] and self.missed.sum() > system.shift and not rule.out_of_time:
+    def _factor(self, most: int, rule: StoppingRule) -> None:
+        system, random = self._system, np.random.default_rng(0)
+        while self.rank < most and self.missed.sum() > system.shift and not rule.out_of_time:
             chances = self.missed / self.missed.sum()
-            drawn = np.unique(random.choice(len(F), min(_PIVOTS, F.shape[1] - used), p=chances))
-            known, lengths = F[drawn, :used], np.sqrt(system.diagonal[drawn])
+            size = min(_PIVOTS, most - self.rank)
+            drawn = np.unique(random.choice(len(chances), size, p=chances))
+            known = np.vstack(self.strips.ask(Strip.rows, drawn))
+            lengths = np.sqrt(system.diagonal[drawn])
             corner = (system.tile(drawn, drawn) - known @ known.T) / np.outer(lengths, lengths)
             if corner.diagonal().max() <= _SMALLEST_PIVOT * self._eps:
                 break
             U, order, count, _ = lapack.dpstrf(corner, _SMALLEST_PIVOT * self._eps)
             kept = order[:count] - 1
             inverse = lapack.dtrtri(np.triu(U[:count, :count]))[0] / lengths[kept, None]
-            extend = partial(self._extend, drawn[kept], known[kept], inverse.astype(F.dtype))
-            self._workers.map(extend, self.spans)
-            used += count
-        return used
-
-    def _extend(self, pivots: Indices, known: Floats, inverse: Floats, span: slice) -> None:
-        F, used = self.F[span], known.shape[1]
-        new = (self._system.tile(span, pivots) - F[:, :used] @ known.T) @ inverse
-        F[:, used : used + len(pivots)] = new
-        self.missed[span] = np.maximum(self.missed[span] - np.einsum("ij,ij->i", new, new), 0)
+            inverse = inverse.astype(self._dtype)
+            self.strips.advance(Strip.extended, drawn[kept], known[kept], inverse)
+            self.missed = np.concatenate(self.strips.ask(attrgetter("missed")))
+            self.rank += count
 
 
 class Nystrom:
@@ -85,10 +93,14 @@ class Nystrom:
     def __init__(
         self, system: RidgeSystem, rank: int, dtype: DTypeLike, workers: Workers, rule: StoppingRule
     ) -> None:
-        factor = self._factor = LowRank(system, rank, dtype, workers, rule)
-        F, self._scales = factor.F, (factor.floor + factor.missed)[:, None] ** -0.5
-        F *= self._scales.astype(dtype)
-        self._core = TiledCholesky(F.shape[1], lambda i, j: F[:, i].T @ F[:, j], 1.0, workers, rule)
+        factor = self._factor = LowRank(system, rank, dtype, workers, rule, spread=True)
+        self._scales = (factor.floor + factor.missed)[:, None] ** -0.5
+        factor.strips.advance(Strip.scaled, self._scales)
+
+        def square(i: slice, j: slice) -> Floats:
+            return np.asarray(sum(factor.strips.ask(Strip.square, i, j)))
+
+        self._core = TiledCholesky(factor.rank, square, 1.0, workers, rule)
 
     def solve(self, r: Floats) -> Floats:
         r = r * self._scales
