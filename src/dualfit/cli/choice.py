@@ -38,9 +38,8 @@ def choose(data: Data) -> Choice:
     """From the target and the data's shape."""
     rows, columns = data.X.shape
     y = np.asarray(data.y)[data.labelled]
-    count = len(pd.unique(y))
-    most = min(_TABLE_CLASSES, max(len(y) // 5, 2)) if data.is_table else _LIBSVM_CLASSES
-    if y.dtype == object or (count <= most and not np.any(y % 1)):
+    count = len(distinct := pd.unique(y))
+    if holds_classes(distinct, len(y), data.is_table):
         classes = f"the target has {count:,} classes" + " (whole numbers)" * (y.dtype != object)
         if data.is_table and rows > _KERNEL_SVM_ROWS:
             return Choice("linear-svc", f"{classes}, and there are too many rows for a kernel")
@@ -56,6 +55,12 @@ def choose(data: Data) -> Choice:
     if rows > _KERNEL_RIDGE_ROWS or not data.is_table:
         return Choice("ridge", f"{numeric} are many more rows than columns", tune=True)
     return Choice("kernel-ridge", f"{numeric} are few enough rows for a kernel", tune=True)
+
+
+def holds_classes(distinct: Any, rows: int, is_table: bool = True) -> bool:
+    """Whether a target with these different values looks like classes."""
+    most = min(_TABLE_CLASSES, max(rows // 5, 2)) if is_table else _LIBSVM_CLASSES
+    return bool(distinct.dtype == object or (len(distinct) <= most and not np.any(distinct % 1)))
 
 
 def suited(data: Data, estimator: Any, name: str) -> Data:

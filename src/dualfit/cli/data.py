@@ -79,7 +79,9 @@ def read_for(
         return Data(path, *read_rows_for(first, path))
     own_target = training.target if training else None
     remembered = training.conventions if training else {}
-    data = read_columns(model, path, reading, target or own_target, keep or [], remembered)
+    wanted = target or own_target
+    table = read_table(path, reading, [*_column_names(first), *filter(None, [wanted])])
+    data = read_columns(model, path, table, wanted, keep or [], remembered)
     if target and data.y is None:
         raise ValueError(f"{path} has no column {quoted(target)} with values to compare with")
     return data if every_row else usable_rows(data, last_step(model))
@@ -88,14 +90,13 @@ def read_for(
 def read_columns(
     model: Any,
     path: Path,
-    reading: Reading,
+    table: Table,
     target: str | None,
     keep: list[str],
     remembered: Mapping[str, str],
 ) -> Data:
     first = first_step(model)
-    names = [str(name) for name in getattr(first, "feature_names_in_", [])]
-    table = read_table(path, reading, [*names, *filter(None, [target])])
+    names = _column_names(first)
     target = target if target and table.has(target) else None
     kept, others = table.find(keep), table.find([target] if target else [])
     columns = table.find(names) if names else _unnamed(table, first, path, [*kept, *others])
@@ -124,7 +125,11 @@ def usable_rows(data: Data, estimator: Any) -> Data:
 
 
 def gaps_note(X: Any) -> list[str]:
-    counts = X.isna().sum()
+    return filled_note(X.isna().sum())
+
+
+def filled_note(counts: Any) -> list[str]:
+    """From a `Series` of each column's gaps."""
     counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
     columns = listed((f"{quoted(name)} ({count:,})" for name, count in counts.items()), 6)
     return [f"filled in missing values in {columns}"] if columns else []
@@ -137,10 +142,14 @@ def fingerprint_of(data: Data, model: Any) -> str:
 
 def is_training_data(model: Any, data: Data, *, any_order: bool = False) -> bool | None:
     """`None` for a model that holds no fingerprint."""
-    if (training := training_of(model)) is None:
+    if (training := training_of(model)) is None or not training.fingerprint:
         return None
     found = fingerprint_of(data, model)
     return same_rows(found, training.fingerprint) if any_order else found == training.fingerprint
+
+
+def _column_names(first: Any) -> list[str]:
+    return [str(name) for name in getattr(first, "feature_names_in_", [])]
 
 
 def _unnamed(table: Table, first: Any, path: Path, others: list[int]) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from typing import Any
 
@@ -17,6 +18,24 @@ def score(model: Any, y: Any, predicted: NDArray[Any], source: object) -> dict[s
     if is_regressor(model):
         return {} if y is None or predicted.size != len(y) else _errors(y, predicted.ravel())
     return {"outliers": float(np.mean(predicted < 0))}
+
+
+def pooled_scores(
+    parts: list[dict[str, float]], sizes: list[int], deviation: float
+) -> dict[str, float]:
+    """The `score` of all rows from those of their parts. `deviation` is that of all targets."""
+    metrics = {}
+    for name in dict.fromkeys(name for part in parts for name in part if name != "r2"):
+        values, shares = (
+            np.array([part.get(name, 0.0) for part in parts]),
+            np.divide(sizes, sum(sizes)),
+        )
+        root = name == "rmse"
+        metrics[name] = math.hypot(*values * shares**0.5) if root else float(values @ shares)
+    if "rmse" in metrics and deviation:
+        ratio = metrics["rmse"] / deviation
+        metrics["r2"] = 1 - ratio * ratio
+    return metrics
 
 
 def _accuracy(

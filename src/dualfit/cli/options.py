@@ -14,7 +14,10 @@ DataPath = Annotated[
     Path,
     typer.Argument(
         metavar="DATA",
-        help="A table (.csv, .tsv, .xlsx, .parquet) or a LIBSVM file; text may be .gz, .bz2, .xz.",
+        help=(
+            "A table (.csv, .tsv, .xlsx, .parquet), a folder of Parquet files, or a LIBSVM file; "
+            "text may be .gz, .bz2, .xz."
+        ),
     ),
 ]
 ModelPath = Annotated[

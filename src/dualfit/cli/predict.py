@@ -4,9 +4,11 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -15,6 +17,7 @@ from dualfit.cli.options import (
     JsonFlag,
     ModelPath,
     OtherTarget,
+    Scheduler,
     reads_tables,
 )
 from dualfit.cli.outcome import Outcome, collecting_warnings
@@ -45,6 +48,7 @@ def predict(
     ] = None,
     target: OtherTarget = None,
     as_json: JsonFlag = False,
+    scheduler: Scheduler = None,
     *,
     reading: Reading,
 ) -> None:
@@ -52,33 +56,85 @@ def predict(
     if output:
         check_output(output, model_path, path)
 
-    from dualfit.cli.data import read_for
-    from dualfit.cli.metrics import score
-    from dualfit.cli.models import predictions, using
+    from dualfit.cli.models import using
+    from dualfit.cli.scheduler import using_cluster
     from dualfit.io.model_file import load
 
     model = load(model_path)
-    with collecting_warnings() as messages:
-        with using(model_path):
-            data = read_for(model, path, reading, target=target, keep=keep, every_row=True)
-        with using(model_path, path):
-            predicted, known = predictions(model, data.X, path), data.labelled
-            if data.y is None:
-                metrics = score(model, None, predicted, path)
-            else:
-                metrics = score(model, data.y[known], predicted[known], path)
+    predicted = _of_folder if path.is_dir() else _of_file
+    with (
+        collecting_warnings() as messages,
+        using_cluster(scheduler),
+        _writer(output, as_json) as write,
+    ):
+        shape, metrics, notes = predicted(
+            _Request(model, model_path, path, reading, target, keep or [], output), write
+        )
 
-    text = _as_csv(data.kept, predicted)
-    if output:
-        with replacing(output) as file:
-            file.write(text.encode())
-    elif not as_json:
-        sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
-        sys.stdout.flush()
-
-    outcome = Outcome(model, data.X.shape, messages, None, metrics, str(path), output, data.notes)
+    outcome = Outcome(model, shape, messages, None, metrics, str(path), output, notes)
     with using(model_path):
         raise outcome.finish(as_json, stdout_taken=output is None)
+
+
+class _Request(NamedTuple):
+    model: Any
+    model_path: Path
+    path: Path
+    reading: Reading
+    target: str | None
+    keep: list[str]
+    output: Path | None
+
+
+_Write = Callable[[str], object]
+_Found = tuple[tuple[int, int], dict[str, float], list[str]]
+
+
+def _of_file(request: _Request, write: _Write) -> _Found:
+    from dualfit.cli.data import read_for
+    from dualfit.cli.metrics import score
+    from dualfit.cli.models import predictions, using
+
+    model, model_path, path, reading, target, keep, _ = request
+    with using(model_path):
+        data = read_for(model, path, reading, target=target, keep=keep, every_row=True)
+    with using(model_path, path):
+        predicted, known = predictions(model, data.X, path), data.labelled
+        if data.y is None:
+            metrics = score(model, None, predicted, path)
+        else:
+            metrics = score(model, data.y[known], predicted[known], path)
+    write(_as_csv(data.kept, predicted))
+    return data.X.shape, metrics, data.notes
+
+
+def _of_folder(request: _Request, write: _Write) -> _Found:
+    from dualfit.cli.folder_rows import FolderRows, totals
+    from dualfit.cli.models import using
+    from dualfit.io.tables.folder import pieces_of
+
+    model, model_path, path, reading, target, keep, output = request
+    pieces = pieces_of(path)
+    if output:
+        check_output(output, *{piece.path for piece in pieces})
+    with using(model_path):
+        rows = replace(FolderRows.of(model, path, reading, target), keep=keep)
+        shape, metrics, notes, labelled = totals(rows.scored(pieces, _as_csv), write)
+    if target and not labelled:
+        raise ValueError(f"{path} has no column {target!r} with values to compare with")
+    return shape, metrics, notes
+
+
+@contextmanager
+def _writer(output: Path | None, as_json: bool) -> Iterator[_Write]:
+    if output:
+        with replacing(output) as file:
+            yield lambda text: file.write(text.encode())
+    elif as_json:
+        yield len
+    else:
+        yield lambda text: sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+        sys.stdout.flush()
 
 
 def _as_csv(kept: Mapping[str, list[str]], predicted: Any) -> str:

@@ -58,15 +58,21 @@ class Recipe:
         if self.tune and self._base == "one-class-svm":
             raise ValueError("--tune needs a target to score, and one-class-svm has none")
 
-    def fitted(self, data: Data) -> Any:
-        """A pipeline for a table, and the bare estimator for a LIBSVM file."""
+    def prepare(self, data: Data) -> dict[str, Any]:
+        """Settle the encoder and the parameters, and return those that are set."""
         if data.is_table:
             self.defaults = _table_defaults(self._base, data, self._given, self.tune)
         params = self.defaults | self._given
         self._encoder = self._encoder_for(data)
+        if self._search is None:
+            self.plain.set_params(**params)
+        return params
+
+    def fitted(self, data: Data) -> Any:
+        """A pipeline for a table, and the bare estimator for a LIBSVM file."""
+        params = self.prepare(data)
         if self._search is not None:
             return self._searched(data, params)
-        self.plain.set_params(**params)
         if self.tune:
             self.tuned = self._best_of_grid(data)
         model = self.unfitted()

@@ -26,6 +26,8 @@ def report(
 ) -> None:
     """Explain a model on one HTML page, with pictures drawn from DATA."""
     check_output(output, model_path, data_path)
+    if data_path.is_dir():
+        raise ValueError(f"a report draws from one file, not the folder {data_path}; name one")
 
     from dualfit.cli.data import is_training_data, read_for
     from dualfit.cli.models import using

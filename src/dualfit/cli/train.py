@@ -75,7 +75,13 @@ def train(
         raise ValueError(f"-o and --report both name {output}; choose another name for one")
     if folds < 0 or folds == 1:
         raise ValueError(f"--folds takes 0, or 2 or more; got {folds}")
+    if report and path.is_dir():
+        raise ValueError(
+            f"--report draws from one file, not the folder {path}; train without it, and then "
+            "give `dualfit report` one of the files"
+        )
 
+    from dualfit.cli.folder_training import train_on_folder
     from dualfit.cli.scheduler import using_cluster
     from dualfit.cli.training import Request, run_training
     from dualfit.cli.training_data import Columns
@@ -84,7 +90,10 @@ def train(
     columns = Columns(target, use or [], ignore or [], types or [])
     request = Request(path, reading, columns, model_name, settings or [], tune, not no_scale)
     with collecting_warnings() as messages, using_cluster(scheduler):
-        model, data, training, choices = run_training(request, output, test, folds)
+        if path.is_dir():
+            model, data, training, choices = train_on_folder(request, output, test)
+        else:
+            model, data, training, choices = run_training(request, output, test, folds)
         if report:
             from dualfit.cli.report import write_report
 
@@ -93,7 +102,7 @@ def train(
 
     raise Outcome(
         model,
-        data.X.shape,
+        (training.rows, data.X.shape[1]),
         messages,
         last_step(model).certificate_,
         training.metrics,

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from dualfit.certificate import Status
 from dualfit.cli.choice import choose, suited
 from dualfit.cli.data import Data, fingerprint_of, gaps_note, read_for, usable_rows
+from dualfit.cli.folder_rows import FolderRows, totals
 from dualfit.cli.held_out import cross_validated
 from dualfit.cli.metrics import score
 from dualfit.cli.models import predictions
@@ -25,6 +26,7 @@ from dualfit.io.model_file import save
 from dualfit.io.models import last_step
 from dualfit.io.reading import Reading
 from dualfit.io.tables import is_table, read_table
+from dualfit.io.tables.folder import pieces_of
 from dualfit.io.training import OWN_ROWS, Training
 
 
@@ -57,7 +59,7 @@ def run_training(request: Request, output: Path, test: Path | None, folds: int) 
     supervised = request.model_name != "one-class-svm"
     data = read_training(request.path, request.reading, request.columns, supervised)
     if test:
-        _require_readable(test, request.reading, data)
+        require_readable(test, request.reading, data)
     if recipe is None:
         data = usable_rows(data, None)
         choice = choose(data)
@@ -69,26 +71,44 @@ def run_training(request: Request, output: Path, test: Path | None, folds: int) 
         model = recipe.fitted(data)
     except ValueError as error:
         raise ValueError(f"cannot fit {recipe.name} to {data.path}: {error}") from error
-    if recipe.defaults:
-        choices["Defaults"] = assignments(recipe.defaults)
-    if recipe.tuned and not hasattr(last_step(model), "best_params_"):
-        choices["Tuned"] = assignments(recipe.tuned)
 
-    model.training_ = Training(
+    model.training_ = record(model, recipe, data, data.X.shape[0], fingerprint_of(data, model))
+    if test:
+        scored = on_test(model, test, request.reading, data.notes)
+    else:
+        scored = _on_folds(model, recipe, data, folds)
+    return finished(model, recipe, data, scored, choices, output, test)
+
+
+def record(model: Any, recipe: Recipe, data: Data, rows: int, fingerprint: str) -> Training:
+    """Without the scores, which need the rest of it to read a test file."""
+    return Training(
         recipe.name,
         data.path.name,
         data.target,
-        data.X.shape[0],
-        fingerprint_of(data, model),
+        rows,
+        fingerprint,
         float(last_step(model).certificate_.primal),
         tuned=recipe.tuned,
         left_out=data.left_out,
         conventions=data.conventions,
     )
-    if test:
-        scored = _on_test(model, read_for(model, test, request.reading), data.notes)
-    else:
-        scored = _on_folds(model, recipe, data, folds)
+
+
+def finished(
+    model: Any,
+    recipe: Recipe,
+    data: Data,
+    scored: dict[str, Any],
+    choices: dict[str, str],
+    output: Path,
+    test: Path | None,
+) -> Trained:
+    """Complete the model's record, and save it."""
+    if recipe.defaults:
+        choices["Defaults"] = assignments(recipe.defaults)
+    if recipe.tuned and not hasattr(last_step(model), "best_params_"):
+        choices["Tuned"] = assignments(recipe.tuned)
     # Model files and reports get passed on, and the user's folders should not go with them.
     notes = [without_folders(note, data.path, test) for note in data.notes]
     model.training_ = replace(model.training_, notes=notes, **scored)
@@ -96,29 +116,36 @@ def run_training(request: Request, output: Path, test: Path | None, folds: int) 
     return Trained(model, data, model.training_, choices)
 
 
-def _require_readable(test: Path, reading: Reading, data: Data) -> None:
+def require_readable(test: Path, reading: Reading, data: Data) -> None:
     """A fault in the test file must show before the fit, and not cost it."""
     if test.is_fifo():
         raise ValueError(f"--test {test} is a pipe, but it is read twice; save it as a file")
     if not data.is_table:
-        if is_table(test):
+        if is_table(test) or test.is_dir():
             raise ValueError(f"--test {test} is a table, but {data.path} is a LIBSVM file")
         read_libsvm(test)
         return
     dtypes: dict[str, Any] = dict(data.X.dtypes)
     if data.target is not None and data.y is not None:
         dtypes[data.target] = data.y.dtype
-    table = read_table(test, reading, list(dtypes))
+    folder = test.is_dir()
+    table = pieces_of(test)[0].table(reading) if folder else read_table(test, reading, list(dtypes))
     kinds = ({"f": "number", "M": "date"}.get(dtype.kind, "text") for dtype in dtypes.values())
     columns = table.read(dict(zip(table.find(list(dtypes)), kinds, strict=True)), data.conventions)
-    if data.y is not None and pd.isna(columns.popitem()[1]).all():
+    if data.y is not None and not folder and pd.isna(columns.popitem()[1]).all():
         raise ValueError(f"--test {test} has no values in the column {data.target!r}")
 
 
-def _on_test(model: Any, test: Data, notes: list[str]) -> dict[str, Any]:
-    metrics = score(model, test.y, predictions(model, test.X, test.path), test.path)
-    notes += [note if str(test.path) in note else f"{test.path}: {note}" for note in test.notes]
-    return {"metrics": metrics, "scored_on": test.path.name}
+def on_test(model: Any, path: Path, reading: Reading, notes: list[str]) -> dict[str, Any]:
+    if path.is_dir():
+        _, metrics, own, _ = totals(
+            FolderRows.of(model, path, reading, None).scored(pieces_of(path))
+        )
+    else:
+        test = read_for(model, path, reading)
+        metrics, own = score(model, test.y, predictions(model, test.X, path), path), test.notes
+    notes += [note if str(path) in note else f"{path}: {note}" for note in own]
+    return {"metrics": metrics, "scored_on": path.name}
 
 
 def _on_folds(model: Any, recipe: Recipe, data: Data, folds: int) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,36 +42,58 @@ def read_training(path: Path, reading: Reading, asked: Columns, supervised: bool
     """Rows without a target are still there."""
     if not is_table(path) and asked == Columns(None, [], [], []):
         return Data(path, *read_libsvm(path))
-    named = asked.kinds()
-    wanted = [*filter(None, [asked.target]), *asked.use, *asked.ignore, *named]
+    wanted = [*filter(None, [asked.target]), *asked.use, *asked.ignore, *asked.kinds()]
     table = read_table(path, reading, wanted)
+    candidates, (target, y), chosen, left_out = read_asked(path, table, asked, supervised)
+
+    features = {}
+    for name, column in candidates.items():
+        if reason := None if name in chosen else why_useless(name, column, len(candidates) == 1):
+            left_out[name] = reason
+        else:
+            if column.dtype == "category":
+                require_few_categories(path, name, len(column.cat.categories))
+            features[name] = column
+    require_features(path, features, left_out)
+    data = Data(path, pd.DataFrame(features, copy=False), None, target)
+    data.notes = table.notes + left_out_notes(left_out)
+    data.left_out, data.conventions = left_out, table.conventions
+    data.y = target_values(path, target, y) if supervised else None
+    return data
+
+
+class Asked(NamedTuple):
+    """A `Series` for each candidate, and the target's name and values, which may be `None`.
+
+    The `chosen` candidates were named in an option, so they stay whatever they hold.
+    """
+
+    candidates: dict[str, Any]
+    target: tuple[Any, Any]
+    chosen: set[str]
+    left_out: dict[str, str]
+
+
+def read_asked(path: Path, table: Table, asked: Columns, supervised: bool) -> Asked:
     if supervised and asked.target is None:
         names = listed(map(quoted, filter(None, table.names)), 100)
         raise ValueError(f"say which column of {path} to predict, with --target: {names}")
-    target = table.find([asked.target] if asked.target else [])
+    named, target = asked.kinds(), table.find([asked.target] if asked.target else [])
     declared = dict(zip(table.find(list(named)), named.values(), strict=True))
     columns, left_out = _candidates(table, asked, target)
     values = table.read({k: declared.get(k) for k in [*columns, *target]})
+    return Asked(
+        {table.names[k]: pd.Series(values[k], copy=False) for k in columns},
+        (table.names[target[0]], values[target[0]]) if target else (None, None),
+        {table.names[k] for k in columns if k in declared or asked.use},
+        left_out,
+    )
 
-    features = {}
-    for k in columns:
-        name, column = table.names[k], pd.Series(values[k], copy=False)
-        chosen = k in declared or asked.use
-        if reason := None if chosen else why_useless(name, column, len(columns) == 1):
-            left_out[name] = reason
-        else:
-            _require_few_categories(path, name, column)
-            features[name] = column
+
+def require_features(path: Path, features: dict[str, Any], left_out: dict[str, str]) -> None:
     if not features:
-        reasons = "".join(f"; {note}" for note in _left_out_notes(left_out))
+        reasons = "".join(f"; {note}" for note in left_out_notes(left_out))
         raise ValueError(f"{path} has no columns to learn from{reasons}")
-    data = Data(path, pd.DataFrame(features, copy=False), None)
-    data.notes = table.notes + _left_out_notes(left_out)
-    data.left_out, data.conventions = left_out, table.conventions
-    if target:
-        data.target = table.names[target[0]]
-        data.y = _target_values(path, data.target, values[target[0]]) if supervised else None
-    return data
 
 
 def _candidates(
@@ -96,7 +118,7 @@ def _candidates(
     return columns, left_out
 
 
-def _left_out_notes(left_out: dict[str, str]) -> list[str]:
+def left_out_notes(left_out: dict[str, str]) -> list[str]:
     notes = []
     for reason in dict.fromkeys(left_out.values()):
         names = listed(quoted(name) for name, why in left_out.items() if why == reason)
@@ -105,15 +127,15 @@ def _left_out_notes(left_out: dict[str, str]) -> list[str]:
     return notes
 
 
-def _require_few_categories(path: Path, name: str, column: Any) -> None:
-    if column.dtype == "category" and (count := len(column.cat.categories)) > MAX_CATEGORIES:
+def require_few_categories(path: Path, name: str, count: int) -> None:
+    if count > MAX_CATEGORIES:
         raise ValueError(
             f"{path}: column {quoted(name)} has {count:,} categories, above the limit of "
             f"{MAX_CATEGORIES:,}; group them, or give --ignore {quoted(name)}"
         )
 
 
-def _target_values(path: Path, name: str, values: Any) -> NDArray[Any]:
+def target_values(path: Path, name: str, values: Any) -> NDArray[Any]:
     if isinstance(values, pd.Categorical):
         return np.asarray(np.array([*values.categories, None], object)[values.codes])
     if values.dtype.kind == "M":

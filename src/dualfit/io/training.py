@@ -17,6 +17,7 @@ class Training:
     source: str
     target: str | None
     rows: int
+    # Empty for a folder.
     fingerprint: str
     # The certificate's primal value, which shows whether the model was fitted again since.
     primal: float

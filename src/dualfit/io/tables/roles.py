@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 # An identifier may repeat now and then, as when a row was entered twice.
-_DISTINCT_SHARE = 0.9
+DISTINCT_SHARE = 0.9
 
 # Numbers identify rows only if the name says so: all populations may differ too.
 _IDENTIFIER = re.compile(
@@ -30,7 +30,7 @@ def why_useless(name: str, column: Any, alone: bool) -> str | None:
         return "empty"
     if distinct == 1 and len(filled) == len(column):
         return "the same in every row"
-    if distinct < _DISTINCT_SHARE * len(filled) or distinct < 3 or column.dtype.kind == "M":
+    if distinct < DISTINCT_SHARE * len(filled) or distinct < 3 or column.dtype.kind == "M":
         return None
     if column.dtype.kind != "f":
         return "an identifier"

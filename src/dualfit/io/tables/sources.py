@@ -11,7 +11,7 @@ import csv
 import datetime
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from dualfit.io.tables.numbers import unambiguous
 
 _TEXT = (".csv", ".tab", ".tsv")
 _WORKBOOKS = (".xlsm", ".xlsx")
-_PARQUET = (".parquet", ".pq")
+PARQUET = (".parquet", ".pq")
 _UNSUPPORTED = (".numbers", ".ods", ".xls", ".xlsb")
 
 _DELIMITERS = ",;\t|"
@@ -45,7 +45,7 @@ _BLOCK_CELLS = 1 << 16
 
 def is_table(path: Path) -> bool:
     """Whether the file's name says so."""
-    return plain_suffix(path) in (*_TEXT, *_WORKBOOKS, *_PARQUET, *_UNSUPPORTED)
+    return plain_suffix(path) in (*_TEXT, *_WORKBOOKS, *PARQUET, *_UNSUPPORTED)
 
 
 def read_grid(path: Path, reading: Reading, wanted: Sequence[str]) -> Grid:
@@ -53,7 +53,7 @@ def read_grid(path: Path, reading: Reading, wanted: Sequence[str]) -> Grid:
     suffix = plain_suffix(path)
     if suffix in _UNSUPPORTED:
         raise ValueError(f"{path}: {suffix} files are not supported; save it as .xlsx or .csv")
-    if suffix in _PARQUET:
+    if suffix in PARQUET:
         return _parquet(path)
     return (_workbook if suffix in _WORKBOOKS else _text)(path, reading, wanted)
 
@@ -253,21 +253,31 @@ def _evened(grid: Grid, row: Row, short: list[int]) -> list[str]:
 
 def _parquet(path: Path) -> Grid:
     try:
-        from pyarrow import ArrowException, parquet
+        from pyarrow import parquet
     except ImportError:
         raise ValueError(f"reading {path} needs pyarrow: pip install 'dualfit[parquet]'") from None
-    fault = "is damaged or is not a Parquet file"
-    with path.open("rb") as file, _blaming(path, fault, ArrowException):
+    with path.open("rb") as file, blaming_parquet(path):
         size = parquet.read_metadata(file)
         require_room(str(path), size.num_rows * size.num_columns, memory_limit())
         frame = pd.read_parquet(file)
         if any(frame.index.names):
             frame = frame.reset_index(allow_duplicates=True)
-        columns = [_typed(column) for _, column in frame.items()]  # Text is decoded only now.
+        return frame_grid(path, frame)
+
+
+def blaming_parquet(path: Path) -> AbstractContextManager[None]:
+    from pyarrow import ArrowException
+
+    return _blaming(path, "is damaged or is not a Parquet file", ArrowException)
+
+
+def frame_grid(path: Path, frame: Any, rows_above: int = 0) -> Grid:
+    """Rows of a Parquet file. Their text is decoded only now, which can show it to be damaged."""
     if frame.empty:
         raise ValueError(f"{path} holds no rows of data")
     names = [tidy(str(name)) for name in frame.columns]
-    return Grid(str(path), "row", None, names, columns, np.arange(1, len(frame) + 1))
+    columns = [_typed(column) for _, column in frame.items()]
+    return Grid(str(path), "row", None, names, columns, rows_above + np.arange(1, len(frame) + 1))
 
 
 def _typed(column: Any) -> NDArray[Any]:

@@ -185,7 +185,7 @@ class Table:
         """Words that differ only in spacing or letter case get their commonest spelling."""
         codes, distinct = pd.factorize(np.array(cells, object))
         labels = [tidy(text) for text in distinct]
-        keys = [text.casefold() if len(text) >= _SHORTEST_WORD else text for text in labels]
+        keys = list(map(spelling_key, labels))
         spelling: dict[str, str] = {}
         for _, label, key in sorted(zip((-np.bincount(codes)).tolist(), labels, keys, strict=True)):
             if label not in self._gaps.among_text:
@@ -202,6 +202,11 @@ class Table:
         numbers = {key: number for number, key in enumerate(spelling)}
         recoded = np.array([numbers.get(key, -1) for key in keys])[codes]
         return pd.Categorical.from_codes(recoded, pd.Index(list(spelling.values()), object))
+
+
+def spelling_key(label: str) -> str:
+    """What the spellings of one category have in common."""
+    return label.casefold() if len(label) >= _SHORTEST_WORD else label
 
 
 def _are_levels(cells: list[str]) -> bool:
