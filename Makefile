@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest test-sklearn test-bounds sweep lint bench
+.PHONY: demo test test-oldest test-sklearn test-bounds sweep lint docs bench chart
 
 demo: $(VENV)/installed
 	$(BIN)/dualfit demo
@@ -38,9 +38,18 @@ lint: $(VENV)/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The site, from nothing each time, with any warning as an error. Open build/site/index.html.
+docs: $(VENV)/installed-docs
+	rm -rf build/site build/doctrees
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs/site \
+		--doctree-dir build/doctrees . build/site
+
 # These variables override OpenBLAS's choice of kernels, which would skew the comparison.
 bench: $(VENV)/installed-bench
 	unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE; $(BIN)/python -m benchmarks $(ARGS)
+
+chart: $(VENV)/installed
+	$(BIN)/python -m benchmarks.chart
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

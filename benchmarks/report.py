@@ -4,7 +4,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -30,6 +30,17 @@ class Table(NamedTuple):
         return f"### {self.title}\n\n{body}"
 
 
+def read_tables(markdown: str) -> Iterator[Table]:
+    """Each table of a page, with the heading above it as its title."""
+    title = ""
+    for heading, body in re.findall(r"^#+ (.+)|((?:^\|.+\n)+)", markdown, re.MULTILINE):
+        title = heading or title
+        if body:
+            lines = [line.split("|")[1:-1] for line in body.splitlines()]
+            header, _, *rows = ([cell.strip() for cell in line] for line in lines)
+            yield Table(title, header, rows)
+
+
 def speed_table(title: str, seconds: Mapping[str, Mapping[str, float]]) -> Table:
     """``seconds[set][contestant]``, with each peer's time over ours and the geometric mean."""
     names = list(dict.fromkeys(name for times in seconds.values() for name in times))
@@ -41,14 +52,19 @@ def speed_table(title: str, seconds: Mapping[str, Mapping[str, float]]) -> Table
     rows = [
         [key]
         + [f"{times[name]:.3f}" if name in times else BLANK for name in names]
-        + [f"{ratios[peer][key]:.2f}×" if key in ratios[peer] else BLANK for peer in peers]
+        + [_times(ratios[peer][key]) if key in ratios[peer] else BLANK for peer in peers]
         for key, times in seconds.items()
     ]
     if peers:
-        means = [f"{geometric_mean(r.values()):.2f}×" if r else BLANK for r in ratios.values()]
+        means = [_times(geometric_mean(r.values())) if r else BLANK for r in ratios.values()]
         rows.append(["geometric mean", *[""] * len(names), *means])
     header = ["Set", *(f"{name} (s)" for name in names), *(f"{peer} / {OURS}" for peer in peers)]
     return Table(title, header, rows)
+
+
+def _times(ratio: float) -> str:
+    """A heavy loss keeps two digits too."""
+    return f"{ratio:.2f}×" if ratio >= 0.1 else f"{ratio:.2g}×"
 
 
 def progress(message: str) -> None:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import dualfit
+
 CHECKOUT = Path(__file__).resolve().parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 # These show calls on a model that the reader brings.
@@ -37,3 +39,21 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
 def test_links_to_other_files_lead_somewhere(page):
     targets = re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_public_name_with_its_file():
+    text = (CHECKOUT / "docs" / "api.md").read_text(encoding="utf-8")
+    listed = dict(re.findall(r"^- \[`(.+)`\]\(\.\./src/(.+?)(?:/__init__)?\.py\)$", text, re.M))
+    assert listed == {
+        f"{module.__name__}.{public}": getattr(module, public).__module__.replace(".", "/")
+        for module in (dualfit, dualfit.kernels, dualfit.problems)
+        for public in module.__all__
+    }
+
+
+def test_the_architecture_page_names_real_files_and_every_folder():
+    source = CHECKOUT / "src" / "dualfit"
+    text = (CHECKOUT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    named = {source / path for path in re.findall(r"`([\w/]+(?:/|\.py))`", text)}
+    assert [path for path in named if not path.exists()] == []
+    assert {path.parent for path in source.glob("*/__init__.py")} <= named

@@ -38,7 +38,7 @@ class Kernel(ABC):
 
     @abstractmethod
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
-        """The same for float64 matrices, dense or CSR, that are known to match.
+        """`k(X, Z)` for float64 matrices, dense or CSR, that are known to match.
 
         The kernels of this package also take two arrays on a GPU, and keep to the Array API.
         """
