@@ -9,8 +9,8 @@ import dualfit
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
-# These show calls on a model that the reader brings.
-FRAGMENTS = ("libsvm.md", "migration.md", "model-files.md")
+# These show calls on a model or a cluster that the reader brings.
+FRAGMENTS = ("cluster.md", "libsvm.md", "migration.md", "model-files.md")
 
 
 def blocks(page):
