@@ -1,4 +1,7 @@
-"""The Python blocks of a page run in order, and their assertions hold. Links lead somewhere."""
+"""The `python` blocks of a page run in order, and their assertions hold. Links lead somewhere.
+
+A block marked `py` is not run: it needs a GPU or a cluster that the reader brings.
+"""
 
 import re
 from pathlib import Path
@@ -9,8 +12,6 @@ import dualfit
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
-# These show calls on a model or a cluster that the reader brings.
-FRAGMENTS = ("cluster.md", "libsvm.md", "migration.md", "model-files.md")
 
 
 def blocks(page):
@@ -25,9 +26,7 @@ def name(page):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page) and page.name not in FRAGMENTS], ids=name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name)
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

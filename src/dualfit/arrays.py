@@ -19,6 +19,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any
 
 EPS = float(np.finfo(np.float64).eps)
+# The unit in which every model counts dates.
+DAY = np.timedelta64(1, "D")
 
 
 def dense(X: Matrix) -> Floats:

@@ -12,7 +12,8 @@ MAX_INFEASIBILITY = 1e-12
 
 
 class Status(StrEnum):
-    """How a fit ended, from best to worst."""
+    """How a fit ended. From best to worst: `optimal`, `stalled` (float64 cannot do better),
+    `max_iter`, `time_limit`, `nonconvex` (no bound is claimed) and `unverified` (from `verify`)."""
 
     OPTIMAL = "optimal"
     STALLED = "stalled"

@@ -81,10 +81,12 @@ class KernelFunction:
         return expansion(self.kernel, self.centres, self.coefficients, X)
 
     def inner(self, other: KernelFunction) -> float:
+        """`⟨f, g⟩`"""
         self._require_same_space(other)
         return dot(self.coefficients, other(self.centres))
 
     def norm(self) -> float:
+        """`‖f‖`"""
         square = self.inner(self)
         if square < 0 and not self.kernel.is_psd:
             lengths = np.sqrt(np.abs(self.kernel.diagonal(self.centres)))
@@ -96,6 +98,7 @@ class KernelFunction:
         return math.sqrt(max(square, 0.0))
 
     def distance(self, other: KernelFunction) -> float:
+        """`‖f − g‖`"""
         return (self - other).norm()
 
     def __add__(self, other: KernelFunction) -> KernelFunction:

@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from dualfit.arrays import Floats, dense
+from dualfit.arrays import DAY, Floats, dense
 from dualfit.formulation.weights import sample_weights
 from dualfit.problems.spline import SplineProblem
-
-_DAY = np.timedelta64(1, "D")
 
 
 def positions(model: Any, x: Any, reset: bool = False) -> Floats:
@@ -72,7 +70,7 @@ def _column(name: str, x: Any) -> NDArray[Any]:
         if values.dtype.kind in "OSUT":
             values = _parsed(values)
         if values.dtype.kind == "m":
-            values = values / _DAY
+            values = values / DAY
         if values.dtype.kind == "M":
             # Years and months have no fixed length in days.
             values = values.astype(np.result_type(values.dtype, "M8[D]"))
@@ -111,4 +109,4 @@ def _as_floats(name: str, values: NDArray[Any], epoch: NDArray[Any] | None) -> F
     if (values.dtype.kind == "M") != (epoch is not None):
         wanted = "numbers" if epoch is None else "dates"
         raise ValueError(f"{name} must be given in {wanted}, like the x that the spline is fit to.")
-    return values if epoch is None else np.asarray((values - epoch) / _DAY)
+    return values if epoch is None else np.asarray((values - epoch) / DAY)

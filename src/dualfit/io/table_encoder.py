@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from dualfit.arrays import Floats, Indices, Matrix
+from dualfit.arrays import DAY, Floats, Indices, Matrix
 from dualfit.parameters import require_flag
 
 # Each category is a column, and solvers keep matrices of columns by columns.
@@ -21,7 +21,6 @@ MAX_CATEGORIES = 10_000
 # A result of more cells than this is sparse, if at most a tenth of them can be non-zero.
 _DENSE_CELLS = 1 << 24
 
-_DAY = np.timedelta64(1, "D")
 
 _KINDS = {
     "boolean": "number",
@@ -72,6 +71,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.drop_reference = drop_reference
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn each column's kind, categories, median and scale. `y` is ignored."""
         require_flag("scale", self.scale)
         require_flag("drop_reference", self.drop_reference)
         frame = _frame(X)
@@ -126,6 +126,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return ordered
 
     def transform(self, X: Any) -> Matrix:
+        """The rows as floats, with a column for each of `output_names_`."""
         check_is_fitted(self)
         frame = _frame(X)
         shape, rows = (len(frame), len(self.offset_)), np.arange(len(frame))
@@ -228,7 +229,7 @@ def _floats(name: str, column: Any, kind: str) -> Floats:
             raise TypeError(f"it holds {found}s")
         if kind == "date":
             dates = pd.to_datetime(column, utc=True, format="ISO8601").dt.tz_localize(None)
-            return np.asarray((dates.to_numpy("M8[us]") - np.datetime64(0, "D")) / _DAY)
+            return np.asarray((dates.to_numpy("M8[us]") - np.datetime64(0, "D")) / DAY)
         values: Floats = column.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"column {name!r} must hold {kind}s: {error}") from error

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.preprocessing import StandardScaler
 
-from dualfit.arrays import Floats, Mask
+from dualfit.arrays import DAY, Floats, Mask
 from dualfit.io.table_encoder import TableEncoder
 from dualfit.report.wording import label
 
 _EPOCH = np.datetime64(0, "us")
-_DAY = np.timedelta64(1, "D")
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Columns:
             offsets = encoder.mean_ if encoder.with_mean else offsets
             scales = encoder.scale_ if encoder.with_std else scales
         elif getattr(estimator, "epoch_", None) is not None:
-            offsets, dates = np.array([(estimator.epoch_ - _EPOCH) / _DAY]), np.array([True])
+            offsets, dates = np.array([(estimator.epoch_ - _EPOCH) / DAY]), np.array([True])
         reader = estimator if encoder is None else encoder
         return cls(getattr(reader, "feature_names_in_", None), offsets, scales, dates)
 

@@ -17,13 +17,14 @@ a long step along the flat direction, which a bound cuts short.
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dualfit.arrays import EPS, Floats, Indices
 from dualfit.compute.jit import compiled, inlined
-from dualfit.compute.simd import fma, lanes, load, splat, store, total
+from dualfit.compute.simd import fma, lanes, load, store
+from dualfit.solvers.cholesky import backward, forward, inner, remove_row
 from dualfit.solvers.subproblem import Subproblem
 
 # Multiplications in one compiled call, which then lasts about 50 ms.
@@ -112,34 +113,15 @@ def _pivots(
 
 
 @inlined
-def _dot(u: Floats, u_start: int, v: Floats, v_start: int, length: int) -> float:
-    whole = length - length % lanes(u)
-    sums = splat(u, 0)
-    for k in range(0, whole, lanes(u)):
-        sums = fma(load(u, u_start + k), load(v, v_start + k), sums)
-    result: Any = total(sums)
-    for k in range(whole, length):
-        result += u.flat[u_start + k] * v.flat[v_start + k]
-    return float(result)
-
-
-@inlined
-def _forward(L: Floats, size: int, x: Floats, start: int) -> None:
-    """Replace `size` elements of `x` from `start` by `L⁻¹x`."""
-    for k in range(size):
-        x.flat[start + k] = (x.flat[start + k] - _dot(L, k * len(L), x, start, k)) / L[k, k]
-
-
-@inlined
 def _append(K: Floats, basis: _Basis, i: int) -> bool:
     """Add variable `i`, and say whether it is independent of the others."""
     L, size = basis.factor, basis.marks[_SIZE]
     for k in range(size):
         j = basis.members[k]
         L[size, k] = K[i, j] + (basis.shift if basis.group[i] == basis.group[j] else 0.0)
-    _forward(L, size, L, size * len(L))
+    forward(L, size, L, size * len(L))
     own = abs(K[i, i]) + basis.shift
-    pivot = own - _dot(L, size * len(L), L, size * len(L), size)
+    pivot = own - inner(L, size * len(L), L, size * len(L), size)
     L[size, size] = math.sqrt(max(pivot, _DEPENDENT * own))
     basis.members[size], basis.standing[i] = i, _IN_BASIS
     basis.marks[_SIZE] += 1
@@ -149,22 +131,11 @@ def _append(K: Floats, basis: _Basis, i: int) -> bool:
 
 @inlined
 def _remove(basis: _Basis, position: int) -> None:
-    """Drop a row of the factor, and rotate the rows below it back into a triangle."""
-    L, cosines, sines = basis.factor, basis.direction, basis.image
+    remove_row(basis.factor, basis.marks[_SIZE], position, basis.direction, basis.image)
     basis.standing[basis.members[position]] = _OUTSIDE
     basis.marks[_SIZE] -= 1
     for row in range(position, basis.marks[_SIZE]):
         basis.members[row] = basis.members[row + 1]
-        for k in range(position):
-            L[row, k] = L[row + 1, k]
-        carried = L[row + 1, position]
-        for k in range(position, row):
-            beside = L[row + 1, k + 1]
-            L[row, k] = cosines[k] * carried + sines[k] * beside
-            carried = cosines[k] * beside - sines[k] * carried
-        last = L[row + 1, row + 1]
-        L[row, row] = math.sqrt(carried * carried + last * last)
-        cosines[row], sines[row] = carried / L[row, row], last / L[row, row]
 
 
 @inlined
@@ -189,16 +160,13 @@ def _newton_direction(g: Floats, basis: _Basis) -> None:
             normals[group, k] = 1.0 if inside else 0.0
             if inside:
                 d[k] = g[basis.members[k]] - intercept
-    _forward(L, size, d, 0)
+    forward(L, size, d, 0)
     for group in range(len(normals)):
-        _forward(L, size, normals, group * len(L))
+        forward(L, size, normals, group * len(L))
         for earlier in range(group):
             _project_out(normals, earlier * len(L), normals, group * len(L), size)
         _project_out(normals, group * len(L), d, 0, size)
-    for row in range(size - 1, -1, -1):
-        d[row] = value = d[row] / L[row, row]
-        for k in range(row):
-            d[k] -= value * L[row, k]
+    backward(L, size, d)
     for group in range(len(normals)):  # Rounding must not leak into the totals.
         mean = _group_mean(d, basis, group, False)
         for k in range(size):
@@ -208,9 +176,9 @@ def _newton_direction(g: Floats, basis: _Basis) -> None:
 
 @inlined
 def _project_out(u: Floats, u_start: int, v: Floats, v_start: int, length: int) -> None:
-    square = _dot(u, u_start, u, u_start, length)
+    square = inner(u, u_start, u, u_start, length)
     if square > 0:
-        share = _dot(u, u_start, v, v_start, length) / square
+        share = inner(u, u_start, v, v_start, length) / square
         for k in range(length):
             v.flat[v_start + k] -= share * u.flat[u_start + k]
 

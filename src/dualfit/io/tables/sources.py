@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dualfit.extras import optional
 from dualfit.io.files import CONTENT_ERRORS, STREAM_ERRORS, open_text, plain_suffix
 from dualfit.io.reading import Reading
 from dualfit.io.tables.grid import TEXT, Grid, Row, listed, memory_limit, quoted, require_room
@@ -252,10 +253,7 @@ def _evened(grid: Grid, row: Row, short: list[int]) -> list[str]:
 
 
 def _parquet(path: Path) -> Grid:
-    try:
-        from pyarrow import parquet
-    except ImportError:
-        raise ValueError(f"reading {path} needs pyarrow: pip install 'dualfit[parquet]'") from None
+    parquet = optional("pyarrow.parquet", "parquet", f"Reading {path}")
     with path.open("rb") as file, blaming_parquet(path):
         size = parquet.read_metadata(file)
         require_room(str(path), size.num_rows * size.num_columns, memory_limit())
