@@ -115,7 +115,7 @@ def test_every_remainder_of_rows_and_columns(kernel, storage, workers):
             assert_twins(gram, K, np.arange(count), np.arange(most - count))
 
 
-@pytest.mark.parametrize("width", [1, 2, 31, 32, 33, 65])
+@pytest.mark.parametrize("width", [1, 2, 7, 8, 9, 127, 128, 129, 257])
 def test_every_remainder_of_features(width, workers):
     X = np.random.default_rng(0).normal(size=(40, width))
     for kernel in (RBF(1 / width), Laplacian(1 / width)):
@@ -173,6 +173,30 @@ def test_any_storage_gives_float64_values_and_is_left_alone(storage, workers):
     Z.flags.writeable, before = False, X.copy()
     assert_twins(fast_gram(RBF(0.3), X, Z, workers), RBF(0.3)(X), np.arange(50), np.arange(50))
     assert (before != X).sum() == 0
+
+
+@pytest.mark.parametrize("gamma", [1e-6, 0.01, 0.3])
+@pytest.mark.parametrize("layout", ["dense", "sparse", "two clusters", "long", "one value"])
+def test_the_drafts_error_stays_within_its_bound(layout, gamma, workers):
+    X, random = rows_of("sparse" if layout == "sparse" else "dense", 200), np.random.default_rng(0)
+    if layout == "two clusters":
+        X[:100] += 6
+    if layout == "long":
+        X = random.random((200, 900))
+    if layout == "one value":  # All roundings go the same way.
+        X = np.repeat(random.choice([-0.7, 0.7], (200, 1)), 500, axis=1)
+    draft, every = both_precisions(RBF(gamma), X, X, workers)[1], np.arange(200)
+    K, errors = plain_matrix(RBF(gamma), X, X), draft.value_errors
+    bounds = errors[:, None] + errors
+    assert errors.max() < 2e-3
+    assert (np.abs(draft.block(every, every) - K) <= bounds).all()
+    assert (np.abs(draft.product(every, every, K[0]) - K @ K[0]) <= bounds @ K[0]).all()
+
+
+def test_no_bound_is_claimed_for_other_kernels_or_far_rows(workers):
+    X = rows_of("dense", 20)
+    for kernel in (Polynomial(2), 2.0 * RBF(), RBF(1e4)):
+        assert np.isinf(both_precisions(kernel, X, X, workers)[1].value_errors).all()
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1e20])

@@ -22,7 +22,7 @@ class ColumnCache:
     """
 
     def __init__(self, gram: FusedGram, universe: Indices, capacity: int) -> None:
-        self._gram, self._universe = gram, universe
+        self._gram, self._universe, self.dtype = gram, universe, gram.dtype
         self._position = np.zeros(universe.max() + 1, np.intp)
         self._position[universe] = np.arange(len(universe))
         # Pages are not touched, and so take no memory, until a column is written to them.
@@ -35,9 +35,14 @@ class ColumnCache:
     def diagonal(self) -> Floats:
         return self._gram.diagonal
 
-    def block(self, rows: Indices, columns: Indices) -> Floats:
+    @property
+    def value_errors(self) -> Floats:
+        return self._gram.value_errors
+
+    def block(self, rows: Indices, columns: Indices, memory: Floats | None = None) -> Floats:
         places, positions = self._fetch(columns), self._position[rows]
-        block = aligned((len(columns), len(rows)), self._store.dtype)
+        shape = (len(columns), len(rows))
+        block = aligned(shape, self.dtype) if memory is None else memory.reshape(shape)
         self._gram.workers.map(
             lambda span: gather(self._store, places[span], positions, block[span]),
             list(spans(len(columns), 256)),
@@ -47,7 +52,7 @@ class ColumnCache:
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
         if a.ndim > 1 or len(columns) > len(self._store):
             return self._gram.product(rows, columns, a)
-        places, weights = self._fetch(columns), a.astype(self._store.dtype)
+        places, weights = self._fetch(columns), a.astype(self.dtype)
         sums = np.zeros(self._store.shape[1])
         self._gram.workers.map(
             lambda span: combine(self._store, places, weights, span.start, span.stop, sums),

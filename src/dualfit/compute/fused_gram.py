@@ -11,19 +11,25 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from dualfit.arrays import Floats, Indices, Matrix, dense, spans, squared_norms
+from dualfit.arrays import Floats, Indices, Matrix, spans
 from dualfit.compute import recipes, tiles
 from dualfit.compute.device_gram import device_gram
+from dualfit.compute.loop import Loop
+from dualfit.compute.panels import Scratch
 from dualfit.compute.recipes import Step
 from dualfit.compute.simd import aligned, lane_count, padded
-from dualfit.compute.tiles import Rows, Scratch
+from dualfit.compute.storage import (
+    DENSE_ABOVE,
+    NO_INDICES,
+    as_rows,
+    centred,
+    gathered,
+    stored_alike,
+)
 from dualfit.compute.workers import Workers
 from dualfit.kernels import Kernel
-from dualfit.kernels.distance import EXPANSION_LIMIT
 from dualfit.problems.gram import Gram, PlainGram
 
-# Walking non-zeros costs about three times as much per term as the dense loop.
-_DENSE_ABOVE = 0.3
 # The cost of shaping one value, in terms of the dense loop.
 _SHAPE_COST = 16
 # The cost of using a value a second time, for the other side of the diagonal.
@@ -36,8 +42,11 @@ _TRIANGLE_TASKS = 64
 _SMALLEST_TASK, _LARGEST_TASK = 2e7, 1e9
 # Float32 is tried only when its inputs and values are far from its limits, 1e±38.
 _SINGLE_RANGE = 1e12
+# Dense rows of this many features are long enough to be read from wherever they lie.
+_LONG_ROW = 128
+# The panels of sparse rows are kept only up to this many features, because they are dense.
+_NARROW = 1024
 
-_NO_INDICES = np.empty(0, np.intp)
 _NOTHING = np.empty((0, 0))
 
 
@@ -50,7 +59,7 @@ def fast_gram(kernel: Kernel, X: Matrix, Z: Matrix, workers: Workers) -> Gram:
         return PlainGram(kernel, X, Z)
     kernel.check_rows(X)
     kernel.check_rows(Z)
-    return FusedGram(kernel, steps, *_stored_alike(steps, X, Z), workers, np.float64)
+    return FusedGram(kernel, steps, *stored_alike(steps, X, Z), workers, np.float64)
 
 
 class FusedGram:
@@ -65,15 +74,17 @@ class FusedGram:
     ) -> None:
         self._kernel, self._steps, self._X, self._Z = kernel, steps, X, Z
         self.workers, self.dtype = workers, np.dtype(dtype)
-        self._left = _rows(X, dtype)
-        self._right = self._left if Z is X else _rows(Z, dtype)
-        self._sparse = sparse.issparse(X)
+        self.eps = float(np.spacing(np.ones((), dtype)))
+        self._left = as_rows(X, dtype)
+        self._right = self._left if Z is X else as_rows(Z, dtype)
+        self._sparse, self._table = sparse.issparse(X), np.array(steps, float)
+        self._lone_rbf = [step[:2] for step in steps] == [(recipes.PRODUCT, recipes.DECAY)]
         self._panel_length = walked = X.shape[1]
         if self._sparse:
             self._lengths = np.diff(self._right.starts)
             in_panel = lane_count(dtype) * int(np.diff(X.indptr).max(initial=0))
             self._panel_length = min(X.shape[1], in_panel) + 1
-            walked = Z.nnz / max(Z.shape[0], 1) / _DENSE_ABOVE
+            walked = Z.nnz / max(Z.shape[0], 1) / DENSE_ABOVE
         # What one value costs, in terms of the dense loop.
         self.cost: float = sum(
             _SHAPE_COST + (walked if step.measure <= recipes.MINIMUM else self._panel_length)
@@ -95,11 +106,32 @@ class FusedGram:
         X, Z = self._X, self._Z
         if not self._sparse and (scale := recipes.shortest_scale(self._steps)):
             # Short rows lose fewer of their few digits, and the conversion makes a copy anyway.
-            X, Z = _centred([X] if Z is X else [X, Z], scale, np.float32)
+            X, Z = centred([X] if Z is X else [X, Z], scale, np.float32)
         return FusedGram(self._kernel, self._steps, X, Z, self.workers, np.float32)
 
-    def block(self, rows: Indices, columns: Indices) -> Floats:
-        block = aligned((len(columns), padded(len(rows), self.dtype)), self.dtype)
+    @cached_property
+    def value_errors(self) -> Floats:
+        """Proven bounds `e`: a product's error in row `i` is below `Σ (e[i] + e[j])·|a[j]|`.
+
+        They are known for the RBF kernel of `X` with itself, whose values are at most 1.
+        Higham, "Accuracy and stability of numerical algorithms" (2002), section 3.1.
+        """
+        step, norms, width = self._steps[0], self._left.norms.astype(float), self._left.width
+        if not self._lone_rbf or self._Z is not self._X or norms.max() > step.longest:
+            return np.full(len(norms), np.inf)
+        unit = self.eps / 2
+        chain = (
+            self._lengths.max() if self._sparse else min(width, tiles.DEPTH) + width // tiles.DEPTH
+        )
+        # The exponent is off by at most this share of gamma·(‖x‖² + ‖z‖²): the roundings of xᵀz,
+        # and 13 more for the inputs, the norms and joining them.
+        share = math.expm1((chain + 16) * unit)
+        # exp(s + t) − 1 splits by convexity. `exp2` adds 12 units, and the sum over a tile 26.
+        return np.asarray(np.expm1(2 * share * step.gamma * norms + 48 * unit) / 2)
+
+    def block(self, rows: Indices, columns: Indices, memory: Floats | None = None) -> Floats:
+        shape = (len(columns), padded(len(rows), self.dtype))
+        block = aligned(shape, self.dtype) if memory is None else memory.reshape(shape)
         self.fill(rows, columns, block, np.arange(len(columns)))
         return block[:, : len(rows)].T
 
@@ -108,6 +140,23 @@ class FusedGram:
         order = self._walking_order(columns)
         sweep = self._sweep(rows, columns[order], _NOTHING, _NOTHING, block, places[order])
         self.workers.map(sweep, self._strips(len(rows), len(columns) * self.cost))
+
+    def loop(self, rows: int = 0) -> Loop:
+        """For one thread. Where that pays, it keeps the panels of that many `rows`."""
+        width, depth = lane_count(self.dtype), self._panel_length
+        tile, line = aligned((tiles.TILE_COLUMNS * width,), self.dtype), np.empty(depth, self.dtype)
+        room = 0 if self._lone_rbf else max(recipes.saved_tiles(self._steps) * len(tile), 1)
+        keeps, slots = rows > 0, np.zeros(self._left.width * self._sparse, np.uint32)
+        if self._sparse:
+            keeps = keeps and self._left.width < depth <= _NARROW
+            if keeps:
+                slots[:] = np.arange(1, depth)
+        held = padded(rows, self.dtype) if keeps else width
+        panels, norms = aligned((held * depth,), self.dtype), np.full(held, -1, self.dtype)
+        scratch = Scratch(panels, norms, tile, line, np.empty(width, np.intp), keeps)
+        return Loop(
+            slots, aligned((room,), self.dtype), self._table, self._left, self._right, scratch
+        )
 
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
         """In `k(X, X)`, the rows that are also columns take little more than half the time."""
@@ -135,7 +184,7 @@ class FusedGram:
         order, weights = self._walking_order(columns), np.atleast_2d(a.T)
         sums = np.zeros((len(weights), padded(len(rows), self.dtype)))
         per_row = len(columns) * (self.cost + len(weights))
-        outputs = (sums, np.empty((0, 0), self.dtype), _NO_INDICES)
+        outputs = (sums, np.empty((0, 0), self.dtype), NO_INDICES)
         rows = rows[order] if mirror else rows
         sweep = self._sweep(rows, columns[order], weights[:, order], *outputs)
         if mirror:
@@ -181,85 +230,14 @@ class FusedGram:
         """`tiles.sweep` as a function of a span of the rows, which returns its `mirrored`."""
         weights = np.zeros((len(a), padded(a.shape[1], self.dtype)), self.dtype)
         weights[:, : a.shape[1]] = a
-        steps, right = np.array(self._steps, float), _gathered(self._right, columns)
-        data = (steps, self._left, right, np.array(rows, np.intp))
-        places, width = np.array(places, np.intp), lane_count(self.dtype)
-        lone_rbf = [step[:2] for step in self._steps] == [(recipes.PRODUCT, recipes.DECAY)]
+        right, places = self._right, np.array(places, np.intp)
+        if self._sparse or right.width < _LONG_ROW:
+            right, columns = gathered(right, columns), np.arange(len(columns))
+        which = (np.array(rows, np.intp), np.array(columns, np.intp))
 
         def run(span: slice, mirrored: Floats = _NOTHING) -> Floats:
-            shapes = ((self._panel_length * width,), (tiles.TILE_COLUMNS * width,), (width,))
-            panel, tile, norms = (aligned(shape, self.dtype) for shape in shapes)
-            scratch = Scratch(panel, tile, norms, np.empty(self._panel_length, self.dtype))
-            slots = np.zeros(self._left.width, np.uint32) if self._sparse else None
-            room = (recipes.saved_tiles(self._steps) * len(tile),)
-            memory = (scratch, slots, None if lone_rbf else aligned(room, self.dtype))
-            tiles.sweep(
-                *data, span.start, span.stop, weights, sums, mirrored, block, places, *memory
-            )
+            loop = self.loop()._replace(right=right)
+            loop.sweep(*which, span.start, span.stop, weights, sums, mirrored, block, places)
             return mirrored
 
         return run
-
-
-def _stored_alike(steps: list[Step], X: Matrix, Z: Matrix) -> tuple[Matrix, Matrix]:
-    """Both dense or both CSR, whichever is faster, and centred if the kernel allows it."""
-    parts = [X] if Z is X else [X, Z]
-    stored = sum(A.nnz if sparse.issparse(A) else _estimate_nonzeros(A) for A in parts)
-    if stored >= _DENSE_ABOVE * sum(math.prod(A.shape) for A in parts):
-        parts = [dense(A).astype(np.float64, copy=False) for A in parts]
-        if (scale := recipes.shortest_scale(steps)) and all(map(len, parts)):
-            offset = np.linalg.norm(parts[-1].mean(axis=0)) / scale
-            if offset > math.sqrt(EXPANSION_LIMIT / 16):  # Else it is not worth a copy.
-                return _centred(parts, scale, np.float64)
-    else:
-        parts = [sparse.csr_array(A, dtype=np.float64) for A in parts]
-    return parts[0], parts[-1]
-
-
-def _centred(parts: list[Floats], scale: float, dtype: DTypeLike) -> tuple[Floats, Floats]:
-    """Less the columns' means, for a kernel that changes over distances of `scale`."""
-    centre = parts[-1].mean(axis=0)
-    reach = np.max([np.maximum(A.max(axis=0) - centre, centre - A.min(axis=0)) for A in parts], 0)
-    # An outlier can drag a mean so far that subtracting it would round the other rows. Within a
-    # factor of two of the mean, subtraction is exact.
-    centre[reach > np.maximum(np.abs(centre) / 2, EXPANSION_LIMIT * scale)] = 0
-    parts = [np.subtract(A, centre, out=np.empty(A.shape, dtype)) for A in parts]
-    return parts[0], parts[-1]
-
-
-def _estimate_nonzeros(A: Floats) -> float:
-    sample = A[:: len(A) // 256 + 1]
-    return float(np.count_nonzero(sample)) * len(A) / max(len(sample), 1)
-
-
-def _rows(A: Matrix, dtype: DTypeLike) -> Rows:
-    if sparse.issparse(A):
-        values, features, starts = A.data, A.indices, A.indptr
-    else:
-        values, features, starts = A, _NO_INDICES, _NO_INDICES
-    return _frozen(values, features, starts, squared_norms(A), A.shape[1], dtype)
-
-
-def _gathered(rows: Rows, chosen: Indices) -> Rows:
-    """Those rows side by side: every panel reads them all, and memory is fastest in order."""
-    values, features, starts, norms, width = rows
-    if len(starts):
-        begins = starts[chosen]
-        lengths = starts[chosen + 1] - begins
-        starts = np.append(0, np.cumsum(lengths))
-        entries = np.arange(starts[-1]) + np.repeat(begins - starts[:-1], lengths)
-        values, features = values[entries], features[entries]
-    elif not np.array_equal(chosen, np.arange(len(norms))):
-        values = values.reshape(-1, width).take(chosen, axis=0)
-    return _frozen(values, features, starts, norms[chosen], width, norms.dtype)
-
-
-def _frozen(
-    values: Floats, features: Indices, starts: Indices, norms: Floats, width: int, dtype: DTypeLike
-) -> Rows:
-    """Arrays of fixed types, all read-only, so that Numba compiles one version per precision."""
-    kinds = ((values, dtype), (features, np.uint32), (starts, np.intp), (norms, dtype))
-    arrays = [np.ascontiguousarray(array, kind).reshape(-1) for array, kind in kinds]
-    for array in arrays:
-        array.flags.writeable = False  # These are views, so the caller's arrays keep their flags.
-    return Rows(arrays[0], arrays[1], arrays[2], arrays[3], width)

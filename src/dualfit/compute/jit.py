@@ -1,4 +1,4 @@
-"""Two decorators that compile a function with Numba, the same way everywhere."""
+"""Decorators that compile a function with Numba, the same way everywhere."""
 
 from __future__ import annotations
 
@@ -11,12 +11,18 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Compiled code works in arrays that its caller allocates. Doing without Numba's reference counts
 # halves the compile time and keeps atomic operations out of inner loops.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+# A 0 to pass on in compiled code. For the literal one, Numba compiles each callee once more.
+ZERO: Any = np.intp(0)
 
 # Numba's annotations leave out some of the options that it takes.
 _njit: Callable[..., Any] = numba.njit
@@ -37,6 +43,41 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """For a function that only compiled code calls."""
     return cast(Function, _njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def pasted(function: Function) -> Function:
+    """As `inlined`, for one that calls large functions: each level would optimise them again."""
+    return cast(Function, _njit(function, inline="always", **_OPTIONS))
+
+
+def address_of(function: Callable[..., None], *arguments: Any) -> int:
+    """Where the machine code of a `compiled` function for such arguments lies, for `call_at`."""
+    kinds = tuple(map(numba.typeof, arguments))
+    function.compile(kinds)  # type: ignore[attr-defined]
+    version = function.overloads[kinds]  # type: ignore[attr-defined]
+    return int(version.library.get_pointer_to_function(version.fndesc.llvm_func_name))
+
+
+def _call_at(_: Any, address: Any, tuples: Any) -> Any:
+    """Call the function there with the contents of some tuples, which must be of its types.
+
+    A call by name would copy the callee into its caller, and compile both for each of its versions.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        convention, kinds = context.call_conv, [kind for part in tuples for kind in part]
+        kind = convention.get_function_type(numba.none, kinds)
+        callee = builder.inttoptr(values[0], kind.as_pointer())
+        parts = cgutils.unpack_tuple(builder, values[1])
+        passed = [value for part in parts for value in cgutils.unpack_tuple(builder, part)]
+        status, _ = convention.call_function(builder, callee, numba.none, kinds, passed)
+        with builder.if_then(status.is_error, likely=False):
+            convention.return_status_propagate(builder, status)
+
+    return numba.none(address, tuples), emit
+
+
+call_at: Callable[..., None] = intrinsic(_call_at)
 
 
 @cache

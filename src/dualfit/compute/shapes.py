@@ -1,7 +1,7 @@
 """From a tile of sums over the features to a tile of kernel values, in place.
 
 A tile has one vector for each of `count` columns. `own` holds `‖x‖²` of its rows, and
-`norms[start:]` holds `‖z‖²` of its columns.
+`norms[columns]` holds `‖z‖²` of its columns.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from dualfit.arrays import Floats
+from dualfit.arrays import Floats, Indices
 from dualfit.compute.jit import inlined
 from dualfit.compute.recipes import ADD, COSINE, MATERN, PRODUCT, SAVE, SCALE, TANH, Step
 from dualfit.compute.simd import (
@@ -32,13 +32,15 @@ _FAR = 346.0
 
 
 @inlined
-def decay(step: Step, tile: Floats, count: int, own: Floats, norms: Floats, start: int) -> None:
+def decay(
+    step: Step, tile: Floats, count: int, own: Floats, norms: Floats, columns: Indices
+) -> None:
     """`exp(−gamma·distance)`"""
     width, rate = lanes(tile), splat(tile, -_LOG2_E * step.gamma)
     if step.measure == PRODUCT:
         left, cross = load(own, 0) * rate, rate * -2.0
         for j in range(count):
-            both = fma(rate, item(norms, start + j), left)
+            both = fma(rate, item(norms, item(columns, j)), left)
             store(tile, j * width, exp2(fma(load(tile, j * width), cross, both)))
     else:
         for j in range(count):
@@ -47,7 +49,7 @@ def decay(step: Step, tile: Floats, count: int, own: Floats, norms: Floats, star
 
 @inlined
 def other_shape(
-    step: Step, tile: Floats, count: int, own: Floats, norms: Floats, start: int
+    step: Step, tile: Floats, count: int, own: Floats, norms: Floats, columns: Indices
 ) -> None:
     width, gamma, coef0 = lanes(tile), splat(tile, step.gamma), splat(tile, step.coef0)
     left = load(own, 0)
@@ -55,13 +57,13 @@ def other_shape(
         value = load(tile, j * width)
         if step.shape == MATERN:
             if step.measure == PRODUCT:
-                value = maximum(fma(value, -2.0, left + item(norms, start + j)), 0.0)
+                value = maximum(fma(value, -2.0, left + item(norms, item(columns, j))), 0.0)
             value = _matern(minimum(sqrt(value * gamma), _FAR), step.degree)
         elif step.shape == TANH:
             growth = exp2(minimum(fma(value, gamma, coef0) * (2 * _LOG2_E), 100.0))
             value = (growth - 1.0) / (growth + 1.0)
         elif step.shape == COSINE:
-            lengths = sqrt(left) * math.sqrt(item(norms, start + j))
+            lengths = sqrt(left) * math.sqrt(item(norms, item(columns, j)))
             value = if_greater(lengths, 0.0, value / lengths, 0.0)
         else:
             base, value, degree = fma(value, gamma, coef0), splat(tile, 1), step.degree

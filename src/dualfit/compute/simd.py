@@ -24,16 +24,20 @@ from numpy.typing import DTypeLike
 
 from dualfit.arrays import Floats
 
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+
+
+def _has(feature: str) -> bool:
+    return f"+{feature}" in _FEATURES.split(",")
+
 
 def _registers() -> tuple[int, int]:
     """How many vector registers the target has, and their size in bytes."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    enabled = features.split(",")
-    if "+avx512f" in enabled:
+    if _has("avx512f"):
         return 32, 64
-    if triple.startswith(("aarch64", "arm64")):
+    if _TRIPLE.startswith(("aarch64", "arm64")):
         return 32, 16
-    return 16, 32 if "+avx" in enabled else 16
+    return 16, 32 if _has("avx") else 16
 
 
 _REGISTERS, _REGISTER_BYTES = _registers()
@@ -42,6 +46,10 @@ VECTOR_BYTES = 4 * _REGISTER_BYTES
 _STRIP_BYTES = _REGISTERS // 8 * _REGISTER_BYTES
 STRIPS = VECTOR_BYTES // _STRIP_BYTES
 _CACHE_LINE = 64
+# The side of what `transpose` turns at once. No vector has fewer lanes.
+SQUARE = 8
+# Makes AVX-512's `reduce` give `x − ⌊x⌋`.
+_ROUND_DOWN = 9
 
 
 def lane_count(dtype: DTypeLike) -> int:
@@ -101,6 +109,33 @@ class _Emitter:
             f"llvm.{name}.v{kind.count}f{self.vector.bits}",
         )
         return self.builder.call(function, operands)
+
+    def avx512(self, name: str, a: Any, b: Any) -> Any:
+        """That instruction on each register of `a`, and of `b` unless it is an integer."""
+        build, count, index = self.builder, 512 // self.vector.bits, cgutils.int32_t
+        suffix = "ps" if self.vector.bits == 32 else "pd"
+
+        def lanes_of(first: Any, second: Any, span: range) -> Any:
+            return build.shuffle_vector(first, second, ir.VectorType(index, len(span))(list(span)))
+
+        parts = []
+        for start in range(0, self.vector.count, count):
+            span = range(start, start + count)
+            own, other = (
+                lanes_of(a, a, span),
+                index(b) if isinstance(b, int) else lanes_of(b, b, span),
+            )
+            # The rest say: all lanes, and the usual rounding.
+            operands = [own, other, own, ir.IntType(count)(-1), index(4)]
+            kind = ir.FunctionType(own.type, [operand.type for operand in operands])
+            full_name = f"llvm.x86.avx512.mask.{name}.{suffix}.512"
+            parts.append(
+                build.call(cgutils.get_or_insert_function(build.module, kind, full_name), operands)
+            )
+        while len(parts) > 1:
+            both = range(2 * parts[0].type.count)
+            parts = [lanes_of(parts[k], parts[k + 1], both) for k in range(0, len(parts), 2)]
+        return parts[0]
 
     def if_greater(self, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(">", a, b), then, otherwise)
@@ -204,16 +239,23 @@ def exp2(e: _Emitter, x: Any) -> Any:
     mantissa, degree, floor = (23, 5, -60.0) if e.vector.bits == 32 else (52, 11, -500.0)
     build = e.builder
     x = e.if_greater(e.constant(floor), x, e.constant(floor), x)
+
+    def power_of(fraction: Any, low: float) -> Any:
+        # The polynomial is 1 + f·q(f), so that whole numbers are exact.
+        taylor = Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 22)])
+        q = taylor.convert(domain=[low, low + 1], kind=Chebyshev).truncate(degree)
+        coefficients: list[Any] = [1.0, *q.convert(kind=Polynomial).coef.tolist()]
+        power = e.constant(coefficients.pop())
+        for coefficient in reversed(coefficients):
+            power = e.call("fmuladd", power, fraction, e.constant(coefficient))
+        return power
+
+    if _has("avx512dq"):  # Two instructions do the work of the five below.
+        return e.avx512("scalef", power_of(e.avx512("reduce", x, _ROUND_DOWN), 0.0), x)
     # Adding this rounds x to an integer, and leaves that integer in the low bits.
     shifter = e.constant(1.5 * 2.0**mantissa)
     shifted = build.fadd(x, shifter)
-    fraction = build.fsub(x, build.fsub(shifted, shifter))
-    taylor = Polynomial([math.log(2) ** k / math.factorial(k) for k in range(20)])
-    economised = taylor.convert(domain=[-0.5, 0.5], kind=Chebyshev).truncate(degree + 1)
-    coefficients = [1.0, *economised.convert(kind=Polynomial).coef[1:].tolist()]
-    power = e.constant(coefficients.pop())
-    for coefficient in reversed(coefficients):
-        power = e.call("fmuladd", power, fraction, e.constant(coefficient))
+    power = power_of(build.fsub(x, build.fsub(shifted, shifter)), -0.5)
     exponent = build.shl(build.bitcast(shifted, e.vector.integers), e.constant(mantissa))
     bits = build.add(build.bitcast(power, e.vector.integers), exponent)
     return build.bitcast(bits, e.vector.llvm)
@@ -303,9 +345,24 @@ def zero_strip(_: Any, array: Any) -> Any:
 
 
 @_primitive
-def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Write a vector, or one element, of the array's own type."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values, vector.llvm), 4)
+        builder.store(values[2], _address(context, builder, signature, values, values[2].type), 4)
+
+    fits = getattr(value, "dtype", value) == array.dtype
+    return (types.void(array, offset, value), emit) if fits else None
+
+
+@_primitive
+def stream(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """`store` past the caches, at the start of a line. It saves reading that line first."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values, vector.llvm)
+        hint = builder.module.add_metadata([cgutils.int32_t(1)])
+        builder.store(values[2], address, _CACHE_LINE).set_metadata("nontemporal", hint)
 
     return (types.void(array, offset, vector), emit) if vector.dtype == array.dtype else None
 
@@ -321,3 +378,47 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(builder.fadd(builder.load(address, align=8), term), address, 8)
 
     return (types.void(array, offset, vector), emit) if array.dtype == types.float64 else None
+
+
+@_primitive
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring the line of `array[offset]`, which need not exist, into the second cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 2, 1))])
+
+    return types.void(array, types.intp), emit
+
+
+@_primitive
+def transpose(_: Any, array: Any, offset: Any, source: Any, starts: Any, skip: Any) -> Any:
+    """For `i` and `k` below `SQUARE`, copy `source[starts[i] + skip + k]` to lane `i` of the `k`th
+    vector from `array[offset]`."""
+    line = Vector(array.dtype, SQUARE * array.dtype.bitwidth // 8).llvm
+    width, half = Vector(array.dtype).count, SQUARE // 2
+    zips = [
+        [lane // 2 + start + lane % 2 * SQUARE for lane in range(SQUARE)] for start in (0, half)
+    ]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def address(which: int, at: Any, kind: Any) -> Any:
+            pair = types.void(signature.args[which], types.intp)
+            return _address(context, builder, pair, (values[which], at), kind)
+
+        lines = []
+        for i in range(SQUARE):
+            start = builder.load(address(3, cgutils.intp_t(i), cgutils.intp_t))
+            lines.append(builder.load(address(2, builder.add(start, values[4]), line), align=4))
+        masks = [ir.VectorType(cgutils.int32_t, SQUARE)(lanes) for lanes in zips]
+        for _ in range(SQUARE.bit_length() - 1):  # Each round of zips moves one bit of the index.
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [builder.shuffle_vector(*pair, mask) for pair in pairs for mask in masks]
+        for k, result in enumerate(lines):
+            at = builder.add(values[1], cgutils.intp_t(k * width))
+            builder.store(result, address(0, at, line), 4)
+
+    return types.void(array, types.intp, source, starts, types.intp), emit

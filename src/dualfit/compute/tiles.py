@@ -12,10 +12,11 @@ kernel, and then Numba compiles no other kernel's code.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from dualfit.arrays import Floats, Indices
 from dualfit.compute.jit import compiled, inlined
+from dualfit.compute.panels import Rows, Scratch, free_slots, pack_dense, pack_sparse
 from dualfit.compute.recipes import (
     ABSOLUTE_DIFFERENCE,
     CHI_SQUARED,
@@ -38,8 +39,10 @@ from dualfit.compute.simd import (
     load,
     load_strip,
     minimum,
+    prefetch,
     splat,
     store,
+    stream,
     zero_strip,
 )
 from dualfit.compute.simd import total as lane_sum
@@ -47,33 +50,22 @@ from dualfit.compute.simd import total as lane_sum
 # Columns that `_measure_dense` holds in registers, and columns in a tile.
 _AT_ONCE = 6
 TILE_COLUMNS = 8 * _AT_ONCE
-
-
-class Rows(NamedTuple):
-    """Flat values of dense rows of `width` features, or CSR arrays; and each row's `‖x‖²`."""
-
-    values: Floats
-    features: Indices
-    starts: Indices
-    norms: Floats
-    width: int
-
-
-class Scratch(NamedTuple):
-    """One thread's working memory. `line` holds a sparse row spread over the panel's features."""
-
-    panel: Floats
-    tile: Floats
-    norms: Floats
-    line: Floats
+# Dense products are summed this many features at a time, which bounds their rounding error.
+DEPTH = 128
+# More values than this, written at once, would not stay in the processor's own cache.
+_CACHED_VALUES = 1_000_000
 
 
 @compiled
 def sweep(
+    slots: Indices | None,
+    saved: Floats | None,
     steps: Floats,
     left: Rows,
     right: Rows,
+    scratch: Scratch,
     rows: Indices,
+    columns: Indices,
     first: int,
     last: int,
     a: Floats,
@@ -81,60 +73,68 @@ def sweep(
     mirrored: Floats,
     block: Floats,
     places: Indices,
-    scratch: Scratch,
-    slots: Indices | None,
-    saved: Floats | None,
 ) -> None:
-    """For `i` in `range(first, last)` and `K = k(left[rows], right)`: add
+    """For `i` in `range(first, last)` and `K = k(left[rows], right[columns])`: add
     `K[i] @ a[m]` to `sums[m, i]`, and write `K[i, j]` to `block[places[j], i]` if there are places.
 
     If `mirrored` is not empty, `K` is symmetric and the sweep stops at its diagonal: what the rest
     of the matrix would add to `sums` goes to `mirrored`.
 
-    `steps` has a `Step` in each row. `first` and the outputs' row lengths are whole vectors.
-    `slots` is `None` for dense rows. For sparse ones it is all 0, and maps a feature to its place
-    in the panel while that is in use.
+    `steps` has a `Step` in each row. `first` and the outputs' row lengths are whole vectors,
+    and `block` is `aligned`.
+    `slots` is `None` for dense rows. For sparse ones it maps a feature to its place in the panel:
+    for good if the panels are kept, and else while that panel is in use, being all 0 otherwise.
     """
-    panel, tile = scratch.panel, scratch.tile
+    tile, depth = scratch.tile, len(scratch.line)
     width = lanes(tile)
     for top in range(first, last, width):
-        bottom = min(top + width, last)
-        for lane in range(width):
-            scratch.norms[lane] = left.norms[rows[min(top + lane, bottom - 1)]]
-        longest = largest(load(scratch.norms, 0))
-        if slots is None:
-            _pack_dense(left, rows, top, bottom, panel)
-        else:
-            used = _pack_sparse(left, rows, top, bottom, panel, slots)
-        end = bottom if len(mirrored) else len(right.norms)
+        bottom, home = min(top + width, last), top * scratch.keeps
+        panel, own = scratch.panels[home * depth :], scratch.norms[home:]
+        ahead = depth * width * scratch.keeps
+        used = depth if scratch.keeps else 1
+        if not scratch.keeps or own[0] < 0:
+            for lane in range(width):
+                row = rows[min(top + lane, bottom - 1)]
+                own[lane], scratch.starts[lane] = left.norms[row], row * left.width
+            if slots is None:
+                pack_dense(left, scratch.starts, panel)
+            else:
+                used = pack_sparse(left, rows, top, bottom, panel, slots, used)
+        longest = largest(load(own, 0))
+        end = bottom if len(mirrored) else len(columns)
         for start in range(0, end, TILE_COLUMNS):
-            count = min(TILE_COLUMNS, end - start)
+            count, these = min(TILE_COLUMNS, end - start), columns[start:]
             for s in range(len(steps)):
                 step = _step(steps, s, longest)
                 if saved is not None and step.measure == NOTHING:
                     algebra(step, tile, count, saved)
                     continue
                 if slots is None:
-                    _measure_dense(step.measure, panel, right, start, count, tile, saved)
+                    _measure_dense(step.measure, panel, ahead, right, these, count, tile, saved)
                 else:
-                    _measure_sparse(step.measure, scratch, slots, used, right, start, count, saved)
+                    line = scratch.line[:used]
+                    _measure_sparse(
+                        step.measure, panel, line, slots, right, these, count, tile, saved
+                    )
                 if saved is not None and step.shape != DECAY:
-                    other_shape(step, tile, count, scratch.norms, right.norms, start)
+                    other_shape(step, tile, count, own, right.norms, these)
                 else:
-                    decay(step, tile, count, scratch.norms, right.norms, start)
+                    decay(step, tile, count, own, right.norms, these)
             for m in range(len(a)):
                 term = _weighted_sum(tile, count, a, m * a.shape[1] + start)
                 add_to(sums, m * sums.shape[1] + top, term)
             for m in range(len(mirrored)):
-                own = load(a, m * a.shape[1] + top)
+                weights = load(a, m * a.shape[1] + top)
                 for j in range(min(count, top - start)):
-                    mirrored[m, start + j] += lane_sum(load(tile, j * width) * own)
+                    mirrored[m, start + j] += lane_sum(load(tile, j * width) * weights)
             for j in range(count if len(places) else 0):
-                store(block, item(places, start + j) * block.shape[1] + top, load(tile, j * width))
-        if slots is not None:
-            for i in range(top, bottom):
-                for p in range(left.starts[rows[i]], left.starts[rows[i] + 1]):
-                    slots[left.features[p]] = 0
+                at = item(places, start + j) * block.shape[1] + top
+                if len(places) * block.shape[1] > _CACHED_VALUES:
+                    stream(block, at, load(tile, j * width))
+                else:
+                    store(block, at, load(tile, j * width))
+        if slots is not None and not scratch.keeps:
+            free_slots(left, rows, top, bottom, slots)
 
 
 @inlined
@@ -142,36 +142,6 @@ def _step(steps: Floats, s: int, longest: float) -> Step:
     """Row `s`, for a panel whose `‖x‖²` go up to `longest`."""
     measure = SQUARED_DIFFERENCE if longest > steps[s, 5] else int(steps[s, 0])
     return Step(measure, int(steps[s, 1]), steps[s, 2], steps[s, 3], int(steps[s, 4]), longest)
-
-
-@inlined
-def _pack_dense(left: Rows, rows: Indices, top: int, bottom: int, panel: Floats) -> None:
-    width = lanes(panel)
-    # A strip of features at a time, so that the lines being written stay in the cache.
-    for strip in range(0, left.width, 32):
-        for lane in range(width):
-            start = rows[min(top + lane, bottom - 1)] * left.width
-            for k in range(strip, min(strip + 32, left.width)):
-                panel[k * width + lane] = item(left.values, start + k)
-
-
-@inlined
-def _pack_sparse(
-    left: Rows, rows: Indices, top: int, bottom: int, panel: Floats, slots: Indices
-) -> int:
-    """Give a slot to each feature that these rows store. Slot 0, all zeros, stands for the rest."""
-    width = lanes(panel)
-    store(panel, 0, splat(panel, 0))
-    used = 1
-    for i in range(top, bottom):
-        for p in range(left.starts[rows[i]], left.starts[rows[i] + 1]):
-            feature = left.features[p]
-            if slots[feature] == 0:
-                slots[feature] = used
-                store(panel, used * width, splat(panel, 0))
-                used += 1
-            panel[slots[feature] * width + i - top] = left.values[p]
-    return used
 
 
 @inlined
@@ -204,55 +174,72 @@ def _measure_line(
 def _measure_dense(
     measure: int,
     panel: Floats,
+    ahead: int,
     right: Rows,
-    start: int,
+    columns: Indices,
     count: int,
     tile: Floats,
     saved: Floats | None,
 ) -> None:
+    """Meanwhile the next panel, which lies `ahead`, is fetched: a quarter for each group."""
     width, z, length = lanes(panel), right.values, right.width
-    # Products are bound by loads unless several columns share each. Differences take twice the
-    # arithmetic, and gain little from sharing.
-    shared = count - count % _AT_ONCE if measure == PRODUCT else 0
-    for j in range(0, shared, _AT_ONCE):
-        at = (start + j) * length
-        for lane in range(0, width, width // STRIPS):
-            s0 = s1 = s2 = s3 = s4 = s5 = zero_strip(panel)
-            for k in range(length):
-                x = load_strip(panel, k * width + lane)
-                s0 = fma(x, item(z, at + k), s0)
-                s1 = fma(x, item(z, at + length + k), s1)
-                s2 = fma(x, item(z, at + 2 * length + k), s2)
-                s3 = fma(x, item(z, at + 3 * length + k), s3)
-                s4 = fma(x, item(z, at + 4 * length + k), s4)
-                s5 = fma(x, item(z, at + 5 * length + k), s5)
-            store(tile, j * width + lane, s0)
-            store(tile, (j + 1) * width + lane, s1)
-            store(tile, (j + 2) * width + lane, s2)
-            store(tile, (j + 3) * width + lane, s3)
-            store(tile, (j + 4) * width + lane, s4)
-            store(tile, (j + 5) * width + lane, s5)
-    for j in range(shared, count):
-        store(
-            tile, j * width, _measure_line(measure, panel, z, (start + j) * length, length, saved)
-        )
+    if measure != PRODUCT:  # Differences take twice the arithmetic, so loads do not bound them.
+        for j in range(count):
+            total = _measure_line(measure, panel, z, item(columns, j) * length, length, saved)
+            store(tile, j * width, total)
+        return
+    for j in range(0, count, _AT_ONCE):
+        # A short last group repeats its last column.
+        z0, z1 = item(columns, j) * length, item(columns, min(j + 1, count - 1)) * length
+        z2 = item(columns, min(j + 2, count - 1)) * length
+        z3 = item(columns, min(j + 3, count - 1)) * length
+        z4 = item(columns, min(j + 4, count - 1)) * length
+        z5 = item(columns, min(j + 5, count - 1)) * length
+        coming = ahead + j // _AT_ONCE % 4 * (width // 4)
+        for first in range(0, length, DEPTH):
+            for lane in range(0, width, width // STRIPS):
+                s0 = s1 = s2 = s3 = s4 = s5 = zero_strip(panel)
+                for k in range(first, min(first + DEPTH, length)):
+                    x = load_strip(panel, k * width + lane)
+                    prefetch(panel, k * width + coming)
+                    s0 = fma(x, item(z, z0 + k), s0)
+                    s1 = fma(x, item(z, z1 + k), s1)
+                    s2 = fma(x, item(z, z2 + k), s2)
+                    s3 = fma(x, item(z, z3 + k), s3)
+                    s4 = fma(x, item(z, z4 + k), s4)
+                    s5 = fma(x, item(z, z5 + k), s5)
+                at = j * width + lane
+                if first > 0:
+                    s0 = s0 + load_strip(tile, at)
+                    s1 = s1 + load_strip(tile, at + width)
+                    s2 = s2 + load_strip(tile, at + 2 * width)
+                    s3 = s3 + load_strip(tile, at + 3 * width)
+                    s4 = s4 + load_strip(tile, at + 4 * width)
+                    s5 = s5 + load_strip(tile, at + 5 * width)
+                store(tile, at, s0)
+                store(tile, at + width, s1)
+                store(tile, at + 2 * width, s2)
+                store(tile, at + 3 * width, s3)
+                store(tile, at + 4 * width, s4)
+                store(tile, at + 5 * width, s5)
 
 
 @inlined
 def _measure_sparse(
     measure: int,
-    scratch: Scratch,
+    panel: Floats,
+    line: Floats,
     slots: Indices,
-    used: int,
     right: Rows,
-    start: int,
+    columns: Indices,
     count: int,
+    tile: Floats,
     saved: Floats | None,
 ) -> None:
-    panel, line = scratch.panel, scratch.line
-    width = lanes(panel)
+    width, used = lanes(panel), len(line)
     for j in range(count):
-        begin, end = item(right.starts, start + j), item(right.starts, start + j + 1)
+        column = item(columns, j)
+        begin, end = item(right.starts, column), item(right.starts, column + 1)
         total = splat(panel, 0)
         if measure == PRODUCT:
             for p in range(begin, end):
@@ -273,7 +260,7 @@ def _measure_sparse(
                 else:
                     line[slot] = item(right.values, p)
             total = total + _measure_line(measure, panel, line, 0, used, saved)
-        store(scratch.tile, j * width, total)
+        store(tile, j * width, total)
 
 
 @inlined

@@ -103,7 +103,7 @@ def votes(decisions: Floats, count: int, break_ties: bool) -> Floats:
     return scores.T
 
 
-def line(own: Indices, pair: tuple[int, int]) -> Indices:
-    """The row of `dual_coef_` that holds this pair's coefficient, for rows of the classes `own`."""
+def line(own: Any, pair: tuple[int, int]) -> Any:
+    """The row of `dual_coef_` that holds this pair's coefficient, for the classes `own`."""
     other = sum(pair) - own
     return other - (other > own)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,6 +50,16 @@ class Merged:
         """Every row as a set of its own, in a fixed shuffled order."""
         rows = rows[np.argsort((rows + 1).astype(np.uint64) * _SCATTER)]
         return cls(rows, np.arange(len(rows)), rows)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Merged]) -> Merged:
+        """The sets of all parts, one part after another."""
+        sets, count = [], 0
+        for part in parts:
+            sets.append(part.sets + count)
+            count += len(part.leaders)
+        rows, leaders = [part.rows for part in parts], [part.leaders for part in parts]
+        return cls(np.concatenate(rows), np.concatenate(sets), np.concatenate(leaders))
 
     def where(self, wanted: np.ndarray) -> Merged:
         """The sets for which `wanted` holds."""

@@ -22,12 +22,14 @@ from dualfit.errors import NotSeparableError
 from dualfit.formulation.duplicates import Merged
 from dualfit.formulation.linear_svm import solve_linear_svm
 from dualfit.formulation.programs import Program, Settings
+from dualfit.formulation.small_pairs import Attempt, Batch, attempts, batches
 from dualfit.formulation.svm_tasks import Task, Trained
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.problems import Gram
 from dualfit.problems.gram import is_convex, require_in_range
 from dualfit.solvers import decomposition
 from dualfit.solvers.decomposition import LARGEST_BLOCK, SMALL, Solution
+from dualfit.solvers.small_problems import SmallSolver
 from dualfit.stopping import StoppingRule
 
 # A block in float64, and the Cholesky factor of its Newton steps.
@@ -62,6 +64,7 @@ class Trainer:
                 "there is no margin to maximise. Use a finite C, or another kernel."
             )
         self._is_linear = type(kernel) is Linear and settings.kind in ("SVC", "SVR")
+        self._idle: list[SmallSolver] = []  # Their memory serves one batch after another.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """In another process it starts afresh, with the threads and the memory there."""
@@ -82,20 +85,54 @@ class Trainer:
 
     def train(self, tasks: Sequence[Task], rule: StoppingRule) -> list[Trained]:
         """Each task gets a share of the time, and what some leave over goes to the others."""
-        results: dict[int, Trained] = {}
-        waiting = dict(enumerate(tasks))
+        tried = self._attempts(tasks, rule)
+        results = {index: attempt.trained for index, attempt in tried.items()}
+        waiting = [k for k in range(len(tasks)) if k not in tried or not tried[k].final]
         while waiting:
-            for index, result in zip(
-                waiting, self._each(list(waiting.values()), rule), strict=True
-            ):
-                earlier = results[index].iterations if index in results else 0
-                results[index] = replace(result, iterations=earlier + result.iterations)
-            waiting = {
-                index: replace(task, start=results[index].coefficients)
-                for index, task in waiting.items()
-                if results[index].certificate.status is Status.TIME_LIMIT and not rule.out_of_time
-            }
-        return list(results.values())
+            resumed = [_resumed(tasks[k], results.get(k)) for k in waiting]
+            results.update(zip(waiting, self._each(resumed, rule), strict=True))
+            cut_short = [k for k in waiting if results[k].certificate.status is Status.TIME_LIMIT]
+            waiting = [] if rule.out_of_time else cut_short
+        return [results[k] for k in range(len(tasks))]
+
+    def _attempts(self, tasks: Sequence[Task], rule: StoppingRule) -> dict[int, Attempt]:
+        """What the solver of small problems makes of the tasks that it can take."""
+        soft = self.settings.kind == "SVC" and math.isfinite(self.settings.C)
+        plain = soft and self.kernel.is_psd and not self._is_linear and rule.violation is None
+        if not (plain and isinstance(self.gram, FusedGram)):
+            return {}
+        work, threads = batches(tasks, self.gram.cost, self._budget)
+        if leaves_process(tasks):
+            sizes = {k: batch.size for batch in work for k in batch.tasks}
+            jobs = [(task, sizes.get(k)) for k, task in enumerate(tasks)]
+            return dict(enumerate(fit_each(self._attempt_alone, jobs, rule, shares=len(jobs))))
+        rule = rule.with_time_share(0.5)
+        parts = self._workers.map(lambda batch: self._attempt(batch, rule), work, threads)
+        self._idle.clear()
+        return {index: attempt for part in parts for index, attempt in part.items()}
+
+    def _attempt_alone(self, job: tuple[Task, int | None], rule: StoppingRule) -> Attempt:
+        """All that a task would go through at home, in its one trip to another process."""
+        task, size = job
+        tried = self._attempt(Batch({0: task}, size), rule).get(0) if size else None
+        if tried and tried.final:
+            return tried
+        result = self._train_quietly(_resumed(task, tried.trained if tried else None), rule)
+        return Attempt(result, result.certificate.status is not Status.TIME_LIMIT)
+
+    def _attempt(self, batch: Batch, rule: StoppingRule) -> dict[int, Attempt]:
+        assert isinstance(self.gram, FusedGram)
+        if rule.out_of_time:
+            return {}
+        try:
+            solver = self._idle.pop()
+        except IndexError:
+            solver = SmallSolver(self.gram, self._draft if batch.size > SMALL else None, batch.size)
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = attempts(solver, batch, self.settings.C, rule)
+        self._idle.append(solver)
+        rule.show(max(attempt.trained.certificate.relative_gap for attempt in found.values()))
+        return found
 
     def _each(self, tasks: Sequence[Task], rule: StoppingRule) -> list[Trained]:
         if leaves_process(tasks):
@@ -117,7 +154,8 @@ class Trainer:
 
     def _train_quietly(self, task: Task, rule: StoppingRule) -> Trained:
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._train(task, rule)
+            result = self._train(task, replace(rule, max_iter=rule.max_iter - task.spent))
+        return replace(result, iterations=task.spent + result.iterations)
 
     @cached_property
     def _draft(self) -> FusedGram | None:
@@ -193,7 +231,7 @@ class Trainer:
             draft,
             convex=self.kernel.is_psd is not False,
         )
-        a, gradient, ended = solution.a, solution.gradient, solution.ended
+        a, gradient, ended = solution.a, solution.gradient + solution.leeway, solution.ended
         if not np.isfinite(gradient).all():
             raise ValueError("The fit overflows float64. Scale X and y, or lower C.")
         if not is_convex(self.kernel, self.gram, rows, program.problem.rows[a != 0]):
@@ -224,6 +262,12 @@ class Trainer:
         if len(twice := np.flatnonzero(np.diff(alike.sets) == 0)):
             witness = np.bincount(alike.rows[twice[0] :][:2], minlength=count).astype(float)
             raise NotSeparableError(witness, 0.0)
+
+
+def _resumed(task: Task, earlier: Trained | None) -> Task:
+    if earlier is None or not np.isfinite(earlier.coefficients).all():
+        return task
+    return replace(task, start=earlier.coefficients, spent=earlier.iterations)
 
 
 def _held_out(

@@ -18,13 +18,17 @@ _FOLDS = 5
 
 @dataclass(frozen=True)
 class Task:
-    """One problem. `y` and `folds` have an entry per set of rows; the others, one per row."""
+    """One problem. `y` and `folds` have an entry per set of rows; the others, one per row.
+
+    `spent` counts the iterations that went into `start`.
+    """
 
     merged: Merged
     y: Floats
     weights: Floats
     start: Floats
     folds: Indices | None = None
+    spent: int = 0
 
 
 @dataclass(frozen=True)
@@ -47,19 +51,21 @@ def pair_tasks(
     classes: Classes, merged: Merged, start: Floats, folds: Indices | None = None
 ) -> list[Task]:
     """A task for each pair of classes. `start` is a `dual_coef_` with a column for every row."""
-    tasks, labels = [], classes.labels[merged.leaders]
-    for pair in pairs(len(classes.names)):
-        inside = (labels == pair[0]) | (labels == pair[1])
-        part = merged.where(inside)
-        tasks.append(
-            Task(
-                part,
-                np.where(labels[inside] == pair[0], 1.0, -1.0),
-                classes.weights[part.rows],
-                start[line(classes.labels[part.rows], pair), part.rows],
-                None if folds is None else folds[inside],
-            )
-        )
+    count, labels = len(classes.names), classes.labels[merged.leaders]
+    if count == 2:
+        weights = classes.weights[merged.rows]
+        return [Task(merged, 2.0 * labels - 1, weights, start[0, merged.rows], folds)]
+    members = [labels == k for k in range(count)]
+    parts = [merged.where(inside) for inside in members]
+    starts = [start[:, part.rows] for part in parts]
+    tasks = []
+    for i, j in pairs(count):
+        both = Merged.joined([parts[i], parts[j]])
+        y = np.ones(len(both.leaders))
+        y[len(parts[i].leaders) :] = -1.0
+        own = np.concatenate([starts[k][line(k, (i, j))] for k in (i, j)])
+        drawn = None if folds is None else np.concatenate([folds[members[i]], folds[members[j]]])
+        tasks.append(Task(both, y, classes.weights[both.rows], own, drawn))
     return tasks
 
 

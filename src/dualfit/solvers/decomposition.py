@@ -7,7 +7,8 @@ until the certificate looks at them again. Joachims, "Making large-scale SVM lea
 
 The rounds climb a ladder, and only when they must: SMO on a float32 draft of the kernel, SMO in
 float64, then Newton steps. Running sums only say when to certify; the certificate is always a
-fresh float64 pass over the data.
+fresh float64 pass over the data. It leaves out only those rows whose share of the gap is proven to
+be 0, by a fresh product with the draft and a bound on that product's error.
 """
 
 from __future__ import annotations
@@ -16,13 +17,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dualfit.arrays import EPS, Floats, Indices, dot
+from dualfit.arrays import EPS, Floats, Indices, Mask, dot
 from dualfit.certificate import Bounds, Status
+from dualfit.compute.column_cache import ColumnCache
+from dualfit.compute.fused_gram import FusedGram
 from dualfit.problems import BoxQP, Gram
+from dualfit.problems.box_qp import TOTAL_ROUNDING
 from dualfit.solvers.active_set import active_set
 from dualfit.solvers.smo import smo
-from dualfit.solvers.subproblem import Subproblem
-from dualfit.solvers.working_set import Violations, working_set
+from dualfit.solvers.subproblem import Blocks, Subproblem
+from dualfit.solvers.survey import allow_for_draft, doubtful, groups_of, intercepts
+from dualfit.solvers.working_set import Survey, working_set
 from dualfit.stopping import StallDetector, StoppingRule
 
 # The sizes of a working set. They avoid powers of two, whose rows collide in the processor's cache.
@@ -31,12 +36,12 @@ USUAL_BLOCK, LARGEST_BLOCK = 2368, 6080
 # function, so this gives the model itself to `tol`, at no cost that anyone notices.
 SMALL = 1024
 # Rounds aim this far below `tol`, so that the first certificate passes.
-_AIM = 0.7
+AIM = 0.7
 # A round ends when it has cut the violation to this share, or to the second if its block holds all
 # active variables. More is wasted, because the rows outside the block will move the optimum.
 _ROUND_GAIN, _LAST_GAIN = 0.2, 0.001
 # SMO that needs more steps than this per variable in one round is crawling.
-_CRAWL = 30
+CRAWL = 30
 # Each exact gradient lets the draft gain a few more digits. After this many it has had its chance.
 _DRAFT_CORRECTIONS = 3
 _DRAFT_ROUNDING = float(np.finfo(np.float32).eps) / EPS
@@ -44,7 +49,10 @@ _DRAFT_ROUNDING = float(np.finfo(np.float32).eps) / EPS
 
 @dataclass(frozen=True)
 class Solution:
-    """`gradient`, `bounds` and `violation` are fresh. `ended` says why, should they fall short."""
+    """`gradient`, `bounds` and `violation` are fresh. `ended` says why, should they fall short.
+
+    Where only the draft gave the gradient, `gradient + leeway` is its proven worst case.
+    """
 
     a: Floats
     b: Floats
@@ -53,6 +61,7 @@ class Solution:
     ended: Status
     iterations: int
     violation: float
+    leeway: Floats | float = 0.0
 
     def distance(self, rule: StoppingRule) -> float:
         return rule.distance(self.bounds.relative_gap, self.violation)
@@ -76,7 +85,8 @@ def solve(
     a stationary point.
     """
     a = problem.feasible(start)
-    gradient = problem.with_gram(draft or problem.gram).gradient(a)
+    rough = problem.with_gram(draft or problem.gram)
+    gradient = rough.gradient(a) if a.any() else problem.targets.copy()
     search = _Search(problem, a, gradient, rule, block_size, draft, convex)
     best: Solution | None = None
     verdicts = StallDetector(patience=3)
@@ -136,7 +146,7 @@ class _Search:
         self.dual = problem.dual(a, self.gradient)
         # Where the gradient was last exact: the draft's error grows with the distance from there.
         self.anchor: Floats = np.zeros(len(a))
-        self.aim = _AIM * rule.tol
+        self.aim = AIM * rule.tol
         self.random = np.random.default_rng(0)
         self.steps = 0
 
@@ -163,21 +173,47 @@ class _Search:
         self.anchor = self.a.copy()
         self.gradient[self.active] = self.problem.gradient(self.a, self.active)
         part = self.problem.restricted(self.active, self.a)
-        a = self.a[self.active]
-        residuals, estimate = self._survey(part, a, self.gradient[self.active])
-        worst = Violations.at(part, a, residuals).worst(part.groups)
-        return self.rule.distance(estimate.relative_gap, worst)
+        survey, estimate = self._survey(part, self.a[self.active], self.gradient[self.active])
+        return self.rule.distance(estimate.relative_gap, survey.worst)
 
     def certify(self, ended: Status) -> Solution:
         """The rest of that pass, after which every variable is active again."""
         problem, a, gradient = self.problem, self.a, self.gradient
-        resting = np.delete(np.arange(len(problem)), self.active)
-        gradient[resting] = problem.gradient(a, resting)
+        stale = np.ones(len(a), bool)
+        stale[self.active] = False
+        allowances = self._draft_gradient(stale & (a == 0))
+        wanted: Indices = np.flatnonzero(stale & (allowances == 0))
+        slack = TOTAL_ROUNDING * np.abs(a).sum()
+        while True:
+            if len(wanted):
+                gradient[wanted], allowances[wanted] = problem.gradient(a, wanted), 0.0
+            b = intercepts(problem, a, gradient, slack)
+            if not len(wanted := self._doubtful(b, allowances)):
+                break
         self.active, self.dual = np.arange(len(problem)), problem.dual(a, gradient)
-        b = problem.middle_intercepts(a, gradient)
-        bounds = problem.bounds(a, gradient, b)
-        worst = Violations.at(problem, a, gradient).worst(problem.groups)
-        return Solution(a.copy(), b, gradient.copy(), bounds, ended, self.steps, worst)
+        leeway = np.where(a < problem.upper, allowances, -allowances)
+        bounds = problem.bounds(a, gradient + leeway, b)
+        worst = Survey.of(problem, a, gradient + leeway, b).worst
+        return Solution(a.copy(), b, gradient.copy(), bounds, ended, self.steps, worst, leeway)
+
+    def _draft_gradient(self, wanted: Mask) -> Floats:
+        """Refresh those by the draft, if its error has a bound. Returns the bounds, 0 elsewhere."""
+        problem, gram, allowances = self.problem, self.gram, np.zeros(len(wanted))
+        drafting = self.drafting and wanted.any() and not problem.shares_rows
+        if drafting and isinstance(gram, FusedGram | ColumnCache):
+            allow_for_draft(self.a, gram.value_errors[problem.rows], allowances)
+            # Residuals seldom lie beyond the size of the gradient, so wider bounds prove nothing.
+            wanted = wanted & (allowances < np.abs(self.gradient).max())
+            at = np.flatnonzero(wanted)
+            self.gradient[at] = problem.with_gram(gram).gradient(self.a, at)
+        return np.where(wanted, allowances, 0.0)
+
+    def _doubtful(self, b: Floats, allowances: Floats) -> Indices:
+        found, parts = np.empty(len(allowances), np.intp), []
+        groups = groups_of(self.problem, self.a, self.gradient)
+        for span, group, own in zip(self.problem.groups, groups, b, strict=True):
+            parts.append(span.start + found[: doubtful(group, own, allowances[span], found)])
+        return np.concatenate(parts)
 
     def run(self) -> Status | None:
         """Rounds, until the running gap is small enough (`None`) or something else ends them."""
@@ -186,12 +222,12 @@ class _Search:
         part = self.problem.with_gram(self.gram).restricted(self.active, self.a)
         a, gradient = self.a[self.active], self.gradient[self.active]
         last = np.zeros(len(a), bool)
+        blocks = Blocks(self.gram)
         polish, drift, crawled = len(self.problem) <= SMALL, 0.0, False
         while True:
             self.gradient[self.active] = gradient
-            residuals, estimate = self._survey(part, a, gradient)
-            violations = Violations.at(part, a, residuals)
-            worst, noise = violations.worst(part.groups), self._noise()
+            survey, estimate = self._survey(part, a, gradient)
+            worst, noise = survey.worst, self._noise()
             self.rule.show(estimate.relative_gap)
             if limit := self.rule.limit_reached(self.steps):
                 return limit
@@ -200,13 +236,13 @@ class _Search:
                 return None
             if stall.stalled(estimate) or (crawled and self.drafting):
                 return Status.STALLED
-            settled = violations.settled(max(worst / 2, drift))
+            settled = survey.settled(max(worst / 2, drift))
             if len(a) > self.sizes[0] and np.count_nonzero(settled) > 0.1 * len(a):
                 kept = np.flatnonzero(~settled)
-                part, violations = part.restricted(kept, a), violations.restricted(kept)
+                part, survey = part.restricted(kept, a), survey.restricted(kept)
                 self.active, last = self.active[kept], last[kept]
-                a, gradient, residuals = a[kept], gradient[kept], residuals[kept]
-            chosen = working_set(violations, part.groups, self.sizes, last, self.random)
+                a, gradient = a[kept], gradient[kept]
+            chosen = working_set(survey, part.groups, self.sizes, last, self.random)
             last[:] = False
             last[chosen] = True
             # The gap falls about as the violation does.
@@ -214,32 +250,34 @@ class _Search:
             gain = min(0.5, 0.5 * aim / max(distance, EPS))
             if len(chosen) < len(self.problem):
                 gain = max(gain, _ROUND_GAIN if len(chosen) < len(part) else _LAST_GAIN)
-            block = Subproblem(part, chosen, a, residuals, self.rule)
+            block = Subproblem(part, chosen, a, survey.residuals, self.rule, blocks)
             crawled = self._optimise(block, max(gain * worst, noise))
             change = block.solution - a[chosen]
             self.a[self.active[chosen]] = a[chosen] = block.solution
+            moved = chosen[change != 0]
+            if len(chosen) == len(part):
+                shift = block.shift(change)
+            else:
+                shift = part.product(slice(None), moved, change[change != 0])
             del block  # The next one must not be made beside it.
-            moved, change = chosen[change != 0], change[change != 0]
-            shift = part.product(slice(None), moved, change)
             gradient -= shift
-            self.dual += dot(change, residuals[moved] - 0.5 * shift[moved])
+            self.dual += dot(change[change != 0], survey.residuals[moved] - 0.5 * shift[moved])
             polish, drift = False, float(np.ptp(shift)) / 2
 
-    def _survey(self, part: BoxQP, a: Floats, gradient: Floats) -> tuple[Floats, Bounds]:
-        """The residuals at the best intercepts, and the bounds if no resting row violates."""
-        residuals = part.residuals(gradient, part.intercepts(a, gradient))
-        gap = part.gap(a, residuals)
-        return residuals, Bounds(self.dual + gap, self.dual, gap)
+    def _survey(self, part: BoxQP, a: Floats, gradient: Floats) -> tuple[Survey, Bounds]:
+        """At the best intercepts, with the bounds that hold if no resting row violates."""
+        survey = Survey.of(part, a, gradient, intercepts(part, a, gradient))
+        return survey, Bounds(self.dual + survey.gap, self.dual, survey.gap)
 
     def _optimise(self, block: Subproblem, violation: float) -> bool:
         """Run the inner solvers, and say whether SMO crawled."""
         allowed = self.rule.max_iter - self.steps
         size = len(block.a)
-        met = smo(block, violation, int(min(allowed, (1 if self.newton else _CRAWL) * size)))
+        met = smo(block, violation, int(min(allowed, (1 if self.newton else CRAWL) * size)))
         crawled = not met and block.steps < allowed
         if crawled and self.convex and not self.drafting:
             self.newton = True
-            active_set(block, violation / 2, int(min(allowed - block.steps, _CRAWL * size)))
+            active_set(block, violation / 2, int(min(allowed - block.steps, CRAWL * size)))
         self.steps += block.steps
         return crawled
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from dualfit.arrays import EPS, Floats, Indices
 from dualfit.compute.column_cache import combine, gather
-from dualfit.compute.jit import compiled, inlined
+from dualfit.compute.jit import ZERO, compiled, inlined
 from dualfit.compute.simd import (
     aligned,
     fma,
@@ -138,16 +138,16 @@ def take_steps(
     """Returns the number of steps, which is below `max_steps` only if `violation` is met."""
     a, lower, upper, ends = box
     g = scan.gradient
-    i, j, step = 0, 0, 0.0
+    i, j, step = ZERO, ZERO, 0.0
     for taken in range(max_steps + 1):
         # The last step's change to the gradient rides on the search for the next leaders.
-        worst, start = 0.0, 0
+        worst, start = 0.0, ZERO
         for group in range(len(ends)):
             scan.leaders[group], spread = _update_and_lead(K, scan, start, ends[group], i, j, step)
             worst, start = max(worst, spread), ends[group]
         if worst <= violation or taken == max_steps:
             return taken
-        best, start = 0.0, 0
+        best, start = 0.0, ZERO
         for group in range(len(ends)):
             leader = scan.leaders[group]
             if leader >= 0:

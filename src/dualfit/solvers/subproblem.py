@@ -5,9 +5,29 @@ from __future__ import annotations
 import numpy as np
 
 from dualfit.arrays import Floats, Indices
-from dualfit.compute.simd import padded
-from dualfit.problems import BoxQP
+from dualfit.compute.column_cache import ColumnCache, combine
+from dualfit.compute.fused_gram import FusedGram
+from dualfit.compute.simd import aligned, padded
+from dualfit.problems import BoxQP, Gram
 from dualfit.stopping import StoppingRule
+
+
+class Blocks:
+    """Square blocks of `gram`, each written over the last, because fresh pages are slow to get."""
+
+    def __init__(self, gram: Gram) -> None:
+        self._gram = gram
+        self._memory: Floats = np.empty(0)
+
+    def square(self, rows: Indices) -> Floats:
+        """The rows are whole vectors."""
+        gram, size = self._gram, len(rows) ** 2
+        if not isinstance(gram, FusedGram | ColumnCache):
+            return np.ascontiguousarray(gram.block(rows, rows).T)
+        if len(self._memory) < size:
+            self._memory = np.empty(0)  # The new one must not be made beside it.
+            self._memory = aligned((size,), gram.dtype)
+        return gram.block(rows, rows, self._memory[:size]).T
 
 
 class Subproblem:
@@ -18,7 +38,13 @@ class Subproblem:
     """
 
     def __init__(
-        self, problem: BoxQP, chosen: Indices, a: Floats, gradient: Floats, rule: StoppingRule
+        self,
+        problem: BoxQP,
+        chosen: Indices,
+        a: Floats,
+        gradient: Floats,
+        rule: StoppingRule,
+        blocks: Blocks,
     ) -> None:
         groups = np.split(chosen, np.searchsorted(chosen, problem.ends[:-1]))
         lengths = [padded(len(group), np.float32) for group in groups]
@@ -26,8 +52,7 @@ class Subproblem:
         self._real = np.concatenate(
             [np.arange(n) < len(g) for g, n in zip(groups, lengths, strict=True)]
         )
-        rows = problem.rows[slots]
-        self.K = np.ascontiguousarray(problem.gram.block(rows, rows).T)
+        self.K = blocks.square(problem.rows[slots])
         self.ends = np.cumsum(lengths, dtype=np.intp)
         self.a, self.lower, self.upper, self.gradient = (
             np.where(self._real, values[slots], 0.0)
@@ -40,3 +65,10 @@ class Subproblem:
     def solution(self) -> Floats:
         """The values of the chosen variables."""
         return self.a[self._real]
+
+    def shift(self, change: Floats) -> Floats:
+        """`K @ change`, over the chosen variables."""
+        moved, sums = change != 0, np.zeros(len(self.K))
+        places = np.flatnonzero(self._real)[moved]
+        combine(self.K, places, change[moved].astype(self.K.dtype), 0, len(sums), sums)
+        return sums[self._real]

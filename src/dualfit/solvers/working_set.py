@@ -8,6 +8,7 @@ import numpy as np
 
 from dualfit.arrays import Floats, Indices, Mask
 from dualfit.problems import BoxQP
+from dualfit.solvers.survey import groups_of, violations
 
 # A set has room for this multiple of the free variables, and this share of it is carried over.
 _ROOM, _CARRIED = 1.3, 0.3
@@ -16,33 +17,37 @@ _ROOM, _CARRIED = 1.3, 0.3
 _BYSTANDERS = 0.15
 
 
-class Violations(NamedTuple):
-    """The gain per unit from raising and from lowering each variable, or −∞ at that bound."""
+class Survey(NamedTuple):
+    """A point of a problem, measured at given intercepts.
 
+    `rise` and `fall` are the gain per unit from raising and from lowering each variable, or −∞ at
+    that bound. `worst` is the largest gain from moving a pair: at the optimum, it is not positive.
+    """
+
+    residuals: Floats
     rise: Floats
     fall: Floats
+    gap: float
+    worst: float
 
     @classmethod
-    def at(cls, problem: BoxQP, a: Floats, residuals: Floats) -> Violations:
-        return cls(
-            np.where(a < problem.upper, residuals, -np.inf),
-            np.where(a > problem.lower, -residuals, -np.inf),
-        )
-
-    def worst(self, groups: list[slice]) -> float:
-        """The largest gain from moving a pair; the point is optimal when none is positive."""
-        return max(float(sum(side[g].max(initial=-np.inf) for side in self)) for g in groups)
+    def of(cls, problem: BoxQP, a: Floats, gradient: Floats, b: Floats) -> Survey:
+        table, gap, worst = np.empty((3, len(a))), 0.0, -np.inf
+        for k, group in enumerate(groups_of(problem, a, gradient)):
+            part, spread = violations(group, b[k], *table[:, problem.groups[k]])
+            gap, worst = gap + part, max(worst, spread)
+        return cls(table[0], table[1], table[2], gap, worst)
 
     def settled(self, margin: float) -> Mask:
         """The variables that stay at their bound unless their gradient moves by `margin`."""
         return np.maximum(self.rise, self.fall) < -margin
 
-    def restricted(self, kept: Indices) -> Violations:
-        return Violations(self.rise[kept], self.fall[kept])
+    def restricted(self, kept: Indices) -> Survey:
+        return Survey(self.residuals[kept], self.rise[kept], self.fall[kept], self.gap, self.worst)
 
 
 def working_set(
-    violations: Violations,
+    survey: Survey,
     groups: list[slice],
     sizes: tuple[int, int],
     last: Mask,
@@ -53,19 +58,22 @@ def working_set(
     The set grows from the smaller of `sizes` to the larger when free variables are many, because
     those converge far faster together than in turns.
     """
-    free = np.minimum(*violations) > -np.inf
+    if len(last) <= sizes[0]:
+        return np.arange(len(last))
+    sides = (survey.rise, survey.fall)
+    free, gains = np.minimum(*sides) > -np.inf, np.maximum(*sides)
     size = min(max(sizes[0], int(_ROOM * np.count_nonzero(free))), sizes[1])
     if len(free) <= size:
         return np.arange(len(free))
     taken = np.zeros(len(free), bool)
-    if np.count_nonzero(np.maximum(*violations) > 0) > 2 * size:
+    if np.count_nonzero(gains > 0) > 2 * size:
         taken[random.integers(len(free), size=int(_BYSTANDERS * size))] = True
     kept = np.flatnonzero(free & last)
-    taken[kept[_highest(np.maximum(*violations.restricted(kept)), int(_CARRIED * size))]] = True
+    taken[kept[_highest(gains[kept], int(_CARRIED * size))]] = True
     # The very worst violators crowd into one region, where a few steps mend them all and the rest
     # of the set is wasted. A random factor, spread over five decades, scatters the choice.
     scatter = random.random(len(free), np.float32) ** 8 + 1e-5
-    ends = [(side, group) for group in groups for side in violations]
+    ends = [(side, group) for group in groups for side in sides]
     for done, (side, group) in enumerate(ends):
         scores = np.where(taken[group], -np.inf, side[group])
         scores = np.minimum(scores, scores * scatter[group])

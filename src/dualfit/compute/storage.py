@@ -1,0 +1,84 @@
+"""Users' rows, stored as the fused loop needs them: dense or CSR, centred, and of fixed types."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from dualfit.arrays import Floats, Indices, Matrix, dense, squared_norms
+from dualfit.compute import recipes
+from dualfit.compute.panels import Rows
+from dualfit.compute.recipes import Step
+from dualfit.kernels.distance import EXPANSION_LIMIT
+
+# Walking non-zeros costs about three times as much per term as the dense loop.
+DENSE_ABOVE = 0.3
+
+NO_INDICES = np.empty(0, np.intp)
+
+
+def stored_alike(steps: list[Step], X: Matrix, Z: Matrix) -> tuple[Matrix, Matrix]:
+    """Both dense or both CSR, whichever is faster, and centred if the kernel allows it."""
+    parts = [X] if Z is X else [X, Z]
+    stored = sum(A.nnz if sparse.issparse(A) else _estimate_nonzeros(A) for A in parts)
+    if stored >= DENSE_ABOVE * sum(math.prod(A.shape) for A in parts):
+        parts = [dense(A).astype(np.float64, copy=False) for A in parts]
+        if (scale := recipes.shortest_scale(steps)) and all(map(len, parts)):
+            offset = np.linalg.norm(parts[-1].mean(axis=0)) / scale
+            if offset > math.sqrt(EXPANSION_LIMIT / 16):  # Else it is not worth a copy.
+                return centred(parts, scale, np.float64)
+    else:
+        parts = [sparse.csr_array(A, dtype=np.float64) for A in parts]
+    return parts[0], parts[-1]
+
+
+def centred(parts: list[Floats], scale: float, dtype: DTypeLike) -> tuple[Floats, Floats]:
+    """Less the columns' means, for a kernel that changes over distances of `scale`."""
+    centre = parts[-1].mean(axis=0)
+    reach = np.max([np.maximum(A.max(axis=0) - centre, centre - A.min(axis=0)) for A in parts], 0)
+    # An outlier can drag a mean so far that subtracting it would round the other rows. Within a
+    # factor of two of the mean, subtraction is exact.
+    centre[reach > np.maximum(np.abs(centre) / 2, EXPANSION_LIMIT * scale)] = 0
+    parts = [np.subtract(A, centre, out=np.empty(A.shape, dtype)) for A in parts]
+    return parts[0], parts[-1]
+
+
+def _estimate_nonzeros(A: Floats) -> float:
+    sample = A[:: len(A) // 256 + 1]
+    return float(np.count_nonzero(sample)) * len(A) / max(len(sample), 1)
+
+
+def as_rows(A: Matrix, dtype: DTypeLike) -> Rows:
+    if sparse.issparse(A):
+        values, features, starts = A.data, A.indices, A.indptr
+    else:
+        values, features, starts = A, NO_INDICES, NO_INDICES
+    return _frozen(values, features, starts, squared_norms(A), A.shape[1], dtype)
+
+
+def gathered(rows: Rows, chosen: Indices) -> Rows:
+    """Those rows side by side: every panel reads them all, and memory is fastest in order."""
+    values, features, starts, norms, width = rows
+    if len(starts):
+        begins = starts[chosen]
+        lengths = starts[chosen + 1] - begins
+        starts = np.append(0, np.cumsum(lengths))
+        entries = np.arange(starts[-1]) + np.repeat(begins - starts[:-1], lengths)
+        values, features = values[entries], features[entries]
+    elif not np.array_equal(chosen, np.arange(len(norms))):
+        values = values.reshape(-1, width).take(chosen, axis=0)
+    return _frozen(values, features, starts, norms[chosen], width, norms.dtype)
+
+
+def _frozen(
+    values: Floats, features: Indices, starts: Indices, norms: Floats, width: int, dtype: DTypeLike
+) -> Rows:
+    """Arrays of fixed types, all read-only, so that Numba compiles one version per precision."""
+    kinds = ((values, dtype), (features, np.uint32), (starts, np.intp), (norms, dtype))
+    arrays = [np.ascontiguousarray(array, kind).reshape(-1) for array, kind in kinds]
+    for array in arrays:
+        array.flags.writeable = False  # These are views, so the caller's arrays keep their flags.
+    return Rows(arrays[0], arrays[1], arrays[2], arrays[3], width)
