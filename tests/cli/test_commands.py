@@ -85,6 +85,21 @@ def test_ctrl_c_exits_quietly_and_keeps_the_old_model(run, model_path, monkeypat
     assert model_path.read_bytes() == before
 
 
+def test_ctrl_c_in_the_scoring_folds_keeps_the_finished_fit(run, monkeypatch):
+    def interrupted_in_a_fold(self, X, y, fit=SVC.fit):
+        if len(y) < 120:
+            raise KeyboardInterrupt
+        return fit(self, X, y)
+
+    monkeypatch.setattr(SVC, "fit", interrupted_in_a_fold)
+    result = run("train train -o model")
+    assert (result.code, result.out) == (130, "")
+    assert "it is saved in model" in result.err
+    assert run("verify model train").code == run("report model train -o page.html").code == 0
+    assert "metrics" not in run("inspect model --json").json
+    assert "scoring was interrupted" in run("inspect model").out
+
+
 def test_predict_writes_integer_labels_to_a_file_or_stdout(run, model_path):
     labels = load(model_path).predict(read_libsvm("test")[0])
     expected = "prediction\n" + "".join(f"{label:.0f}\n" for label in labels)

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from dualfit.cli.exit_status import ExitStatus
-from dualfit.cli.terminal import printable
+from dualfit.report.wording import showable_lines
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -33,7 +33,7 @@ def reporting_errors() -> Iterator[None]:
     except KeyboardInterrupt:
         sys.exit(ExitStatus.INTERRUPTED)
     except (ImportError, MemoryError, OSError, ValueError) as error:
-        print(f"error: {printable(_describe(error))}", file=sys.stderr)
+        print(f"error: {showable_lines(_describe(error))}", file=sys.stderr)
         sys.exit(ExitStatus.BAD_INPUT)
 
 

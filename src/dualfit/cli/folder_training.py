@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -14,7 +15,7 @@ from dualfit.cli.choice import holds_classes, suited
 from dualfit.cli.folder_rows import SHARDED, FolderRows, totals
 from dualfit.cli.folder_survey import survey
 from dualfit.cli.models import fit
-from dualfit.cli.training import Request, Trained, finished, on_test, record, require_readable
+from dualfit.cli.training import Request, Trained, finished, record, require_readable
 from dualfit.extras import optional
 from dualfit.io.column_summary import fit_encoder
 from dualfit.io.files import check_output
@@ -54,13 +55,13 @@ def train_on_folder(request: Request, output: Path, test: Path | None) -> Traine
 
     # A fingerprint sorts a hash of every row, so there is none.
     model.training_ = record(model, recipe, data, sum(sizes), "")
-    if test:
-        scored = on_test(model, test, request.reading, data.notes)
-    else:
+
+    def on_own_rows() -> dict[str, Any]:
         data.notes.append("a folder is not cross-validated; --test scores the model on other rows")
         metrics = totals(replace(rows, model=model).scored(pieces)).metrics
-        scored = {"metrics": metrics, "scored_on": OWN_ROWS}
-    return finished(model, recipe, data, scored, choices, output, test)
+        return {"metrics": metrics, "scored_on": OWN_ROWS}
+
+    return finished(model, recipe, data, on_own_rows, choices, output, test, request.reading)
 
 
 def _require_possible(request: Request) -> None:

@@ -17,9 +17,8 @@ import typer
 
 from dualfit.certificate import Certificate, Status
 from dualfit.cli.exit_status import ExitStatus
-from dualfit.cli.terminal import printable
 from dualfit.io.registry import ESTIMATORS
-from dualfit.report.wording import METRICS
+from dualfit.report.wording import METRICS, assignments, showable_lines
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Outcome:
             self._print_summary(stderr=stdout_taken)
             for label, messages in (("note", self.notes), ("warning", self.warnings)):
                 for message in messages:
-                    print(f"{label}: {printable(message)}", file=sys.stderr)
+                    print(f"{label}: {showable_lines(message)}", file=sys.stderr)
         failed = self.certificate is not None and self.certificate.status is not Status.OPTIMAL
         return typer.Exit(ExitStatus.NOT_CERTIFIED if failed else ExitStatus.DONE)
 
@@ -69,7 +68,7 @@ class Outcome:
 
         console = Console(stderr=stderr, soft_wrap=True)
         for label, text, style in self._lines():
-            console.print(Text.assemble((f"{label:<14}", "bold"), (printable(text), style)))
+            console.print(Text.assemble((f"{label:<14}", "bold"), (showable_lines(text), style)))
 
     def _lines(self) -> Iterator[tuple[str, str, str]]:
         """Label, text and style of each line."""
@@ -100,12 +99,6 @@ def _described(model: Any) -> tuple[str | None, Any]:
 
     estimator, training = last_step(model), training_of(model)
     return training.model_name if training else ESTIMATORS.name_of(estimator), estimator
-
-
-def assignments(params: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{k}={v:.6g}" if isinstance(v, float) else f"{k}={v}" for k, v in params.items()
-    )
 
 
 def _call(estimator: Any) -> str:

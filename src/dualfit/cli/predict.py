@@ -21,9 +21,9 @@ from dualfit.cli.options import (
     reads_tables,
 )
 from dualfit.cli.outcome import Outcome, collecting_warnings
-from dualfit.cli.terminal import printable
 from dualfit.io.files import check_output, replacing
 from dualfit.io.reading import Reading
+from dualfit.report.wording import showable_lines
 
 # A spreadsheet takes a cell that starts like this for a formula, unless it is a negative number.
 _FORMULA = re.compile(r"\t|\s*[-+=@]")
@@ -133,7 +133,7 @@ def _writer(output: Path | None, as_json: bool) -> Iterator[_Write]:
     elif as_json:
         yield len
     else:
-        yield lambda text: sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+        yield lambda text: sys.stdout.write(showable_lines(text) if sys.stdout.isatty() else text)
         sys.stdout.flush()
 
 

@@ -14,6 +14,7 @@ from dualfit.cli.data import Data
 from dualfit.cli.held_out import FOLDS, cross_validated, splitter
 from dualfit.cli.models import fit
 from dualfit.cli.params import checked_settings
+from dualfit.cli.traits import TRAITS
 from dualfit.io.models import split_model
 from dualfit.io.registry import ESTIMATORS
 from dualfit.io.table_encoder import TableEncoder
@@ -22,14 +23,6 @@ from dualfit.tuning.kernel_search import rounded
 
 # The grid that each parameter is chosen from, in a CV estimator.
 _GRID_NAMES = {"C": "Cs", "alpha": "alphas", "gamma": "gammas"}
-# A kernel ridge search takes time in the square of the rows, and its choice moves slowly with them.
-_TUNING_ROWS = 6000
-# What --tune tries for a model without a CV estimator. Those of `C` multiply its default.
-_SMALL_GRIDS: dict[str, tuple[str, list[float]]] = {
-    "nu-svc": ("nu", [0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02]),
-    "quantile-regressor": ("alpha", [0.1, 0.03, 0.01, 0.003, 0.001, 0.0001, 0.0]),
-    **dict.fromkeys(["linear-svc", "linear-svr", "nu-svr"], ("C", [1e-3, 0.01, 0.1, 1, 10, 100])),
-}
 
 
 @dataclass
@@ -47,21 +40,22 @@ class Recipe:
         """Refuses a wrong name or parameter before any data is read."""
         ESTIMATORS.class_of(self.name)
         self.tune |= self.name.endswith("-cv")
-        self._base = self.name.removesuffix("-cv")
-        self.plain = ESTIMATORS.class_of(self._base)()
-        searchable = self.tune and f"{self._base}-cv" in ESTIMATORS.class_names
-        self._search = ESTIMATORS.class_of(f"{self._base}-cv")() if searchable else None
+        base = self.name.removesuffix("-cv")
+        self.plain, self.traits = ESTIMATORS.class_of(base)(), TRAITS[base]
+        searchable = self.tune and f"{base}-cv" in ESTIMATORS.class_names
+        self._search = ESTIMATORS.class_of(f"{base}-cv")() if searchable else None
         own = (self.plain if self._search is None else self._search).get_params()
         known = [name for name in own if name != "preprocessor"]  # That is the table's encoder.
         known += [one for one, grid in _GRID_NAMES.items() if grid in known]
         self._given = checked_settings(self.name, known, self.settings)
-        if self.tune and self._base == "one-class-svm":
-            raise ValueError("--tune needs a target to score, and one-class-svm has none")
+        if self.tune and not self.traits.supervised:
+            raise ValueError(f"--tune needs a target to score, and {self.name} has none")
 
     def prepare(self, data: Data) -> dict[str, Any]:
         """Settle the encoder and the parameters, and return those that are set."""
         if data.is_table:
-            self.defaults = _table_defaults(self._base, data, self._given, self.tune)
+            defaults = self.traits.defaults(data, self._given, self._search is not None)
+            self.defaults = {k: value for k, value in defaults.items() if k not in self._given}
         params = self.defaults | self._given
         self._encoder = self._encoder_for(data)
         if self._search is None:
@@ -73,45 +67,44 @@ class Recipe:
         params = self.prepare(data)
         if self._search is not None:
             return self._searched(data, params)
-        if self.tune:
+        own_choice = self.traits.chooses_alpha_unless
+        if self.tune and not own_choice:
             self.tuned = self._best_of_grid(data)
         model = self.unfitted()
         fit(model, data.X, data.y)
-        if self.tune and self._base == "smoothing-spline" and not {"alpha", "df"} & set(params):
+        if self.tune and own_choice and own_choice.isdisjoint(params):
             self.tuned = {"alpha": split_model(model)[1].alpha_}
         return model
 
     def unfitted(self, **changes: Any) -> Any:
         """The model at the parameters that `fitted` came to, without the search for them."""
-        chosen = {} if self._base == "smoothing-spline" else self.tuned
+        chosen = {} if self.traits.chooses_alpha_unless else self.tuned
         return _joined(self._encoder, clone(self.plain).set_params(**chosen | changes), fresh=True)
 
     def _encoder_for(self, data: Data) -> TableEncoder | None:
         if not data.is_table:
             return None
-        if self._base != "smoothing-spline":
-            unpenalised = self._base in ("linear-regression", "quantile-regressor")
-            return TableEncoder(self.scale, unpenalised and self._given.get("fit_intercept", True))
+        if not self.traits.one_column:
+            intercept = self._given.get("fit_intercept", True)
+            return TableEncoder(self.scale, self.traits.unpenalised and intercept)
         if data.X.shape[1] > 1 or data.X.dtypes.iloc[0].kind not in "fM":
             raise ValueError(
                 "it takes one column of numbers or dates; choose one with --use COLUMN "
                 f"(there are {listed(map(quoted, data.X.columns))})"
             )
-        return TableEncoder(scale=False)  # alpha and origin stay in the column's own units.
+        return TableEncoder(scale=False)
 
     def _searched(self, data: Data, params: dict[str, Any]) -> Any:
         """The CV estimator fits the encoder inside each fold, and then hands it to the pipeline."""
         search: Any = self._search
         known = search.get_params()
-        options = {"cv": splitter(data, self.plain, FOLDS)} | _wider_grids(self._base, data)
-        rows = data.X.shape[0] * (FOLDS - 1) / FOLDS
-        if self._base == "kernel-ridge" and rows > _TUNING_ROWS and "cv" not in params:
-            tested = min(data.X.shape[0] // FOLDS, _TUNING_ROWS)
-            options["cv"] = ShuffleSplit(
-                FOLDS, test_size=tested, train_size=_TUNING_ROWS, random_state=0
-            )
+        options = {"cv": splitter(data, self.plain, FOLDS)} | self.traits.grids(data)
+        rows, most = data.X.shape[0] * (FOLDS - 1) / FOLDS, self.traits.tuning_rows
+        if most and rows > most and "cv" not in params:
+            tested = min(data.X.shape[0] // FOLDS, most)
+            options["cv"] = ShuffleSplit(FOLDS, test_size=tested, train_size=most, random_state=0)
             data.notes.append(
-                f"to save time, --tune compared fits to {_TUNING_ROWS:,} rows each "
+                f"to save time, --tune compared fits to {most:,} rows each "
                 f"(-p cv={FOLDS} uses all); the saved model is fitted to every row"
             )
         for name, value in params.items():
@@ -128,13 +121,12 @@ class Recipe:
 
     def _best_of_grid(self, data: Data) -> dict[str, Any]:
         """For a model without a CV estimator. Of equal candidates, the first is the simplest."""
-        name, values = _SMALL_GRIDS.get(self._base, (None, []))
+        name, values = self.traits.candidates or (None, ())
         if name is None or name in self._given:
-            if self._base != "smoothing-spline":
-                data.notes.append(f"--tune had nothing to choose for {self.name}")
+            data.notes.append(f"--tune had nothing to choose for {self.name}")
             return {}
         if name == "C":
-            values = [rounded(self.plain.C * factor) for factor in values]
+            values = tuple(rounded(self.plain.C * factor) for factor in values)
         losses, failure = {}, None
         for value in values:
             try:
@@ -151,35 +143,6 @@ def _joined(encoder: Any, estimator: Any, fresh: bool = False) -> Any:
     if encoder is None:
         return estimator
     return Pipeline([("encoder", clone(encoder) if fresh else encoder), ("model", estimator)])
-
-
-def _table_defaults(name: str, data: Data, given: dict[str, Any], tune: bool) -> dict[str, Any]:
-    """Where the class's own default would give a useless model of a standardised table.
-
-    An SVR with `C` and `epsilon` times `s` is the SVR of the target divided by `s`, so the target
-    itself can stay in its own units.
-    """
-    defaults: dict[str, Any] = {}
-    if name == "kernel-ridge":
-        defaults = {"kernel": "rbf", "fit_intercept": True}
-    elif name == "quantile-regressor":
-        defaults = {"alpha": 0.0}  # At 1, every standardised column's coefficient is 0.
-    elif name.endswith("svr") and not (tune and name == "svr"):
-        spread = rounded(float(np.std(np.asarray(data.y))) or 1.0)
-        defaults = {} if "squared" in str(given.get("loss")) else {"C": spread}
-        defaults |= {"epsilon": rounded(spread / 10)} if name == "svr" else {}
-    return {key: value for key, value in defaults.items() if key not in given}
-
-
-def _wider_grids(name: str, data: Data) -> dict[str, Any]:
-    """Where scikit-learn's default grid is too small to call the result tuned."""
-    if name == "ridge":
-        return {"alphas": [rounded(a) for a in data.X.shape[0] * np.logspace(-7, 3, 41)]}
-    if name not in ("lasso", "elastic-net"):
-        return {}
-    # With few rows for each column, the smallest penalties only interpolate, and slowly.
-    longer = {"eps": 1e-4} if data.X.shape[0] > 10 * data.X.shape[1] else {}
-    return longer | ({"l1_ratio": [0.1, 0.5, 0.9, 1.0]} if name == "elastic-net" else {})
 
 
 def _loss(estimator: Any, y: Any, predicted: Any) -> float:

@@ -1,9 +1,12 @@
-"""The steps of `dualfit train`: read, choose, fit, save, score."""
+"""The steps of `dualfit train`: read, choose, fit, score, save."""
 
 from __future__ import annotations
 
+import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +20,6 @@ from dualfit.cli.folder_rows import FolderRows, totals
 from dualfit.cli.held_out import cross_validated
 from dualfit.cli.metrics import score
 from dualfit.cli.models import predictions
-from dualfit.cli.outcome import assignments
 from dualfit.cli.recipe import Recipe
 from dualfit.cli.training_data import Columns, read_training
 from dualfit.io.files import without_folders
@@ -28,6 +30,7 @@ from dualfit.io.reading import Reading
 from dualfit.io.tables import is_table, read_table
 from dualfit.io.tables.folder import pieces_of
 from dualfit.io.training import OWN_ROWS, Training
+from dualfit.report.wording import assignments, showable
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Trained(NamedTuple):
 def run_training(request: Request, output: Path, test: Path | None, folds: int) -> Trained:
     choices = {}
     recipe = request.recipe(request.model_name) if request.model_name else None
-    supervised = request.model_name != "one-class-svm"
+    supervised = recipe is None or recipe.traits.supervised
     data = read_training(request.path, request.reading, request.columns, supervised)
     if test:
         require_readable(test, request.reading, data)
@@ -73,11 +76,8 @@ def run_training(request: Request, output: Path, test: Path | None, folds: int) 
         raise ValueError(f"cannot fit {recipe.name} to {data.path}: {error}") from error
 
     model.training_ = record(model, recipe, data, data.X.shape[0], fingerprint_of(data, model))
-    if test:
-        scored = on_test(model, test, request.reading, data.notes)
-    else:
-        scored = _on_folds(model, recipe, data, folds)
-    return finished(model, recipe, data, scored, choices, output, test)
+    on_own_rows = partial(_on_folds, model, recipe, data, folds)
+    return finished(model, recipe, data, on_own_rows, choices, output, test, request.reading)
 
 
 def record(model: Any, recipe: Recipe, data: Data, rows: int, fingerprint: str) -> Training:
@@ -99,20 +99,32 @@ def finished(
     model: Any,
     recipe: Recipe,
     data: Data,
-    scored: dict[str, Any],
+    on_own_rows: Callable[[], dict[str, Any]],
     choices: dict[str, str],
     output: Path,
     test: Path | None,
+    reading: Reading,
 ) -> Trained:
-    """Complete the model's record, and save it."""
+    """Score the model, complete its record, and save it."""
     if recipe.defaults:
         choices["Defaults"] = assignments(recipe.defaults)
     if recipe.tuned and not hasattr(last_step(model), "best_params_"):
         choices["Tuned"] = assignments(recipe.tuned)
-    # Model files and reports get passed on, and the user's folders should not go with them.
-    notes = [without_folders(note, data.path, test) for note in data.notes]
-    model.training_ = replace(model.training_, notes=notes, **scored)
-    save(model, output)
+
+    def keep(**scored: Any) -> None:
+        # Model files and reports get passed on, and the user's folders should not go with them.
+        notes = [without_folders(note, data.path, test) for note in data.notes]
+        model.training_ = replace(model.training_, notes=notes, **scored)
+        save(model, output)
+
+    try:
+        scored = _on_test(model, test, reading, data.notes) if test else on_own_rows()
+    except KeyboardInterrupt:  # Scoring can take several times as long as the fit, which is done.
+        data.notes.append("scoring was interrupted, so the model has no metrics")
+        keep()
+        print(showable(f"note: {data.notes[-1]}; it is saved in {output}"), file=sys.stderr)
+        raise
+    keep(**scored)
     return Trained(model, data, model.training_, choices)
 
 
@@ -136,7 +148,7 @@ def require_readable(test: Path, reading: Reading, data: Data) -> None:
         raise ValueError(f"--test {test} has no values in the column {data.target!r}")
 
 
-def on_test(model: Any, path: Path, reading: Reading, notes: list[str]) -> dict[str, Any]:
+def _on_test(model: Any, path: Path, reading: Reading, notes: list[str]) -> dict[str, Any]:
     if path.is_dir():
         _, metrics, own, _ = totals(
             FolderRows.of(model, path, reading, None).scored(pieces_of(path))

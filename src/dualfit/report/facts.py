@@ -10,7 +10,7 @@ import numpy as np
 from dualfit.io.models import is_imported
 from dualfit.io.tables.grid import counted
 from dualfit.report.subject import Subject
-from dualfit.report.wording import label, number, share
+from dualfit.report.wording import assignments, label, number, share
 
 _KINDS = {
     "elastic-net": "Elastic net",
@@ -33,7 +33,7 @@ _ALWAYS_SHOWN = ("C", "alpha", "epsilon", "l1_ratio", "loss", "nu", "order", "qu
 # These have a line of their own, or show in the picture of the tuning.
 _SHOWN_ELSEWHERE = ("kernel", "gamma", "degree", "coef0", "preprocessor", "cv")
 _CANDIDATES = ("alphas", "eps", "Cs", "gammas")
-_MOST_CLASSES = 8
+_MOST_CLASSES, _DIGITS = 8, 4
 
 
 def title(subject: Subject) -> str:
@@ -57,9 +57,9 @@ def facts(subject: Subject) -> Iterator[tuple[str, str]]:
     if chosen := getattr(subject.model, "best_params_", None):
         folds = getattr(subject.model.cv, "n_splits", subject.model.cv)
         how = f", in {counted(folds, 'fold')}" if isinstance(folds, int) else ""
-        yield "Tuned to", _assignments(chosen) + how
+        yield "Tuned to", assignments(chosen, _DIGITS) + how
     if not is_imported(model) and (settings := _settings(subject.model)):
-        yield "Settings", _assignments(settings)
+        yield "Settings", assignments(settings, _DIGITS)
     yield from _structure(model)
 
 
@@ -80,14 +80,7 @@ def _settings(model: Any) -> dict[str, Any]:
 
 
 def _kernel(kernel: Any) -> str:
-    return f"{type(kernel).__name__}({_assignments(vars(kernel))})".removesuffix("()")
-
-
-def _assignments(values: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{name}={f'{value:.4g}' if isinstance(value, float) else label(value)}"
-        for name, value in values.items()
-    )
+    return f"{type(kernel).__name__}({assignments(vars(kernel), _DIGITS)})".removesuffix("()")
 
 
 def _structure(model: Any) -> Iterator[tuple[str, str]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # A terminal obeys these, XML forbids them, UTF-8 cannot hold them, or they reverse what follows.
 _UNSHOWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -35,6 +35,11 @@ def showable(text: str) -> str:
     return _UNSHOWABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def showable_lines(text: str) -> str:
+    """The same for text whose line breaks are meant."""
+    return "\n".join(map(showable, text.split("\n")))
+
+
 def label(value: object, longest: int = 80) -> str:
     """A name or a class. A long one loses its middle, because names often differ at the end."""
     if isinstance(value, float) and value.is_integer():
@@ -43,6 +48,14 @@ def label(value: object, longest: int = 80) -> str:
     if len(text) <= longest:
         return text
     return f"{text[: longest // 2]}…{text[longest // 2 - longest + 1 :]}"
+
+
+def assignments(values: dict[str, Any], digits: int = 6) -> str:
+    """`C=10, kernel=rbf`"""
+    return ", ".join(
+        f"{name}={f'{value:.{digits}g}' if isinstance(value, float) else label(value)}"
+        for name, value in values.items()
+    )
 
 
 def number(value: float, digits: int = 4) -> str:

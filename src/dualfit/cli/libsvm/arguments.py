@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dualfit.cli.exit_status import ExitStatus
-from dualfit.cli.terminal import printable
 from dualfit.parameters import require_integer, require_number
+from dualfit.report.wording import showable_lines
 
 
 class Arguments:
@@ -62,7 +62,7 @@ class Arguments:
 
 
 def warn(message: str) -> None:
-    print(f"WARNING: {printable(message)}", file=sys.stderr)
+    print(f"WARNING: {showable_lines(message)}", file=sys.stderr)
 
 
 def number_or_word(word: str) -> float | str:
