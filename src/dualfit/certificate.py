@@ -47,8 +47,12 @@ class Bounds:
         size = max(abs(self.primal), abs(self.dual))
         return self.gap / size if size > 0 else 1.0
 
+    @property
+    def is_feasible(self) -> bool:
+        return self.infeasibility <= MAX_INFEASIBILITY
+
     def meets(self, tol: float) -> bool:
-        return abs(self.relative_gap) <= tol and self.infeasibility <= MAX_INFEASIBILITY
+        return abs(self.relative_gap) <= tol and self.is_feasible
 
     def certificate(self, tol: float, otherwise: Status) -> Certificate:
         """`optimal` if these bounds prove it, and never else.

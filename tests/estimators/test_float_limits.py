@@ -9,9 +9,12 @@ from scipy import sparse
 from dualfit import (
     SVR,
     ElasticNet,
+    KernelRidge,
     Lasso,
     LassoCV,
+    LinearRegression,
     LinearSVR,
+    NuSVC,
     NuSVR,
     OneClassSVM,
     QuantileRegressor,
@@ -88,3 +91,42 @@ def test_a_one_class_fit_ends_where_its_optimum_is_zero(kernel):
     model = OneClassSVM(kernel=kernel, gamma=1, max_iter=20_000).fit(X)
     assert model.certificate_.status in ("optimal", "stalled")
     assert abs(model.certificate_.primal) < 1e-9
+
+
+@pytest.mark.parametrize("C", [1e-320, 1e308])
+def test_a_cost_at_the_ends_of_float64_is_refused(C):
+    with pytest.raises(ValueError, match="C times the largest weight"):
+        LinearSVR(C=C).fit(*plane(0))
+
+
+@pytest.mark.parametrize("power", range(-80, -39, 5))
+def test_a_kernel_that_alpha_drowns_is_still_convex(power):
+    for seed in range(3):
+        X, y = plane(seed)
+        assert KernelRidge().fit(X * 10.0**power, y).certificate_.status == "optimal"
+
+
+@pytest.mark.parametrize(
+    ("model", "noise"),
+    [(LinearRegression(), 1e-6), (Lasso(1e-14), 1e-6), (QuantileRegressor(alpha=0), 1e-2)],
+    ids=str,
+)
+def test_coefficients_give_way_to_an_intercept_that_float64_cannot_hold(model, noise):
+    for seed in range(4):
+        X, y = plane(seed, offset=1e9, noise=0.0)
+        y = (X - X[0]) @ [1.0, -2, 3, 0.5] + noise * np.sin(np.arange(12))
+        assert model.fit(X, y).certificate_.status == "optimal"
+        assert verify(model, X, y).status == "optimal"
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", [NuSVC, NuSVR])
+def test_a_linear_nu_svm_does_not_depend_on_the_origin(kind, storage):
+    X, y = plane(1)
+    X, y = (X * 64).round() / 64, (y > np.median(y)) * 1
+    near, far = kind(kernel="linear").fit(X, y), kind(kernel="linear").fit(storage(X + 1e9), y)
+    assert far.certificate_.status == verify(far, storage(X + 1e9), y).status == "optimal"
+    assert far.certificate_.primal == pytest.approx(near.certificate_.primal, rel=2e-4)
+    assert far.predict(storage(X + 1e9)) == pytest.approx(near.predict(X), abs=1e-3)
+    far.intercept_ += 0.5
+    assert verify(far, storage(X + 1e9), y).status == "unverified"

@@ -26,12 +26,10 @@ class Program(NamedTuple):
 
 
 class Optimum(NamedTuple):
-    """`doubt` is what the ridge and the penalty add to `value`. `theta` are the multipliers."""
+    """`doubt` is what the ridge and the penalty add to `value`."""
 
     value: Decimal
     doubt: Decimal
-    a: np.ndarray
-    theta: np.ndarray
 
 
 def solve(program):
@@ -41,7 +39,15 @@ def solve(program):
     a = _within_bounds(H, c, lower, upper)
     theta = vast * (E @ a - totals)
     added = (a @ a + theta @ theta) / vast
-    return Optimum(t @ a - a @ (Q @ a) / 2 - added / 2, added, a, theta)
+    return Optimum(t @ a - a @ (Q @ a) / 2 - added / 2, added)
+
+
+def rank(A):
+    """Of rows of unit length, by elimination."""
+    count, nothing = 0, Decimal(10) ** -(getcontext().prec // 2)
+    while abs(pivot := A[at := np.unravel_index(np.abs(A).argmax(), A.shape)]) > nothing:
+        A, count = A - np.outer(A[:, at[1]], A[at[0]] / pivot), count + 1
+    return count
 
 
 def _within_bounds(H, c, lower, upper):

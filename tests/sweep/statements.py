@@ -130,9 +130,9 @@ def kernel_dual(name, params, K, y, w):
     return loss.dual(K, y, E)
 
 
-def kernel_primal(name, params, K, y, w, a, b):
-    f, loss = K @ a, loss_of(name, params, y, w)
-    size, total = a @ f / 2, Decimal(params.get("nu", 0)) * w.sum()
+def kernel_primal(name, params, f, size, y, w, a, b):
+    """At a function with the values `f`, the coefficients `a`, and `½‖f‖² = size`."""
+    loss, total = loss_of(name, params, y, w), Decimal(params.get("nu", 0)) * w.sum()
     match name:
         case "KernelRidge":
             return 2 * Decimal(params["alpha"]) * size + loss(y - f - b)
@@ -159,11 +159,28 @@ def spline_dual(params, alpha, x, y, w):
 
 
 def spline_primal(model, x, y, w):
-    widths, top = np.diff(exact(model.knots_)), exact(model.derivatives_[-1])
-    left, right = top[:-1], top[1:] if model.order == 2 else top[:-1]
-    roughness = widths @ (left * left + left * right + right * right) / 3
-    r = y - exact(model.predict(x.astype(float)))
-    return w @ (r * r) + Decimal(model.alpha_) * roughness
+    """A table of floats is smooth only to rounding, so take the better of two smooth readings.
+
+    One joins its values and slopes. The other integrates its top derivative, and also pays for
+    its distance from the values.
+    """
+    h, table = np.diff(exact(model.knots_)), exact(model.derivatives_)
+    sites, f = np.searchsorted(model.knots_, x.astype(float)), table[0]
+    if model.origin is not None and table[:-1, 0].any():
+        return INFINITY
+    left, right, chords = table[-1, :-1], table[-1, model.order - 1 :][: len(h)], np.diff(f) / h
+    joining, rises = (chords, chords), h * left
+    if model.order == 2:
+        before, after = table[1, :-1] - chords, table[1, 1:] - chords
+        joining = -(4 * before + 2 * after) / h, (2 * before + 4 * after) / h
+        slopes = np.cumsum([table[1, 0], *h * (left + right) / 2])[:-1]
+        rises = h * (slopes + h * (2 * left + right) / 6)
+
+    def objective(values, left, right):
+        loss = w @ ((y - values[sites]) ** 2 + (f - values)[sites] ** 2)
+        return loss + Decimal(model.alpha_) * (h @ (left * left + left * right + right * right)) / 3
+
+    return min(objective(f, *joining), objective(np.cumsum([f[0], *rises]), left, right))
 
 
 def kernel_matrix(kernel, X):

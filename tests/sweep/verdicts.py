@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from dualfit import NotSeparableError, verify
 from dualfit.arrays import dense
 from sweep import statements
-from sweep.exact import INFINITY, exact, solve
+from sweep.exact import INFINITY, exact, rank, solve
 
 SOUND = ("optimal", "stalled", "refused", "undecided")
 FAULTS = ("false", "disputed", "crash", "hang")
@@ -71,7 +71,7 @@ def judge(problem):
 
 def _judge_part(model, k, part, certificate):
     name, params = _stated(model)
-    program, primal, flat = program_and_primal(model, k, part)
+    program, primal = program_and_primal(model, k, part)
     optimum = solve(program)
     best, floor = optimum.value, _exact_fit(model, part)
     detail = f"{certificate}; in truth primal {primal:.10g}, optimum {best:.10g}"
@@ -83,10 +83,21 @@ def _judge_part(model, k, part, certificate):
         error = INFINITY if primal == INFINITY else max(error, abs(primal - best))
     if error <= allowed or (floor is not None and max(primal, error) <= _LEEWAY * floor):
         return Verdict(str(certificate.status), detail)
-    # Unpenalised columns that are dependent to rounding count as dependent, but here they are not.
-    terms = np.abs(optimum.theta[:flat]) @ np.abs(program.E[:flat]) @ np.abs(optimum.a)
-    by_rounding = name != "SmoothingSpline" and flat and error <= 16 * _EPS * terms
-    return Verdict("undecided" if by_rounding else "false", detail)
+    return Verdict("undecided" if _rank_rests_on_rounding(name, params, part) else "false", detail)
+
+
+def _rank_rests_on_rounding(name, params, part):
+    """Whether unpenalised columns are dependent to rounding, and yet not exactly.
+
+    The estimators count those as dependent, while the exact optimum fits their rounding errors.
+    """
+    if "kernel" in params or name == "SmoothingSpline":
+        return False
+    penalty = statements.penalty_of(name, params, part.X.shape[1])
+    free = part.X[:, (penalty.l1 + penalty.l2 == 0) & (part.X != 0).any(axis=0)]
+    A = np.vstack([statements.intercept_constraint(params, part.y), free.T]) * np.sqrt(part.w)
+    A = A / np.sqrt((A * A).sum(axis=1))[:, None]
+    return A.size and np.linalg.matrix_rank(A.astype(float), 1e-14) < rank(A)
 
 
 def _stated(model):
@@ -96,24 +107,27 @@ def _stated(model):
 
 
 def program_and_primal(model, k, part):
-    """Also how many of the program's constraints belong to unpenalised columns."""
     (name, params), (rows, X, y, w) = _stated(model), part
     if name == "SmoothingSpline":
         program = statements.spline_dual(params, Decimal(model.alpha_), X[:, 0], y, w)
-        return program, statements.spline_primal(model, X[:, 0], y, w), 0
+        return program, statements.spline_primal(model, X[:, 0], y, w)
     intercepts = np.ravel(model.intercept_)
     b = Decimal(float(intercepts[min(k, len(intercepts) - 1)]))
     if "kernel" in params and not (name in ("SVC", "SVR") and hasattr(model, "coef_")):
         K, a = statements.kernel_matrix(model.kernel_, X), exact(_expansion(model, k)[rows])
-        primal = statements.kernel_primal(name, params, K, y, w, a, b)
-        return statements.kernel_dual(name, params, K, y, w), primal, 0
+        f = K @ a
+        size = a @ f / 2
+        if hasattr(model, "coef_"):  # That is what predicts.
+            beta = exact(dense(model.coef_)[k])
+            f, size = X @ beta, beta @ beta / 2
+        primal = statements.kernel_primal(name, params, f, size, y, w, a, b)
+        return statements.kernel_dual(name, params, K, y, w), primal
     coef, width = np.atleast_2d(dense(model.coef_))[k], X.shape[1]
     loss = statements.loss_of(name, params, y, w)
     penalty, beta = statements.penalty_of(name, params, width), exact(coef[:width])
     primal = INFINITY if coef[width:].any() else penalty(beta) + loss(y - X @ beta - b)
     E = statements.intercept_constraint(params, y)
-    program = penalty.dual(loss, X, y, E)
-    return program, primal, (len(program.E) - len(E)) * np.any((penalty.l1 + penalty.l2) == 0)
+    return penalty.dual(loss, X, y, E), primal
 
 
 def _expansion(model, k):
@@ -161,16 +175,16 @@ def _is_justified(problem, error):
     for _, X, y, w in parts(problem):
         if "kernel" in params and type(params["kernel"]).__name__ != "Linear":
             K = statements.kernel_matrix(params["kernel"], X)
-        elif name == "NuSVC":
-            K = X @ X.T
-        else:  # A hard margin exists or not, whatever the columns' units.
-            X = X / np.array([size or 1 for size in np.abs(X).max(axis=0)])
+        else:
+            X = X - X[0] * params.get("fit_intercept", True)
+            if name != "NuSVC":  # A hard margin exists or not, whatever the columns' units.
+                X = X / np.array([size or 1 for size in np.abs(X).max(axis=0)])
             K = X @ X.T
         # The nearest points of the hulls, which for the hard margin no weight limits.
         w, nu = (w, params["nu"]) if name == "NuSVC" else (0 * w + 1, 1 / len(w))
         program = statements.kernel_dual("NuSVC", params | {"nu": nu}, K, y, w)
-        total, rows = program.totals[-1], len(program.E)
-        squared = -2 * solve(program._replace(totals=program.totals[-rows:])).value / total**2
+        totals = program.totals[-len(program.E) :]  # Without an intercept, only one is left.
+        squared = -2 * solve(program._replace(totals=totals)).value / totals[-1] ** 2
         if squared <= (10**-22 if name == "LinearSVC" else 10**-13) * float(K.diagonal().max()):
             return True
     return False

@@ -37,7 +37,7 @@ class LinearRegression(LinearRegressor):
     positive : whether no coefficient may be negative.
     solver : `"auto"` factors the Gram matrix where that is safe and the data otherwise, and uses
         LSMR for sparse data with more than 4000 columns. `"qr"` always factors the data, and
-        `"lsmr"` always iterates.
+        `"lsmr"` iterates, turning to an affordable factor only if it stalls.
     tol : the relative duality gap to reach. A factorisation goes far below it.
     max_iter : the most steps of LSMR, or passes with `positive`; by default no limit.
     time_limit : seconds after which those stop. A factorisation always runs to its end.

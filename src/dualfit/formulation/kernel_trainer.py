@@ -24,6 +24,7 @@ from dualfit.formulation.linear_svm import solve_linear_svm
 from dualfit.formulation.programs import Program, Settings
 from dualfit.formulation.small_pairs import Attempt, Batch, attempts, batches
 from dualfit.formulation.svm_tasks import Task, Trained
+from dualfit.formulation.translation import Translation
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.problems import Gram
 from dualfit.problems.gram import is_convex, require_in_range
@@ -72,9 +73,15 @@ class Trainer:
 
     @cached_property
     def gram(self) -> Gram:
-        gram = fast_gram(self.kernel, self._X, self._X, self._workers)
+        X = self._translation.rows if self._translation else self._X
+        gram = fast_gram(self.kernel, X, X, self._workers)
         require_in_range(gram)
-        return on_cluster(gram, self.kernel, self._X, self._cluster)
+        return on_cluster(gram, self.kernel, X, self._cluster)
+
+    @cached_property
+    def _translation(self) -> Translation | None:
+        moves = type(self.kernel) is Linear and self.settings.kind in ("NuSVC", "NuSVR")
+        return Translation.of(self._X) if moves else None
 
     def merged(self, y: Floats | Indices, weights: Floats) -> Merged:
         """The rows of positive weight, with equal ones as one."""
@@ -240,18 +247,24 @@ class Trainer:
             program.refuse_if_degenerate(a, gradient)
         # Rescaling a model to close its gap would change the violation.
         model = program.model(a, gradient, solution.b, math.inf if rule.violation else rule.tol)
-        held_out = None
+        coef, intercept, held_out = None, model.intercept, None
+        if moved := self._translation:
+            coef = moved.rows[rows].T @ model.coefficients
+            intercept = moved.moved_intercept(-coef, model.intercept)
+            model = model._replace(intercept=moved.moved_intercept(coef, intercept))
+        elif isinstance(self.kernel, Linear):
+            coef = self._X[rows].T @ model.coefficients
         if task.folds is not None:
             held_out = _held_out(program, solution, task.folds, rule, block_size, draft)
         return Trained(
             merged.share(model.coefficients, task.weights * model.cap),
-            model.intercept,
+            intercept,
             model.values[merged.sets] + model.intercept,
             math.sqrt(abs(dot(model.coefficients, model.values))),
             program.point(model).bounds().certificate(rule.tol, ended),
             solution.iterations,
             held_out,
-            self._X[rows].T @ model.coefficients if isinstance(self.kernel, Linear) else None,
+            coef,
             solution.violation,
         )
 

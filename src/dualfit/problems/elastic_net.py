@@ -27,6 +27,7 @@ from dualfit.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.problems.basis import Basis
 from dualfit.problems.design import CACHED_VALUES, FAR_FROM_ZERO, Design
 from dualfit.problems.factors import require_column_range
+from dualfit.problems.intercepts import nudged
 from dualfit.problems.precise import Pair
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS, Projection
 from dualfit.problems.targets import centred, exact_residual, require_target_range
@@ -136,6 +137,14 @@ class ElasticNetFamily:
         if not len(columns):
             return y_mean.plus(np.zeros(len(alphas)))
         return y_mean.minus(Pair(high[columns], low[columns]).times(coefs.T).total())
+
+    def nudged(self, model: Models) -> Models:
+        """One model, moved a little so that float64 holds its intercept better."""
+        alphas, columns, coefs = model
+        _, q = self.penalty.strengths(alphas[0], columns)
+        spreads = np.sqrt(self.spreads[columns] ** 2 + q)
+        coef, _ = nudged(coefs[0], self.intercepts(model), self.design.means[columns], spreads)
+        return Models(alphas, columns, coef[None])
 
     def free_columns(self, alpha: float) -> Indices:
         return self.penalty.free if alpha > 0 else self.penalty.allowed

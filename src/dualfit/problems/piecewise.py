@@ -34,6 +34,8 @@ from dualfit.problems.targets import centred, exact_residual, require_target_ran
 _SUMMATION = 8 * EPS
 # Residuals get twice the digits where their rounding could move the objective by this share.
 _TRUSTED = 1e-11
+# Beyond this cost or its reciprocal, float64 cannot hold the width of a box or its softness.
+_LARGEST_COST = 1e305
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class PiecewiseProblem:
         cls, design: Design, y: Floats, C: float, squared: bool = False, l1: bool = False
     ) -> PiecewiseProblem:
         """`LinearSVC` for labels `y = ±1`. Row `i` costs `C·wᵢ`; `C=inf` is the hard margin."""
-        costs = C * design.weights
+        costs = _costs(C, design.weights)
         below, above = np.where(y < 0, costs, 0.0), np.where(y > 0, costs, 0.0)
         loss = PiecewiseLoss.with_costs(below, above, squared)
         return cls(design, y, loss, 1.0 if l1 else None, classifies=True)
@@ -62,7 +64,7 @@ class PiecewiseProblem:
     ) -> PiecewiseProblem:
         """`LinearSVR`. Row `i` costs `C·wᵢ`."""
         require_target_range(y)
-        costs = C * design.weights
+        costs = _costs(C, design.weights)
         return cls(design, y, PiecewiseLoss.with_costs(costs, costs, squared, epsilon))
 
     @classmethod
@@ -120,7 +122,7 @@ class PiecewiseProblem:
 
     def bounds(self, beta: Floats, b: float, a: Floats) -> Bounds:
         """Both values, for an `a` that is `feasible`."""
-        r, g = self._trusted_residuals(beta, b), self.design.adjoint(a)
+        r, g = self.trusted_residuals(beta, b), self.design.adjoint(a)
         primal, dual = self._primal(beta, r), self._dual(a, g)
         gap = primal - dual
         if math.isfinite(primal):
@@ -182,7 +184,7 @@ class PiecewiseProblem:
         terms = dot(np.abs(beta), np.abs(self.design.means) + self.spreads) + np.abs(self.y).max()
         return _SUMMATION * float(terms)
 
-    def _trusted_residuals(self, beta: Floats, b: float) -> Floats:
+    def trusted_residuals(self, beta: Floats, b: float) -> Floats:
         """Those of the model as it is stored. A solver tunes `b` to the errors of plain ones."""
         r = self.residuals(beta, b)
         if self.loss.is_hard:  # Its models are scaled to allow for rounding.
@@ -252,6 +254,15 @@ class PiecewiseProblem:
             return -math.inf
         size = np.full(len(self.y), exact_residual(self.y, self.design.weights))
         return (self.loss.value(size) + self.loss.value(-size)) / 2
+
+
+def _costs(C: float, weights: Floats) -> Floats:
+    if math.inf > C and not 1 / _LARGEST_COST <= C * float(weights.max()) <= _LARGEST_COST:
+        raise ValueError(
+            f"C times the largest weight must lie between {1 / _LARGEST_COST:g} and "
+            f"{_LARGEST_COST:g}. For a classifier's hard margin, use C=inf."
+        )
+    return C * weights
 
 
 def stored_rows(design: Design, rows: Indices) -> tuple[Matrix, Floats]:

@@ -312,6 +312,9 @@ class _Follower:
         if stalled and not self.exact.careful:
             self.exact.careful, task.stall, stalled = True, None, False
         if stalled:
+            model = self.family.nudged(task.model)
+            found = self.family.sharpened(model, self.family.evaluate(model).bounds[0])
+            task.offer(model, found, tol)
             return Status.STALLED
         return None
 

@@ -18,8 +18,10 @@ from dualfit.certificate import Bounds, Status
 from dualfit.problems.aliases import Aliases
 from dualfit.problems.arithmetic import Arithmetic
 from dualfit.problems.elastic_net import ElasticNetFamily, Penalty
+from dualfit.problems.intercepts import nudged
 from dualfit.problems.least_squares import certify
-from dualfit.problems.squared_loss import DualPoint, SquaredLoss
+from dualfit.problems.precise import Pair
+from dualfit.problems.squared_loss import DualPoint, Residuals, SquaredLoss
 from dualfit.solvers.elastic_net_path import solve_path
 from dualfit.solvers.gram_cache import GramCache
 from dualfit.solvers.lsmr import solve_by_lsmr
@@ -67,16 +69,30 @@ def _by_factor(loss: SquaredLoss, tol: float) -> list[Fit]:
         # The optimum's own intercept has the most correct digits. The other suits the rounded
         # coefficients, which matters where the columns lie far from 0.
         for intercept in (point.intercept.high, model.intercept.high):
-            bounds = loss.bounds(model, intercept, point)
-            parts = zip(model.coef.T, intercept.tolist(), bounds, strict=True)
-            fits = [Fit(*part, "qr" if loss.factors.householder else "direct") for part in parts]
-            if loss.settles(model, bounds, tol):
+            fits = _fits(loss, model, intercept, point)
+            if loss.settles(model, [fit.bounds for fit in fits], tol):
                 return fits
             if arithmetic.is_final:
                 best = [_better(pair, tol) for pair in zip(best or fits, fits, strict=True)]
+        if arithmetic.is_final and not all(fit.bounds.meets(tol) for fit in best):
+            model = loss.residuals(arithmetic, _nudged(loss, model))
+            fits = _fits(loss, model, model.intercept.high, point)
+            best = [_better(pair, tol) for pair in zip(best, fits, strict=True)]
         if best and all(fit.bounds.meets(tol) for fit in best):
             break
     return best
+
+
+def _fits(loss: SquaredLoss, model: Residuals, intercept: Floats, point: DualPoint) -> list[Fit]:
+    parts = zip(model.coef.T, intercept.tolist(), loss.bounds(model, intercept, point), strict=True)
+    return [Fit(*part, "qr" if loss.factors.householder else "direct") for part in parts]
+
+
+def _nudged(loss: SquaredLoss, model: Residuals) -> Floats:
+    design = loss.design
+    spreads = np.sqrt((design.norms**2 + loss.alpha) / design.weights.sum())
+    targets = zip(model.coef.T, map(Pair, *model.intercept), strict=True)
+    return np.column_stack([nudged(*target, design.means, spreads)[0] for target in targets])
 
 
 def _optima(loss: SquaredLoss) -> Iterator[tuple[Arithmetic, DualPoint]]:
@@ -105,7 +121,12 @@ def _by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Fit:
     coef, intercept, steps, limit = solve_by_lsmr(loss, rule, start)
     factored = limit is Status.STALLED and loss.factors.affords(min(loss.design.shape))
     (bounds,) = certify(loss, coef, intercept, rule.tol, hurried=bool(limit) and not factored)
-    return Fit(coef[:, 0], float(intercept[0]), bounds, "lsmr", steps, limit or Status.STALLED)
+    fit = Fit(coef[:, 0], float(intercept[0]), bounds, "lsmr", steps, limit or Status.STALLED)
+    if fit.otherwise is not Status.STALLED or bounds.meets(rule.tol):
+        return fit
+    # Where a factor is affordable the certificate has made it already, and it has more digits.
+    affordable = loss.factors.affords(min(loss.design.shape))
+    return _better([fit, *(_by_factor(loss, rule.tol) if affordable else [])], rule.tol)
 
 
 def _not_negative(loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: GramCache) -> Fit:

@@ -6,6 +6,7 @@ from dualfit.certificate import Status
 from dualfit.problems.design import Design
 from dualfit.problems.piecewise import PiecewiseProblem
 from dualfit.solvers.dual_descent import dual_descent
+from dualfit.solvers.last_digits import with_aligned_multipliers, with_storable_intercept
 from dualfit.solvers.piecewise_solution import SMALL, Point, Solution
 from dualfit.solvers.primal_newton import primal_newton
 from dualfit.stopping import StoppingRule
@@ -24,9 +25,17 @@ def solve_piecewise(
     start = Point.origin(problem) if start is None else start
     dual = _dual_is_cheaper(problem.design) if dual is None else dual
     found = (_by_dual if dual and problem.alpha is None else primal_newton)(problem, rule, start)
-    if found.ended is not Status.STALLED or not problem.loss.epsilon:
-        return found
-    # At a huge `C`, rows that rounding pushes out of the tube can cost more than all the rest.
+    if found.ended is Status.STALLED and problem.loss.epsilon:
+        found = _within_the_tube(problem, rule, found)
+    for mend in (with_storable_intercept, with_aligned_multipliers):
+        if found.ended is Status.STALLED and not found.is_optimal:
+            point = mend(problem, found.point)
+            found = Solution.at(problem, rule, point, found.iterations).or_earlier(found, problem)
+    return found
+
+
+def _within_the_tube(problem: PiecewiseProblem, rule: StoppingRule, found: Solution) -> Solution:
+    """At a huge `C`, rows that rounding pushes out of the tube can cost more than all the rest."""
     narrowed = problem.narrowed(found.coef)
     at_worst = narrowed.primal(found.coef, found.intercept)
     if found.is_optimal and at_worst <= (1 + rule.tol) * found.bounds.primal:
@@ -35,7 +44,9 @@ def solve_piecewise(
     # That rounding hides the last digits of either dual point, so the new model is tried with both.
     for a in (found.a, inside.a):
         point = inside.point._replace(a=a)
-        found = Solution.certified(problem, rule, point, inside.iterations).or_earlier(found)
+        found = Solution.certified(problem, rule, point, inside.iterations).or_earlier(
+            found, problem
+        )
     return found
 
 
@@ -46,7 +57,7 @@ def _by_dual(problem: PiecewiseProblem, rule: StoppingRule, start: Point) -> Sol
         return first
     # A round of Newton steps is a proximal step on the dual, so it goes on where the ascent crawls.
     resumed = first.point if first.is_optimal else first.point.or_origin(problem)
-    return primal_newton(problem, rule, resumed, first.iterations).or_earlier(first)
+    return primal_newton(problem, rule, resumed, first.iterations).or_earlier(first, problem)
 
 
 def _dual_is_cheaper(design: Design) -> bool:

@@ -70,9 +70,16 @@ class Solution:
     def certified(
         cls, problem: PiecewiseProblem, rule: StoppingRule, point: Point, iterations: int
     ) -> Solution:
+        """With the model `completed`."""
+        point = Point(*problem.completed(point.coef, point.intercept), point.a)
+        return cls.at(problem, rule, point, iterations)
+
+    @classmethod
+    def at(
+        cls, problem: PiecewiseProblem, rule: StoppingRule, point: Point, iterations: int
+    ) -> Solution:
         ended = rule.limit_reached(iterations) or Status.STALLED
-        coef, intercept = problem.completed(point.coef, point.intercept)
-        a = problem.feasible(point.a)
+        coef, intercept, a = point.coef, point.intercept, problem.feasible(point.a)
         bounds = problem.bounds(coef, intercept, a)
         rule.show(bounds.relative_gap)
         return cls(coef, intercept, a, bounds, rule.tol, ended, iterations)
@@ -89,10 +96,15 @@ class Solution:
     def point(self) -> Point:
         return Point(self.coef, self.intercept, self.a)
 
-    def or_earlier(self, earlier: Solution | None) -> Solution:
-        """The better of the two, with this one's count and ending."""
+    def or_earlier(self, earlier: Solution | None, problem: PiecewiseProblem) -> Solution:
+        """The better model with the better dual point, and this one's count and ending."""
         if earlier is None or self.is_optimal:
             return self
-        if not earlier.is_optimal and self.bounds.relative_gap <= earlier.bounds.relative_gap:
-            return self
-        return replace(earlier, ended=self.ended, iterations=self.iterations)
+        best = earlier
+        if not earlier.is_optimal:
+            best = min(self, earlier, key=lambda s: s.bounds.primal)
+            proof = max(self, earlier, key=lambda s: (s.bounds.is_feasible, s.bounds.dual))
+            if proof is not best:
+                bounds = problem.bounds(best.coef, best.intercept, proof.a)
+                best = replace(best, a=proof.a, bounds=bounds)
+        return replace(best, ended=self.ended, iterations=self.iterations)

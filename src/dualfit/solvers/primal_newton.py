@@ -38,7 +38,7 @@ def primal_newton(
     while True:
         sigma = _rounds(problem, lagrangian, rule, sigma, max(aim, 4 * EPS))
         found = Solution.certified(problem, rule, lagrangian.point(), lagrangian.steps)
-        best = found.or_earlier(best)
+        best = found.or_earlier(best, problem)
         if found.is_optimal or found.ended is not Status.STALLED or verdicts.stalled(found.bounds):
             return best
         lagrangian.refresh()

@@ -34,7 +34,8 @@ class RidgeSystem:
     @classmethod
     def of(cls, problem: KernelRidgeProblem) -> RidgeSystem:
         diagonal = problem.weights * np.abs(problem.gram.diagonal[problem.rows])
-        unit = float(diagonal.max()) or 1.0
+        # Where α drowns the kernel, a vast shift would take the solver's products out of range.
+        unit = max(float(diagonal.max()) or 1.0, EPS * problem.alpha)
         s, shift = np.sqrt(problem.weights / unit), problem.alpha / unit
         return cls(
             problem.gram, problem.rows, s, diagonal / unit, shift, unit, problem.fit_intercept

@@ -17,6 +17,7 @@ from dualfit.formulation.class_pairs import Classes
 from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.kernel_data import class_labels, kernel_rows, real_targets
 from dualfit.formulation.programs import Model, Program, Settings
+from dualfit.formulation.translation import Translation
 from dualfit.formulation.weights import sample_weights
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.problems.design import PlainDesign
@@ -51,18 +52,24 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
     parts = list(_parts(model, kind, support, y, weights))
     if np.shape(model.intercept_) != (len(parts),):
         raise ValueError(f"intercept_ must hold one number for each of {len(parts)} problems.")
-    linear = type(kernel) is Linear
+    linear, intercepts = type(kernel) is Linear, model.intercept_
     coefs: Any = dense(model.coef_) if linear else [None] * len(parts)
     if linear and np.shape(coefs) != (len(parts), X.shape[1]):
         raise ValueError("coef_ does not match intercept_ and the columns of X.")
-    for part, intercept, coef in zip(parts, model.intercept_, coefs, strict=True):
+    moved = Translation.of(X) if linear and kind in ("NuSVC", "NuSVR") else None
+    if moved and all(_is_expansion(c, moved.rows, p) for c, p in zip(coefs, parts, strict=True)):
+        X, gram = moved.rows, PlainGram(kernel, moved.rows)
+        intercepts = list(map(moved.moved_intercept, coefs, intercepts))
+    for part, intercept, coef in zip(parts, intercepts, coefs, strict=True):
         used = np.flatnonzero(part.coefficients)
         with np.errstate(all="ignore"):
             if linear and kind in ("SVC", "SVR"):
                 bounds = _linear_bounds(settings, X, part, coef, intercept)
             else:
-                if linear:
-                    _require_expansion(coef, X[part.rows[used]], part.coefficients[used])
+                if linear and not _is_expansion(coef, X, part):
+                    raise ValueError(
+                        "The model was altered: coef_ is not dual_coef_ @ support_vectors_."
+                    )
                 values = gram.product(part.rows, part.rows[used], part.coefficients[used])
                 program = settings.program(gram, part.rows, part.y, part.weights)
                 bounds = _bounds(program, Model(part.coefficients, intercept, values, math.inf))
@@ -91,9 +98,11 @@ def _linear_bounds(settings: Settings, X: Matrix, part: _Part, coef: Floats, b: 
     return bounds if moved <= _REPAIRABLE else replace(bounds, infeasibility=moved)
 
 
-def _require_expansion(coef: Floats, vectors: Matrix, a: Floats) -> None:
-    if not np.all(np.abs(coef - vectors.T @ a) <= MAX_INFEASIBILITY * (abs(vectors).T @ np.abs(a))):
-        raise ValueError("The model was altered: coef_ is not dual_coef_ @ support_vectors_.")
+def _is_expansion(coef: Floats, X: Matrix, part: _Part) -> bool:
+    used = np.flatnonzero(part.coefficients)
+    vectors, a = X[part.rows[used]], part.coefficients[used]
+    terms = abs(vectors).T @ np.abs(a)
+    return bool(np.all(np.abs(coef - vectors.T @ a) <= MAX_INFEASIBILITY * terms))
 
 
 def _bounds(program: Program, model: Model) -> Bounds:
