@@ -53,7 +53,7 @@ def stacked(parts: Sequence[Matrix]) -> Matrix:
     return np.concatenate(parts)
 
 
-def dot(u: Floats, v: Floats) -> float:
+def dot(u: Floats, v: Floats | Mask) -> float:
     """`uᵀv` without BLAS, whose rounding depends on its thread count."""
     return float(np.sum(u * v))
 

@@ -15,6 +15,8 @@ from dualfit.compute.workers import Workers
 from dualfit.devices import device_of, to_host
 from dualfit.problems import design
 from dualfit.problems.design import Design, PlainDesign
+from dualfit.problems.split_design import SplitDesign
+from dualfit.split import Split, rowwise
 
 # A sparse product is cut into this many parts whatever the threads, so that its rounding is fixed.
 _PARTS = 4
@@ -32,6 +34,10 @@ _COMPILED_TERMS = 2**16
 
 def fast_design(X: Matrix, weights: Floats | None, centred: bool, workers: Workers) -> Design:
     """`X` is dense (float32 or float64, either order), or CSR or CSC without repeated entries."""
+    if isinstance(X, Split):
+        if workers.device:
+            raise ValueError("A Dask collection is fitted on its workers' processors: drop device.")
+        return SplitDesign(X, weights, centred)
     if workers.device:
         return DeviceDesign(workers.device, X, weights, centred)
     if sparse.issparse(X):
@@ -41,6 +47,9 @@ def fast_design(X: Matrix, weights: Floats | None, centred: bool, workers: Worke
 
 def row_products(X: Matrix, beta: Floats) -> Floats:
     """`X @ beta` in float64, computed where `X` lies."""
+    if isinstance(X, Split):
+        products: Floats = rowwise(row_products, X, beta, kept=True)
+        return products
     if device := device_of(X):
         return DeviceDesign(device, X, None, centred=False).product(beta)
     return PlainDesign(X, centred=False).product(beta)

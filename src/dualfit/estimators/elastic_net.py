@@ -100,12 +100,12 @@ class ElasticNet(LinearRegressor):
         alpha = np.array([require_number("alpha", self.alpha, at_least=0)])
         require_solver_options(self.precompute, self.copy_X, self.selection)
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
-            X, y, weights = self._training_data(X, y, sample_weight).without_idle_rows()
+            X, y, weights = self._fitting_data(X, y, sample_weight).without_idle_rows()
             penalty = checked_penalty(self.l1_ratio, self.penalty_factor, self.positive, X.shape[1])
             design = fast_design(X, weights, bool(self.fit_intercept), workers)
             targets, grams, fits = y.reshape(len(y), -1).T, GramCache(design), []
             for k, start in enumerate(self._starts(len(targets), X.shape[1])):
-                family = ElasticNetFamily(design, np.ascontiguousarray(targets[k]), penalty)
+                family = ElasticNetFamily(design, targets[k].copy(), penalty)
                 share = rule.with_time_share(1 / (len(targets) - k))
                 fits.append(solve_path(family, alpha, share, start, grams))
 

@@ -95,7 +95,7 @@ class LinearRegression(LinearRegressor):
         """Fit one target, or each column of `y`. Rows given earlier are forgotten."""
         self._require_options()
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
-            X, y, weights = self._training_data(X, y, sample_weight).without_idle_rows()
+            X, y, weights = self._fitting_data(X, y, sample_weight).without_idle_rows()
             Y, by_qr, by_lsmr = y.reshape(len(y), -1), self.solver == "qr", self.solver == "lsmr"
             design = fast_design(X, weights, bool(self.fit_intercept), workers)
             loss = SquaredLoss(Factors(design, by_qr, by_qr), Y, 0.0)

@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit.arrays import Floats, Matrix, dense
 from dualfit.certificate import Certificate
-from dualfit.compute.design import fast_design, row_products
+from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
 from dualfit.devices import chosen_device
 from dualfit.errors import NotSeparableError
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
+from dualfit.estimators.linear import LinearModel, affine, at_rows
 from dualfit.estimators.mixins import Classifier
-from dualfit.estimators.piecewise import IF_STALLED, per_row
-from dualfit.formulation.linear import checked_rows
+from dualfit.estimators.piecewise import IF_STALLED, earlier_values, per_row
 from dualfit.formulation.piecewise import AgainstRest, svc_builder, wants_dual
 from dualfit.solvers.piecewise import solve_piecewise
 from dualfit.solvers.piecewise_solution import Point, Solution
+from dualfit.split import exported, is_lazy
+from dualfit.split.collections import mapped_rows
 
 
-class LinearSVC(Classifier, BaseEstimator):  # type: ignore[misc]
+class LinearSVC(Classifier, LinearModel):
     """A linear support vector classifier, certified by a duality gap.
 
     Minimises `½‖β‖² + Σ Cᵢ γᵢ²`, or with `γᵢ` for the hinge loss, or with `‖β‖₁` for the L1
@@ -63,8 +65,6 @@ class LinearSVC(Classifier, BaseEstimator):  # type: ignore[misc]
     certificate_ : the proof of the fit, with a part for each of more than two classes.
     n_iter_ : the most iterations that a class took.
     """
-
-    device: str | None = None  # For pickles older than the parameter.
 
     def __init__(
         self,
@@ -109,28 +109,30 @@ class LinearSVC(Classifier, BaseEstimator):  # type: ignore[misc]
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             data = AgainstRest.of(self, X, y, sample_weight, reset=True)
             design = fast_design(*data.kept_rows(self.C), bool(self.fit_intercept), workers)
-            signs = data.signs()
-            count, rows = signs.shape
-            starts = self._starts(data, signs)
+            signs, weights = data.signs(), data.classes.weights
+            count, starts = len(signs), self._starts(data, signs)
+            threads = 1 if is_lazy(X) else workers.count  # Each class takes the whole cluster.
 
             def solve(k: int) -> Solution:
-                problem = build(design, signs[k, data.kept])
-                share = rule.with_time_share(workers.count / (count - k))
+                problem = build(design, signs[k][data.kept])
+                share = rule.with_time_share(threads / (count - k))
                 try:
                     start = starts[k].or_origin(problem) if starts else None
                     return solve_piecewise(problem, share, start, dual)
                 except NotSeparableError as error:
-                    witness = per_row(error.witness, data.kept, rows)
+                    witness = per_row(error.witness, data.kept, weights)
                     raise NotSeparableError(witness, error.distance) from None
 
-            fits = workers.map(solve, range(count))
+            fits = workers.map(solve, range(count), threads)
 
         one = 0 if count == 1 else slice(None)
         self.classes_ = data.classes.names
         self.coef_: Matrix = np.array([fit.coef for fit in fits])
         self.intercept_ = np.array([fit.intercept for fit in fits]) if self.fit_intercept else 0.0
-        self.multipliers_ = np.array([per_row(np.abs(fit.a), data.kept, rows) for fit in fits])[one]
-        self.slack_ = np.maximum(np.abs(signs) - signs * self._scores(data.X).T, 0.0)[one]
+        multipliers = [per_row(np.abs(fit.a), data.kept, weights) for fit in fits]
+        scores = zip(signs, affine(self.coef_, self.intercept_, data.X).T, strict=True)
+        slacks = [exported(np.maximum(np.abs(y) - y * f, 0.0)) for y, f in scores]
+        self.multipliers_, self.slack_ = np.stack(multipliers)[one], np.stack(slacks)[one]
         with np.errstate(divide="ignore"):
             self.margin_ = (2 / np.linalg.norm(self.coef_, axis=1))[one]
         self.certificate_ = Certificate.combine([fit.certificate for fit in fits])
@@ -141,14 +143,13 @@ class LinearSVC(Classifier, BaseEstimator):  # type: ignore[misc]
     def decision_function(self, X: Any) -> Floats:
         """`βᵀx + b`: positive for the second of two classes, and otherwise a column per class."""
         check_is_fitted(self)
-        scores = self._scores(checked_rows(self, X))
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        scores: Floats = at_rows(self, X, partial(_scores, dense(self.coef_), self.intercept_))
+        return scores
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of each row of `X`."""
-        scores = self.decision_function(X)
-        chosen = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
-        return np.asarray(self.classes_[chosen])
+        scores, choose = self.decision_function(X), partial(_chosen, self.classes_)
+        return mapped_rows(choose, scores, self.classes_[:0]) if is_lazy(X) else choose(scores)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, which saves memory after an L1 penalty."""
@@ -162,23 +163,21 @@ class LinearSVC(Classifier, BaseEstimator):  # type: ignore[misc]
         self.coef_ = dense(self.coef_)
         return self
 
-    def _scores(self, X: Matrix) -> Floats:
-        return np.asarray(row_products(X, dense(self.coef_).T) + self.intercept_)
-
-    def _starts(self, data: AgainstRest, signs: Floats) -> list[Point]:
+    def _starts(self, data: AgainstRest, signs: list[Floats]) -> list[Point]:
         """The last fit, if it is wanted and suits the data's shape."""
         shape = (len(signs), data.X.shape[1])
         if not (self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape):
             return []
-        same_rows = self.multipliers_.size == signs.size
-        a = signs * (self.multipliers_ if same_rows else 0.0)
+        lasts = zip(signs, self.multipliers_.reshape(len(signs), -1), strict=True)
+        a = [y[data.kept] * earlier_values(x, data.classes.weights, data.kept) for y, x in lasts]
         intercepts = np.broadcast_to(self.intercept_ if self.fit_intercept else 0.0, len(signs))
-        return list(map(Point, dense(self.coef_), intercepts.tolist(), a[:, data.kept]))
+        return list(map(Point, dense(self.coef_), intercepts.tolist(), a))
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+def _scores(coef: Floats, intercept: Any, X: Matrix) -> Floats:
+    scores = affine(coef, intercept, X)
+    return scores[:, 0] if len(coef) == 1 else scores
+
+
+def _chosen(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
+    return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]

@@ -11,6 +11,7 @@ from dualfit.compute.design import row_products
 from dualfit.estimators.fitting import warn_unless_optimal
 from dualfit.estimators.piecewise import IF_STALLED, PiecewiseRegressor
 from dualfit.formulation.piecewise import svr_builder, wants_dual
+from dualfit.split import exported
 
 
 class LinearSVR(PiecewiseRegressor):
@@ -83,7 +84,7 @@ class LinearSVR(PiecewiseRegressor):
         """Fit the model. A row of weight 2 counts as that row twice."""
         X, y, _ = self._solve(X, y, sample_weight, svr_builder(self), wants_dual(self))
         residuals = y - self.intercept_ - row_products(X, self.coef_)
-        self.slack_ = np.maximum(np.abs(residuals) - self.epsilon, 0.0)
+        self.slack_ = exported(np.maximum(np.abs(residuals) - self.epsilon, 0.0))
         if self.fit_intercept:
             self.intercept_ = np.array([self.intercept_])
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)

@@ -80,7 +80,7 @@ class Ridge(LinearRegressor):
         require_flag("positive", self.positive)
         require_flag("copy_X", self.copy_X)
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
-            X, y, weights = self._training_data(X, y, sample_weight).without_idle_rows()
+            X, y, weights = self._fitting_data(X, y, sample_weight).without_idle_rows()
             Y, by_qr = y.reshape(len(y), -1), self.solver == "qr"
             alphas = alpha_for_each(self.alpha, Y.shape[1])
             design = fast_design(X, weights, bool(self.fit_intercept), workers)

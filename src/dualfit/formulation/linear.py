@@ -15,7 +15,7 @@ from dualfit.formulation.weights import sample_weights
 from dualfit.memory import require_memory
 
 # Finiteness is checked apart, in one pass, by a message that names the place.
-_STORAGE = {
+STORAGE = {
     "accept_sparse": ("csr", "csc"),
     "dtype": (np.float64, np.float32),
     "ensure_all_finite": False,
@@ -43,9 +43,9 @@ def checked_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
     With `reset`, `model` records the number and names of the columns; otherwise they must match.
     """
     if device := device_of(X):
-        validate_data(model, stand_in(device, X), reset=reset, **_STORAGE)
+        validate_data(model, stand_in(device, X), reset=reset, **STORAGE)
         return device_rows(device, X)
-    return finite_rows(validate_data(model, X, reset=reset, **_STORAGE))
+    return finite_rows(validate_data(model, X, reset=reset, **STORAGE))
 
 
 def regression_data(
@@ -54,7 +54,7 @@ def regression_data(
     """As `checked_rows`, with one target for each row or, if `several`, possibly a matrix."""
     device = device_of(X)
     rows = stand_in(device, X) if device else X
-    rows, y = validate_data(model, rows, to_host(y), reset=reset, multi_output=several, **_STORAGE)
+    rows, y = validate_data(model, rows, to_host(y), reset=reset, multi_output=several, **STORAGE)
     y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
     X = device_rows(device, X) if device else finite_rows(rows)
     if reset:
@@ -71,10 +71,17 @@ def require_room_for_coefficients(width: int, outputs: int) -> None:
     )
 
 
-def finite_rows(X: Matrix) -> Matrix:
+def canonical(X: Matrix) -> Matrix:
+    """Without repeated entries."""
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
+    return X
+
+
+def finite_rows(X: Matrix, first: int = 0) -> Matrix:
+    """A message counts the rows from `first`."""
+    X = canonical(X)
     with np.errstate(all="ignore"):
         sums = X.data if sparse.issparse(X) else X @ np.ones(X.shape[1], X.dtype)
         if np.isfinite(sums.sum()):
@@ -86,5 +93,5 @@ def finite_rows(X: Matrix) -> Matrix:
         places = np.argwhere(~np.isfinite(X))
     if len(places):
         i, j = places[0]
-        raise not_finite(i, j, X[i, j])
+        raise not_finite(first + i, j, X[i, j])
     return X

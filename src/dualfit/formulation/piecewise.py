@@ -15,10 +15,12 @@ from dualfit.arrays import Floats, Indices, Matrix
 from dualfit.devices import rows_at, to_host
 from dualfit.formulation.class_pairs import Classes
 from dualfit.formulation.linear import checked_rows, require_room_for_coefficients
+from dualfit.formulation.split_data import class_shards
 from dualfit.formulation.weights import sample_weights
 from dualfit.parameters import require_flag, require_number, require_option
 from dualfit.problems.design import Design
 from dualfit.problems.piecewise import PiecewiseProblem
+from dualfit.split import is_lazy
 
 Builder: TypeAlias = Callable[[Design, Floats], PiecewiseProblem]
 
@@ -32,6 +34,9 @@ class AgainstRest(NamedTuple):
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> AgainstRest:
+        if is_lazy(X):
+            X, classes = class_shards(model, X, y, sample_weight, reset)
+            return cls(X, classes, np.flatnonzero(classes.weights))
         X = checked_rows(model, X, reset)
         y = validate_data(type(model)(), y=to_host(y))
         check_consistent_length(X, y)
@@ -46,11 +51,11 @@ class AgainstRest(NamedTuple):
         X = self.X if len(self.kept) == self.X.shape[0] else rows_at(self.X, self.kept)
         return X, None if math.isinf(C) else self.classes.weights[self.kept]
 
-    def signs(self) -> Floats:
+    def signs(self) -> list[Floats]:
         """`y = ±1` of every row in each problem, or 0 for a row whose class was dropped."""
         count, labels = len(self.classes.names), self.classes.labels
-        positive = np.arange(1 if count == 2 else 0, count)
-        return np.where(labels == positive[:, None], 1.0, np.where(labels < 0, 0.0, -1.0))
+        others = np.where(labels < 0, 0.0, -1.0)
+        return [np.where(labels == k, 1.0, others) for k in range(1 if count == 2 else 0, count)]
 
 
 def svc_builder(model: Any) -> Builder:

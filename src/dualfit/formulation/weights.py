@@ -24,15 +24,24 @@ def sample_weights(sample_weight: Any, rows: int) -> Floats:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows.")
+    require_weights(weights)
+    require_some_weight(weights)
+    return weights
+
+
+def require_weights(weights: Floats, first: int = 0) -> None:
+    """A message counts the rows from `first`."""
     bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
     if bad.size:
         raise ValueError(
-            f"sample_weight must be finite and not negative, but sample_weight[{bad[0]}] is "
-            f"{weights[bad[0]]:g}."
+            f"sample_weight must be finite and not negative, but sample_weight[{first + bad[0]}] "
+            f"is {weights[bad[0]]:g}."
         )
+
+
+def require_some_weight(weights: Floats) -> None:
     if not weights.any():
         raise ValueError("sample_weight must contain at least one non-zero weight; all are zero.")
-    return weights
 
 
 def class_weights(

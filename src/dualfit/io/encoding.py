@@ -20,6 +20,7 @@ from sklearn.pipeline import Pipeline
 from dualfit.certificate import Certificate, Status
 from dualfit.io.registry import ESTIMATORS, KERNELS, SPARSE_MATRICES, SPLITTERS, STEPS
 from dualfit.io.training import Training
+from dualfit.split import is_lazy
 
 # scikit-learn's convention for fitted state. No method or private attribute has such a name.
 _FITTED_NAME = re.compile(r"[A-Za-z]\w*_")
@@ -65,6 +66,8 @@ class Encoder:
                 return {"type": "training", "fields": self._named(_fields(value), place)}
             case np.dtype() if value.fields is None:
                 return {"type": "dtype", "value": value.str}
+            case _ if is_lazy(value):
+                return self.encode(value.compute(), place)
         return self._encode_listed(value, place)
 
     def _encode_listed(self, value: Any, place: str) -> Any:

@@ -125,9 +125,16 @@ class PlainDesign:
 
     `X` is dense, or CSR or CSC without repeated entries. `Z` is held as `S − 1·shiftsᵀ`, where
     `S = X − 1·offsetsᵀ` is formed entry by entry and the shifts are too small to cost digits.
+    Rows that are only a shard of the data are given the offsets and shifts of all as `origin`.
     """
 
-    def __init__(self, X: Matrix, weights: Floats | None = None, centred: bool = True) -> None:
+    def __init__(
+        self,
+        X: Matrix,
+        weights: Floats | None = None,
+        centred: bool = True,
+        origin: tuple[Floats, Floats] | None = None,
+    ) -> None:
         self.shape: tuple[int, int] = X.shape
         self.is_sparse = bool(sparse.issparse(X))
         self.stored_values = int(X.size)
@@ -136,9 +143,19 @@ class PlainDesign:
         self._X = self._uncentred = _sparse_array(X) if self.is_sparse else X
         self._offsets: Floats = np.zeros(X.shape[1])
         self._shifts: Floats = np.zeros(X.shape[1])
-        if centred:
+        if origin is not None:
+            self._subtract(origin[0])
+            self._shifts = origin[1]
+        elif centred:
             self._centre()
+        self.origin = (self._offsets, self._shifts)
         self.means = self._offsets + self._shifts
+
+    def _subtract(self, offsets: Floats) -> None:
+        self._offsets = offsets
+        if self.is_sparse and offsets.any():
+            ones = sparse.csr_array(np.ones((self.shape[0], 1)))
+            self._X = self._X - ones @ sparse.csr_array(offsets[None, :])
 
     def _centre(self) -> None:
         total = self.weights.sum()
@@ -151,10 +168,7 @@ class PlainDesign:
             errors = np.zeros(len(means))
             for rows in spans(self.shape[0], _block_rows(len(columns), self.is_sparse)):
                 errors[columns] += self.weights[rows] @ (dense(chosen[rows]) - means[columns])
-            self._offsets = np.where(far, means + errors / total, 0.0)
-            if self.is_sparse:
-                ones = sparse.csr_array(np.ones((self.shape[0], 1)))
-                self._X = self._X - ones @ sparse.csr_array(self._offsets[None, :])
+            self._subtract(np.where(far, means + errors / total, 0.0))
             vars(self).pop("_squares", None)
             means = self.adjoint(self.weights) / total
         self._shifts = means

@@ -236,13 +236,13 @@ class ElasticNetFamily:
         used = np.flatnonzero(models.coefs.any(axis=0))
         if 2 * len(used) > self.design.shape[1]:  # Gathering most columns costs more than it saves.
             coefs = np.zeros((self.design.shape[1], len(models.alphas)))
-            coefs[models.columns] = models.coefs.T
+            coefs[models.columns] = -models.coefs.T
             r = self.design.product(coefs)
         elif len(used):
-            r = self.design.product(models.coefs.T[used], models.columns[used])
+            r = self.design.product(-models.coefs.T[used], models.columns[used])
         else:
-            r = np.zeros((len(self.y), len(models.alphas)))
-        np.subtract(self.y[:, None], r, out=r)
+            r = np.zeros_like(self.y)[:, None] + np.zeros(len(models.alphas))
+        r += self.y[:, None]
         if self.design.centred:
             r -= self.shares @ r
         return r
@@ -282,7 +282,7 @@ class ElasticNetFamily:
             d = r - v
             rr, dd, dv = (self.shares @ terms for terms in (r * r, d * d, d * v))
         if self.design.centred:
-            sizes = np.ones(len(u)) @ np.abs(u)
+            sizes = np.ones_like(self.shares) @ np.abs(u)
             errors = np.maximum(errors, np.abs(self.shares @ v) / np.where(sizes > 0, sizes, 1.0))
 
         primal = (rr + offset**2) / 2 + self.penalty.value(alphas, columns, coefs)

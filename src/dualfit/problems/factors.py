@@ -16,6 +16,7 @@ from dualfit.memory import require_matrices
 from dualfit.problems.basis import Basis, rounding_errors, safe_cholesky, uncentred_norms
 from dualfit.problems.design import Design
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS
+from dualfit.problems.split_design import is_split
 from dualfit.problems.targets import LARGEST
 
 # Above this reciprocal condition number, a Gram matrix gives eight digits without refinement.
@@ -123,7 +124,8 @@ class Factors:
     def row_factor(self, alpha: float) -> Floats | None:
         """`R` with `RᵀR = row_gram + αI`, if that is the cheaper form and is well conditioned."""
         rows, width = self.design.shape
-        if self.householder or not alpha or rows >= width or not self.affords(rows):
+        by_columns = self.householder or not alpha or rows >= width or is_split(self.design)
+        if by_columns or not self.affords(rows):
             return None
         return safe_cholesky(self.row_gram + alpha * np.eye(rows))
 

@@ -22,13 +22,15 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from dualfit.arrays import EPS, Floats, Indices, Matrix, dot
+from dualfit.arrays import EPS, Floats, Indices, Mask, Matrix, dot
 from dualfit.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.problems.design import Design
 from dualfit.problems.piecewise_loss import PiecewiseLoss
 from dualfit.problems.precise import Pair
 from dualfit.problems.projection import Projection
+from dualfit.problems.split_design import parts
 from dualfit.problems.targets import centred, exact_residual, require_target_range
+from dualfit.split import reduced
 
 # Two orders of summing a row's score differ by less than this share of the size of its terms.
 _SUMMATION = 8 * EPS
@@ -213,10 +215,8 @@ class PiecewiseProblem:
         """What the smallest margin reaches in the user's own product too, however that rounds."""
         design, sizes = self.design, np.abs(beta)
         most = dot(sizes, design.norms) / np.sqrt(design.weights)
-        close = np.flatnonzero(margins - 2 * _SUMMATION * most <= margins.min())
-        S, shifts = stored_rows(design, close)
-        terms = abs(S) @ sizes + dot(sizes, np.abs(design.means) + np.abs(shifts)) + abs(level)
-        return float(np.min(margins[close] - _SUMMATION * terms))
+        close = margins - 2 * _SUMMATION * most <= margins.min()
+        return reduced(min, _lowest_margin, parts(design), close, margins, sizes, level)
 
     def _primal(self, beta: Floats, r: Floats) -> float:
         if not self.loss.is_hard:
@@ -252,7 +252,7 @@ class PiecewiseProblem:
     def _exact_below(self) -> float:
         if self.classifies:
             return -math.inf
-        size = np.full(len(self.y), exact_residual(self.y, self.design.weights))
+        size = np.full_like(self.design.weights, exact_residual(self.y, self.design.weights))
         return (self.loss.value(size) + self.loss.value(-size)) / 2
 
 
@@ -263,6 +263,14 @@ def _costs(C: float, weights: Floats) -> Floats:
             f"{_LARGEST_COST:g}. For a classifier's hard margin, use C=inf."
         )
     return C * weights
+
+
+def _lowest_margin(
+    design: Design, close: Mask, margins: Floats, sizes: Floats, level: float
+) -> float:
+    S, shifts = stored_rows(design, np.flatnonzero(close))
+    terms = abs(S) @ sizes + dot(sizes, np.abs(design.means) + np.abs(shifts)) + abs(level)
+    return float(np.min(margins[close] - _SUMMATION * terms, initial=math.inf))
 
 
 def stored_rows(design: Design, rows: Indices) -> tuple[Matrix, Floats]:

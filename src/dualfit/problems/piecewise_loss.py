@@ -14,10 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
-from dualfit.arrays import EPS, Floats
+from dualfit.arrays import EPS, Floats, dot
+from dualfit.problems.kinks import middle_of_minimum
 
-# Costs on the two sides of an intercept that agree this well differ only by their summation.
-_TIED = 1e-12
 _LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -36,7 +35,7 @@ class PiecewiseLoss:
     ) -> PiecewiseLoss:
         """Costs per unit, or per squared unit, by which `r` lies below `−ε` or above `ε`."""
         if not squared:
-            return cls(-below, above, np.zeros(len(above)), epsilon)
+            return cls(-below, above, np.zeros_like(above), epsilon)
         lower, upper = np.where(below > 0, -np.inf, 0.0), np.where(above > 0, np.inf, 0.0)
         return cls(lower, upper, 0.5 / np.maximum(below, above), epsilon)
 
@@ -57,7 +56,8 @@ class PiecewiseLoss:
         """An `a` that attains each maximum, which is a derivative of `ℓ`."""
         excess = self.excess(r)
         wanted = excess / self.softness if self.is_squared else np.sign(excess) * _LARGEST
-        return np.asarray(np.minimum(np.maximum(wanted, self.lower), self.upper))
+        slopes: Floats = np.minimum(np.maximum(wanted, self.lower), self.upper)
+        return slopes
 
     def value(self, r: Floats) -> float:
         return float(np.sum(self.slopes(r) * self.excess(r))) * (0.5 if self.is_squared else 1.0)
@@ -78,17 +78,7 @@ class PiecewiseLoss:
 
     def best_shift(self, r: Floats) -> float:
         """The middle of the `b` that minimise `Σ ℓ(r − b)`, for finite costs and no squares."""
-        rises, falls = np.flatnonzero(self.lower), np.flatnonzero(self.upper)
-        kinks = np.concatenate([r[rises] + self.epsilon, r[falls] - self.epsilon])
-        order = np.argsort(kinks)
-        costs = np.concatenate([self.lower[rises], self.upper[falls]])[order]
-        # Just above a kink the slope is `behind − ahead`. The two sums run from opposite ends, so
-        # that a huge cost cannot swamp a small one.
-        behind = np.cumsum(np.maximum(-costs, 0.0))
-        ahead = np.append(np.cumsum(np.maximum(costs[:0:-1], 0.0))[::-1], 0.0)
-        first = np.argmax(behind >= ahead * (1 - _TIED))
-        last = np.argmax(behind > ahead * (1 + _TIED))
-        return float(kinks[order[first]] + kinks[order[max(first, last)]]) / 2
+        return middle_of_minimum(r, self.lower, self.upper, self.epsilon)
 
     def balanced(self, a: Floats) -> Floats:
         """`a` in the box with `Σa = 0`, by shrinking its heavier sign, bound values last."""
@@ -100,11 +90,12 @@ class PiecewiseLoss:
             heavy = a > 0 if surplus > 0 else a < 0
             if spare_bounds:
                 heavy &= a != (self.upper if surplus > 0 else self.lower)
-            if heavy.any():
-                a[heavy] *= max(1 - surplus / a[heavy].sum(), 0.0)
+            if weight := dot(a, heavy):
+                a = np.where(heavy, a * max(1 - surplus / weight, 0.0), a)
         return a
 
     def shrunk_to_fit(self, a: Floats) -> Floats:
         """`a` scaled into the box, which keeps its equality constraints. 0 must lie inside."""
         overshoot = float(np.max(a / np.where(a > 0, self.upper, self.lower)))
-        return np.asarray(np.clip(a / max(overshoot, 1.0), self.lower, self.upper))
+        shrunk: Floats = np.clip(a / max(overshoot, 1.0), self.lower, self.upper)
+        return shrunk

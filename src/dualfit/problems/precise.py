@@ -10,12 +10,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from operator import matmul
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from dualfit.arrays import Floats, Matrix
+from dualfit.split import reduced
 
 _DIGITS = 53
 # A product's error is `eps` times this share of an ordinary one's, for up to 2¹⁷ terms.
@@ -42,7 +43,7 @@ class Pair(NamedTuple):
 
     def times(self, factors: Floats | float) -> Pair:
         product = self.high * factors
-        (a, b), (c, d) = _halves(self.high), _halves(np.asarray(factors))
+        (a, b), (c, d) = _halves(self.high), _halves(factors)
         return _sum(product, ((a * c - product) + a * d + b * c) + b * d + self.low * factors)
 
     def over(self, divisor: Pair) -> Pair:
@@ -51,6 +52,9 @@ class Pair(NamedTuple):
 
     def total(self) -> Pair:
         """The sum along the first axis."""
+        return reduced(Pair.plus, Pair._total, self)
+
+    def _total(self) -> Pair:
         columns = Pair(*(part.reshape(len(part), -1) for part in self))
         sums = product(np.ones((1, len(self.high))), columns)
         return Pair(*(part.reshape(self.high.shape[1:]) for part in sums))
@@ -98,7 +102,7 @@ def _sum(a: Floats, b: Floats) -> Pair:
     return Pair(total, (a - (total - part)) + (b - part))
 
 
-def _halves(values: Floats) -> Pair:
+def _halves(values: Any) -> Pair:
     spread = values * (2.0**27 + 1)
     high = spread - (spread - values)
     return Pair(high, values - high)

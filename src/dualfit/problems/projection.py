@@ -93,7 +93,7 @@ class Projection:
         return np.sqrt(self.design.weights)
 
     def _whitened(self, u: Floats) -> Floats:
-        return np.asarray(u / np.where(self._roots > 0, self._roots, np.inf))
+        return u / np.where(self._roots > 0, self._roots, np.inf)
 
     def _length(self, u: Floats) -> float:
         v = self._whitened(u)

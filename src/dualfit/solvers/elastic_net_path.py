@@ -25,6 +25,7 @@ from dualfit.certificate import Bounds, Certificate, Status
 from dualfit.problems.design import BLOCK_VALUES
 from dualfit.problems.elastic_net import ElasticNetFamily, Evaluation, Models, Penalty
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS
+from dualfit.problems.split_design import is_split
 from dualfit.solvers.coordinate_descent import CoordinateDescent
 from dualfit.solvers.feature_signs import FeatureSigns
 from dualfit.solvers.gram_cache import GramCache
@@ -246,7 +247,7 @@ class _Follower:
         design, size = self.family.design, len(self.columns)
         if size > MAX_FACTORED_COLUMNS:
             return 0.0, math.inf
-        if self.descent_crawled or self.exact.careful or size <= 2 * _GROWTH:
+        if self.descent_crawled or self.exact.careful or size <= 2 * _GROWTH or is_split(design):
             return 0.0, 0.0
         rows = design.shape[0]
         stored = len(design.local_columns(self.columns).values) if design.is_sparse else rows * size
@@ -319,7 +320,7 @@ class _Follower:
         return None
 
     def _anchor(self, models: Models, found: Evaluation, row: int) -> None:
-        self.residuals = np.ascontiguousarray(found.residuals[:, row])
+        self.residuals = found.residuals[:, row].copy()
         self.gradient = found.gradients[:, row]
         if len(self.family.free_columns(models.alphas[row])):  # That was of a projected point.
             self.gradient = self.family.gradient(self.residuals)

@@ -14,7 +14,8 @@ primal-dual algorithm for total bounded variation-based inf-convolution-type ima
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,8 +31,8 @@ _FLAT = 1e-3
 _SEARCHES = 200
 
 
-class Envelope(NamedTuple):
-    """Arrays with one entry per row, which the functions below update in place.
+class _Rows(NamedTuple):
+    """Arrays with one entry per row, which the compiled functions below update in place.
 
     `r` and `z` follow the steps and are not computed afresh. Their rounding errors then act as a
     fixed change of the targets, where fresh ones, multiplied by a large `s`, would be noise in `a`.
@@ -50,29 +51,101 @@ class Envelope(NamedTuple):
     a: Floats
     crossing: Indices
 
-    @classmethod
-    def of(cls, loss: PiecewiseLoss, r: Floats, a: Floats) -> Envelope:
-        z, s, width, centre, estimate, curvature = np.zeros((6, len(r)))
-        a, crossing = np.clip(a, loss.lower, loss.upper), np.empty(len(r), np.uintp)
-        rows = (r, z, s, width, centre, estimate, curvature, a, crossing)
-        return cls(loss.lower, loss.upper, float(loss.epsilon), *rows)
+
+class Envelope:
+    """A row of weight `w` is smoothed over `1/σw`. A `v` is a change of the fitted values."""
+
+    def __init__(self, loss: PiecewiseLoss, weights: Floats, r: Floats, a: Floats) -> None:
+        self._weights, self._softness, self._count = weights, loss.softness, 0
+        z, s, width, centre, estimate, self.curvature = (np.zeros(len(r)) for _ in range(6))
+        self.a: Floats = np.clip(a, loss.lower, loss.upper)
+        rows = (r, z, s, width, centre, estimate, self.curvature, self.a)
+        crossing = np.empty(len(r), np.uintp)
+        self.rows = _Rows(loss.lower, loss.upper, float(loss.epsilon), *rows, crossing)
+
+    @property
+    def r(self) -> Floats:
+        return self.rows.r
+
+    @r.setter
+    def r(self, residuals: Floats) -> None:
+        self.rows.r[:] = residuals
+
+    def recentre(self, sigma: float) -> int:
+        """Smooth around the present `a`. Returns the number of secants in use."""
+        return _smooth(self.rows, sigma, self._weights, self._softness, True)
+
+    def restore(self, sigma: float, z: Floats, centre: Floats, estimate: Floats) -> None:
+        """Become the envelope that had these."""
+        self.rows.z[:], self.rows.centre[:], self.rows.estimate[:] = z, centre, estimate
+        _smooth(self.rows, sigma, self._weights, self._softness, False)
+
+    def advance(self, v: Floats, step: float) -> int:
+        """Move by `step·v`. Returns the number of secants in use."""
+        return _advance(self.rows, v, step)
+
+    def travelled(self) -> float:
+        """`Σ (a − a₀)²/σ`"""
+        return _travelled(self.rows)
+
+    def probe(self, v: Floats, reach: float) -> tuple[int, float, float, float]:
+        """How many rows change their piece within `reach`; the others' curvature; `rise` there."""
+        found = _probe(self.rows, v, reach)
+        self._count = found[0]
+        return found
+
+    def rise(self, v: Floats, step: float) -> tuple[float, float]:
+        """What the rows that `probe` counted add to the slope after `step`, and to its rate."""
+        return _rise(self.rows, v, self._count, step)
+
+
+def line_search(
+    moves: Sequence[tuple[Any, Floats]], slope: float, bend: float
+) -> tuple[float, int]:
+    """Minimise the sum of envelopes, each along its `v`, from a negative `slope`.
+
+    `bend` is the second derivative of the smooth penalty. Returns the step, and how many rows
+    would change their piece within a full one.
+    """
+    low, high = 0.0, 1.0
+    steady: float
+    rise: float
+    rate: float
+    for _ in range(_SEARCHES):
+        count, steady, rise, rate = map(
+            sum, zip(*(e.probe(v, high) for e, v in moves), strict=True)
+        )
+        steady += bend
+        if slope + steady * high + rise >= _FLAT * slope:
+            break
+        low, high = high, 4 * high
+    step = high
+    for _ in range(_SEARCHES):
+        value = slope + steady * step + rise
+        if abs(value) <= -_FLAT * slope:
+            break
+        low, high = (step, high) if value < 0 else (low, step)
+        step -= value / (steady + rate) if steady + rate else math.inf
+        if not low < step < high:
+            step = (low + high) / 2 if low > 0 else high / 8
+        rise, rate = map(sum, zip(*(e.rise(v, step) for e, v in moves), strict=True))
+    return step, count
 
 
 @compiled
-def recentre(e: Envelope, sigma: float, weights: Floats, softness: Floats) -> int:
-    """Smooth around the present `a`, by `σ` times each row's weight. Returns the secants in use."""
+def _smooth(e: _Rows, sigma: float, weights: Floats, softness: Floats, recentre: bool) -> int:
     for i in range(len(e.r)):
         # A squared loss that is soft enough by itself needs no smoothing.
         e.width[i] = max(1 / (sigma * weights[i]) - softness[i], 0.0)
-        e.z[i] = e.r[i] + e.a[i] * e.width[i]
         e.s[i] = 1 / (e.width[i] + softness[i])
+    for i in range(len(e.r) * recentre):
+        e.z[i] = e.r[i] + e.a[i] * e.width[i]
         e.estimate[i] = e.centre[i] = e.a[i]
     return _linearise(e)
 
 
 @compiled
-def travelled(e: Envelope) -> float:
-    """`Σ (a − a₀)²/σ`"""
+def _travelled(e: _Rows) -> float:
     total = 0.0
     for i in range(len(e.a)):
         total += (e.a[i] - e.centre[i]) ** 2 * e.width[i]
@@ -80,8 +153,7 @@ def travelled(e: Envelope) -> float:
 
 
 @compiled
-def advance(e: Envelope, v: Floats, step: float) -> int:
-    """Add `step·v` to the fitted values. Returns the number of secants in use."""
+def _advance(e: _Rows, v: Floats, step: float) -> int:
     for i in range(len(v)):
         side = e.a[i] if e.a[i] != 0 else e.estimate[i]
         low = 0.0 if e.epsilon > 0 and side >= 0 else e.lower[i]
@@ -93,30 +165,10 @@ def advance(e: Envelope, v: Floats, step: float) -> int:
 
 
 @compiled
-def line_search(e: Envelope, v: Floats, slope: float, bend: float) -> tuple[float, int]:
-    """Minimise along `v`, from a negative `slope` and the penalty's second derivative `bend`.
-
-    Returns the step, and how many rows would change their piece within a full one.
-    """
-    low, high = 0.0, 1.0
-    for _ in range(_SEARCHES):
-        count, steady = _find_crossings(e, v, high)
-        steady += bend
-        rise, rate = _rise(e, v, count, high)
-        if slope + steady * high + rise >= _FLAT * slope:
-            break
-        low, high = high, 4 * high
-    step = high
-    for _ in range(_SEARCHES):
-        value = slope + steady * step + rise
-        if abs(value) <= -_FLAT * slope:
-            break
-        low, high = (step, high) if value < 0 else (low, step)
-        step -= value / (steady + rate)
-        if not low < step < high:
-            step = (low + high) / 2 if low > 0 else high / 8
-        rise, rate = _rise(e, v, count, step)
-    return step, count
+def _probe(e: _Rows, v: Floats, reach: float) -> tuple[int, float, float, float]:
+    count, steady = _find_crossings(e, v, reach)
+    rise, rate = _rise(e, v, count, reach)
+    return count, steady, rise, rate
 
 
 @inlined
@@ -130,7 +182,7 @@ def _is_free(u: float, lower: float, upper: float, epsilon: float) -> bool:
 
 
 @inlined
-def _linearise(e: Envelope) -> int:
+def _linearise(e: _Rows) -> int:
     secants = 0
     for i in range(len(e.z)):
         z, s, estimate = e.z[i], e.s[i], e.estimate[i]
@@ -147,7 +199,7 @@ def _linearise(e: Envelope) -> int:
 
 
 @inlined
-def _find_crossings(e: Envelope, v: Floats, reach: float) -> tuple[int, float]:
+def _find_crossings(e: _Rows, v: Floats, reach: float) -> tuple[int, float]:
     """List the rows that change their piece within `reach`, and sum the others' curvature."""
     # Two light passes, of which the first is vectorised, leave few rows for a closer look.
     for i in range(len(v)):
@@ -172,9 +224,8 @@ def _find_crossings(e: Envelope, v: Floats, reach: float) -> tuple[int, float]:
     return count, steady
 
 
-@inlined
-def _rise(e: Envelope, v: Floats, count: int, step: float) -> tuple[float, float]:
-    """What the listed rows add to the slope after `step`, and to the second derivative there."""
+@compiled
+def _rise(e: _Rows, v: Floats, count: int, step: float) -> tuple[float, float]:
     rise = rate = 0.0
     for k in range(count):
         i = e.crossing[k]

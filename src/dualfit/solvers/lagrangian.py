@@ -15,9 +15,11 @@ import numpy as np
 from dualfit.arrays import EPS, Floats, Indices, dot
 from dualfit.problems.piecewise import PiecewiseProblem
 from dualfit.problems.piecewise_loss import PiecewiseLoss
-from dualfit.solvers.envelope import Envelope, advance, line_search, recentre, travelled
+from dualfit.problems.split_design import is_split
+from dualfit.solvers.envelope import Envelope, line_search
 from dualfit.solvers.newton_system import NewtonSystem
 from dualfit.solvers.piecewise_solution import Point
+from dualfit.solvers.split_envelope import SplitEnvelope
 from dualfit.stopping import StoppingRule
 
 MAX_STEPS = 100
@@ -38,12 +40,11 @@ _BATCH = 64
 
 
 class Lagrangian:
-    """The model `Zβ + level` and its multipliers. A row of weight `w` is smoothed over `1/σw`."""
+    """The model `Zβ + level` and its multipliers."""
 
     def __init__(self, problem: PiecewiseProblem, start: Point, steps: int) -> None:
         self._problem, self._design, self.steps = problem, problem.design, steps
         design, (self._n, p) = problem.design, problem.design.shape
-        self._loss, self._weights, a = problem.loss, design.weights, start.a
         self._columns: Indices | None = None
         self._anchor: Floats | None = None
         self._beta = np.where(design.norms > 0, start.coef, 0.0)
@@ -52,15 +53,13 @@ class Lagrangian:
             self._choose_basis()
         elif problem.alpha is not None:
             self._columns, box = np.flatnonzero(self._beta), np.full(p, problem.alpha)
-            self._loss = PiecewiseLoss(
-                np.append(self._loss.lower, -box),
-                np.append(self._loss.upper, box),
-                np.append(self._loss.softness, np.zeros(p)),
-            )
             # A penalty row is as stiff as all the data rows together.
-            self._weights = np.append(self._weights, np.where(design.norms > 0, design.norms**2, 1))
-            a = np.append(a, -design.adjoint(a))
-        self._envelope = Envelope.of(self._loss, self._residuals(), a)
+            self._stiffness = np.where(design.norms > 0, design.norms**2, 1)
+            loss, a = PiecewiseLoss(-box, box, np.zeros(p)), -design.adjoint(start.a)
+            self._penalty = Envelope(loss, self._stiffness, -self._beta, a)
+        kind = SplitEnvelope if is_split(design) else Envelope
+        self._rows = kind(problem.loss, design.weights, self._residuals(), start.a)
+        self._envelopes = [self._rows, self._penalty] if problem.alpha else [self._rows]
         deviations = np.abs(problem.y - Point.origin(problem).intercept)
         self._scale = dot(design.weights, deviations) / design.weights.sum() or 1.0
         self.first_sigma = self._first_sigma()
@@ -68,7 +67,7 @@ class Lagrangian:
 
     @property
     def a(self) -> Floats:
-        return self._envelope.a[: self._n]
+        return self._rows.a
 
     def point(self) -> Point:
         beta = self._beta.copy()
@@ -78,22 +77,23 @@ class Lagrangian:
 
     def refresh(self) -> None:
         """Drop the rounding errors that the residuals have gathered."""
-        self._envelope.r[:] = self._residuals()
+        self._rows.r = self._residuals()
+        if self._problem.alpha:
+            self._penalty.r = -self._beta
 
     def smooth(self, sigma: float) -> None:
         """Centre the envelope on the present multipliers."""
-        self._secants = recentre(self._envelope, sigma, self._weights, self._loss.softness)
+        self._secants = sum(e.recentre(sigma) for e in self._envelopes)
 
     def travelled(self) -> float:
         """What the dual has gained since `smooth`, at the least."""
-        return travelled(self._envelope)
+        return sum(e.travelled() for e in self._envelopes)
 
     def running_gap(self) -> tuple[float, float]:
         """The gap if the minimum were exact, and the objective."""
-        r = self._envelope.r
-        gap, size = self._problem.rough_gap(self._beta, self.a, r[: self._n])
+        gap, size = self._problem.rough_gap(self._beta, self.a, self._rows.r)
         if self._problem.alpha:
-            gap += 2 * self._problem.alpha * float(np.abs(r[self._n :][self._unused()]).sum())
+            gap += 2 * self._problem.alpha * float(np.abs(self._penalty.r[self._unused()]).sum())
         return gap, size
 
     def resolves(self, sigma: float) -> bool:
@@ -108,7 +108,7 @@ class Lagrangian:
         alpha, columns = self._problem.alpha, self._columns
         if not alpha or columns is None or len(columns) == len(self._beta):
             return False
-        excess = (np.abs(self._design.adjoint(self.a)) - alpha) / np.sqrt(self._weights[self._n :])
+        excess = (np.abs(self._design.adjoint(self.a)) - alpha) / np.sqrt(self._stiffness)
         excess[columns] = 0.0
         wanted = np.flatnonzero(excess > 0)
         room = max(_BATCH, np.count_nonzero(~self._unused()[columns]))
@@ -116,17 +116,17 @@ class Lagrangian:
         return len(wanted) > 0
 
     def minimise(self, rule: StoppingRule, exactly: bool) -> None:
-        e, alpha = self._envelope, self._problem.alpha
+        alpha, work = self._problem.alpha, sum(dot(e.a, e.r) for e in self._envelopes)
         chosen = slice(None) if self._columns is None else self._columns
-        negligible = _EXACT**2 * (self._problem.penalty(self._beta) + abs(dot(e.a, e.r)))
+        negligible = _EXACT**2 * (self._problem.penalty(self._beta) + abs(work))
         last, quadratic = math.inf, False
-        pull, counted = np.zeros(len(self._beta))[chosen], np.zeros(self._n)
+        pull, counted = np.zeros(len(self._beta))[chosen], np.zeros_like(self.a)
         for _ in range(MAX_STEPS):
             if rule.limit_reached(self.steps):
                 return
             # `Zᵀa` follows the multipliers that changed, which are few near the optimum.
             pull += self._design.adjoint(self.a - counted, self._columns)
-            counted[:] = self.a
+            counted = self.a.copy()
             g = self._gradient(pull)
             if alpha is None and self._is_stationary(g):
                 return
@@ -135,26 +135,31 @@ class Lagrangian:
             # A step within one quadratic piece leaves only rounding, unless the system lost digits.
             if not 0 < gain < math.inf or (quadratic and gain > last / 4):
                 return
-            v = self._design.product(d[:-1], self._columns) + d[-1]
-            if alpha:
-                v = np.append(v, np.zeros(len(self._beta)))
-                v[self._n :][chosen] = d[:-1]
-            bend = dot(d[:-1], d[:-1]) if alpha is None else 0.0
-            step, crossings = line_search(e, v, -gain, bend)
-            last, quadratic = gain, crossings == 0 and self._secants == 0
-            self._beta[chosen] += step * d[:-1]
-            self._level += step * float(d[-1])
-            self._secants = advance(e, v, step)
-            self.steps += 1
+            last, quadratic = gain, self._step(d, gain)
             if gain <= (negligible if exactly else max(negligible, _ROUGH * self.travelled())):
                 return
+
+    def _step(self, d: Floats, gain: float) -> bool:
+        """Go to the minimum along `d`, and say whether the way lay within one quadratic piece."""
+        change = np.zeros(len(self._beta))
+        change[slice(None) if self._columns is None else self._columns] = d[:-1]
+        v = self._design.product(d[:-1], self._columns) + d[-1]
+        moves = list(zip(self._envelopes, (v, change), strict=False))
+        bend = dot(change, change) if self._problem.alpha is None else 0.0
+        step, crossings = line_search(moves, -gain, bend)
+        quadratic = crossings == 0 and self._secants == 0
+        self._beta += step * change
+        self._level += step * float(d[-1])
+        self._secants = sum(e.advance(move, step) for e, move in moves)
+        self.steps += 1
+        return quadratic
 
     def _gradient(self, pull: Floats) -> Floats:
         g = -pull
         if self._problem.alpha is None:
             g += self._beta
         elif self._problem.alpha:
-            g -= self._envelope.a[self._n :][self._columns]
+            g -= self._penalty.a[self._columns]
         return np.append(g, -self.a.sum() if self._design.centred else 0.0)
 
     def _is_stationary(self, g: Floats) -> bool:
@@ -163,19 +168,20 @@ class Lagrangian:
         return bool(abs(g[-1]) <= _EXACT * np.abs(self.a).sum())
 
     def _system(self) -> NewtonSystem:
-        e, n, alpha, design = self._envelope, self._n, self._problem.alpha, self._design
-        floor = _FLOOR * self.first_sigma / n
+        alpha, design = self._problem.alpha, self._design
+        floor = _FLOOR * self.first_sigma / self._n
         if alpha is None:
             diagonal = np.ones(len(self._beta))
         elif alpha:
             # `α/∣β∣` is the curvature of the parabola that touches `α∣β∣` from above.
-            width = np.abs(e.z[n:]) + alpha / e.s[n:]
-            diagonal = (e.curvature[n:] + _FLOOR * alpha / width)[self._columns]
+            e = self._penalty.rows
+            width = np.abs(e.z) + alpha / e.s
+            diagonal = (e.curvature + _FLOOR * alpha / width)[self._columns]
         else:
             diagonal = (floor * design.norms**2 * (self._anchor is None))[self._columns]
         diagonal = np.append(diagonal, floor * design.weights.sum())
         anchor = None if self._anchor is None else math.sqrt(floor) * self._anchor
-        return NewtonSystem(design, self._columns, e.curvature[:n], diagonal, anchor)
+        return NewtonSystem(design, self._columns, self._rows.curvature, diagonal, anchor)
 
     def _choose_basis(self) -> None:
         """Without a penalty, only independent columns take part."""
@@ -191,11 +197,11 @@ class Lagrangian:
 
     def _unused(self) -> np.ndarray:
         """The columns whose coefficient an L1 penalty holds at 0."""
-        return np.asarray(np.abs(self._envelope.a[self._n :]) < self._loss.upper[self._n :])
+        return np.asarray(np.abs(self._penalty.a) < self._penalty.rows.upper)
 
     def _residuals(self) -> Floats:
-        r = (self._problem.y - self._level) - self._design.product(self._beta)
-        return np.append(r, -self._beta) if self._problem.alpha else r
+        r = self._problem.y - self._level
+        return r - self._design.product(self._beta) if self._beta.any() else r
 
     def _first_sigma(self) -> float:
         """Smooth over twice the typical residual, and more where the loss is stiff."""

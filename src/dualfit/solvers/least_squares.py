@@ -22,6 +22,7 @@ from dualfit.problems.intercepts import nudged
 from dualfit.problems.least_squares import certify
 from dualfit.problems.precise import Pair
 from dualfit.problems.squared_loss import DualPoint, Residuals, SquaredLoss
+from dualfit.problems.split_design import is_split
 from dualfit.solvers.elastic_net_path import solve_path
 from dualfit.solvers.gram_cache import GramCache
 from dualfit.solvers.lsmr import solve_by_lsmr
@@ -50,6 +51,7 @@ def solve(
     start: Floats | None = None,
 ) -> list[Fit]:
     """`start` has a column for each target, and matters only to the iterative methods."""
+    iterative = iterative and not is_split(loss.design)  # There each step would read all the data.
     if not (positive or iterative) and (fits := _by_factor(loss, rule.tol)):
         rule.show(max(fit.bounds.relative_gap for fit in fits))
         return fits
@@ -132,7 +134,7 @@ def _by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Fit:
 def _not_negative(loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: GramCache) -> Fit:
     design, total = loss.design, float(loss.design.weights.sum())
     penalty = Penalty(0.0, np.ones(design.shape[1]), positive=True)
-    family = ElasticNetFamily(design, np.ascontiguousarray(loss.Y[:, 0]), penalty)
+    family = ElasticNetFamily(design, loss.Y[:, 0].copy(), penalty)
     factored = loss.factors.affords(min(design.shape))
     sharper = replace(rule, tol=min(rule.tol, _SUPPORT_TOL) if factored else rule.tol / 2)
     path = solve_path(

@@ -10,14 +10,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.linalg import lapack
 
 from dualfit.arrays import Floats, Indices, dot, spans
-from dualfit.problems.design import BLOCK_VALUES, CACHED_VALUES, Design
+from dualfit.problems.design import BLOCK_VALUES, CACHED_VALUES, Design, stacked_triangle
 from dualfit.problems.piecewise import stored_rows
+from dualfit.problems.split_design import is_split, parts
+from dualfit.split import reduced
 from dualfit.stopping import StoppingRule
 
 # A factor of this order takes about 0.2 s, so Ctrl-C stays prompt.
@@ -51,6 +53,8 @@ class NewtonSystem:
 
     def solve(self, g: Floats, accuracy: float, rule: StoppingRule) -> Floats:
         """`d`, of which an iterative method leaves about `accuracy` of the residual."""
+        if is_split(self.design):  # One pass over the rows, where iterating would take many.
+            return self._by_columns(g)
         order, plain = len(g), self.columns is None and bool((self.diagonal[:-1] == 1).all())
         by_rows = plain and 0 < len(self.rows) < order / 2
         size = len(self.rows) if by_rows else order
@@ -64,42 +68,25 @@ class NewtonSystem:
             return found
         if order > MAX_ORDER:
             return self._iterate(g, accuracy, order, rule)[0]
-        return np.asarray(-lapack.dpotrs(self._factor(), g)[0])
+        return self._by_columns(g)
 
-    def _factor(self) -> Floats:
-        design, c, order = self.design, self.curvature, len(self.diagonal)
-        H = np.zeros((order, order), order="F")
-        if order <= _NARROW and not design.is_sparse:
-            for A in self._weighted_rows(CACHED_VALUES // 2):
-                H += A.T @ A
-        else:
-            H[:-1, :-1] = design.gram(self.columns, weights=c)
-            if design.centred:
-                H[:-1, -1], H[-1, -1] = design.adjoint(c, self.columns), c.sum()
+    def _by_columns(self, g: Floats) -> Floats:
+        H = reduced(np.add, _hessian, parts(self.design), self.columns, self.curvature)
         if self.anchor is not None:
             H[:-1, :-1] += self.anchor.T @ self.anchor
-        H[np.diag_indices_from(H)] += self.diagonal
+        H.flat[:: len(H) + 1] += self.diagonal
         R = _cholesky(H)
-        return self._triangle() if R is None else R
+        return np.asarray(-lapack.dpotrs(self._triangle() if R is None else R, g)[0])
 
     def _triangle(self) -> Floats:
         """The same factor by QR, which has twice the digits to lose."""
         R = np.diag(np.sqrt(self.diagonal))
         if self.anchor is not None:
             R = np.vstack([R, np.pad(self.anchor, ((0, 0), (0, 1)))])
-        for A in self._weighted_rows(BLOCK_VALUES):
-            R = np.asarray(np.linalg.qr(np.vstack([A, R]), mode="r"))
-        return R
-
-    def _weighted_rows(self, values: int) -> Iterator[Floats]:
-        """The rows of `√C·A` that are not 0, in at least one block of about so many values."""
-        order = len(self.diagonal)
-        for span in spans(max(len(self.rows), 1), values // order):
-            rows = self.rows[span]
-            roots, A = np.sqrt(self.curvature[rows]), np.empty((order, len(rows)))
-            np.multiply(self.design.block(rows, self.columns).T, roots, out=A[:-1])
-            A[-1] = roots if self.design.centred else 0.0
-            yield A.T
+        rows = reduced(
+            stacked_triangle, _triangle, parts(self.design), self.columns, self.curvature
+        )
+        return stacked_triangle(rows, R)
 
     def _by_rows(self, g: Floats) -> Floats | None:
         """For `D = I`, through `u = CAd`, which solves `(C⁻¹ + ZZᵀ)u = d₀ − Zg`."""
@@ -152,6 +139,43 @@ class NewtonSystem:
                 return d, True
             along = scale * left + size / before * along
         return d, False
+
+
+def _hessian(design: Design, columns: Indices | None, c: Floats) -> Floats:
+    """The upper triangle of `AᵀCA`."""
+    order = _order(design, columns)
+    H = np.zeros((order, order), order="F")
+    if order <= _NARROW and not design.is_sparse:
+        for A in _weighted_rows(design, columns, c, CACHED_VALUES // 2):
+            H += A.T @ A
+    else:
+        H[:-1, :-1] = design.gram(columns, weights=c)
+        if design.centred:
+            H[:-1, -1], H[-1, -1] = design.adjoint(c, columns), c.sum()
+    return H
+
+
+def _triangle(design: Design, columns: Indices | None, c: Floats) -> Floats:
+    """`R` with `RᵀR = AᵀCA`."""
+    blocks = _weighted_rows(design, columns, c, BLOCK_VALUES)
+    return reduce(stacked_triangle, blocks, np.empty((0, _order(design, columns))))
+
+
+def _weighted_rows(
+    design: Design, columns: Indices | None, c: Floats, values: int
+) -> Iterator[Floats]:
+    """The rows of `√C·A` that are not 0, in blocks of about so many values."""
+    order, used = _order(design, columns), np.flatnonzero(c > 0)
+    for span in spans(len(used), values // order):
+        rows = used[span]
+        roots, A = np.sqrt(c[rows]), np.empty((order, len(rows)))
+        np.multiply(design.block(rows, columns).T, roots, out=A[:-1])
+        A[-1] = roots if design.centred else 0.0
+        yield A.T
+
+
+def _order(design: Design, columns: Indices | None) -> int:
+    return 1 + (design.shape[1] if columns is None else len(columns))
 
 
 def _cholesky(H: Floats) -> Floats | None:

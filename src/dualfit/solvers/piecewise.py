@@ -5,6 +5,7 @@ from __future__ import annotations
 from dualfit.certificate import Status
 from dualfit.problems.design import Design
 from dualfit.problems.piecewise import PiecewiseProblem
+from dualfit.problems.split_design import is_split
 from dualfit.solvers.dual_descent import dual_descent
 from dualfit.solvers.last_digits import with_aligned_multipliers, with_storable_intercept
 from dualfit.solvers.piecewise_solution import SMALL, Point, Solution
@@ -21,10 +22,14 @@ def solve_piecewise(
     start: Point | None = None,
     dual: bool | None = None,
 ) -> Solution:
-    """By the dual or the primal solver; by default the cheaper. An L1 penalty needs the primal."""
+    """By the dual or the primal solver; by default the cheaper.
+
+    An L1 penalty needs the primal, and so do rows in shards: dual ascent visits one row at a time.
+    """
     start = Point.origin(problem) if start is None else start
     dual = _dual_is_cheaper(problem.design) if dual is None else dual
-    found = (_by_dual if dual and problem.alpha is None else primal_newton)(problem, rule, start)
+    dual = dual and problem.alpha is None and not is_split(problem.design)
+    found = (_by_dual if dual else primal_newton)(problem, rule, start)
     if found.ended is Status.STALLED and problem.loss.epsilon:
         found = _within_the_tube(problem, rule, found)
     for mend in (with_storable_intercept, with_aligned_multipliers):

@@ -32,7 +32,7 @@ class Point(NamedTuple):
         design = problem.design
         level = design.centred and not problem.classifies
         intercept = centred(problem.y, design.weights)[1] if level else 0.0
-        return cls(np.zeros(design.shape[1]), intercept, np.zeros(design.shape[0]))
+        return cls(np.zeros(design.shape[1]), intercept, np.zeros_like(design.weights))
 
     @classmethod
     def from_dual(cls, problem: PiecewiseProblem, a: Floats | None) -> Point:

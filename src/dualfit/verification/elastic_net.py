@@ -8,13 +8,13 @@ from dualfit.certificate import Certificate, Status
 from dualfit.formulation.elastic_net import checked_penalty
 from dualfit.parameters import require_number
 from dualfit.problems.elastic_net import ElasticNetProblem
-from dualfit.verification.linear_model import design_and_targets
+from dualfit.verification.linear_model import design_and_targets, training_data
 
 
 def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
     if any(kind.__name__ == "MultiTaskElasticNet" for kind in type(model).__mro__):
         raise ValueError(f"model is a {type(model).__name__}, whose group penalty verify lacks.")
-    design, targets = design_and_targets(model, X, y, sample_weight)
+    design, targets = design_and_targets(model, training_data(model, X, y, sample_weight))
     alpha = require_number(
         "alpha", model.alpha_ if hasattr(model, "alpha_") else model.alpha, at_least=0
     )

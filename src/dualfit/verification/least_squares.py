@@ -11,20 +11,21 @@ from dualfit.formulation.least_squares import alpha_for_each
 from dualfit.problems import least_squares
 from dualfit.problems.factors import Factors
 from dualfit.problems.squared_loss import SquaredLoss
-from dualfit.verification.linear_model import design_and_targets
+from dualfit.verification.linear_model import design_and_targets, training_data
 
 
 def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
-    design, targets = design_and_targets(model, X, y, sample_weight)
+    design, targets = design_and_targets(model, training_data(model, X, y, sample_weight))
     alphas = alpha_for_each(getattr(model, "alpha_", getattr(model, "alpha", 0.0)), len(targets))
-    Y, coefs, intercepts = (np.array(part).T for part in zip(*targets, strict=True))
+    ys, coefs, levels = zip(*targets, strict=True)
+    Y, B, intercepts = np.column_stack(ys), np.column_stack(coefs), np.array(levels)
     factors = Factors(design, unlimited=getattr(model, "solver", None) == "qr")
     positive = bool(getattr(model, "positive", False))
     parts: dict[int, Bounds] = {}
     for alpha in np.unique(alphas).tolist():
         some = np.flatnonzero(alphas == alpha)
         loss = SquaredLoss(factors, Y[:, some], alpha)
-        found = least_squares.certify(loss, coefs[:, some], intercepts[some], tol, positive)
+        found = least_squares.certify(loss, B[:, some], intercepts[some], tol, positive)
         parts.update(zip(some.tolist(), found, strict=True))
     return Certificate.combine(
         [parts[k].certificate(tol, Status.UNVERIFIED) for k in sorted(parts)]

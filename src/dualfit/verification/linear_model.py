@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from dualfit.arrays import Floats
-from dualfit.formulation.linear import regression_data
-from dualfit.problems.design import PlainDesign
+from dualfit.arrays import Floats, dense
+from dualfit.devices import to_host
+from dualfit.formulation.linear import RegressionData, regression_data
+from dualfit.formulation.split_data import regression_shards
+from dualfit.problems.design import Design
+from dualfit.problems.split_design import plain_design
+from dualfit.split import is_lazy
 from dualfit.tuning.folds import transformed
 
 
@@ -19,18 +23,22 @@ class Target(NamedTuple):
     intercept: float
 
 
-def design_and_targets(
-    model: Any, X: Any, y: Any, sample_weight: Any
-) -> tuple[PlainDesign, list[Target]]:
-    """The rows of positive weight, through the model's `preprocessor_` if it has one."""
+def training_data(model: Any, X: Any, y: Any, sample_weight: Any) -> RegressionData:
+    """The checked rows, through the model's `preprocessor_` if it has one."""
     if y is None:
         raise ValueError(f"y is None, but verifying a {type(model).__name__} needs its targets.")
     preprocessor = getattr(model, "preprocessor_", None)
+    if preprocessor is None and is_lazy(X):
+        return regression_shards(model, X, y, sample_weight, reset=False, several=True)
     reader = model if preprocessor is None else BaseEstimator()
-    data = regression_data(reader, transformed(preprocessor, X), y, sample_weight)
+    return regression_data(reader, transformed(preprocessor, X), y, sample_weight)
+
+
+def design_and_targets(model: Any, data: RegressionData) -> tuple[Design, list[Target]]:
+    """Of the rows of positive weight."""
     X, y, weights = data.without_idle_rows()
-    targets = np.ascontiguousarray(y.reshape(len(y), -1).T)
-    coefs = np.atleast_2d(np.asarray(model.coef_, np.float64))
+    targets = [column.copy() for column in y.reshape(len(y), -1).T]
+    coefs = np.atleast_2d(dense(model.coef_).astype(np.float64))
     intercepts = np.asarray(model.intercept_, np.float64).ravel()
     if coefs.shape != (len(targets), X.shape[1]) or len(intercepts) not in (1, len(targets)):
         raise ValueError(
@@ -42,4 +50,6 @@ def design_and_targets(
     if intercepts.any() and not model.fit_intercept:
         raise ValueError(f"intercept_ is {model.intercept_}, but fit_intercept is False.")
     parts = zip(targets, coefs, np.broadcast_to(intercepts, len(targets)).tolist(), strict=True)
-    return PlainDesign(X, weights, bool(model.fit_intercept)), [Target(*part) for part in parts]
+    return plain_design(to_host(X), weights, bool(model.fit_intercept)), [
+        Target(*part) for part in parts
+    ]

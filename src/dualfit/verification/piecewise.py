@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,10 @@ from sklearn.base import is_classifier
 
 from dualfit.arrays import Floats
 from dualfit.certificate import Certificate, Status
+from dualfit.formulation.linear import RegressionData
 from dualfit.formulation.piecewise import AgainstRest, quantile_builder, svc_builder, svr_builder
-from dualfit.formulation.weights import sample_weights
-from dualfit.verification.linear_model import design_and_targets
+from dualfit.split import beside, is_lazy
+from dualfit.verification.linear_model import design_and_targets, training_data
 
 
 def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
@@ -24,30 +24,33 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
                 f"y has the classes {data.classes.names.tolist()}, but the model was fitted to "
                 f"{model.classes_.tolist()}."
             )
-        signs = data.signs()
-        design, targets = design_and_targets(
-            copy(model).densify(), X, signs.T, data.classes.weights
-        )
-        points: Floats = (signs * _per_row(model, "multipliers_", signs.shape))[:, data.kept]
+        signs, weights = data.signs(), data.classes.weights
+        rows = RegressionData(data.X, np.column_stack(signs), weights)
+        multipliers = _per_row(model, "multipliers_", len(signs), weights)
+        points: list[Floats] = [y * values for y, values in zip(signs, multipliers, strict=True)]
     else:
         build = quantile_builder(model) if hasattr(model, "quantile") else svr_builder(model)
-        design, targets = design_and_targets(model, X, y, sample_weight)
-        used = sample_weights(sample_weight, len(np.asarray(y))) > 0
-        points = _per_row(model, "dual_point_", (1, len(used)))[:, used]
+        rows = training_data(model, X, y, sample_weight)
+        points = _per_row(model, "dual_point_", 1, rows.weights)
+    design, targets = design_and_targets(model, rows)
+    kept = np.flatnonzero(rows.weights)
     parts = []
     for target, a in zip(targets, points, strict=True):
         problem = build(design, target.y)
         with np.errstate(all="ignore"):
-            bounds = problem.bounds(target.coef, target.intercept, problem.feasible(a))
+            bounds = problem.bounds(target.coef, target.intercept, problem.feasible(a[kept]))
         parts.append(bounds.certificate(tol, Status.UNVERIFIED))
     return Certificate.combine(parts)
 
 
-def _per_row(model: Any, name: str, shape: tuple[int, ...]) -> Floats:
-    values = np.atleast_2d(np.asarray(getattr(model, name), np.float64))
-    if values.shape != shape:
+def _per_row(model: Any, name: str, count: int, weights: Floats) -> list[Floats]:
+    """That attribute's vector for each problem, lying where the rows do."""
+    given = getattr(model, name)
+    values = given if is_lazy(given) else np.asarray(given, np.float64)
+    values = values[None] if values.ndim == 1 else values
+    if values.shape != (count, len(weights)):
         raise ValueError(
-            f"The model was fitted to other data: {name} has shape {np.shape(getattr(model, name))}"
-            f", but X has {shape[1]} rows."
+            f"The model was fitted to other data: {name} has shape {np.shape(given)}, but X has "
+            f"{len(weights)} rows."
         )
-    return values
+    return [beside(weights, vector, name) for vector in values]

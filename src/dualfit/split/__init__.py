@@ -1,0 +1,6 @@
+"""Arrays whose rows stay in the shards of a Dask collection. Dask is imported only for those."""
+
+from dualfit.split.array import Split, reduced, rowwise
+from dualfit.split.collections import beside, exported, gathered, is_lazy
+
+__all__ = ["Split", "beside", "exported", "gathered", "is_lazy", "reduced", "rowwise"]

@@ -1,0 +1,137 @@
+"""From Dask's arrays and data frames to `Split` arrays, and back."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from dualfit.extras import optional
+from dualfit.split.array import Split
+from dualfit.split.partition import Chunks, Partition
+from dualfit.split.places import Here, OnCluster, chosen_place
+
+# Chunks are made apart from each other while that repeats no more than this multiple of the tasks.
+_REPEATS = 3
+# Data that fill no more than this share of the memory are read once, and otherwise in every pass.
+_HELD_SHARE = 0.3
+
+
+def is_lazy(values: Any) -> bool:
+    """Whether it is a Dask array, data frame or series."""
+    return type(values).__module__.startswith("dask.") and hasattr(values, "to_delayed")
+
+
+def gathered(values: Any) -> Any:
+    """A Dask collection computed. Anything else comes back as it is."""
+    return values.compute() if is_lazy(values) else values
+
+
+def whole_rows(values: Any) -> Any:
+    """An array in chunks of whole rows, whose width is known; a data frame as it is."""
+    if not hasattr(values, "chunks") or values.ndim != 2:
+        return values
+    if np.isnan(values.shape[1]):
+        values = values.copy().compute_chunk_sizes()
+    return values.rechunk({1: -1})
+
+
+def split_rows(X: Any, convert: Callable[[Any], Any], like: Any) -> Split:
+    """`convert` of each chunk of `X`, which a first pass measures."""
+    place = chosen_place()
+    chunks, recipes = _chunks(place, whole_rows(X))
+    partition = Partition(place, len(chunks.items))
+    sizes, held = zip(*partition.gather(_measured, (convert, chunks), frozenset()), strict=True)
+    if recipes and sum(held) <= _HELD_SHARE * place.memory():
+        chunks = Chunks(place.map(_opened, [convert] * len(sizes), chunks.items))
+    return Split(partition, _opened, (convert, chunks), like, sizes)
+
+
+def beside(X: Any, values: Any, name: str, convert: Callable[[Any], Any] = np.asarray) -> Any:
+    """`convert(values)`, which have an entry for each row of `X`, split as that is."""
+    if not isinstance(X, Split):
+        return convert(gathered(values))
+    if hasattr(values, "map_partitions"):
+        values = values.map_partitions(np.asarray, meta=np.asarray(values._meta))
+    if not is_lazy(values):
+        values = np.asarray(values)
+    elif np.isnan(values.shape).any():
+        values = values.copy().compute_chunk_sizes()
+    if values.shape[:1] != (len(X),):
+        raise ValueError(f"{name} has shape {values.shape}, but X has {len(X)} rows.")
+    place = X.partition.place
+    if is_lazy(values):
+        chunks, _ = _chunks(place, values.rechunk((X.sizes, *values.shape[1:])))
+    else:
+        chunks = Chunks(place.put([values[a:b] for a, b in pairwise(np.cumsum((0, *X.sizes)))]))
+    like = np.empty((0, *values.shape[1:]))
+    return Split(X.partition, _opened, (convert, chunks), like, X.sizes, kept=True)
+
+
+def first_rows(X: Split) -> Chunks:
+    """The number of each shard's first row, for messages."""
+    return Chunks(np.cumsum((0, *X.sizes[:-1])).tolist())
+
+
+def exported(values: Any) -> Any:
+    """A `Split` as a Dask array that stays on the workers. NumPy's come back as they are."""
+    if not isinstance(values, Split):
+        return values
+    parts = values.partition.submit(np.asarray, (values,), frozenset())
+    array, dask = optional("dask.array", "dask", "A Dask collection"), sys.modules["dask"]
+    return array.concatenate(
+        [
+            array.from_delayed(dask.delayed(part), (size, *values.shape[1:]), meta=values.like)
+            for part, size in zip(parts, values.sizes, strict=True)
+        ]
+    )
+
+
+def mapped_rows(function: Callable[[Any], Any], X: Any, like: Any) -> Any:
+    """A lazy Dask array of `function` of each chunk. `like` is its result for no rows."""
+    X = whole_rows(X)
+    if not hasattr(X, "chunks"):
+        return X.map_partitions(function, meta=like)
+    if like.ndim == 1:
+        return X.map_blocks(function, drop_axis=list(range(1, X.ndim)), meta=like)
+    return X.map_blocks(function, chunks=(X.chunks[0], like.shape[1:]), meta=like)
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """The tasks that make one chunk. A round runs them within its own task, so a worker's thread
+    holds one chunk at a time, and never sends it to another."""
+
+    graph: dict[Any, Any]
+    key: Any
+
+
+def _chunks(place: Here | OnCluster, collection: Any) -> tuple[Chunks, bool]:
+    """Recipes if the chunks can be made apart, and otherwise Dask's own results; and which."""
+    parts = np.ravel(np.asarray(collection.to_delayed(), object)).tolist()
+    graph, cull = dict(parts[0].dask), sys.modules["dask"].optimization.cull
+    if isinstance(place, Here) or not sys.modules["distributed"].futures_of(collection):
+        recipes, room = [], _REPEATS * len(graph)
+        for part in parts:
+            recipes.append(_Recipe(cull(graph, [part.key])[0], part.key))
+            if (room := room - len(recipes[-1].graph)) < 0:
+                break
+        else:
+            return Chunks(place.put(recipes)), True
+    return Chunks(place.compute(parts)), False
+
+
+def _opened(convert: Callable[[Any], Any], chunk: Any) -> Any:
+    if isinstance(chunk, _Recipe):
+        chunk = optional("dask", "dask", "A Dask collection").get(chunk.graph, chunk.key)
+    return convert(chunk)
+
+
+def _measured(convert: Callable[[Any], Any], chunk: Any) -> tuple[int, int]:
+    """Its rows and bytes."""
+    rows = _opened(convert, chunk)
+    return rows.shape[0], optional("dask.sizeof", "dask", "A Dask collection").sizeof(rows)
