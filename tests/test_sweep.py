@@ -10,7 +10,7 @@ import pytest
 import svm_oracle
 from sweep import verdicts
 from sweep.exact import solve
-from sweep.problems import NAMES, Problem, problem
+from sweep.problems import NAMES, Problem, in_shards, problem
 
 import dualfit
 from dualfit import NotSeparableError
@@ -23,6 +23,12 @@ def plain(model, X, y, weights):
 @pytest.mark.parametrize("seed", range(3 * len(NAMES)))
 def test_a_slice_of_the_sweep(seed):
     verdict = verdicts.attempt(problem(seed))
+    assert verdict.outcome in verdicts.SOUND, verdict.detail
+
+
+@pytest.mark.parametrize("seed", [s for s in range(3 * len(NAMES)) if in_shards(problem(s), s)])
+def test_the_same_slice_on_dask_arrays(seed):
+    verdict = verdicts.attempt(in_shards(problem(seed), seed))
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 
 

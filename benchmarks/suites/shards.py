@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import dualfit
-from benchmarks.isolation import peak_megabytes
+from benchmarks.fresh_fit import peak_memory
 from benchmarks.options import Options
 from benchmarks.report import Table, progress
 from benchmarks.timing import timed
@@ -56,7 +56,7 @@ def run(options: Options) -> Iterator[Table]:
         client.gather([client.submit(write_chunk, folder, k) for k in range(ROWS // CHUNK)])
         X, y = stored(folder, "X", (CHUNK, COLUMNS)), stored(folder, "y", (CHUNK,))
         rows = [[name, *measure(client, model, X, y)] for name, model in models]
-    header = ["Set", "Seconds", "Status", "Client (MB)", "Largest worker (MB)", "Between workers (MB)"]
+    header = ["Set", "Seconds", "Status", "Client (MB)", "Larger worker (MB)", "Moved (MB)"]
     yield Table(f"{ROWS:,} × {COLUMNS}, with the peak memory so far", header, rows)
 
 
@@ -70,6 +70,6 @@ def measure(client: Any, model: Any, X: Any, y: Any) -> list[str]:
     if workers != set(client.nthreads()):
         raise RuntimeError("A worker was restarted, so its peak memory is not known.")
     progress(f"{model}: {seconds:.1f} s, {model.n_iter_} iterations, {model.certificate_}")
-    peaks = [peak_megabytes(), max(client.run(peak_megabytes).values())]
-    sizes = [f"{size:.0f}" for size in (*peaks, (moved() - before) / 1e6)]
+    peaks = [peak_memory(), max(client.run(peak_memory).values())]
+    sizes = [f"{size / 1e6:.0f}" for size in (*peaks, moved() - before)]
     return [f"{seconds:.0f}", model.certificate_.status, *sizes]

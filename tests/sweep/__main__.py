@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sweep.problems import NAMES, problem
+from sweep.problems import NAMES, in_shards, problem
 from sweep.verdicts import FAULTS, SOUND, attempt
 
 # A fit that overruns its own time limit cannot be stopped from Python, so the process ends.
@@ -19,15 +19,18 @@ def main():
     parser = argparse.ArgumentParser(prog="sweep", description=sys.modules["sweep"].__doc__)
     parser.add_argument("seeds", nargs="?", default="0:5000", help="SEED, or START:STOP[:STEP]")
     parser.add_argument("--show", nargs="*", default=[], choices=SOUND, help="list these too")
+    parser.add_argument("--shards", action="store_true", help="the linear models, on Dask arrays")
     options = parser.parse_args()
     if ":" not in options.seeds:
-        return replay(int(options.seeds))
+        return replay(chosen(int(options.seeds), options.shards))
     counts = Counter()
     for seed in range(*map(int, options.seeds.split(":"))):
+        if (case := chosen(seed, options.shards)) is None:
+            continue
         if sys.stderr.isatty():
             print(f"seed {seed}", end="\r", file=sys.stderr)
         faulthandler.dump_traceback_later(_WATCHDOG_SECONDS, exit=True)
-        name, verdict = NAMES[seed % len(NAMES)], attempt(problem(seed))
+        name, verdict = NAMES[seed % len(NAMES)], attempt(case)
         counts.update([(name, verdict.outcome), ("All", verdict.outcome)])
         if verdict.outcome in (*FAULTS, *options.show):
             print(f"seed {seed}, {name}, {verdict.outcome}: {verdict.detail}", flush=True)
@@ -38,8 +41,11 @@ def main():
     return any(counts["All", fault] for fault in FAULTS)
 
 
-def replay(seed):
-    case = problem(seed)
+def chosen(seed, shards):
+    return in_shards(problem(seed), seed) if shards else problem(seed)
+
+
+def replay(case):
     with np.printoptions(precision=4, linewidth=140):
         print(*(f"{name}:\n{value}" for name, value in vars(case).items()), sep="\n")
     verdict = attempt(case)

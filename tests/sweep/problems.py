@@ -1,7 +1,7 @@
 """A seed's problem: small, but with the scales, offsets, ties, ranks and weights that do harm."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from damage import pick
@@ -14,6 +14,8 @@ from dualfit.io.registry import ESTIMATORS
 
 NAMES = sorted(ESTIMATORS.class_names.values())
 _STORAGES = [np.array, np.array, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
+_SHARDED = {"ElasticNet", "Lasso", "LinearRegression", "QuantileRegressor", "Ridge"}
+_SHARDED |= {"LinearSVC", "LinearSVR"}
 
 
 @dataclass
@@ -69,6 +71,22 @@ def problem(seed):
         model.penalty_factor = np.pad(factors, (0, padding), constant_values=1)
     storage = sparse.csr_array if padding else pick(rng, _STORAGES)
     return Problem(model, X, y, weights, storage, dtype, copies, padding)
+
+
+def in_shards(case, seed):
+    """The same problem with `X` as a Dask array of four random chunks, if it can be one."""
+    import dask.array as da
+
+    if type(case.model).__name__ not in _SHARDED or case.padding:
+        return None
+    rng, storage = np.random.default_rng(seed), case.storage
+    cuts = np.sort(rng.integers(0, len(case.X) * case.copies + 1, 3))
+    chunks = tuple(np.diff([0, *cuts, len(case.X) * case.copies]).tolist())
+
+    def split(X):
+        return da.from_array(X, (chunks, -1)).map_blocks(storage, meta=storage(X[:0]))
+
+    return replace(case, storage=split)
 
 
 def _power(rng, low, high, size=None):

@@ -8,6 +8,7 @@ from dualfit.problems.design import BLOCK_VALUES
 from dualfit.problems.intercepts import nudged
 from dualfit.problems.piecewise import PiecewiseProblem
 from dualfit.problems.precise import Pair
+from dualfit.problems.split_design import is_split
 from dualfit.solvers.piecewise_solution import Point
 
 
@@ -31,6 +32,8 @@ def with_aligned_multipliers(problem: PiecewiseProblem, point: Point) -> Point:
     Newton's method finds them as residuals times a huge `σ`, and huge columns magnify that noise.
     """
     design, loss, (beta, _, a) = problem.design, problem.loss, point
+    if is_split(design):  # The free rows would have to travel.
+        return point
     free = np.flatnonzero((loss.lower < a) & (a < loss.upper) & ((a != 0) | (not loss.epsilon)))
     columns = np.flatnonzero(design.norms if problem.alpha is None else beta)
     if not 0 < len(free) * len(columns) <= BLOCK_VALUES // 8:

@@ -21,8 +21,8 @@ from dualfit.problems.elastic_net import ElasticNetFamily, Penalty
 from dualfit.problems.intercepts import nudged
 from dualfit.problems.least_squares import certify
 from dualfit.problems.precise import Pair
-from dualfit.problems.squared_loss import DualPoint, Residuals, SquaredLoss
 from dualfit.problems.split_design import is_split
+from dualfit.problems.squared_loss import DualPoint, Residuals, SquaredLoss
 from dualfit.solvers.elastic_net_path import solve_path
 from dualfit.solvers.gram_cache import GramCache
 from dualfit.solvers.lsmr import solve_by_lsmr
