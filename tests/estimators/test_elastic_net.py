@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from elastic_net_oracle import generated, objective, optimum
 from judge import assert_brackets
+from linear_oracle import exact_objective, terms_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse
 from sklearn import linear_model
@@ -180,8 +181,12 @@ def test_columns_and_targets_far_from_zero(stored):
 def test_a_fit_is_not_exact_if_rounding_its_intercept_spoils_it():
     X, y, _ = generated(6, 10, 30)
     assert Lasso(0).fit(X, y).certificate_.relative_gap == 0
+    # At this offset some nearby coefficients still have an intercept that float64 holds.
+    model = Lasso(0).fit(X + 1e9, y)
+    assert model.certificate_.relative_gap == 0
+    assert exact_objective(X + 1e9, y, terms_of(model)) <= len(y) * (1e-11 * y.std()) ** 2
     with pytest.warns(ConvergenceWarning, match="stalled"):
-        Lasso(0).fit(X + 1e9, y)
+        Lasso(0).fit(X + 1e13, y)
 
 
 @pytest.mark.parametrize("alpha", [1e-4, 1e-7, 1e-10])

@@ -24,7 +24,8 @@ import numpy as np
 
 from dualfit.arrays import EPS, Floats, Indices, dot, spans
 from dualfit.certificate import MAX_INFEASIBILITY, Bounds
-from dualfit.problems.basis import Basis
+from dualfit.problems.arithmetic import PreciseArithmetic
+from dualfit.problems.basis import Basis, rounding_errors
 from dualfit.problems.design import CACHED_VALUES, FAR_FROM_ZERO, Design
 from dualfit.problems.factors import require_column_range
 from dualfit.problems.intercepts import nudged
@@ -37,6 +38,8 @@ from dualfit.problems.targets import centred, exact_residual, require_target_ran
 _PRODUCT_NOISE = 2 * EPS
 # A sharpened dual point keeps this many of those errors inside each constraint.
 _MARGIN = 16
+# A margin above this share of its threshold can cost a gap of the size of `tol`.
+_BLURRED = 1e-9
 
 
 @dataclass(frozen=True)
@@ -160,10 +163,16 @@ class ElasticNetFamily:
 
     def evaluate(self, models: Models, intercept: float | None = None) -> Evaluation:
         """The bounds, from the data, of models with this intercept or else their best one."""
-        r, offset = self._residuals(models), self.offsets(models, intercept)
-        free = self.free_columns(models.alphas[0])
+        offset, free = self.offsets(models, intercept), self.free_columns(models.alphas[0])
+        count = len(models.alphas)
+        if count > 1 and not len(free) and np.all(models.coefs == models.coefs[0]):
+            # A path that is out of time repeats its last model, and one pass serves them all.
+            r = self._residuals(models.row(0))
+            r, g = np.tile(r, count), np.tile(self.gradient(r[:, 0])[:, None], count)
+            return self._evaluated(models, offset, r, r, free, np.zeros(count), (g, _PRODUCT_NOISE))
+        r = self._residuals(models)
         if not len(free):
-            return self._evaluated(models, offset, r, r, free, np.zeros(len(models.alphas)))
+            return self._evaluated(models, offset, r, r, free, np.zeros(count))
         pairs = [self._feasible(r[:, i], free, models.row(i)) for i in range(r.shape[1])]
         points, errors = zip(*pairs, strict=True)
         return self._evaluated(models, offset, r, np.column_stack(points), free, np.array(errors))
@@ -217,8 +226,33 @@ class ElasticNetFamily:
         v, infeasibility = self._feasible(v, free, model)
         offset = self.offsets(model, intercept)
         found = self._evaluated(model, offset, r, v[:, None], free, np.array([infeasibility]))
-        best = found.bounds[0]
-        return best if best.gap < known.gap and best.infeasibility <= MAX_INFEASIBILITY else known
+        candidates = [known, *found.bounds]
+        blurred = np.any(margins[columns] > _BLURRED * (t + q * np.abs(beta)))
+        if blurred and not len(self.penalty.free):
+            candidates.append(self._precisely(model, offset, r, columns, beta))
+        return min(candidates, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
+
+    def _precisely(
+        self, model: Models, offset: Floats, r: Floats, columns: Indices, beta: Floats
+    ) -> Bounds:
+        """The same step with twice the digits, for columns so large that `g` is mostly rounding."""
+        design, total = self.design, self.design.weights.sum()
+        arithmetic, step = PreciseArithmetic(design), np.zeros((design.shape[1], 1))
+        t, q = np.zeros((2, len(step)))
+        t[columns], q[columns] = self.penalty.strengths(model.alphas[0], columns)
+        R = np.vstack([design.triangle(columns), np.diag(np.sqrt(total * q[columns]))])
+        basis = Basis.from_triangle(R, rounding_errors(design, stored=False)[columns], columns)
+        step[columns, 0] = beta
+        v, wanted, kept = Pair.of(self._targets[:, None]), t * np.sign(step[:, 0]), basis.columns
+        for _ in range(5):  # The first takes the model's own residuals.
+            v, _ = arithmetic.subtract(v, Pair.of(step))
+            g, wanted = arithmetic.adjoint(v).high / total, wanted + q * step[:, 0]
+            step[:] = 0.0
+            if len(kept):
+                step[kept, 0] = basis.solve(total * (g[kept, 0] - wanted[kept]))
+        noise = np.max(arithmetic.errors / np.where(design.norms > 0, design.norms, math.inf))
+        none = self.penalty.free
+        return self._evaluated(model, offset, r, v.high, none, np.zeros(1), (g, noise)).bounds[0]
 
     @cached_property
     def _precise_means(self) -> tuple[Pair, Pair]:
@@ -270,12 +304,22 @@ class ElasticNetFamily:
         return self._projections[key]
 
     def _evaluated(
-        self, models: Models, offset: Floats, r: Floats, v: Floats, free: Indices, errors: Floats
+        self,
+        models: Models,
+        offset: Floats,
+        r: Floats,
+        v: Floats,
+        free: Indices,
+        errors: Floats,
+        known: tuple[Floats, float] | None = None,
     ) -> Evaluation:
-        """At dual points `wv/W` that meet the constraints of `free` columns within `errors`."""
+        """At dual points `wv/W` that meet the constraints of `free` columns within `errors`.
+
+        `known` is their `g` with its relative error, if the caller has it.
+        """
         alphas, columns, coefs = models
         u = self.shares[:, None] * v
-        g = self.design.adjoint(u)
+        g, product_noise = known or (self.design.adjoint(u), _PRODUCT_NOISE)
         vv = np.einsum("ij,ij->j", u, v)
         rr, dd, dv = vv, np.zeros_like(vv), np.zeros_like(vv)
         if v is not r:
@@ -288,7 +332,7 @@ class ElasticNetFamily:
         primal = (rr + offset**2) / 2 + self.penalty.value(alphas, columns, coefs)
         noise = EPS * (self.y_spread + np.abs(coefs) @ self.spreads[columns])
         gap = primal  # that of u = 0
-        for scale, terms in self._candidates(models, g, _PRODUCT_NOISE * np.sqrt(vv), free):
+        for scale, terms in self._candidates(models, g, product_noise * np.sqrt(vv), free):
             apart = np.sqrt(np.maximum(dd + (1 - scale) * (2 * dv + (1 - scale) * vv), 0.0))
             loss = ((apart + noise) ** 2 + offset**2) / 2
             gap = np.fmin(gap, loss + terms)

@@ -202,7 +202,7 @@ class _Follower:
         while waiting:
             complete = self._choose_columns(waiting, guides)
             whole = len(self.columns) == np.count_nonzero(self.usable)
-            if whole and not self.descended:
+            if (whole and not self.descended) or self.rule.out_of_time:
                 length = len(waiting)
             batch = waiting[: min(length, longest)]
             models = self._solve(batch, len(waiting), complete)

@@ -36,7 +36,7 @@ def with_aligned_multipliers(problem: PiecewiseProblem, point: Point) -> Point:
         return point
     free = np.flatnonzero((loss.lower < a) & (a < loss.upper) & ((a != 0) | (not loss.epsilon)))
     columns = np.flatnonzero(design.norms if problem.alpha is None else beta)
-    if not 0 < len(free) * len(columns) <= BLOCK_VALUES // 8:
+    if not (0 < len(free) * len(columns) <= BLOCK_VALUES // 8 and np.isfinite(beta).all()):
         return point
     slope = beta[columns] if problem.alpha is None else problem.alpha * np.sign(beta[columns])
     A, a = design.block(free, columns).T, a.copy()

@@ -7,7 +7,7 @@ from dualfit.problems.design import Design
 from dualfit.problems.piecewise import PiecewiseProblem
 from dualfit.problems.split_design import is_split
 from dualfit.solvers.dual_descent import dual_descent
-from dualfit.solvers.last_digits import with_aligned_multipliers, with_storable_intercept
+from dualfit.solvers.last_digits import with_storable_intercept
 from dualfit.solvers.piecewise_solution import SMALL, Point, Solution
 from dualfit.solvers.primal_newton import primal_newton
 from dualfit.stopping import StoppingRule
@@ -32,10 +32,9 @@ def solve_piecewise(
     found = (_by_dual if dual else primal_newton)(problem, rule, start)
     if found.ended is Status.STALLED and problem.loss.epsilon:
         found = _within_the_tube(problem, rule, found)
-    for mend in (with_storable_intercept, with_aligned_multipliers):
-        if found.ended is Status.STALLED and not found.is_optimal:
-            point = mend(problem, found.point)
-            found = Solution.at(problem, rule, point, found.iterations).or_earlier(found, problem)
+    if found.ended is Status.STALLED and not found.is_optimal:
+        point = with_storable_intercept(problem, found.point)
+        found = Solution.at(problem, rule, point, found.iterations).or_earlier(found, problem)
     return found
 
 
@@ -49,9 +48,8 @@ def _within_the_tube(problem: PiecewiseProblem, rule: StoppingRule, found: Solut
     # That rounding hides the last digits of either dual point, so the new model is tried with both.
     for a in (found.a, inside.a):
         point = inside.point._replace(a=a)
-        found = Solution.certified(problem, rule, point, inside.iterations).or_earlier(
-            found, problem
-        )
+        latest = Solution.certified(problem, rule, point, inside.iterations)
+        found = latest.or_earlier(found, problem)
     return found
 
 

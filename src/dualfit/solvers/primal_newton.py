@@ -16,6 +16,7 @@ from dualfit.certificate import Status
 from dualfit.errors import NotSeparableError
 from dualfit.problems.piecewise import PiecewiseProblem
 from dualfit.solvers.lagrangian import MAX_STEPS, Lagrangian
+from dualfit.solvers.last_digits import with_aligned_multipliers
 from dualfit.solvers.piecewise_solution import AIM, SMALL, Point, Solution
 from dualfit.stopping import StallDetector, StoppingRule
 
@@ -38,6 +39,9 @@ def primal_newton(
     while True:
         sigma = _rounds(problem, lagrangian, rule, sigma, max(aim, 4 * EPS))
         found = Solution.certified(problem, rule, lagrangian.point(), lagrangian.steps)
+        if best and found.ended is Status.STALLED and not found.is_optimal:
+            aligned = with_aligned_multipliers(problem, found.point)
+            found = Solution.at(problem, rule, aligned, lagrangian.steps).or_earlier(found, problem)
         best = found.or_earlier(best, problem)
         if found.is_optimal or found.ended is not Status.STALLED or verdicts.stalled(found.bounds):
             return best
