@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 
 import dualfit
 from benchmarks import datasets
-from benchmarks.contestants import OURS, estimator_class
+from benchmarks.contestants import OURS, estimator_class, own_code_only
 from benchmarks.datasets import Labelled, Matrix, dense_libsvm, libsvm, standardise
 from benchmarks.isolation import isolated
 from benchmarks.options import Options
@@ -85,8 +85,9 @@ def run(options: Options) -> Iterator[Table]:
     }
     for title, jobs in groups.items():
         seconds: dict[str, dict[str, float]] = {}
+        others = options.contestants(["intelex"]) if jobs is MANY_CLASSES else []
         for name, job in options.load(jobs):
-            for contestant in contestants:
+            for contestant in contestants + others:
                 taken, found = isolated(measure, contestant, job)
                 progress(f"{name}, {contestant}: fit in {taken:.3f} s")
                 seconds.setdefault(name, {})[contestant] = taken
@@ -107,9 +108,11 @@ def run(options: Options) -> Iterator[Table]:
 
 
 def measure(contestant: str, job: Job) -> tuple[float, dualfit.Certificate]:
-    model = _warmed_up(contestant, job)
-    seconds, _ = best_time(lambda: model.fit(job.X, job.y))
-    return seconds, dualfit.verify(model, job.X, job.y)
+    given = job._replace(X=job.X.astype(np.float32)) if contestant == "intelex" else job
+    model = _warmed_up(contestant, given)
+    with own_code_only(contestant):
+        seconds, _ = best_time(lambda: model.fit(given.X, given.y))
+    return seconds, dualfit.verify(model, given.X, given.y)
 
 
 def calibrate(contestant: str, train: Labelled, test: Labelled) -> list[str]:

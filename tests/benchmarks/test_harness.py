@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from benchmarks import contestants, sweep
 from benchmarks.__main__ import main
+from benchmarks.assembly import inner_loops
 from benchmarks.contestants import Library, Settings, own_code_only
 from benchmarks.datasets import SVCSet, svc_set
 from benchmarks.fresh_fit import peak_memory
@@ -114,3 +115,19 @@ def test_letters_are_standardised_and_split_in_the_middle():
     assert X.shape == (20000, 16)
     assert (y == 1).sum() == 9940
     np.testing.assert_allclose(X.std(axis=0), 1)
+
+
+def test_only_the_stack_traffic_of_vectors_inside_a_loop_counts():
+    assembly = """
+.LBB0_1:
+\tvmovaps\t%ymm1, 64(%rsp)
+\tvfmadd231ps\t%ymm1, %ymm2, %ymm3
+.LBB0_2:
+\tvfmadd231ps\t32(%rsp), %ymm2, %ymm3
+\tvfnmadd213ps\t(%rax), %ymm2, %ymm4
+\tvmovaps\t%ymm3, (%rsp)
+\tmovq\t%rax, 8(%rsp)
+\tjne\t.LBB0_2
+\tvmovaps\t%ymm4, (%rsp)
+"""
+    assert inner_loops(assembly) == [(2, 1, 1)]

@@ -135,6 +135,13 @@ def test_a_symmetric_product_needs_only_one_triangle(storage, count, workers):
         np.testing.assert_allclose(gram.product(rows, rows, a), wanted, 0, error)
 
 
+def test_a_product_with_more_columns_than_one_sweep_takes(workers):
+    X = np.random.default_rng(0).normal(size=(1100, 2000))
+    K = RBF(1e-4)(X[:40], X)
+    for gram in both_precisions(RBF(1e-4), X[:40], X, workers):
+        assert_twins(gram, K, np.arange(40), np.arange(1100)[::-1])
+
+
 @pytest.mark.parametrize("repeated", ["nothing", "rows", "columns"])
 def test_a_product_whose_rows_and_columns_overlap(repeated, workers):
     X, random = rows_of("dense", 2100), np.random.default_rng(4)

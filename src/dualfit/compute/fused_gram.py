@@ -42,6 +42,9 @@ _TRIANGLE_TASKS = 64
 _SMALLEST_TASK, _LARGEST_TASK = 2e7, 1e9
 # Float32 is tried only when its inputs and values are far from its limits, 1e±38.
 _SINGLE_RANGE = 1e12
+# Every panel reads all columns of a sweep, so these should stay in the last cache. But each sweep
+# packs the panels again, which takes as long as a few dozen columns.
+_STREAMED_BYTES, _FEWEST_COLUMNS = 4e6, 480
 # Dense rows of this many features are long enough to be read from wherever they lie.
 _LONG_ROW = 128
 # The panels of sparse rows are kept only up to this many features, because they are dense.
@@ -79,6 +82,7 @@ class FusedGram:
         self._right = self._left if Z is X else as_rows(Z, dtype)
         self._sparse, self._table = sparse.issparse(X), np.array(steps, float)
         self._lone_rbf = [step[:2] for step in steps] == [(recipes.PRODUCT, recipes.DECAY)]
+        self._idle: list[Loop] = []  # Their memory serves one task after another.
         self._panel_length = walked = X.shape[1]
         if self._sparse:
             self._lengths = np.diff(self._right.starts)
@@ -106,7 +110,8 @@ class FusedGram:
         X, Z = self._X, self._Z
         if not self._sparse and (scale := recipes.shortest_scale(self._steps)):
             # Short rows lose fewer of their few digits, and the conversion makes a copy anyway.
-            X, Z = centred([X] if Z is X else [X, Z], scale, np.float32)
+            longest = math.sqrt(max(self._left.norms.max(), self._right.norms.max(initial=0)))
+            X, Z = centred([X] if Z is X else [X, Z], scale, np.float32, longest)
         return FusedGram(self._kernel, self._steps, X, Z, self.workers, np.float32)
 
     @cached_property
@@ -183,15 +188,17 @@ class FusedGram:
     def _product(self, rows: Indices, columns: Indices, a: Floats, mirror: bool = False) -> Floats:
         order, weights = self._walking_order(columns), np.atleast_2d(a.T)
         sums = np.zeros((len(weights), padded(len(rows), self.dtype)))
-        per_row = len(columns) * (self.cost + len(weights))
+        columns, weights, per_value = columns[order], weights[:, order], self.cost + len(weights)
         outputs = (sums, np.empty((0, 0), self.dtype), NO_INDICES)
-        rows = rows[order] if mirror else rows
-        sweep = self._sweep(rows, columns[order], weights[:, order], *outputs)
         if mirror:
-            self._sweep_triangle(sweep, sums, len(rows), len(rows) * per_row / 2)
+            sweep = self._sweep(columns, columns, weights, *outputs)
+            self._sweep_triangle(sweep, sums, len(rows), len(rows) ** 2 * per_value / 2)
             sums[:, : len(rows)][:, order] = sums[:, : len(rows)].copy()
         else:
-            self.workers.map(sweep, self._strips(len(rows), per_row))
+            at_once = max(int(_STREAMED_BYTES / self.dtype.itemsize / self.cost), _FEWEST_COLUMNS)
+            for span in spans(len(columns), at_once):
+                sweep = self._sweep(rows, columns[span], weights[:, span], *outputs)
+                self.workers.map(sweep, self._strips(len(rows), len(columns[span]) * per_value))
         return sums[0, : len(rows)] if a.ndim == 1 else sums[:, : len(rows)].T
 
     def _walking_order(self, columns: Indices) -> Indices | slice:
@@ -236,8 +243,13 @@ class FusedGram:
         which = (np.array(rows, np.intp), np.array(columns, np.intp))
 
         def run(span: slice, mirrored: Floats = _NOTHING) -> Floats:
-            loop = self.loop()._replace(right=right)
-            loop.sweep(*which, span.start, span.stop, weights, sums, mirrored, block, places)
+            try:
+                loop = self._idle.pop()
+            except IndexError:
+                loop = self.loop()
+            outputs = (weights, sums, mirrored, block, places)
+            loop._replace(right=right).sweep(*which, span.start, span.stop, *outputs)
+            self._idle.append(loop)
             return mirrored
 
         return run

@@ -10,8 +10,10 @@ from scipy import sparse
 
 from dualfit.arrays import Floats, Indices, Matrix, dense, squared_norms
 from dualfit.compute import recipes
+from dualfit.compute.jit import compiled
 from dualfit.compute.panels import Rows
 from dualfit.compute.recipes import Step
+from dualfit.compute.simd import item
 from dualfit.kernels.distance import EXPANSION_LIMIT
 
 # Walking non-zeros costs about three times as much per term as the dense loop.
@@ -35,13 +37,19 @@ def stored_alike(steps: list[Step], X: Matrix, Z: Matrix) -> tuple[Matrix, Matri
     return parts[0], parts[-1]
 
 
-def centred(parts: list[Floats], scale: float, dtype: DTypeLike) -> tuple[Floats, Floats]:
-    """Less the columns' means, for a kernel that changes over distances of `scale`."""
-    centre = parts[-1].mean(axis=0)
-    reach = np.max([np.maximum(A.max(axis=0) - centre, centre - A.min(axis=0)) for A in parts], 0)
-    # An outlier can drag a mean so far that subtracting it would round the other rows. Within a
-    # factor of two of the mean, subtraction is exact.
-    centre[reach > np.maximum(np.abs(centre) / 2, EXPANSION_LIMIT * scale)] = 0
+def centred(
+    parts: list[Floats], scale: float, dtype: DTypeLike, longest: float = math.inf
+) -> tuple[Floats, Floats]:
+    """Less the columns' means, for a kernel that changes over distances of `scale`.
+
+    `longest` bounds the rows' lengths.
+    """
+    centre = np.einsum("ij->j", parts[-1]) / len(parts[-1])
+    if 2 * longest > EXPANSION_LIMIT * scale:
+        # An outlier can drag a mean so far that subtracting it would round the other rows. Within
+        # a factor of two of the mean, subtraction is exact.
+        reaches = [np.maximum(A.max(axis=0) - centre, centre - A.min(axis=0)) for A in parts]
+        centre[np.max(reaches, 0) > np.maximum(np.abs(centre) / 2, EXPANSION_LIMIT * scale)] = 0
     parts = [np.subtract(A, centre, out=np.empty(A.shape, dtype)) for A in parts]
     return parts[0], parts[-1]
 
@@ -63,14 +71,21 @@ def gathered(rows: Rows, chosen: Indices) -> Rows:
     """Those rows side by side: every panel reads them all, and memory is fastest in order."""
     values, features, starts, norms, width = rows
     if len(starts):
-        begins = starts[chosen]
-        lengths = starts[chosen + 1] - begins
-        starts = np.append(0, np.cumsum(lengths))
-        entries = np.arange(starts[-1]) + np.repeat(begins - starts[:-1], lengths)
-        values, features = values[entries], features[entries]
+        starts = np.append(0, np.cumsum(starts[chosen + 1] - starts[chosen]))
+        values, features = np.empty(starts[-1], values.dtype), np.empty(starts[-1], np.uint32)
+        _copy_entries(rows, np.array(chosen, np.intp), values, features)
     elif not np.array_equal(chosen, np.arange(len(norms))):
         values = values.reshape(-1, width).take(chosen, axis=0)
     return _frozen(values, features, starts, norms[chosen], width, norms.dtype)
+
+
+@compiled
+def _copy_entries(rows: Rows, chosen: Indices, values: Floats, features: Indices) -> None:
+    count = 0
+    for row in chosen:
+        for p in range(rows.starts[row], rows.starts[row + 1]):
+            values[count], features[count] = item(rows.values, p), item(rows.features, p)
+            count += 1
 
 
 def _frozen(

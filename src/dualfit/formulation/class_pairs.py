@@ -74,13 +74,17 @@ def pack(
     labels: Indices, count: int, models: Sequence[tuple[Indices, Floats]]
 ) -> tuple[Indices, Indices, Floats]:
     """`support_`, `n_support_` and `dual_coef_`, from each pair's rows and their coefficients."""
-    table = np.zeros((count - 1, len(labels)))
-    for pair, (rows, coefficients) in zip(pairs(count), models, strict=True):
-        table[line(labels[rows], pair), rows] = coefficients
-    support = np.flatnonzero(table.any(axis=0))
+    used = [coefficients.nonzero()[0] for _, coefficients in models]
+    rows = np.concatenate([model[0][at] for model, at in zip(models, used, strict=True)])
+    values = np.concatenate([model[1][at] for model, at in zip(models, used, strict=True)])
+    first, second = np.repeat(pairs(count), [len(u) for u in used], axis=0).T
+    support = np.flatnonzero(np.bincount(rows, minlength=len(labels)))
     support = support[np.argsort(labels[support], kind="stable")]
+    columns, table = np.empty(len(labels), np.intp), np.zeros((count - 1, len(support)))
+    columns[support] = np.arange(len(support))
+    table[line(labels[rows], (first, second)), columns[rows]] = values
     sizes = np.bincount(labels[support], minlength=count)
-    return support.astype(np.int32), sizes.astype(np.int32), np.ascontiguousarray(table[:, support])
+    return support.astype(np.int32), sizes.astype(np.int32), table
 
 
 def by_pair(by_class: Sequence[Floats]) -> Floats:
@@ -103,7 +107,7 @@ def votes(decisions: Floats, count: int, break_ties: bool) -> Floats:
     return scores.T
 
 
-def line(own: Any, pair: tuple[int, int]) -> Any:
-    """The row of `dual_coef_` that holds this pair's coefficient, for the classes `own`."""
-    other = sum(pair) - own
+def line(own: Indices, pair: tuple[Any, Any]) -> Indices:
+    """The row of `dual_coef_` that holds this pair's coefficient, for rows of the classes `own`."""
+    other: Indices = sum(pair) - own
     return other - (other > own)

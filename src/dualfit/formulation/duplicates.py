@@ -56,7 +56,7 @@ class Merged:
         """The sets of all parts, one part after another."""
         sets, count = [], 0
         for part in parts:
-            sets.append(part.sets + count)
+            sets.append(part.sets + count if count else part.sets)
             count += len(part.leaders)
         rows, leaders = [part.rows for part in parts], [part.leaders for part in parts]
         return cls(np.concatenate(rows), np.concatenate(sets), np.concatenate(leaders))

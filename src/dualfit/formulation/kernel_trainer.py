@@ -170,7 +170,7 @@ class Trainer:
 
     def _plan(self, rows: int) -> tuple[int, int, int]:
         """The largest block, the number of columns to cache, and the bytes that both take."""
-        dear = self._draft is not None and rows > SMALL and self._draft.cost > _WORTH_CACHING
+        dear = rows > SMALL and self._draft is not None and self._draft.cost > _WORTH_CACHING
         columns = min(self._budget // 2 // (4 * rows), rows) if dear else 0
         if columns < SMALL:
             columns = 0

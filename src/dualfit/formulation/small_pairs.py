@@ -51,7 +51,9 @@ def batches(tasks: Sequence[Task], cost: float, budget: int) -> tuple[list[Batch
     fitting = int(math.hypot(cost / 4, math.sqrt(budget / 16)) - cost / 4)
     rows = min(_MOST_ROWS if len(tasks) > 1 else SMALL, math.isqrt(int(most / cost)), fitting)
     small = {
-        k: task for k, task in enumerate(tasks) if len(task.y) <= rows and not task.start.any()
+        k: task
+        for k, task in enumerate(tasks)
+        if len(task.y) <= rows and not np.count_nonzero(task.start)
     }
     size = max((len(task.y) for task in small.values()), default=1)
     found: list[Batch] = []

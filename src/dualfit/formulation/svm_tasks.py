@@ -57,15 +57,17 @@ def pair_tasks(
         return [Task(merged, 2.0 * labels - 1, weights, start[0, merged.rows], folds)]
     members = [labels == k for k in range(count)]
     parts = [merged.where(inside) for inside in members]
-    starts = [start[:, part.rows] for part in parts]
+    # There may be hundreds of pairs, so their signs and their empty starts are views.
+    middle, warm = len(merged.rows), start.any()
+    signs, zeros = np.repeat([1.0, -1.0], middle), np.zeros(middle)
     tasks = []
     for i, j in pairs(count):
         both = Merged.joined([parts[i], parts[j]])
-        y = np.ones(len(both.leaders))
-        y[len(parts[i].leaders) :] = -1.0
-        own = np.concatenate([starts[k][line(k, (i, j))] for k in (i, j)])
+        y = signs[middle - len(parts[i].leaders) : middle + len(parts[j].leaders)]
+        rows = both.rows
+        own = start[line(classes.labels[rows], (i, j)), rows] if warm else zeros[: len(rows)]
         drawn = None if folds is None else np.concatenate([folds[members[i]], folds[members[j]]])
-        tasks.append(Task(both, y, classes.weights[both.rows], own, drawn))
+        tasks.append(Task(both, y, classes.weights[rows], own, drawn))
     return tasks
 
 

@@ -129,18 +129,18 @@ class BoxQP:
 
     def noise(self, a: Floats) -> Floats:
         """The size of the rounding error in each element of `Ka`."""
-        return 2 * EPS * self._size(a) * self.lengths
+        return 2 * EPS * self.size(a) * self.lengths
 
     def _doubt(self, a: Floats) -> float:
         """The rounding error in `½ aᵀKa`."""
-        return float(2 * EPS * self._size(a) ** 2)
+        return float(2 * EPS * self.size(a) ** 2)
 
-    def _size(self, a: Floats) -> np.float64:
+    def size(self, a: Floats) -> np.float64:
         """The norm that `f` would have if none of its terms cancelled."""
         terms: Floats = a * self.lengths
         if self.shares_rows:
             terms = sums_by(self.rows, terms)
-        return np.float64(math.sqrt(dot(terms, terms)))
+        return np.float64(math.sqrt(np.einsum("i,i", terms, terms)))
 
     def infeasibility(self, a: Floats) -> float:
         """The largest error in a group's total or in the box, relative to the size of the terms."""

@@ -149,6 +149,7 @@ class _Search:
         self.aim = AIM * rule.tol
         self.random = np.random.default_rng(0)
         self.steps = 0
+        self.length, self.target = problem.lengths.mean(), np.abs(problem.targets).max()
 
     @property
     def drafting(self) -> bool:
@@ -171,6 +172,8 @@ class _Search:
         """The first part of a certificate's pass, and the rule's distance that it shows so far."""
         self.a = self.problem.feasible(self.a)
         self.anchor = self.a.copy()
+        # The support vectors' block is symmetric, so they cost half as much if taken together.
+        self.active = np.union1d(self.active, np.flatnonzero(self.a))
         self.gradient[self.active] = self.problem.gradient(self.a, self.active)
         part = self.problem.restricted(self.active, self.a)
         survey, estimate = self._survey(part, self.a[self.active], self.gradient[self.active])
@@ -181,7 +184,7 @@ class _Search:
         problem, a, gradient = self.problem, self.a, self.gradient
         stale = np.ones(len(a), bool)
         stale[self.active] = False
-        allowances = self._draft_gradient(stale & (a == 0))
+        allowances = self._draft_gradient(stale)
         wanted: Indices = np.flatnonzero(stale & (allowances == 0))
         slack = TOTAL_ROUNDING * np.abs(a).sum()
         while True:
@@ -218,11 +221,11 @@ class _Search:
     def run(self) -> Status | None:
         """Rounds, until the running gap is small enough (`None`) or something else ends them."""
         # Enough rounds for every variable to have had several turns.
-        stall = StallDetector(patience=20 + 4 * len(self.active) // self.sizes[1])
+        stall = StallDetector(patience=20 + 4 * len(self.active) // self.sizes[0])
         part = self.problem.with_gram(self.gram).restricted(self.active, self.a)
         a, gradient = self.a[self.active], self.gradient[self.active]
         last = np.zeros(len(a), bool)
-        blocks = Blocks(self.gram)
+        blocks = Blocks(self.gram, min(self.sizes[1], len(a)))
         polish, drift, crawled = len(self.problem) <= SMALL, 0.0, False
         while True:
             self.gradient[self.active] = gradient
@@ -283,9 +286,8 @@ class _Search:
 
     def _noise(self) -> float:
         """The size of the rounding error in the gradient: no smaller violation means anything."""
-        problem = self.problem
-        # `BoxQP.noise` errs on the high side, and stopping too early is the worse mistake here.
-        noise = problem.noise(self.a).mean() / 20 + EPS * np.abs(problem.targets).max()
+        size = self.problem.size(self.a)
         if self.drafting:
-            noise += problem.noise(self.a - self.anchor).mean() / 20 * _DRAFT_ROUNDING
-        return float(noise)
+            size += self.problem.size(self.a - self.anchor) * _DRAFT_ROUNDING
+        # A twentieth of `BoxQP.noise`, which errs on the high side: stopping too early is worse.
+        return float(EPS * (size * self.length / 10 + self.target))

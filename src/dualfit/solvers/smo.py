@@ -15,19 +15,20 @@ from dualfit.arrays import EPS, Floats, Indices
 from dualfit.compute.column_cache import combine, gather
 from dualfit.compute.jit import ZERO, compiled, inlined
 from dualfit.compute.simd import (
+    STRIPS,
     aligned,
     fma,
     if_greater,
     lane_numbers,
     lanes,
     largest,
-    load,
+    load_strip,
     maximum,
     minimum,
     padded,
     rough_reciprocal,
-    splat,
     store,
+    zero_strip,
 )
 from dualfit.problems.box_qp import TOTAL_ROUNDING
 from dualfit.solvers.subproblem import Subproblem
@@ -207,14 +208,16 @@ def _update_and_lead(
 ) -> tuple[int, float]:
     """The variable with the largest gradient that may rise (or −1), and the group's violation."""
     g = scan.gradient
-    high, low, offsets = splat(g, -_FAR), splat(g, _FAR), splat(g, 0)
-    for k in range(start, end, lanes(g)):
-        values = fma(load(K, j * len(K) + k) - load(K, i * len(K) + k), step, load(g, k))
+    high, low, offsets = zero_strip(g) - _FAR, zero_strip(g) + _FAR, zero_strip(g)
+    for k in range(start, end, lanes(g) // STRIPS):
+        values = fma(
+            load_strip(K, j * len(K) + k) - load_strip(K, i * len(K) + k), step, load_strip(g, k)
+        )
         store(g, k, values)
-        rising = values - load(scan.no_rise, k)
+        rising = values - load_strip(scan.no_rise, k)
         offsets = if_greater(rising, high, k, offsets)
         high = maximum(rising, high)
-        low = minimum(values + load(scan.no_fall, k), low)
+        low = minimum(values + load_strip(scan.no_fall, k), low)
     leader, top = _arg_max(high, offsets)
     return (leader if top > -0.5 * _FAR else -1), top + largest(0.0 - low)
 
@@ -222,11 +225,11 @@ def _update_and_lead(
 @inlined
 def _partner(K: Floats, scan: Scan, start: int, end: int, i: int, flat: float) -> Any:
     g = scan.gradient
-    best, offsets = splat(g, 0), splat(g, 0)
-    top, own = splat(g, g[i]), splat(g, scan.diagonal[i])
-    for k in range(start, end, lanes(g)):
-        slope = maximum(top - load(g, k) - load(scan.no_fall, k), 0.0)
-        curvature = fma(load(K, i * len(K) + k), -2.0, load(scan.diagonal, k) + own)
+    best, offsets = zero_strip(g), zero_strip(g)
+    top, own = zero_strip(g) + g[i], zero_strip(g) + scan.diagonal[i]
+    for k in range(start, end, lanes(g) // STRIPS):
+        slope = maximum(top - load_strip(g, k) - load_strip(scan.no_fall, k), 0.0)
+        curvature = fma(load_strip(K, i * len(K) + k), -2.0, load_strip(scan.diagonal, k) + own)
         gain = slope * slope * rough_reciprocal(maximum(curvature, flat))
         offsets = if_greater(gain, best, k, offsets)
         best = maximum(gain, best)

@@ -15,8 +15,8 @@ from dualfit.stopping import StoppingRule
 class Blocks:
     """Square blocks of `gram`, each written over the last, because fresh pages are slow to get."""
 
-    def __init__(self, gram: Gram) -> None:
-        self._gram = gram
+    def __init__(self, gram: Gram, largest: int) -> None:
+        self._gram, self._most = gram, padded(largest, np.float32) ** 2
         self._memory: Floats = np.empty(0)
 
     def square(self, rows: Indices) -> Floats:
@@ -25,8 +25,10 @@ class Blocks:
         if not isinstance(gram, FusedGram | ColumnCache):
             return np.ascontiguousarray(gram.block(rows, rows).T)
         if len(self._memory) < size:
+            # Blocks that have grown once will grow again, and untouched pages cost nothing.
+            room = max(size, self._most) if len(self._memory) else size
             self._memory = np.empty(0)  # The new one must not be made beside it.
-            self._memory = aligned((size,), gram.dtype)
+            self._memory = aligned((room,), gram.dtype)
         return gram.block(rows, rows, self._memory[:size]).T
 
 

@@ -56,35 +56,41 @@ def working_set(
     """The free variables among the `last` ones chosen, and violators from each end of each group.
 
     The set grows from the smaller of `sizes` to the larger when free variables are many, because
-    those converge far faster together than in turns.
+    those converge far faster together than in turns. If they must take turns anyway, small sets
+    are the better ones, since a round's steps use only a thousand or so of a block's columns.
     """
     if len(last) <= sizes[0]:
         return np.arange(len(last))
     sides = (survey.rise, survey.fall)
-    free, gains = np.minimum(*sides) > -np.inf, np.maximum(*sides)
-    size = min(max(sizes[0], int(_ROOM * np.count_nonzero(free))), sizes[1])
+    free, wrong = (sides[0] > -np.inf) & (sides[1] > -np.inf), [side > 0 for side in sides]
+    count = np.count_nonzero(free)
+    size = sizes[0] if count > sizes[1] else min(max(sizes[0], int(_ROOM * count)), sizes[1])
     if len(free) <= size:
         return np.arange(len(free))
     taken = np.zeros(len(free), bool)
-    if np.count_nonzero(gains > 0) > 2 * size:
+    if sum(map(np.count_nonzero, wrong)) > 2 * size:
         taken[random.integers(len(free), size=int(_BYSTANDERS * size))] = True
     kept = np.flatnonzero(free & last)
-    taken[kept[_highest(gains[kept], int(_CARRIED * size))]] = True
-    # The very worst violators crowd into one region, where a few steps mend them all and the rest
-    # of the set is wasted. A random factor, spread over five decades, scatters the choice.
-    scatter = random.random(len(free), np.float32) ** 8 + 1e-5
-    ends = [(side, group) for group in groups for side in sides]
-    for done, (side, group) in enumerate(ends):
-        scores = np.where(taken[group], -np.inf, side[group])
-        scores = np.minimum(scores, scores * scatter[group])
+    taken[kept[_highest(np.abs(survey.residuals[kept]), int(_CARRIED * size))]] = True
+    ends = [(k, group) for group in groups for k in range(2)]
+    for done, (k, group) in enumerate(ends):
         share = (size - int(np.count_nonzero(taken))) // (len(ends) - done)
-        taken[group][_highest(scores, share)] = True
+        side, left = sides[k][group], ~taken[group]
+        candidates = np.flatnonzero(wrong[k][group] & left)
+        if len(candidates) > share:
+            # The very worst violators crowd into one region, where a few steps mend them all and
+            # the rest of the set is wasted. A random factor over five decades scatters the choice.
+            scatter = np.square(np.square(np.square(random.random(len(candidates)))))
+            scores: Floats = side[candidates] * (scatter + 1e-5)
+        else:
+            candidates = np.flatnonzero((side > -np.inf) & left)
+            scores = side[candidates]
+        taken[group][candidates[_highest(scores, share)]] = True
     return np.flatnonzero(taken)
 
 
 def _highest(scores: Floats, count: int) -> Indices:
-    """Where the `count` highest finite scores are."""
-    finite = np.flatnonzero(scores > -np.inf)
-    if len(finite) <= count:
-        return finite
-    return finite[np.argpartition(-scores[finite], count)[:count]]
+    """Where the `count` highest scores are."""
+    return (
+        np.arange(len(scores)) if len(scores) <= count else np.argpartition(-scores, count)[:count]
+    )

@@ -1,0 +1,54 @@
+"""Reads the machine code of the kernel loops, to see whether their vectors fit in registers."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+# Numba's settings for a processor with AVX2 and nothing wider. With them, give it an empty cache.
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt,+sse4.1,+sse4.2",
+}
+
+
+class InnerLoop(NamedTuple):
+    """Counts of multiply-adds, and of vectors written to and read from the stack."""
+
+    products: int
+    spills: int
+    reloads: int
+
+
+def inner_loops(assembly: str) -> list[InnerLoop]:
+    """The x86 blocks that jump back to their own start and that multiply and add vectors."""
+    loops = []
+    for label, block in re.findall(r"^(\.LBB\w+):(.*?)(?=^\.LBB|\Z)", assembly, re.M | re.S):
+        body, jump, _ = block.partition(f"\t{label}\n")
+        lines = [line for line in body.splitlines() if re.search(r"%[yz]mm", line)]
+        products = sum(bool(re.search(r"vfn?m(add|sub)", line)) for line in lines)
+        if jump and products:
+            spills = sum(line.endswith("(%rsp)") for line in lines)
+            loops.append(InnerLoop(products, spills, sum("(%rsp)," in line for line in lines)))
+    return loops
+
+
+def kernel_loops() -> dict[str, list[InnerLoop]]:
+    """Those of an RBF fit. Code that comes from Numba's cache cannot be read."""
+    from dualfit import NuSVC
+    from dualfit.compute.tiles import sweep
+    from dualfit.solvers.smo import take_steps
+
+    random = np.random.default_rng(0)
+    for count in (100, 1100):  # Small fits work in float64, and the others in float32.
+        X = random.random((count, 40))
+        for rows in (X, sparse.csr_array(X * (X > 0.8))):
+            NuSVC().fit(rows, X[:, 0] > 0.5)
+    found = {}
+    for kinds, assembly in sweep.inspect_asm().items():
+        storage = "dense" if str(kinds[0]) == "none" else "sparse"
+        found[f"kernel values, {storage}, {kinds[-2].dtype}"] = inner_loops(assembly)
+    for kinds, assembly in take_steps.inspect_asm().items():
+        found[f"SMO, {kinds[0].dtype}"] = inner_loops(assembly)
+    return dict(sorted(found.items()))
