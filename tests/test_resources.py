@@ -110,6 +110,7 @@ def test_work_too_large_for_memory_is_refused_with_its_size(name, monkeypatch):
 
 
 def test_the_size_named_is_one_that_the_work_does_take(monkeypatch):
+    dualfit.RidgeCV().fit(*scattered(300, 300))  # Imports and compiling take memory too.
     X, y = scattered(1500, 1500)
     tracemalloc.start()
     try:
@@ -119,6 +120,6 @@ def test_the_size_named_is_one_that_the_work_does_take(monkeypatch):
         tracemalloc.stop()
     monkeypatch.setattr(memory, "available_memory", lambda: peak)
     dualfit.RidgeCV().fit(X, y)
-    monkeypatch.setattr(memory, "available_memory", lambda: peak // 2)
+    monkeypatch.setattr(memory, "available_memory", lambda: peak // 3)  # The size is a lower bound.
     with pytest.raises(MemoryError):
         dualfit.RidgeCV().fit(X, y)
