@@ -106,7 +106,8 @@ class Trainer:
         """What the solver of small problems makes of the tasks that it can take."""
         soft = self.settings.kind == "SVC" and math.isfinite(self.settings.C)
         plain = soft and self.kernel.is_psd and not self._is_linear and rule.violation is None
-        if not (plain and isinstance(self.gram, FusedGram)):
+        # A lone task would gain a millisecond or two, and pay seconds of compilation for it.
+        if not (len(tasks) > 1 and plain and isinstance(self.gram, FusedGram)):
             return {}
         work, threads = batches(tasks, self.gram.cost, self._budget)
         if leaves_process(tasks):

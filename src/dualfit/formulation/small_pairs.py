@@ -14,15 +14,14 @@ from dualfit.certificate import Status
 from dualfit.formulation.duplicates import Merged
 from dualfit.formulation.svm_tasks import Task, Trained
 from dualfit.problems import BoxQP
-from dualfit.solvers.decomposition import SMALL
 from dualfit.solvers.small_problems import SmallSolver
 from dualfit.stopping import StoppingRule
 
 # Beyond this many rows, shrinking makes `decomposition` the faster solver.
 _MOST_ROWS = 6000
 # In terms of the dense loop, for a whole block. A task cannot be interrupted, so it must not last
-# above half a second. It also has only one thread, so a task that is alone must be smaller still.
-_MOST_WORK, _MOST_WORK_ALONE = 2e10, 1e9
+# above half a second.
+_MOST_WORK = 2e10
 # A batch takes about this much work, where a task counts for at least the second figure.
 _WORK_PER_BATCH, _LEAST_WORK = 1e9, 2e7
 # What SMO spends for each value of its block.
@@ -46,10 +45,10 @@ class Batch(NamedTuple):
 def batches(tasks: Sequence[Task], cost: float, budget: int) -> tuple[list[Batch], int]:
     """The small tasks that have no start, for kernel values of that `cost`, and how many batches
     fit in memory at once. A task's result does not depend on the others in its batch."""
-    cost, most = cost + _SCAN_COST, _MOST_WORK if len(tasks) > 1 else _MOST_WORK_ALONE
+    cost += _SCAN_COST
     # A row takes two columns and a packed copy of itself, all perhaps in float64.
     fitting = int(math.hypot(cost / 4, math.sqrt(budget / 16)) - cost / 4)
-    rows = min(_MOST_ROWS if len(tasks) > 1 else SMALL, math.isqrt(int(most / cost)), fitting)
+    rows = min(_MOST_ROWS, math.isqrt(int(_MOST_WORK / cost)), fitting)
     small = {
         k: task
         for k, task in enumerate(tasks)
