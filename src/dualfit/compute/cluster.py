@@ -8,20 +8,14 @@ from __future__ import annotations
 
 import copy
 import pickle
-import threading
 from functools import cached_property
 from typing import Any, Self
 
 from joblib.parallel import get_active_backend
 
 from dualfit.compute.workers import dask_worker
+from dualfit.dask_client import DaskClient
 from dualfit.extras import optional
-
-# While a result is overdue, the cluster is asked this often whether it still has workers.
-_SECONDS_BETWEEN_CHECKS = 2
-# Dask warns of a large graph, which is how data travel here. The setting is the whole process's.
-_LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
-_settings_lock = threading.Lock()
 
 
 def outside_backend() -> Any:
@@ -48,30 +42,14 @@ class Parcel:
         return pickle.loads(self._pickled)
 
 
-class Cluster:
-    def __init__(self, backend: Any) -> None:
-        self._backend, self._client = backend, backend.client
-
+class Cluster(DaskClient):
     @classmethod
     def chosen(cls) -> Self | None:
         """Inside `joblib.parallel_config(backend="dask")`, which holds for one thread only."""
         backend = outside_backend()
-        return cls(backend) if type(backend).__name__ == "DaskDistributedBackend" else None
-
-    def slots(self) -> list[str]:
-        """A worker's address for each of its threads, the workers taking turns."""
-        while not (threads := self._client.nthreads()):
-            patience = self._backend.wait_for_workers_timeout
-            try:  # A waiting task is what makes an adaptive cluster grow.
-                self.submit(None, int).result(timeout=patience or None)
-            except TimeoutError:
-                # Solvers take a `TimeoutError` for the end of `time_limit`.
-                raise ConnectionError(
-                    f"The Dask cluster has had no worker for {patience} s. Start one with "
-                    f"`dask worker {self._client.scheduler.address}`."
-                ) from None
-        turns = range(max(threads.values()))
-        return [address for k in turns for address in sorted(threads) if k < threads[address]]
+        if type(backend).__name__ != "DaskDistributedBackend":
+            return None
+        return cls(backend.client, backend.wait_for_workers_timeout, backend.submit_kwargs)
 
     def send(self, value: Any) -> Any:
         """The future of a `Parcel`. A worker fetches it once for all the tasks that wait for it."""
@@ -81,21 +59,3 @@ class Cluster:
     def kept_on(self, address: str, parcel: Any) -> Any:
         """That worker's own copy. Dask would drop a mere replica whenever no task waits for it."""
         return self.submit(address, copy.copy, parcel)
-
-    def gather(self, futures: list[Any]) -> list[Any]:
-        """Their results, or the first error. A cluster that stays empty is an error too."""
-        wait = optional("distributed", "dask", "A cluster").wait
-        while not all(future.done() for future in futures):
-            try:
-                wait(futures, _SECONDS_BETWEEN_CHECKS)
-            except TimeoutError:
-                self.slots()
-        return list(self._client.gather(futures))
-
-    def submit(self, address: str | None, *call: Any, priority: int = 0) -> Any:
-        """The future of a call on that worker, though Dask may move it to another."""
-        options: dict[str, Any] = {"priority": priority, "pure": False}
-        if address:
-            options |= {"workers": [address], "allow_other_workers": True}
-        with _settings_lock, optional("dask", "dask", "A cluster").config.set(_LARGE_GRAPHS):
-            return self._client.submit(*call, **options | self._backend.submit_kwargs)

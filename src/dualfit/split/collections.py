@@ -82,6 +82,8 @@ def exported(values: Any) -> Any:
     if not isinstance(values, Split):
         return values
     parts = values.partition.submit(np.asarray, (values,), frozenset())
+    place = values.partition.place
+    place.gather(place.map(len, parts))  # A fit has not ended before they exist.
     array, dask = optional("dask.array", "dask", "A Dask collection"), sys.modules["dask"]
     return array.concatenate(
         [

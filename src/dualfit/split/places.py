@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Callable, Sequence
+from itertools import cycle
 from typing import Any
 
+from dualfit.dask_client import DaskClient
 from dualfit.memory import available_memory
 
 
@@ -35,11 +37,8 @@ class Here:
         return results
 
 
-class OnCluster:
+class OnCluster(DaskClient):
     """Results are futures. Dask runs each task where its arguments lie."""
-
-    def __init__(self, client: Any) -> None:
-        self._client = client
 
     def memory(self) -> float:
         workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
@@ -47,18 +46,11 @@ class OnCluster:
 
     def put(self, values: Sequence[Any]) -> list[Any]:
         """On the workers in turn, as results of tasks: those, unlike scattered data, come back."""
-        slots = sorted(self._client.nthreads())
-        options = {"allow_other_workers": True, "pure": False}
-        return [
-            self._client.submit(copy.copy, value, workers=[slots[k % len(slots)]], **options)
-            for k, value in enumerate(values)
-        ]
+        places = zip(cycle(self.slots()), values, strict=False)
+        return [self.submit(address, copy.copy, value) for address, value in places]
 
     def compute(self, delayed: Sequence[Any]) -> list[Any]:
         return list(self._client.compute(list(delayed), optimize_graph=False))
 
     def map(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
         return list(self._client.map(function, *arguments, key="dualfit", pure=False))
-
-    def gather(self, results: list[Any]) -> list[Any]:
-        return list(self._client.gather(results))
