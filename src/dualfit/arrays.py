@@ -55,7 +55,7 @@ def stacked(parts: Sequence[Matrix]) -> Matrix:
 
 def dot(u: Floats, v: Floats | Mask) -> float:
     """`uᵀv` without BLAS, whose rounding depends on its thread count."""
-    return float(np.sum(u * v))
+    return float((u * v).sum())
 
 
 def squared_norms(X: Matrix) -> Floats:

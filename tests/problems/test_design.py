@@ -45,6 +45,17 @@ def unpacked(slab, length):
     return sparse.csr_array(slab[:3], shape=(len(slab.starts) - 1, length)).toarray()
 
 
+@pytest.mark.parametrize("storage", ["csr", "csc"])
+def test_sparse_products_with_every_remainder_of_vectors(build, storage):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 9)) * (rng.random((30, 9)) < 0.4)
+    design = build(STORAGES[storage](X), None, False)
+    for count in range(1, 18):
+        B, U = rng.normal(size=(9, count)), rng.normal(size=(30, count))
+        assert_allclose(design.product(B), X @ B, atol=1e-13)
+        assert_allclose(design.adjoint(U), X.T @ U, atol=1e-13)
+
+
 @pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("centred", [True, False])
 @pytest.mark.parametrize("offset", [0, 2**20])

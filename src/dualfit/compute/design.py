@@ -11,6 +11,7 @@ from scipy import sparse
 from dualfit.arrays import Floats, Indices, Mask, Matrix, spans
 from dualfit.compute.device_design import DeviceDesign
 from dualfit.compute.jit import compiled
+from dualfit.compute.simd import SQUARE, aligned, fma, item, load_square, store
 from dualfit.compute.workers import Workers
 from dualfit.devices import device_of, to_host
 from dualfit.problems import design
@@ -58,12 +59,23 @@ def row_products(X: Matrix, beta: Floats) -> Floats:
 class _DenseDesign(PlainDesign):
     """Hands `X` to BLAS where it lies, unless a column is far from 0 or is not float64."""
 
+    _whole: Floats | None = None  # `Z` itself, where cutting it into blocks would be the main cost.
+
     def __init__(self, X: Floats, weights: Floats | None, centred: bool) -> None:
         super().__init__(X, weights, centred)
         if not self._in_place and X.size <= design.BLOCK_VALUES:  # One block is worth keeping.
             self._X, self._offsets = X - self._offsets, np.zeros(X.shape[1])
+        if X.size <= design.CACHED_VALUES:
+            self._whole = self.block()
+
+    def product(self, beta: Floats, columns: Indices | None = None) -> Floats:
+        if self._whole is None:
+            return super().product(beta, columns)
+        return (self._whole if columns is None else self._whole[:, columns]) @ beta
 
     def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
+        if self._whole is not None:
+            return (self._whole if columns is None else self._whole[:, columns]).T @ u
         if u.ndim == 1 and self._X.flags.c_contiguous and columns is None:
             count = np.count_nonzero(u != 0)
             if count * _GATHER_COST < len(u) and count * self.shape[1] < design.BLOCK_VALUES:
@@ -90,7 +102,8 @@ class _SparseDesign(PlainDesign):
         if columns is not None or not self._parts:
             return super().product(beta, columns)
         result = self._times(beta, transposed=False)
-        result -= np.einsum("j,j...", self._shifts, beta)
+        if self.centred:
+            result -= np.einsum("j,j...", self._shifts, beta)
         return result
 
     def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
@@ -113,7 +126,9 @@ class _SparseDesign(PlainDesign):
 
     def _stored_gram(self, columns: Indices | None, others: Indices | None, w: Floats) -> Floats:
         if others is not None:
-            return super()._stored_gram(columns, others, w)
+            left, right = (self._stored(slice(None), chosen) for chosen in (columns, others))
+            weighted = left.multiply(w[:, None]).T.tocsr()
+            return np.asarray((weighted @ right).toarray())
         S = self._by_rows if columns is None else self._by_columns[:, columns].tocsr()
         used, width = np.flatnonzero(w != 0), S.shape[1]
         terms = float(np.square(S.indptr[used + 1] - S.indptr[used], dtype=np.float64).sum())
@@ -151,7 +166,15 @@ class _Part:
         return design.sparse_slab(self._lines, np.empty(0))
 
     def dots(self, operand: Floats) -> Floats:
-        return np.asarray(self._lines @ operand)
+        if operand.ndim == 1:
+            return np.asarray(self._lines @ operand)
+        # A narrow strip stays in the cache, where the whole operand would not.
+        count, strip = operand.shape[1], aligned((len(operand) + 1, SQUARE), np.float64)
+        result, strip[:] = np.empty((self._lines.shape[0], count + -count % SQUARE)), 0.0
+        for span in spans(count, SQUARE):
+            strip[:-1, : span.stop - span.start] = operand[:, span]
+            _strip_dots(*self._slab[:3], strip, result, span.start)
+        return result[:, :count]
 
     def combination(self, factors: Floats) -> Floats:
         if factors.ndim > 1:
@@ -165,6 +188,18 @@ def _cut(X: Matrix, count: int) -> list[_Part]:
     """Parts with nearly equal numbers of entries."""
     starts = np.searchsorted(X.indptr, np.arange(count) * X.nnz // count).tolist()
     return [_Part(X, *ends) for ends in pairwise([*starts, len(X.indptr) - 1])]
+
+
+@compiled
+def _strip_dots(
+    values: Floats, indices: Indices, starts: Indices, strip: Floats, result: Floats, first: int
+) -> None:
+    """The last row of `strip` is 0."""
+    for k in range(len(result)):
+        sums = load_square(strip, strip.size - SQUARE)
+        for a in range(starts[k], starts[k + 1]):
+            sums = fma(load_square(strip, item(indices, a) * SQUARE), item(values, a), sums)
+        store(result, k * result.shape[1] + first, sums)
 
 
 @compiled

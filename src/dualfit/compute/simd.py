@@ -339,6 +339,12 @@ def load_strip(_: Any, array: Any, offset: Any) -> Any:
 
 
 @_primitive
+def load_square(_: Any, array: Any, offset: Any) -> Any:
+    """`SQUARE` elements, which in float64 are one cache line."""
+    return _loading(array, offset, Vector(array.dtype, SQUARE * array.dtype.bitwidth // 8))
+
+
+@_primitive
 def zero_strip(_: Any, array: Any) -> Any:
     strip = Vector(array.dtype, _STRIP_BYTES)
     return strip(array), lambda *_: ir.Constant(strip.llvm, None)

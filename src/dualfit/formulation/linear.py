@@ -45,6 +45,9 @@ def checked_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
     if device := device_of(X):
         validate_data(model, stand_in(device, X), reset=reset, **STORAGE)
         return device_rows(device, X)
+    if reset and _is_plain(X, 2):
+        _record_width(model, X)
+        return finite_rows(X)
     return finite_rows(validate_data(model, X, reset=reset, **STORAGE))
 
 
@@ -52,14 +55,28 @@ def regression_data(
     model: Any, X: Any, y: Any, sample_weight: Any, reset: bool = False, several: bool = True
 ) -> RegressionData:
     """As `checked_rows`, with one target for each row or, if `several`, possibly a matrix."""
-    device = device_of(X)
-    rows = stand_in(device, X) if device else X
-    rows, y = validate_data(model, rows, to_host(y), reset=reset, multi_output=several, **STORAGE)
-    y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-    X = device_rows(device, X) if device else finite_rows(rows)
+    if reset and _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y) and np.isfinite(y).all():
+        X = checked_rows(model, X, reset)
+    else:
+        device = device_of(X)
+        rows, y = stand_in(device, X) if device else X, to_host(y)
+        rows, y = validate_data(model, rows, y, reset=reset, multi_output=several, **STORAGE)
+        y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        X = device_rows(device, X) if device else finite_rows(rows)
     if reset:
         require_room_for_coefficients(X.shape[1], y[0].size)
     return RegressionData(X, y, sample_weights(sample_weight, len(y)))
+
+
+def _is_plain(values: Any, ndim: int) -> bool:
+    """Then scikit-learn's checks would change nothing, and take longer than a small fit does."""
+    is_array = type(values) is np.ndarray and values.dtype == np.float64
+    return is_array and values.ndim == ndim and values.size > 0
+
+
+def _record_width(model: Any, X: Floats) -> None:
+    model.n_features_in_ = X.shape[1]
+    vars(model).pop("feature_names_in_", None)
 
 
 def require_room_for_coefficients(width: int, outputs: int) -> None:

@@ -38,9 +38,10 @@ class AgainstRest(NamedTuple):
             X, classes = class_shards(model, X, y, sample_weight, reset)
             return cls(X, classes, np.flatnonzero(classes.weights))
         X = checked_rows(model, X, reset)
-        y = validate_data(type(model)(), y=to_host(y))
-        check_consistent_length(X, y)
-        check_classification_targets(y)
+        if not (type(y) is np.ndarray and y.dtype.kind in "biu" and y.shape == X.shape[:1]):
+            y = validate_data(type(model)(), y=to_host(y))
+            check_consistent_length(X, y)
+            check_classification_targets(y)
         classes = Classes.of(y, sample_weights(sample_weight, len(y)), model.class_weight)
         classes.require_room(24 * X.shape[0], count := len(classes.names))
         require_room_for_coefficients(X.shape[1], count)

@@ -5,6 +5,8 @@ Every array has a column for each target.
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from dualfit.arrays import EPS, Floats
@@ -60,9 +62,13 @@ class PreciseArithmetic(Arithmetic):
         r = v.minus(self.design.precise_product(coef)) if coef.high.any() else v
         intercept = Pair.of(np.zeros(coef.high.shape[1]))
         for _ in range(2 * self.design.centred):
-            mean = r.times(self._w).total().over(Pair.of(self._w).total())
+            mean = r.times(self._w).total().over(self._total)
             r, intercept = r.minus(mean), intercept.plus(mean)
         return r, intercept
+
+    @cached_property
+    def _total(self) -> Pair:
+        return Pair.of(self._w).total()
 
     def adjoint(self, v: Pair) -> Pair:
         return self.design.precise_adjoint(v.times(self._w))

@@ -127,11 +127,15 @@ class Basis:
 
     def coordinates(self, g: Floats) -> Floats:
         """`R⁻ᵀg`. For `g = Zᵀwr` it is the part of `r` in the span, in orthonormal coordinates."""
-        return np.asarray(linalg.solve_triangular(self.R, g, trans="T", check_finite=False))
+        return self._divided(g, trans=1)
 
     def coefficients(self, coordinates: Floats) -> Floats:
         """`R⁻¹ @ coordinates`"""
-        return np.asarray(linalg.solve_triangular(self.R, coordinates, check_finite=False))
+        return self._divided(coordinates, trans=0)
+
+    def _divided(self, values: Floats, trans: int) -> Floats:
+        """By LAPACK directly, since SciPy's checks take longer than a small solve."""
+        return np.asarray(lapack.dtrtrs(self.R, values, trans=trans)[0] if values.size else values)
 
     def solve(self, g: Floats) -> Floats:
         """`(RᵀR)⁻¹g`"""

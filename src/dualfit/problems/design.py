@@ -8,8 +8,9 @@ Products take and give section 1's own vectors: `Zβ`, and `Zᵀu` for a dual po
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -210,9 +211,11 @@ class PlainDesign:
         return result
 
     def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
-        result: Floats = np.multiply.outer(-self._shifts[_chosen(columns)], u.sum(axis=0))
-        for rows, S in self._row_blocks(columns, u):
-            result += S.T @ u[rows] if self.is_sparse else (u[rows].T @ S).T
+        blocks = self._row_blocks(columns, u)
+        terms = (S.T @ u[rows] if self.is_sparse else (u[rows].T @ S).T for rows, S in blocks)
+        result: Floats = reduce(operator.iadd, terms)
+        if self.centred:
+            result -= np.multiply.outer(self._shifts[_chosen(columns)], u.sum(axis=0))
         return result
 
     def precise_product(self, beta: Pair) -> Pair:

@@ -354,7 +354,9 @@ class ElasticNetFamily:
         # Only columns that are in use or that reach their threshold contribute.
         reach = np.max(noises / alphas) * self.spreads
         for span in spans(len(g), max(CACHED_VALUES // len(alphas), 1)):
-            reach[span] += (penalty.pull(g[span].T) / alphas[:, None]).max(axis=0)
+            pulls = penalty.pull(g[span].T)
+            pulls *= 1 / alphas[:, None]
+            reach[span] += pulls.max(axis=0) * (1 + 4 * EPS)
         counted = ~(reach * penalty.reciprocals <= penalty.l1_ratio)
         used = coefs.any(axis=0)
         counted[columns[used]] = True

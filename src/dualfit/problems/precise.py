@@ -65,6 +65,11 @@ def product(A: Matrix, B: Pair, times: Callable[[Matrix, Floats], Floats] = matm
 
     `times` is the ordinary product, for an `A` that NumPy cannot multiply.
     """
+
+    def products(factor: Matrix, *operands: Floats) -> list[Floats]:
+        joined, width = times(factor, np.concatenate(operands, axis=1)), B.high.shape[1]
+        return [joined[:, k * width : (k + 1) * width] for k in range(len(operands))]
+
     bits = (_DIGITS - math.ceil(math.log2(A.shape[1] + 1))) // 2
     units = power_above(np.abs(B.high).max(axis=0, initial=0.0))
     B1, B2, B3 = _slices(B.high / units, bits)
@@ -73,15 +78,15 @@ def product(A: Matrix, B: Pair, times: Callable[[Matrix, Floats], Floats] = matm
         A1, A2, A3 = (type(A)((v, A.indices, A.indptr), A.shape) for v in _slices(A.data, bits))
     else:
         A1, A2, A3 = _slices(A, bits)
-    first, second, rest = np.hsplit(times(A1, np.hstack([B1, B2, B3])), 3)
-    third, more = np.hsplit(times(A2, np.hstack([B1, B2 + B3])), 2)
+    first, second, rest = products(A1, B1, B2, B3)
+    third, more = products(A2, B1, B2 + B3)
     high, low = _sum(first, second + third).plus(rest + more + times(A3, B.high / units))
     return Pair(high * units, low * units)
 
 
 def power_above(sizes: Floats) -> Floats:
     """The next power of 2, by which one can scale without rounding."""
-    return np.asarray(np.ldexp(1.0, np.clip(np.frexp(sizes)[1], -1000, 1023)))
+    return np.asarray(np.ldexp(1.0, np.minimum(np.maximum(np.frexp(sizes)[1], -1000), 1023)))
 
 
 def _slices(values: Floats, bits: int) -> list[Floats]:
