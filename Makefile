@@ -8,8 +8,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/installed
 	$(BIN)/dualfit demo
 
+# Two processes take whole files in turn. ARGS="-n 0" runs them in one.
 test: $(VENV)/installed-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 # The same tests, in an environment of their own with the oldest versions that pyproject.toml allows.
 test-oldest:
