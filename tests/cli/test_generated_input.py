@@ -95,12 +95,24 @@ def test_range_files(attempt):
         ("svm-scale -s cut data", "svm-scale -r cut data"),
     ],
 )
-def test_a_file_cut_anywhere_in_its_last_line_is_refused(attempt, writing, reading):
+def test_a_file_cut_in_its_last_line_never_passes_in_silence(attempt, capsys, writing, reading):
     assert not attempt(writing)
-    content = Path("cut").read_bytes()
-    for end in range(content.rindex(b"\n", 0, -1) + 2, len(content.rstrip())):
-        Path("cut").write_bytes(content[:end])
-        assert attempt(reading, naming="cut")
+    content, (name, *words) = Path("cut").read_bytes(), reading.split()
+
+    def outcome(content):
+        Path("cut").write_bytes(content)
+        with pytest.raises(SystemExit) as ending, warnings.catch_warnings(action="always"):
+            libsvm.run(name[4:], words)
+        printed, message = capsys.readouterr()
+        return (ending.value.code, printed, Path("out").read_text()), message
+
+    last = len(content.splitlines())
+    for end in range(content.rindex(b"\n", 0, -1) + 2, len(content)):
+        assert re.match(f"(error|WARNING): cut, line {last}: ", outcome(content[:end])[1])
+    # A whole file that has lost only its last line break still works.
+    whole, message = outcome(content)
+    assert (whole[0], message) == (0, "")
+    assert outcome(content.rstrip())[0] == whole
 
 
 @pytest.mark.parametrize(

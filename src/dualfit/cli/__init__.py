@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import io
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -26,10 +27,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 @contextmanager
-def reporting_errors() -> Iterator[None]:
-    """What the user can put right gets a message, not a traceback."""
+def reporting_errors(warning: str = "warning") -> Iterator[None]:
+    """What the user can put right gets a message, not a traceback or a line of source."""
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        print(f"{warning}: {showable_lines(str(message))}", file=sys.stderr)
+
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            yield
     except KeyboardInterrupt:
         sys.exit(ExitStatus.INTERRUPTED)
     except (ImportError, MemoryError, OSError, ValueError) as error:

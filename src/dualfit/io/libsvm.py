@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 import reprlib
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import IO, Any, NamedTuple
@@ -27,8 +28,6 @@ _BLOCK_SIZE = 1 << 17
 # Entries to turn into text at once, which bounds the memory that their strings take.
 ENTRIES_AT_ONCE = 1 << 18
 
-CUT_LINE = "the file ends inside this line, so it looks cut off; if it is whole, add a line break"
-
 _LABEL = np.dtype([("label", np.float64)])
 _ENTRY = np.dtype([("index", np.float64), ("value", np.float64)])
 
@@ -38,7 +37,7 @@ Rows = tuple[sparse.csr_matrix, NDArray[np.float64]]
 class Layout(NamedTuple):
     """A line starts with `labels` numbers, and column 0 has the index `first_index`.
 
-    With `ended`, a program wrote the lines, so each must have its line break.
+    With `ended`, a program wrote the lines, so a last one without its break is suspect.
     """
 
     labels: int = 1
@@ -64,7 +63,11 @@ def read_libsvm(path: StrPath, n_features: int | None = None, *, first_index: in
 
 def read_rows(file: IO[str], path: StrPath, layout: Layout, first: int = 1) -> Rows:
     """The rest of `file`, whose next line has the number `first`. The labels come as one run."""
-    blocks = [_parse_block(lines, layout, path, at) for at, lines in _blocks(file, path, first)]
+    blocks = []
+    for at, lines in _blocks(file, path, first):
+        blocks.append(_parse_block(lines, layout, path, at))
+        if layout.ended:
+            warn_if_cut(lines, path, at)
     blocks = blocks or [_parse([], layout)]
     X = sparse.vstack([X for X, _ in blocks], format="csr")
     X.resize(X.shape[0], X.indices.max(initial=-1) + 1)
@@ -89,9 +92,17 @@ def format_rows(
     return "".join(f"{head} {row}\n" for head, row in zip(heads, rows, strict=True))
 
 
-def is_cut(line: str) -> bool:
-    """A number that is cut short is still a number, so only the missing line break shows it."""
-    return bool(line.strip()) and not line.endswith("\n")
+def warn_if_cut(lines: list[str], path: StrPath, first: int = 1) -> None:
+    """A number that is cut short is still a number, so only the missing line break shows it.
+
+    That is no proof: editors and scripts drop the last break of whole files, which LIBSVM reads.
+    """
+    if lines[-1].strip() and not lines[-1].endswith("\n"):
+        warnings.warn(
+            f"{path}, line {first + len(lines) - 1}: the file ends inside this line, so it may be "
+            "cut off; if it is whole, add a line break",
+            stacklevel=1,
+        )
 
 
 def number_or_nan(word: str) -> float:
@@ -132,9 +143,7 @@ def _parse_block(lines: list[str], layout: Layout, path: StrPath, first: int) ->
 
 
 def _parse(lines: list[str], layout: Layout) -> Rows:
-    leading, first_index, width, ended = layout
-    if ended and lines and is_cut(lines[-1]):
-        raise ValueError(CUT_LINE)
+    leading, first_index, width, _ = layout
     labels: list[str] = []
     fields: list[str] = []
     row_ends = [0]

@@ -19,7 +19,7 @@ import numpy as np
 
 from dualfit.arrays import Floats, Indices
 from dualfit.io.files import StrPath, open_plain, replacing
-from dualfit.io.libsvm import CUT_LINE, MAX_COLUMNS, is_cut, number_or_nan
+from dualfit.io.libsvm import MAX_COLUMNS, number_or_nan, warn_if_cut
 
 
 class Stretch(NamedTuple):
@@ -77,8 +77,7 @@ def read_ranges(path: StrPath) -> Ranges:
         if not (index.is_integer() and 1 <= index <= MAX_COLUMNS) or index - 1 in columns:
             raise ValueError(f"{path}, line {at}: the index {index:g} is repeated or impossible")
         columns[int(index) - 1] = ends
-    if is_cut(text[-1]):
-        raise ValueError(f"{path}, line {len(text)}: {CUT_LINE}")
+    warn_if_cut(text, path)
     varying = sorted(column for column, (low, high) in columns.items() if low < high)
     lows, highs = np.reshape([columns[column] for column in varying], (-1, 2)).T
     return Ranges(np.array(varying, np.intp), Stretch(lows, highs, lower, upper), y)

@@ -28,7 +28,7 @@ def scale() -> None:
 
 def run(tool: str, arguments: Sequence[str]) -> None:
     """Run one of the three and exit."""
-    with reporting_errors():
+    with reporting_errors("WARNING"):
         sys.exit(import_module(f"{__name__}.{tool}_tool").main(arguments))
 
 
