@@ -191,6 +191,49 @@ def test_data_frames_with_three_classes():
         model.predict(lazy[list("bacdef")])
 
 
+def frame_and_columns():
+    X, y, weights = rows_for(Ridge())
+    columns = list("abcdef")
+    return pd.DataFrame(X, columns=columns).assign(y=y, w=weights, key=np.arange(400) % 7), columns
+
+
+@pytest.mark.parametrize("place", ["here", "client"])
+def test_a_shuffle_keeps_each_row_with_its_target(request, place):
+    if place == "client":
+        request.getfixturevalue("client")
+    frame, columns = frame_and_columns()
+    lazy = dd.from_pandas(frame, npartitions=8).set_index("key")
+    data = (lazy[columns], lazy.y, lazy.w)
+    model = Ridge().fit(*data)
+    whole = assert_same_fit(model, frame[columns], frame.y, frame.w)
+    assert verify(whole, *data).status == "optimal"
+    assert model.score(*data) == pytest.approx(whole.score(frame[columns], frame.y, frame.w))
+    if place == "here":
+        for other in (LinearSVC(), dualfit.RidgeCV()):
+            ours, theirs = (clone(other).fit(rows[columns], rows.y > 0) for rows in (lazy, frame))
+            assert ours.certificate_.primal == pytest.approx(theirs.certificate_.primal, rel=1e-4)
+
+
+def test_arrays_from_separate_runs_of_a_shuffle_warn():
+    frame, columns = frame_and_columns()
+    lazy = dd.from_pandas(frame, npartitions=8).set_index("key")
+    with pytest.warns(UserWarning, match="their rows may not match"):
+        Ridge().fit(lazy[columns].values, lazy.y.values)
+    both = lazy[[*columns, "y"]].values
+    with warnings.catch_warnings(action="error"):
+        model = Ridge().fit(both[:, :-1], both[:, -1])
+    assert_same_fit(model, frame[columns].to_numpy(), frame.y)
+
+
+def test_a_source_that_changes_with_each_reading_is_refused():
+    frame, columns = frame_and_columns()
+    lazy = dd.from_pandas(frame, npartitions=2).map_partitions(lambda part: part.sample(frac=1))
+    with pytest.raises(ValueError, match="other rows each time"):
+        Ridge().fit(lazy[columns], lazy.y)
+    lazy = lazy.persist()
+    assert_same_fit(Ridge().fit(lazy[columns], lazy.y), frame[columns], frame.y)
+
+
 def test_prediction_computes_nothing():
     X, y, _ = rows_for(Ridge())
     broken = da.from_delayed(dask.delayed(int)("x"), X.shape, float)

@@ -16,7 +16,7 @@ from dualfit.estimators.mixins import Regressor
 from dualfit.formulation.linear import RegressionData, checked_rows, regression_data
 from dualfit.formulation.split_data import lazily, regression_shards
 from dualfit.parameters import require_flag
-from dualfit.split import gathered, is_lazy
+from dualfit.split import gathered, in_step, is_lazy
 
 
 def affine(coef: Floats, intercept: Any, X: Matrix) -> Floats:
@@ -59,6 +59,7 @@ class LinearRegressor(Regressor, LinearModel):
     ) -> RegressionData:
         """The checked data, rows of weight 0 included."""
         require_flag("fit_intercept", self.fit_intercept)
+        X, y, sample_weight = map(gathered, in_step(X, y, sample_weight))
         return regression_data(self, X, y, sample_weight, reset, self._several_targets)
 
     def _fitting_data(self, X: Any, y: Any, sample_weight: Any) -> RegressionData:

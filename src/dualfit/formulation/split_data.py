@@ -16,7 +16,7 @@ from dualfit.formulation.class_pairs import Classes
 from dualfit.formulation.linear import STORAGE, RegressionData, canonical, finite_rows
 from dualfit.formulation.weights import require_some_weight, require_weights, sample_weights
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS
-from dualfit.split import Split, beside, reduced, rowwise
+from dualfit.split import Split, beside, in_step, reduced, rowwise
 from dualfit.split.collections import first_rows, mapped_rows, split_rows, whole_rows
 from dualfit.split.partition import Chunks
 
@@ -26,6 +26,7 @@ _VECTOR = np.empty(0)
 def regression_shards(
     model: Any, X: Any, y: Any, sample_weight: Any, reset: bool, several: bool
 ) -> RegressionData:
+    X, y, sample_weight = in_step(X, y, sample_weight)
     X = _checked_rows(model, X, y, reset)
     y = beside(X, y, "y", partial(np.asarray, dtype=np.float64))
     if y.ndim > 2 or (y.ndim == 2 and not several and y.shape[1] != 1):
@@ -37,6 +38,7 @@ def regression_shards(
 def class_shards(
     model: Any, X: Any, y: Any, sample_weight: Any, reset: bool
 ) -> tuple[Matrix, Classes]:
+    X, y, sample_weight = in_step(X, y, sample_weight)
     X = _checked_rows(model, X, y, reset)
     y, weights = beside(X, y, "y"), _weights(X, sample_weight)
     if y.shape[1:] not in ((), (1,)):

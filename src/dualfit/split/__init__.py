@@ -2,5 +2,6 @@
 
 from dualfit.split.array import Split, reduced, rowwise
 from dualfit.split.collections import beside, exported, gathered, is_lazy
+from dualfit.split.shuffles import in_step
 
-__all__ = ["Split", "beside", "exported", "gathered", "is_lazy", "reduced", "rowwise"]
+__all__ = ["Split", "beside", "exported", "gathered", "in_step", "is_lazy", "reduced", "rowwise"]

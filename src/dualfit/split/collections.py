@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dualfit.arrays import Floats, dense
 from dualfit.extras import optional
 from dualfit.split.array import Split
 from dualfit.split.partition import Chunks, Partition
@@ -19,6 +20,8 @@ from dualfit.split.places import Here, OnCluster, chosen_place
 _REPEATS = 3
 # Data that fill no more than this share of the memory are read once, and otherwise in every pass.
 _HELD_SHARE = 0.3
+# So many rows of one chunk show whether the source gives the same rows twice.
+_SAMPLED = 64
 
 
 def is_lazy(values: Any) -> bool:
@@ -46,6 +49,12 @@ def split_rows(X: Any, convert: Callable[[Any], Any], like: Any) -> Split:
     chunks, recipes = _chunks(place, whole_rows(X))
     partition = Partition(place, len(chunks.items))
     sizes, held = zip(*partition.gather(_measured, (convert, chunks), frozenset()), strict=True)
+    largest = chunks.items[int(np.argmax(sizes))]
+    if recipes and not place.gather(place.map(_repeats, [convert], [largest]))[0]:
+        raise ValueError(
+            "X gives other rows each time it is computed, and a fit reads it more than once. Seed "
+            "its random steps, or persist the collection before you take X and y from it."
+        )
     if recipes and sum(held) <= _HELD_SHARE * place.memory():
         chunks = Chunks(place.map(_opened, [convert] * len(sizes), chunks.items))
     return Split(partition, _opened, (convert, chunks), like, sizes)
@@ -137,3 +146,12 @@ def _measured(convert: Callable[[Any], Any], chunk: Any) -> tuple[int, int]:
     """Its rows and bytes."""
     rows = _opened(convert, chunk)
     return rows.shape[0], optional("dask.sizeof", "dask", "A Dask collection").sizeof(rows)
+
+
+def _repeats(convert: Callable[[Any], Any], chunk: Any) -> bool:
+    def sample() -> Floats:
+        rows = _opened(convert, chunk)
+        return dense(rows[:: rows.shape[0] // _SAMPLED + 1]).copy()
+
+    first, second = sample(), sample()
+    return first.shape == second.shape and np.allclose(first, second, atol=0, equal_nan=True)
