@@ -68,7 +68,9 @@ def assert_same_search(ours, theirs, within=1e-5):
 )
 def test_any_folds_score_as_in_a_grid_search(cv, fits):
     X, y = data()
-    ours, theirs = KernelRidgeCV(**GRID | {"cv": cv}).fit(X, y), exhaustive(X, y, cv=cv)
+    # A score's error goes as the root of `tol`, and at 1e-11 it can reach what the test allows.
+    ours = KernelRidgeCV(**GRID | {"cv": cv, "tol": 1e-12}).fit(X, y)
+    theirs = exhaustive(X, y, cv=cv)
     assert_same_search(ours, theirs)
     assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-8)
     assert fits == [ours.best_params_["alpha"]]

@@ -74,6 +74,8 @@ def pack(
     labels: Indices, count: int, models: Sequence[tuple[Indices, Floats]]
 ) -> tuple[Indices, Indices, Floats]:
     """`support_`, `n_support_` and `dual_coef_`, from each pair's rows and their coefficients."""
+    if not models:  # LIBSVM's tools take a single class.
+        return np.empty(0, np.int32), np.zeros(count, np.int32), np.empty((0, 0))
     used = [coefficients.nonzero()[0] for _, coefficients in models]
     rows = np.concatenate([model[0][at] for model, at in zip(models, used, strict=True)])
     values = np.concatenate([model[1][at] for model, at in zip(models, used, strict=True)])
