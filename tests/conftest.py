@@ -15,13 +15,17 @@ def data_dir():
     return folder.resolve()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cluster():
-    """Two worker processes of one thread each, on the loopback address."""
+    """Two worker processes of one thread each, on the loopback address.
+
+    The scheduler runs in this process, where it opens files and takes memory as it likes. So it
+    must be gone before the tests of another file count those.
+    """
     from distributed import LocalCluster
 
     with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as started:
         yield started
 

@@ -1,16 +1,15 @@
 """Fits give back what they take, and work that cannot fit in memory is refused before it starts."""
 
-import gc
+import json
 import re
+import subprocess
 import sys
-import threading
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 from scipy import sparse
-from sklearn.base import is_classifier
 
 import dualfit
 from dualfit import memory
@@ -21,40 +20,11 @@ GIB = 2**30
 
 
 def test_a_thousand_fits_leak_no_memory_threads_or_files():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(30, 3))
-    y = X[:, 0] + rng.normal(size=30)
-    grid = {"gammas": [1.0], "cv": 2}
-    models = [
-        *(getattr(dualfit, name)() for name in ("LinearRegression", "Ridge", "RidgeCV")),
-        *(getattr(dualfit, name)(n_jobs=2) for name in ("SVC", "NuSVC", "LinearSVC", "SVR")),
-        *(getattr(dualfit, name)() for name in ("NuSVR", "OneClassSVM", "LinearSVR")),
-        *(getattr(dualfit, name)(alpha=0.1) for name in ("Lasso", "ElasticNet", "KernelRidge")),
-        *(getattr(dualfit, name)(alphas=2, cv=2) for name in ("LassoCV", "ElasticNetCV")),
-        dualfit.QuantileRegressor(),
-        dualfit.SmoothingSpline(alpha=1.0),
-        dualfit.KernelRidgeCV(alphas=[1.0], **grid),
-        dualfit.SVCCV(Cs=[1.0], n_jobs=2, **grid),
-        dualfit.SVRCV(Cs=[1.0], n_jobs=2, **grid),
-    ]
-
-    def use(rounds):
-        for _ in range(rounds):
-            for model in models:
-                rows = (X[:, :1] if isinstance(model, dualfit.SmoothingSpline) else X).copy()
-                model.fit(rows, np.arange(30) % 3 if is_classifier(model) else y).predict(rows)
-        sys._clear_type_cache()  # It holds on to names, up to a fixed number.
-        gc.collect()
-        files = process.num_fds() if psutil.POSIX else process.num_handles()
-        counts = (threading.active_count(), process.num_threads(), files)
-        return counts, sys.getallocatedblocks(), process.memory_info().rss
-
-    process = psutil.Process()
-    counts, blocks, resident = use(5)
-    later_counts, later_blocks, later_resident = use(1000 // len(models))
-    assert np.all(np.less_equal(later_counts, counts))
-    assert later_blocks - blocks < 1000
-    assert later_resident - resident < 8 * 2**20
+    script = Path(__file__).with_name("many_fits.py")
+    grown = json.loads(subprocess.check_output([sys.executable, script]))
+    assert max(grown["python threads"], grown["threads"], grown["files"]) <= 0, grown
+    assert grown["objects"] < 1000
+    assert grown["bytes"] < 8 * 2**20
 
 
 def scattered(rows, columns):

@@ -72,7 +72,10 @@ def measure(case: Case, workers: int) -> tuple[float, Any]:
     few = slice(WARM_UP_ROWS["search" if hasattr(model, "cv") else "fit"])
     with (
         LocalCluster(
-            n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
         ) as cluster,
         cluster.get_client(),
         parallel_config(backend="dask"),

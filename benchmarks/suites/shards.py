@@ -46,7 +46,11 @@ def run(options: Options) -> Iterator[Table]:
         return
     from distributed import LocalCluster
 
-    settings = {"threads_per_worker": 1, "memory_limit": MEMORY_LIMIT, "dashboard_address": None}
+    settings = {
+        "threads_per_worker": 1,
+        "memory_limit": MEMORY_LIMIT,
+        "dashboard_address": "127.0.0.1:0",
+    }
     with (
         tempfile.TemporaryDirectory() as name,
         LocalCluster(n_workers=2, host="127.0.0.1", **settings) as cluster,

@@ -57,11 +57,11 @@ def test_ctrl_c_ends_a_fit_and_leaves_the_process_usable(classes):
 
 
 def test_fits_in_threads_agree_and_leave_no_thread_behind():
-    expected, before = coefficients(), threading.active_count()
+    expected, before = coefficients(), set(threading.enumerate())
     with ThreadPoolExecutor(3) as pool:
         for found in pool.map(coefficients, range(3)):
             assert_array_equal(found, expected)
-    assert threading.active_count() == before
+    assert set(threading.enumerate()) <= before
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
