@@ -289,6 +289,16 @@ def test_bad_values_are_named_by_their_row_in_the_whole(model, which, value, mes
         model.fit(*split(*data))
 
 
+def test_a_column_of_text_is_named_and_a_missing_label_placed():
+    frame, columns = frame_and_columns()
+    labels = pd.Series(["no", "yes"] * 200, dtype="string").mask(frame.index == 300)
+    lazy = dd.from_pandas(frame.assign(town="Ames", label=labels), npartitions=3)
+    with pytest.raises(ValueError, match=r"columns \['town'\] do not"):
+        Ridge().fit(lazy[[*columns, "town"]], lazy.y)
+    with pytest.raises(ValueError, match=r"y\[300\] is <NA>"):
+        LinearSVC().fit(lazy[columns], lazy.label)
+
+
 def test_bad_shapes():
     X, y = split(*rows_for(Ridge())[:2])
     for model, data, message in [
@@ -311,7 +321,7 @@ def test_best_intercept_from_histograms_is_that_from_sorting(seed):
     r = rng.normal(size=400).round(seed % 4 * 5) * 10.0 ** rng.integers(-9, 9)
     above = np.arange(400) % 2 if seed % 3 else rng.exponential(size=400)
     arrays, epsilon = (r, -1.0 * (above != 1), 1.0 * above), seed % 2 * 0.3
-    rows = split_rows(split(r)[0], np.asarray, r[:0])
+    rows = split_rows(split(r)[0], np.asarray, r[:0], lambda *_: None)
     found = middle_of_minimum(*(beside(rows, a, "") for a in arrays), epsilon)
     assert found == middle_of_minimum(*arrays, epsilon)
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from dualfit.io.reading import Reading
-from dualfit.io.tables import read_table, sources
+from dualfit.io.tables import grid, read_table
 from dualfit.io.tables.dates import parse_date
 from dualfit.io.tables.numbers import parse_number
 from dualfit.io.tables.roles import why_useless
@@ -177,7 +177,7 @@ def test_a_table_too_large_for_memory_is_refused(read, tmp_path, monkeypatch, na
     frame.to_csv(tmp_path / "t.csv")
     frame.to_excel(tmp_path / "t.xlsx")
     frame.to_parquet(tmp_path / "t.parquet")
-    monkeypatch.setattr(sources, "memory_limit", lambda: 10_000)
+    monkeypatch.setattr(grid, "memory_budget", lambda _: 2500)
     with pytest.raises(ValueError, match="memory"):
         read(None, name=name)
 

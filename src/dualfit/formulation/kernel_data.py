@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from dualfit.arrays import Floats, Matrix
 from dualfit.devices import on_device, to_host
 from dualfit.formulation.linear import checked_rows
+from dualfit.formulation.targets import require_present, require_target
 from dualfit.kernels import Kernel
 from dualfit.memory import require_memory
 
@@ -46,10 +47,7 @@ def real_targets(model: Any, y: Any, rows: int) -> Floats:
 
 
 def _one_per_row(model: Any, y: Any, rows: int, dtype: type | None) -> NDArray[Any]:
-    if y is None:
-        raise ValueError(
-            f"{type(model).__name__} requires y to be passed, but the target y is None."
-        )
+    require_target(model, y)
     y = to_host(y)
     y = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
     several = y.ndim == 2 and get_tags(model).target_tags.multi_output
@@ -58,12 +56,7 @@ def _one_per_row(model: Any, y: Any, rows: int, dtype: type | None) -> NDArray[A
         raise ValueError(
             f"X and y have inconsistent numbers of samples: X has {rows} rows, and y {len(values)}."
         )
-    missing = ~np.isfinite(values) if values.dtype.kind == "f" else values != values
-    if values.dtype == object:
-        missing |= np.equal(values, np.array(None))
-    if missing.any():
-        row = int(np.argwhere(missing)[0, 0])
-        raise ValueError(f"y must not contain NaN or infinity, but y[{row}] is {values[row]}.")
+    require_present(values)
     return values
 
 

@@ -14,13 +14,12 @@ from sklearn.utils.validation import check_array, validate_data
 from dualfit.arrays import Floats, Matrix
 from dualfit.formulation.class_pairs import Classes
 from dualfit.formulation.linear import STORAGE, RegressionData, canonical, finite_rows
+from dualfit.formulation.targets import require_present, require_target
 from dualfit.formulation.weights import require_some_weight, require_weights, sample_weights
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS
-from dualfit.split import Split, beside, in_step, reduced, rowwise
+from dualfit.split import VECTOR, Split, beside, in_step, reduced, rowwise
 from dualfit.split.collections import first_rows, mapped_rows, split_rows, whole_rows
 from dualfit.split.partition import Chunks
-
-_VECTOR = np.empty(0)
 
 
 def regression_shards(
@@ -31,7 +30,7 @@ def regression_shards(
     y = beside(X, y, "y", partial(np.asarray, dtype=np.float64))
     if y.ndim > 2 or (y.ndim == 2 and not several and y.shape[1] != 1):
         raise ValueError(f"y must have one target for each row; got the shape {y.shape}.")
-    reduced(_nothing, _require_finite_targets, y, first_rows(X))
+    reduced(_nothing, require_present, y, first_rows(X))
     return RegressionData(X, y if several or y.ndim == 1 else y[:, 0], _weights(X, sample_weight))
 
 
@@ -71,31 +70,33 @@ def _checked_width(model: Any, X: Any, reset: bool) -> int:
 
 
 def _checked_rows(model: Any, X: Any, y: Any, reset: bool) -> Split:
-    if y is None:
-        raise ValueError(
-            f"{type(model).__name__} requires y to be passed, but the target y is None."
-        )
+    require_target(model, y)
     if (width := _checked_width(model, X, reset)) > MAX_FACTORED_COLUMNS:
         raise ValueError(
             f"X has {width:,} columns, but a Dask collection may have {MAX_FACTORED_COLUMNS:,}: "
             "each shard sends a matrix of columns by columns. Pass X.compute() to fit it in memory."
         )
-    rows = split_rows(X, _stored, np.empty((0, width)))
+    rows = split_rows(X, _stored, np.empty((0, width)), finite_rows)
     if not len(rows):
         raise ValueError("X has no rows.")
-    reduced(_nothing, _require_finite_rows, rows, first_rows(rows))
     return rows
 
 
 def _stored(chunk: Any) -> Matrix:
-    return canonical(check_array(chunk, ensure_min_samples=0, input_name="X", **STORAGE))
+    try:
+        return canonical(check_array(chunk, ensure_min_samples=0, input_name="X", **STORAGE))
+    except ValueError as error:
+        if not hasattr(chunk, "columns"):
+            raise
+        names = list(chunk.select_dtypes(exclude=["number", "bool"]).columns)
+        raise ValueError(f"X must hold numbers, but its columns {names} do not: {error}") from None
 
 
 def _weights(X: Split, sample_weight: Any) -> Any:
     if np.ndim(sample_weight) == 0:
         sizes = Chunks(X.sizes)
         weight = sample_weights(sample_weight, 1)[0]
-        return Split(X.partition, np.full, (sizes, weight), _VECTOR, X.sizes)
+        return Split(X.partition, np.full, (sizes, weight), VECTOR, X.sizes)
     weights = beside(X, sample_weight, "sample_weight", partial(np.asarray, dtype=np.float64))
     if weights.ndim != 1:
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {len(X)} rows.")
@@ -104,20 +105,8 @@ def _weights(X: Split, sample_weight: Any) -> Any:
     return weights
 
 
-def _require_finite_rows(X: Matrix, first: int) -> None:
-    finite_rows(X, first)
-
-
-def _require_finite_targets(y: Floats, first: int) -> None:
-    for row in np.argwhere(~np.isfinite(y))[:1, 0]:
-        raise ValueError(f"y must not contain NaN or infinity, but y[{first + row}] is {y[row]}.")
-
-
 def _class_totals(y: NDArray[Any], weights: Floats, first: int) -> tuple[NDArray[Any], Floats]:
-    import pandas as pd  # Only it knows all the marks of a missing label.
-
-    for row in np.flatnonzero(pd.isna(y))[:1]:
-        raise ValueError(f"y must not contain missing labels, but y[{first + row}] is {y[row]}.")
+    require_present(y, first)
     names, totals = _totals(y.ravel(), weights)
     # Twice each, or scikit-learn would warn that nearly every row has a class of its own.
     check_classification_targets(np.repeat(names, 2))

@@ -14,9 +14,7 @@ import numpy as np
 from dualfit.arrays import Floats, Indices, Matrix
 from dualfit.problems.design import FAR_FROM_ZERO, Design, PlainDesign, stacked_triangle
 from dualfit.problems.precise import Pair
-from dualfit.split import Split, reduced, rowwise
-
-_VECTOR = np.empty(0)
+from dualfit.split import VECTOR, Split, reduced, rowwise
 
 
 def plain_design(X: Matrix, weights: Floats | None, centred: bool) -> Design:
@@ -38,7 +36,7 @@ class SplitDesign:
         self.shape: tuple[int, int] = X.shape
         self.centred = centred
         self.weights: Floats = (
-            rowwise(_ones, X, like=_VECTOR, kept=True) if weights is None else weights
+            rowwise(_ones, X, like=VECTOR, kept=True) if weights is None else weights
         )
         found = reduced(_Moments.merged, _Moments.of, X, self.weights, centred)
         self.is_sparse, self.stored_values = found.is_sparse, found.stored_values
@@ -47,7 +45,7 @@ class SplitDesign:
         offsets = np.where(far if self.is_sparse else far.any(), found.means.high, 0.0)
         origin = (offsets, found.means.plus(-offsets).high)
         self.means: Floats = found.means.high
-        self.parts = rowwise(PlainDesign, X, self.weights, centred, origin, like=_VECTOR)
+        self.parts = rowwise(PlainDesign, X, self.weights, centred, origin, like=VECTOR)
 
     def product(self, beta: Floats, columns: Indices | None = None) -> Floats:
         like = np.empty((0, *beta.shape[1:]))

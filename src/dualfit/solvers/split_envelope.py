@@ -14,9 +14,7 @@ import numpy as np
 from dualfit.arrays import Floats
 from dualfit.problems.piecewise_loss import PiecewiseLoss
 from dualfit.solvers.envelope import Envelope
-from dualfit.split import reduced, rowwise
-
-_VECTOR = np.empty(0)
+from dualfit.split import VECTOR, reduced, rowwise
 
 
 class _Terms(NamedTuple):
@@ -41,15 +39,15 @@ class SplitEnvelope:
 
     @property
     def curvature(self) -> Any:
-        return rowwise(operator.attrgetter("curvature"), self._restored(), like=_VECTOR)
+        return rowwise(operator.attrgetter("curvature"), self._restored(), like=VECTOR)
 
     def recentre(self, sigma: float) -> int:
         self._terms = self._terms._replace(sigma=sigma)
-        self._follow(rowwise(_recentred, self._terms, self.r, self.a, like=_VECTOR))
+        self._follow(rowwise(_recentred, self._terms, self.r, self.a, like=VECTOR))
         return self._secants()
 
     def advance(self, v: Floats, step: float) -> int:
-        self._follow(rowwise(_advanced, self._restored(), v, step, like=_VECTOR))
+        self._follow(rowwise(_advanced, self._restored(), v, step, like=VECTOR))
         return self._secants()
 
     def travelled(self) -> float:
@@ -65,13 +63,13 @@ class SplitEnvelope:
         return rise, rate
 
     def _restored(self) -> Any:
-        return rowwise(_restored, self._state, self._terms, like=_VECTOR)
+        return rowwise(_restored, self._state, self._terms, like=VECTOR)
 
     def _follow(self, changed: Any) -> None:
         """Keep what is needed of each shard's envelope and count of secants."""
-        self._state = rowwise(_state, changed, like=_VECTOR, kept=True)
-        self.a = rowwise(_multipliers, changed, like=_VECTOR, kept=True)
-        self.r = rowwise(operator.itemgetter(0), self._state, like=_VECTOR)
+        self._state = rowwise(_state, changed, like=VECTOR, kept=True)
+        self.a = rowwise(_multipliers, changed, like=VECTOR, kept=True)
+        self.r = rowwise(operator.itemgetter(0), self._state, like=VECTOR)
 
     def _secants(self) -> int:
         return int(reduced(operator.add, operator.itemgetter(-1), self._state))

@@ -1,7 +1,17 @@
 """Arrays whose rows stay in the shards of a Dask collection. Dask is imported only for those."""
 
-from dualfit.split.array import Split, reduced, rowwise
+from dualfit.split.array import VECTOR, Split, reduced, rowwise
 from dualfit.split.collections import beside, exported, gathered, is_lazy
 from dualfit.split.shuffles import in_step
 
-__all__ = ["Split", "beside", "exported", "gathered", "in_step", "is_lazy", "reduced", "rowwise"]
+__all__ = [
+    "VECTOR",
+    "Split",
+    "beside",
+    "exported",
+    "gathered",
+    "in_step",
+    "is_lazy",
+    "reduced",
+    "rowwise",
+]

@@ -20,6 +20,9 @@ from dualfit.split.partition import Node, leaves, mapped
 
 Result = TypeVar("Result")
 
+# The `like` of a number for each row.
+VECTOR = np.empty(0)
+
 _WITHIN_ROWS = {
     *(np.clip, np.column_stack, np.nan_to_num, np.where),
     *(np.full_like, np.ones_like, np.zeros_like),

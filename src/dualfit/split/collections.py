@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -22,6 +23,10 @@ _REPEATS = 3
 _HELD_SHARE = 0.3
 # So many rows of one chunk show whether the source gives the same rows twice.
 _SAMPLED = 64
+_UNSTABLE = (
+    "X gives other rows each time it is computed, and a fit reads it more than once. Seed its "
+    "random steps, or persist the collection before you take X and y from it."
+)
 
 
 def is_lazy(values: Any) -> bool:
@@ -43,18 +48,26 @@ def whole_rows(values: Any) -> Any:
     return values.rechunk({1: -1})
 
 
-def split_rows(X: Any, convert: Callable[[Any], Any], like: Any) -> Split:
-    """`convert` of each chunk of `X`, which a first pass measures."""
+def split_rows(
+    X: Any, convert: Callable[[Any], Any], like: Any, check: Callable[[Any, int], object]
+) -> Split:
+    """`convert` of each chunk of `X`, which a first pass measures and checks.
+
+    `check` is given a chunk and the number of its first row, and raises `ValueError`.
+    """
     place = chosen_place()
     chunks, recipes = _chunks(place, whole_rows(X))
     partition = Partition(place, len(chunks.items))
-    sizes, held = zip(*partition.gather(_measured, (convert, chunks), frozenset()), strict=True)
+    measures = partition.gather(_measured, (convert, check, chunks), frozenset())
+    sizes, held, sound = zip(*measures, strict=True)
+    if not all(sound):  # Only now can its message count the rows above.
+        k = sound.index(False)
+        recheck = partial(_checked, convert, check, sum(sizes[:k]))
+        place.gather(place.map(recheck, [chunks.items[k]]))
+        raise ValueError(_UNSTABLE)
     largest = chunks.items[int(np.argmax(sizes))]
     if recipes and not place.gather(place.map(_repeats, [convert], [largest]))[0]:
-        raise ValueError(
-            "X gives other rows each time it is computed, and a fit reads it more than once. Seed "
-            "its random steps, or persist the collection before you take X and y from it."
-        )
+        raise ValueError(_UNSTABLE)
     if recipes and sum(held) <= _HELD_SHARE * place.memory():
         chunks = Chunks(place.map(_opened, [convert] * len(sizes), chunks.items))
     return Split(partition, _opened, (convert, chunks), like, sizes)
@@ -142,10 +155,23 @@ def _opened(convert: Callable[[Any], Any], chunk: Any) -> Any:
     return convert(chunk)
 
 
-def _measured(convert: Callable[[Any], Any], chunk: Any) -> tuple[int, int]:
-    """Its rows and bytes."""
+def _measured(
+    convert: Callable[[Any], Any], check: Callable[[Any, int], object], chunk: Any
+) -> tuple[int, int, bool]:
+    """Its rows, its bytes, and whether it passes the check."""
     rows = _opened(convert, chunk)
-    return rows.shape[0], optional("dask.sizeof", "dask", "A Dask collection").sizeof(rows)
+    size = optional("dask.sizeof", "dask", "A Dask collection").sizeof(rows)
+    try:
+        check(rows, 0)
+    except ValueError:
+        return rows.shape[0], size, False
+    return rows.shape[0], size, True
+
+
+def _checked(
+    convert: Callable[[Any], Any], check: Callable[[Any, int], object], first: int, chunk: Any
+) -> None:
+    check(_opened(convert, chunk), first)
 
 
 def _repeats(convert: Callable[[Any], Any], chunk: Any) -> bool:

@@ -17,7 +17,7 @@ from dualfit.extras import optional
 from dualfit.io.reading import Reading
 from dualfit.io.tables.grid import listed, quoted
 from dualfit.io.tables.kinds import Gaps
-from dualfit.io.tables.sources import PARQUET, blaming_parquet, frame_grid
+from dualfit.io.tables.parquet import PARQUET, blaming_parquet, frame_grid
 from dualfit.io.tables.table import Table
 
 # A piece takes about 200 MB while it is read and encoded.
