@@ -19,6 +19,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any
 
 EPS = float(np.finfo(np.float64).eps)
+SINGLE_EPS = float(np.finfo(np.float32).eps)
 # The unit in which every model counts dates.
 DAY = np.timedelta64(1, "D")
 

@@ -66,6 +66,8 @@ class StoppingRule:
 
     def with_time_share(self, share: float) -> StoppingRule:
         """The same rule, ending after that share of the time now left."""
+        if self.deadline == math.inf:
+            return self
         now = time.monotonic()
         return replace(self, deadline=now + (self.deadline - now) * min(share, 1.0))
 

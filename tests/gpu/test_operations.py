@@ -10,8 +10,8 @@ from dualfit import kernels
 from dualfit.compute.device_design import DeviceDesign
 from dualfit.compute.device_gram import device_gram
 from dualfit.devices import cuda, to_host
-from dualfit.problems.design import PlainDesign
 from dualfit.problems.gram import PlainGram
+from dualfit.problems.plain_design import PlainDesign
 from dualfit.problems.precise import Pair
 
 KERNELS = [

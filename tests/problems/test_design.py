@@ -9,8 +9,9 @@ from dualfit.compute import design as fast_module
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
 from dualfit.problems import design as design_module
+from dualfit.problems import plain_design as plain_module
 from dualfit.problems import projection as projection_module
-from dualfit.problems.design import PlainDesign
+from dualfit.problems.plain_design import PlainDesign
 from dualfit.problems.precise import Pair
 from dualfit.problems.projection import Projection
 
@@ -29,7 +30,8 @@ def build(request, monkeypatch):
     if request.param != "fast in one block":
         monkeypatch.setattr(design_module, "BLOCK_VALUES", 200)
         monkeypatch.setattr(design_module, "CACHED_VALUES", 70)
-        monkeypatch.setattr(design_module, "_GRAM_ROWS", 3)
+        monkeypatch.setattr(plain_module, "CACHED_VALUES", 70)
+        monkeypatch.setattr(plain_module, "_GRAM_ROWS", 3)
         monkeypatch.setattr(fast_module, "_SHARED_TERMS", 1)
         monkeypatch.setattr(fast_module, "_COMPILED_TERMS", 1)
         monkeypatch.setattr(fast_module, "_GRAM_TERMS", 100)

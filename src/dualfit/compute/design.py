@@ -12,10 +12,12 @@ from dualfit.arrays import Floats, Indices, Mask, Matrix, spans
 from dualfit.compute.device_design import DeviceDesign
 from dualfit.compute.jit import compiled
 from dualfit.compute.simd import SQUARE, aligned, fma, item, load_square, store
+from dualfit.compute.whole_design import WholeDesign
 from dualfit.compute.workers import Workers
 from dualfit.devices import device_of, to_host
 from dualfit.problems import design
-from dualfit.problems.design import Design, PlainDesign
+from dualfit.problems.design import Design
+from dualfit.problems.plain_design import PlainDesign
 from dualfit.problems.split_design import SplitDesign
 from dualfit.split import Split, rowwise
 
@@ -43,7 +45,9 @@ def fast_design(X: Matrix, weights: Floats | None, centred: bool, workers: Worke
         return DeviceDesign(workers.device, X, weights, centred)
     if sparse.issparse(X):
         return _SparseDesign(X, weights, centred, workers)
-    return _DenseDesign(to_host(X), weights, centred)
+    X = to_host(X)
+    kind = WholeDesign if X.size <= design.CACHED_VALUES else _DenseDesign
+    return kind(X, weights, centred)
 
 
 def row_products(X: Matrix, beta: Floats) -> Floats:
@@ -59,23 +63,12 @@ def row_products(X: Matrix, beta: Floats) -> Floats:
 class _DenseDesign(PlainDesign):
     """Hands `X` to BLAS where it lies, unless a column is far from 0 or is not float64."""
 
-    _whole: Floats | None = None  # `Z` itself, where cutting it into blocks would be the main cost.
-
     def __init__(self, X: Floats, weights: Floats | None, centred: bool) -> None:
         super().__init__(X, weights, centred)
         if not self._in_place and X.size <= design.BLOCK_VALUES:  # One block is worth keeping.
             self._X, self._offsets = X - self._offsets, np.zeros(X.shape[1])
-        if X.size <= design.CACHED_VALUES:
-            self._whole = self.block()
-
-    def product(self, beta: Floats, columns: Indices | None = None) -> Floats:
-        if self._whole is None:
-            return super().product(beta, columns)
-        return (self._whole if columns is None else self._whole[:, columns]) @ beta
 
     def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
-        if self._whole is not None:
-            return (self._whole if columns is None else self._whole[:, columns]).T @ u
         if u.ndim == 1 and self._X.flags.c_contiguous and columns is None:
             count = np.count_nonzero(u != 0)
             if count * _GATHER_COST < len(u) and count * self.shape[1] < design.BLOCK_VALUES:
@@ -84,8 +77,7 @@ class _DenseDesign(PlainDesign):
         return super().adjoint(u, columns)
 
     def _far_columns(self, means: Floats) -> Mask:
-        small = self.stored_values <= design.CACHED_VALUES
-        return np.full(len(means), small or self._exceeds_spread(means).any())
+        return np.full(len(means), self._exceeds_spread(means).any())
 
 
 class _SparseDesign(PlainDesign):

@@ -65,7 +65,7 @@ class Workers:
     def __init__(self, n_jobs: int | None = None, device: Device | None = None) -> None:
         self.count = thread_count(n_jobs)
         self.device = device  # The GPU that makes the products, if any.
-        self._pool = ThreadPoolExecutor(max(self.count - 1, 1), "dualfit")
+        self._pool: ThreadPoolExecutor | None = None  # A small fit never needs one.
         self._busy = False
         self._cancelled = False
 
@@ -77,7 +77,8 @@ class Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(wait=not self._cancelled)
+        if self._pool:
+            self._pool.shutdown(wait=not self._cancelled)
 
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], at_most: int | None = None
@@ -109,6 +110,7 @@ class Workers:
 
     def _together(self, work: Callable[[], None], helpers: int) -> None:
         self._busy = True
+        self._pool = self._pool or ThreadPoolExecutor(self.count - 1, "dualfit")
         try:
             futures = [self._pool.submit(work) for _ in range(helpers)]
             work()

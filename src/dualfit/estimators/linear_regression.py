@@ -16,8 +16,9 @@ from dualfit.estimators.linear import LinearRegressor
 from dualfit.estimators.squared_loss import IF_STALLED, record, warm_coefficients
 from dualfit.parameters import require_flag, require_option
 from dualfit.problems.aliases import Aliases
-from dualfit.problems.design import BLOCK_VALUES, PlainDesign
+from dualfit.problems.design import BLOCK_VALUES
 from dualfit.problems.factors import Factors, require_column_range
+from dualfit.problems.plain_design import PlainDesign
 from dualfit.problems.squared_loss import SquaredLoss
 from dualfit.solvers.least_squares import solve
 from dualfit.solvers.running_factor import RunningFactor

@@ -31,9 +31,9 @@ class RegressionData(NamedTuple):
 
     def without_idle_rows(self) -> RegressionData:
         """The rows of positive weight. Only if there are others is anything copied."""
-        kept = np.flatnonzero(self.weights)
-        if len(kept) == len(self.weights):
+        if self.weights.min() > 0:
             return self
+        kept = np.flatnonzero(self.weights)
         return RegressionData(rows_at(self.X, kept), self.y[kept], self.weights[kept])
 
 

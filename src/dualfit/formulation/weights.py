@@ -15,9 +15,11 @@ from dualfit.parameters import require_number
 
 def sample_weights(sample_weight: Any, rows: int) -> Floats:
     """A new array of one weight per row: finite, not negative, and not all 0."""
+    if sample_weight is None:
+        return np.ones(rows)
     sample_weight = to_host(sample_weight)
     try:
-        weights = np.array(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
+        weights = np.array(sample_weight, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold numbers: {error}") from error
     if weights.ndim == 0:

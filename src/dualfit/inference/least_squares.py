@@ -20,9 +20,10 @@ from dualfit.inference.summary import Summary
 from dualfit.memory import require_matrices
 from dualfit.parameters import require_number
 from dualfit.problems.aliases import Aliases
-from dualfit.problems.design import BLOCK_VALUES, PlainDesign
+from dualfit.problems.design import BLOCK_VALUES
 from dualfit.problems.factors import Factors
 from dualfit.problems.least_squares import certify
+from dualfit.problems.plain_design import PlainDesign
 from dualfit.problems.squared_loss import SquaredLoss
 from dualfit.problems.targets import centred
 

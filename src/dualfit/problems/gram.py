@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from dualfit.arrays import Floats, Indices, Matrix, dense, spans
+from dualfit.arrays import SINGLE_EPS, Floats, Indices, Matrix, dense, spans
 from dualfit.kernels import Kernel, Precomputed
 
 # Blocks of this side hold 2 MB, so NumPy's passes over them stay in the processor's cache.
@@ -105,7 +105,7 @@ def is_convex(
         rows = np.union1d(*(r[:: 2 * len(r) // _CURVATURE_ROWS + 1] for r in (rows, support)))
     K = gram.block(rows, rows)
     # Users often compute their matrices in float32, which moves eigenvalues by up to this much.
-    rounding = 4 * float(np.finfo(np.float32).eps) * np.linalg.norm(K) + np.finfo(float).tiny
+    rounding = 4 * SINGLE_EPS * np.linalg.norm(K) + np.finfo(float).tiny
     if np.abs(K - K.T).max() > rounding:
         return False
     if not everywhere:

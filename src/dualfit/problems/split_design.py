@@ -12,8 +12,10 @@ from typing import Any, NamedTuple, NoReturn, cast
 import numpy as np
 
 from dualfit.arrays import Floats, Indices, Matrix
-from dualfit.problems.design import FAR_FROM_ZERO, Design, PlainDesign, stacked_triangle
+from dualfit.problems.design import FAR_FROM_ZERO, Design
+from dualfit.problems.plain_design import PlainDesign
 from dualfit.problems.precise import Pair
+from dualfit.problems.triangles import stacked_triangle
 from dualfit.split import VECTOR, Split, reduced, rowwise
 
 

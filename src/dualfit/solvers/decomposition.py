@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dualfit.arrays import EPS, Floats, Indices, Mask, dot
+from dualfit.arrays import EPS, SINGLE_EPS, Floats, Indices, Mask, dot
 from dualfit.certificate import Bounds, Status
 from dualfit.compute.column_cache import ColumnCache
 from dualfit.compute.fused_gram import FusedGram
@@ -44,7 +44,7 @@ _ROUND_GAIN, _LAST_GAIN = 0.2, 0.001
 CRAWL = 30
 # Each exact gradient lets the draft gain a few more digits. After this many it has had its chance.
 _DRAFT_CORRECTIONS = 3
-_DRAFT_ROUNDING = float(np.finfo(np.float32).eps) / EPS
+_DRAFT_ROUNDING = SINGLE_EPS / EPS
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dualfit.arrays import Floats, Indices, dot, spans
-from dualfit.problems.design import BLOCK_VALUES, CACHED_VALUES, Design, stacked_triangle
+from dualfit.problems.design import BLOCK_VALUES, CACHED_VALUES, Design
 from dualfit.problems.piecewise import stored_rows
 from dualfit.problems.split_design import is_split, parts
+from dualfit.problems.triangles import stacked_triangle
 from dualfit.split import reduced
 from dualfit.stopping import StoppingRule
 

@@ -11,13 +11,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dualfit.arrays import EPS, Floats
+from dualfit.arrays import EPS, SINGLE_EPS, Floats
 from dualfit.compute.workers import Workers
 from dualfit.problems.gram import Gram
 from dualfit.solvers.conjugate_gradients import ConjugateGradients, column_dots
 from dualfit.solvers.fold_nystrom import FoldNystrom
 from dualfit.solvers.fold_system import FoldSystem
-from dualfit.solvers.ridge_system import SINGLE_EPS, column_sizes
+from dualfit.solvers.ridge_system import column_sizes
 from dualfit.stopping import StoppingRule
 
 # A column is solved when the mean square of its residual, which is its duality gap for each unit

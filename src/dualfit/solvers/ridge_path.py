@@ -18,10 +18,11 @@ import numpy as np
 
 from dualfit.arrays import EPS, Floats, Indices, spans
 from dualfit.problems.arithmetic import Arithmetic
-from dualfit.problems.design import BLOCK_VALUES, stacked_triangle
+from dualfit.problems.design import BLOCK_VALUES
 from dualfit.problems.factors import SHARP_GRAM, Factors
 from dualfit.problems.patience import patiently
 from dualfit.problems.precise import Pair
+from dualfit.problems.triangles import stacked_triangle
 
 # More rows at a time would only push narrow data out of the cache.
 _MOST_ROWS = 2048

@@ -16,14 +16,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from dualfit.arrays import EPS
+from dualfit.arrays import EPS, SINGLE_EPS
 from dualfit.compute.device_gram import DeviceGram
 from dualfit.compute.fused_gram import FusedGram
 from dualfit.compute.workers import Workers
 from dualfit.problems.gram import Gram, LinearGram
 from dualfit.solvers.conjugate_gradients import Preconditioner
 from dualfit.solvers.nystrom import Nystrom
-from dualfit.solvers.ridge_system import SINGLE_EPS, RidgeSystem
+from dualfit.solvers.ridge_system import RidgeSystem
 from dualfit.solvers.tiled_cholesky import TiledCholesky, factor_bytes
 from dualfit.stopping import StoppingRule
 

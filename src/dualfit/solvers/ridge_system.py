@@ -12,11 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualfit.arrays import EPS, Floats, Indices
+from dualfit.arrays import EPS, SINGLE_EPS, Floats, Indices
 from dualfit.problems.gram import Gram
 from dualfit.problems.kernel_ridge import KernelRidgeProblem
-
-SINGLE_EPS = float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,13 @@ import numpy as np
 from dualfit.arrays import Floats, dot, spans
 from dualfit.problems import precise
 from dualfit.problems.basis import Basis, column_errors
-from dualfit.problems.design import Design, PlainDesign, stacked_rows, stacked_triangle
+from dualfit.problems.design import Design
 from dualfit.problems.factors import Factors, require_room_to_factor
+from dualfit.problems.plain_design import PlainDesign
 from dualfit.problems.precise import Pair
 from dualfit.problems.squared_loss import SquaredLoss
 from dualfit.problems.targets import centred, exact_size, require_target_range
+from dualfit.problems.triangles import stacked_rows, stacked_triangle
 from dualfit.solvers.least_squares import Fit
 
 

@@ -16,7 +16,7 @@ from dualfit.estimators.linear import LinearRegressor
 from dualfit.formulation.linear import checked_rows, regression_data
 from dualfit.formulation.weights import sample_weights
 from dualfit.parameters import require_flag
-from dualfit.problems.design import PlainDesign
+from dualfit.problems.plain_design import PlainDesign
 from dualfit.tuning.folds import Sample, fitted_preprocessor, transformed
 
 

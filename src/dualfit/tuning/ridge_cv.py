@@ -19,8 +19,8 @@ from dualfit.estimators.ridge import Ridge
 from dualfit.estimators.squared_loss import IF_STALLED, fit_each_alpha, record
 from dualfit.formulation.least_squares import penalty_list
 from dualfit.parameters import require_flag, require_option
-from dualfit.problems.design import PlainDesign
 from dualfit.problems.factors import Factors
+from dualfit.problems.plain_design import PlainDesign
 from dualfit.problems.squared_loss import SquaredLoss
 from dualfit.problems.targets import require_target_range
 from dualfit.solvers.least_squares import solve

@@ -20,9 +20,9 @@ from dualfit.formulation.programs import Model, Program, Settings
 from dualfit.formulation.translation import Translation
 from dualfit.formulation.weights import sample_weights
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
-from dualfit.problems.design import PlainDesign
 from dualfit.problems.gram import PlainGram, is_convex
 from dualfit.problems.piecewise import PiecewiseProblem
+from dualfit.problems.plain_design import PlainDesign
 
 _KINDS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 # Another library's multipliers, or ones read from text, may miss their constraints by this much.
