@@ -14,7 +14,8 @@ from dualfit.compute.fused_gram import fast_gram
 from dualfit.compute.simd import lane_count, load, total
 from dualfit.compute.workers import Workers
 from dualfit.kernels import RBF
-from dualfit.problems.elastic_net import ElasticNetFamily, Penalty
+from dualfit.problems.elastic_net_family import ElasticNetFamily
+from dualfit.problems.penalty import Penalty
 from dualfit.problems.plain_design import PlainDesign
 from dualfit.solvers.cholesky import add_multiple, inner
 from dualfit.solvers.coordinate_descent import CoordinateDescent

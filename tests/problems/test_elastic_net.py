@@ -5,10 +5,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from elastic_net_oracle import generated, objective, optimum
+from scipy import sparse
 
 from dualfit import ElasticNet
 from dualfit.problems import ElasticNetProblem, PlainDesign
-from dualfit.problems.elastic_net import ElasticNetFamily, Models, Penalty
+from dualfit.problems.elastic_net_bounds import between, by_gram, evaluate
+from dualfit.problems.elastic_net_family import ElasticNetFamily
+from dualfit.problems.penalty import Models, Penalty
 
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.5, 0])
@@ -41,8 +44,8 @@ def test_bounds_from_the_gram_matrix_are_those_from_the_residuals_less_rounding(
     model = ElasticNet(0.1, l1_ratio=l1_ratio, fit_intercept=centred).fit(X, y, weights)
     family = ElasticNetFamily(design, y, Penalty(l1_ratio, np.ones(12)))
     models = Models(alphas, np.arange(12), np.tile(model.coef_, (3, 1)))
-    quick = family.by_gram(models, design.gram() / weights.sum())
-    for found, expected in zip(quick, family.evaluate(models).bounds, strict=True):
+    quick = by_gram(family, models, design.gram() / weights.sum())
+    for (found, _), (expected, _) in zip(quick, evaluate(family, models).proofs, strict=True):
         assert found.primal == pytest.approx(expected.primal)
         assert expected.gap <= found.gap == pytest.approx(expected.gap, abs=1e-7)
 
@@ -64,3 +67,26 @@ def test_the_gap_covers_the_exact_excess_where_rounding_dominates(alpha, noise, 
     beta = float(best) + error
     problem = ElasticNetProblem(PlainDesign(x[:, None], centred=False), y, alpha)
     assert problem.bounds(np.array([beta])).gap >= (primal(Fraction(beta)) - primal(best)) * 0.999
+
+
+@pytest.mark.parametrize(("l1_ratio", "positive"), [(1, False), (1, True), (0.5, False)])
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csc_array])
+def test_bounds_between_two_models_are_those_from_all_columns(l1_ratio, positive, stored):
+    """Also for models that lack a column, though it is below its threshold at both ends."""
+    X, y, weights = generated(5, 40, 300)
+    factors = np.random.default_rng(5).uniform(0.5, 2, 300)
+    options = {"l1_ratio": l1_ratio, "positive": positive, "penalty_factor": factors}
+    alphas = np.geomspace(0.3, 0.2, 6)
+    fits = [ElasticNet(alpha, **options).fit(X, y, weights).coef_ for alpha in alphas]
+    columns = np.flatnonzero(np.any(fits, axis=0))
+    family = ElasticNetFamily(
+        PlainDesign(stored(X), weights), y, Penalty(l1_ratio, factors, positive)
+    )
+    models = Models(alphas, columns, np.array(fits)[:, columns])
+    ends, inner = models.rows([0, 5]), models.rows(slice(1, 5))
+    for scale in (1, 0.99, 0.9, 0.3):
+        moved = inner._replace(coefs=scale * inner.coefs)
+        found = between(family, moved, ends.alphas, evaluate(family, ends))
+        for proof, expected in zip(found, evaluate(family, moved).proofs, strict=True):
+            assert proof.bounds.gap == pytest.approx(expected.bounds.gap, rel=1e-9, abs=1e-12)
+            assert proof.intercept == expected.intercept

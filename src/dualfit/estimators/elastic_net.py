@@ -17,7 +17,7 @@ from dualfit.estimators.linear import LinearRegressor
 from dualfit.estimators.paths import IF_STALLED, enet_path
 from dualfit.formulation.elastic_net import checked_penalty, require_solver_options
 from dualfit.parameters import require_number
-from dualfit.problems.elastic_net import ElasticNetFamily
+from dualfit.problems.elastic_net_family import ElasticNetFamily
 from dualfit.solvers.elastic_net_path import solve_path
 from dualfit.solvers.gram_cache import GramCache
 
@@ -111,7 +111,7 @@ class ElasticNet(LinearRegressor):
 
         one = 0 if len(fits) == 1 else slice(None)
         intercepts = np.concatenate([fit.intercepts for fit in fits])
-        self.coef_ = np.vstack([fit.coefs.toarray() for fit in fits])[one]
+        self.coef_ = np.array([fit.all_coefs(X.shape[1])[:, 0] for fit in fits])[one]
         self.intercept_ = intercepts if y.ndim > 1 and self.fit_intercept else intercepts[0]
         self.certificate_ = Certificate.combine([fit.certificates[0] for fit in fits])
         self.dual_gap_ = np.array([fit.certificates[0].gap for fit in fits])[one]

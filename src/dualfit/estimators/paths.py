@@ -22,7 +22,7 @@ from dualfit.formulation.elastic_net import (
     require_solver_options,
 )
 from dualfit.formulation.linear import regression_data
-from dualfit.problems.elastic_net import ElasticNetFamily
+from dualfit.problems.elastic_net_family import ElasticNetFamily
 from dualfit.solvers.elastic_net_path import first_entry, solve_path
 
 IF_STALLED = "Standardise the columns of X, or raise alpha or tol."
@@ -95,9 +95,7 @@ def enet_path(
 
     name = "lasso_path" if l1_ratio == 1 else "enet_path"
     warn_unless_optimal(name, Certificate.combine(path.certificates), tol, IF_STALLED)
-    # Fresh zeros take no memory until they are written, which spares a wide path most of it.
-    coefs, entries = np.zeros((X.shape[1], len(grid))), path.coefs.tocoo()
-    coefs[entries.col, entries.row] = entries.data
+    coefs = path.all_coefs(X.shape[1])
     gaps = np.array([certificate.gap for certificate in path.certificates])
     result = (grid, coefs if y.ndim == 1 else coefs[None], gaps)
     return (*result, path.iterations) if return_n_iter else result

@@ -9,7 +9,7 @@ import numpy as np
 
 from dualfit.arrays import Floats
 from dualfit.parameters import require_flag, require_grid_size, require_number, require_option
-from dualfit.problems.elastic_net import Penalty
+from dualfit.problems.penalty import Penalty
 
 # The grid's only value where no alpha lets a coefficient in. It is scikit-learn's.
 _ANY_ALPHA = 1e-15

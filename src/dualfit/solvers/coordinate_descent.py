@@ -18,7 +18,7 @@ from dualfit.arrays import EPS, Floats, Indices, dot
 from dualfit.compute.jit import compiled, inlined
 from dualfit.compute.simd import fma, item, lanes, load, splat, total
 from dualfit.problems.design import Slab
-from dualfit.problems.elastic_net import ElasticNetFamily
+from dualfit.problems.elastic_net_family import ElasticNetFamily
 from dualfit.solvers.cholesky import add_multiple
 from dualfit.stopping import StoppingRule
 

@@ -26,7 +26,7 @@ import numpy as np
 
 from dualfit.arrays import EPS, Floats, Indices
 from dualfit.compute.jit import compiled, inlined
-from dualfit.problems.elastic_net import ElasticNetFamily
+from dualfit.problems.elastic_net_family import ElasticNetFamily
 from dualfit.problems.patience import patiently
 from dualfit.solvers.cholesky import add_multiple, backward, forward, inner, remove_row
 from dualfit.solvers.gram_cache import GramCache

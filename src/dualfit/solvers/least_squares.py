@@ -17,9 +17,10 @@ from dualfit.arrays import Floats
 from dualfit.certificate import Bounds, Status
 from dualfit.problems.aliases import Aliases
 from dualfit.problems.arithmetic import Arithmetic
-from dualfit.problems.elastic_net import ElasticNetFamily, Penalty
+from dualfit.problems.elastic_net_family import ElasticNetFamily
 from dualfit.problems.intercepts import nudged
 from dualfit.problems.least_squares import certify
+from dualfit.problems.penalty import Penalty
 from dualfit.problems.precise import Pair
 from dualfit.problems.split_design import is_split
 from dualfit.problems.squared_loss import DualPoint, Residuals, SquaredLoss
@@ -140,7 +141,8 @@ def _not_negative(loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: G
     path = solve_path(
         family, np.array([loss.alpha / total]), sharper, np.maximum(start[:, 0], 0.0), grams
     )
-    coef, intercept, status = path.coefs.toarray().T, path.intercepts, path.certificates[0].status
+    coef, intercept = path.all_coefs(design.shape[1]), path.intercepts
+    status = path.certificates[0].status
     hurried = status in (Status.MAX_ITER, Status.TIME_LIMIT)
     if not hurried and (basis := loss.factors.basis(loss.alpha, np.flatnonzero(coef))) is not None:
         point = loss.primal_optimum(next(loss.arithmetics(basis)), basis, coef)

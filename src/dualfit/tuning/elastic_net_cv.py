@@ -24,7 +24,8 @@ from dualfit.formulation.elastic_net import (
 )
 from dualfit.parameters import require_grid_size
 from dualfit.problems.design import Design
-from dualfit.problems.elastic_net import ElasticNetFamily, Penalty
+from dualfit.problems.elastic_net_family import ElasticNetFamily
+from dualfit.problems.penalty import Penalty
 from dualfit.solvers.elastic_net_path import Path, first_entry, solve_path
 from dualfit.solvers.gram_cache import GramCache
 from dualfit.stopping import StoppingRule
@@ -81,7 +82,7 @@ class _PathSearch(TunedLinearRegressor):
         shared = len(grids) == 1 or given_alphas(self._wanted_alphas()) is not None
         self.alphas_ = alphas if shared else np.array([grid.alphas for grid in grids])
         self.mse_path_, self.score_path_ = np.squeeze(errors), np.squeeze(scores)
-        self.coef_, self.intercept_ = final.coefs.toarray()[0], final.intercepts[0]
+        self.coef_, self.intercept_ = final.all_coefs(design.shape[1])[:, 0], final.intercepts[0]
         self.certificate_ = final.certificates[0]
         self.dual_gap_, self.n_iter_ = self.certificate_.gap, final.iterations[0]
         name = type(self).__name__
@@ -148,19 +149,20 @@ class _PathSearch(TunedLinearRegressor):
         self, path: Path, grid: Grid, test: Sample, design: Design
     ) -> tuple[Floats, Floats]:
         """The mean squared error and the score of each alpha."""
-        used = np.unique(path.coefs.indices)
+        used, width = path.columns, design.shape[1]
         predictions = np.tile(path.intercepts, (len(test.y), 1))
-        if 2 * len(used) > design.shape[1]:
-            predictions += design.product(path.coefs.toarray().T)
+        if 2 * len(used) > width:
+            predictions += design.product(path.all_coefs(width))
         elif len(used):
-            predictions += design.product(path.coefs[:, used].toarray().T, used)
+            predictions += design.product(path.coefs.T, used)
         errors = mean_squared_errors(predictions, test)
         if self.scoring is None:
             return errors, -errors
         score, scores = scorer(self.scoring), []
         for k, alpha in enumerate(grid.alphas):
             model = ElasticNet(alpha, l1_ratio=grid.penalty.l1_ratio)
-            model.coef_, model.intercept_ = path.coefs[[k]].toarray()[0], path.intercepts[k]
+            model.coef_, model.intercept_ = np.zeros(width), path.intercepts[k]
+            model.coef_[used] = path.coefs[k]
             scores.append(score(model, test))
         return errors, np.array(scores)
 

@@ -11,7 +11,8 @@ from dualfit.arrays import Floats
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
 from dualfit.problems.design import Design
-from dualfit.problems.elastic_net import ElasticNetFamily, Penalty
+from dualfit.problems.elastic_net_family import ElasticNetFamily
+from dualfit.problems.penalty import Penalty
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS
 from dualfit.solvers.elastic_net_path import Path, solve_path
 from dualfit.solvers.gram_cache import GramCache
@@ -55,7 +56,7 @@ def paths_from_moments(
     found = paths(fast_design(X, None, False, workers), y, grids, rule)
     spreads = np.sqrt(np.maximum(moments.scatter.diagonal(), 0.0) / moments.weight)
     for (penalty, alphas), path in zip(grids, found, strict=True):
-        level = spreads[-1] + abs(path.coefs) @ spreads[:-1]
+        level = spreads[-1] + np.abs(path.coefs) @ spreads[path.columns]
         primal = np.array([certificate.primal for certificate in path.certificates])
         steepest = np.max(spreads[:-1] * penalty.reciprocals)
         errors = moments.noise * level
@@ -63,5 +64,5 @@ def paths_from_moments(
             errors * steepest > rule.tol * alphas
         ):
             return None
-    means, y_mean = moments.means[:-1], moments.means[-1]
-    return [path._replace(intercepts=y_mean - path.coefs @ means) for path in found]
+    means, y_mean = moments.means, moments.means[-1]
+    return [path._replace(intercepts=y_mean - path.coefs @ means[path.columns]) for path in found]

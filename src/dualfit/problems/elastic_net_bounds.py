@@ -1,0 +1,179 @@
+"""The duality gaps of many elastic nets at once, by the formula in `problems/elastic_net.py`.
+
+A gap needs `g = Zᵀu` of each column that might reach its threshold. `evaluate` takes it from a
+product with all columns, `between` only with those that other models leave in doubt, and `by_gram`
+from the Gram matrix.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dualfit.arrays import EPS, Floats, Indices
+from dualfit.certificate import Bounds
+from dualfit.problems.design import FAR_FROM_ZERO
+from dualfit.problems.elastic_net_family import ElasticNetFamily
+from dualfit.problems.penalty import Models
+
+# The rounding error of `zᵀu`, relative to `‖z‖‖u‖`. Every bound allows for it, because a solver
+# can tune its answer to the errors of its own products.
+PRODUCT_NOISE = 2 * EPS
+# A bound that rules a column out is raised by this share, which is far above its rounding errors.
+_SAFETY = 1e-6
+
+
+class Proof(NamedTuple):
+    """A model's bounds, and the intercept for which they hold."""
+
+    bounds: Bounds
+    intercept: float
+
+
+class DualPoints(NamedTuple):
+    """`u = wv/W` for each column of `v`. It meets the constraints of `free` within `errors`."""
+
+    v: Floats
+    free: Indices
+    errors: Floats | float = 0.0
+
+
+class Evaluation(NamedTuple):
+    """For each model: its proof, a column of `residuals`, and a column of `Zᵀu` in `gradients`."""
+
+    proofs: list[Proof]
+    residuals: Floats
+    gradients: Floats
+
+
+def evaluate(
+    family: ElasticNetFamily, models: Models, intercept: float | None = None
+) -> Evaluation:
+    """The bounds, from the data, of models with this intercept or else their best one."""
+    count, free = len(models.alphas), family.free_columns(models.alphas[0])
+    if count > 1 and not len(free) and (models.coefs == models.coefs[0]).all():
+        # A path that is out of time repeats its last model, and one pass serves them all.
+        r = family.residuals_of(models.row(0))
+        r, g = np.tile(r, count), np.tile(family.gradient(r[:, 0])[:, None], count)
+        return evaluate_at(family, models, intercept, r, DualPoints(r, free), (g, PRODUCT_NOISE))
+    r = family.residuals_of(models)
+    if not len(free):
+        return evaluate_at(family, models, intercept, r, DualPoints(r, free))
+    pairs = [family.feasible(r[:, i], free, models.row(i)) for i in range(count)]
+    v, errors = zip(*pairs, strict=True)
+    points = DualPoints(np.column_stack(v), free, np.array(errors))
+    return evaluate_at(family, models, intercept, r, points)
+
+
+def evaluate_at(
+    family: ElasticNetFamily,
+    models: Models,
+    intercept: float | None,
+    r: Floats,
+    points: DualPoints,
+    known: tuple[Floats, float] | None = None,
+) -> Evaluation:
+    """`known` is the points' `g` with its relative error, if the caller has it."""
+    penalty, alphas, u = family.penalty, models.alphas, family.shares[:, None] * points.v
+    g, product_noise = known or (family.design.adjoint(u), PRODUCT_NOISE)
+    vv = np.einsum("ij,ij->j", u, points.v)
+    terms: list[tuple[Floats, Floats]] = [(np.ones(len(alphas)), np.zeros(len(alphas)))]
+    if alphas[0] > 0:
+        near, noises = models, product_noise * np.sqrt(vv)
+        if len(models.columns) < len(g):
+            reach = penalty.steepest(g, alphas) + (noises / alphas).max() * family.spreads
+            near = penalty.widened(models, reach)
+        slopes, noise = g[near.columns].T, noises[:, None] * family.spreads[near.columns]
+        if len(points.free):
+            projected = np.isin(near.columns, points.free)
+            slopes[:, projected] = noise[:, projected] = 0.0
+        terms = penalty.gap_terms(near, slopes, noise)
+    return Evaluation(_proofs(family, models, intercept, r, points, vv, terms), r, g)
+
+
+def between(
+    family: ElasticNetFamily, models: Models, alphas: Floats, known: Evaluation
+) -> list[Proof]:
+    """As `evaluate`, given that of other models at falling `alphas`. No column may be free.
+
+    For any weights `λ ≥ 0` that sum to 1, write `r/α = Σ λₖrₖ/αₖ + e`. By Cauchy and Schwarz,
+
+        |gⱼ|/α ≤ maxₖ |gⱼₖ|/αₖ + ‖zⱼ‖‖e‖
+
+    A lasso's `r/α` is piecewise linear in `1/α`, so interpolating leaves a small `e`, and few
+    columns in doubt.
+    """
+    design, penalty, places = family.design, family.penalty, np.arange(len(alphas))
+    r = family.residuals_of(models)
+    u = family.shares[:, None] * r
+    vv = np.einsum("ij,ij->j", u, r)
+    positions = np.interp(1 / models.alphas, 1 / alphas, places)
+    weights = np.maximum(1 - np.abs(positions - places[:, None]), 0.0)
+    e = r - known.residuals @ (weights * models.alphas / alphas[:, None])
+    radius = ((np.sqrt(family.shares @ (e * e)) + _SAFETY * np.sqrt(vv)) / models.alphas).max()
+    reach = penalty.steepest(known.gradients, alphas) + radius * family.spreads
+    near = penalty.widened(models, (1 + _SAFETY) * reach)
+    few = 3 * len(near.columns) < len(reach)  # Gathering more would cost more than it saves.
+    g = design.adjoint(u, near.columns) if few else design.adjoint(u)[near.columns]
+    noise = PRODUCT_NOISE * np.sqrt(vv)[:, None] * family.spreads[near.columns]
+    terms = penalty.gap_terms(near, g.T, noise)
+    return _proofs(family, models, None, r, DualPoints(r, penalty.free), vv, terms)
+
+
+def by_gram(family: ElasticNetFamily, models: Models, gram: Floats) -> list[Proof]:
+    """From `ZᵀwZ / W` of the models' columns, at a cost that is free of the rows.
+
+    Every other column must be constant or excluded, and none may be free. Sums that cancel
+    replace the residuals, so the gaps allow for the worst case of their rounding errors.
+    """
+    _, columns, coefs = models
+    slope, spreads = family.slope[columns], family.spreads[columns]
+    g = slope - coefs @ gram
+    rr = family.y_spread**2 - (coefs * (slope + g)).sum(axis=1)
+    level = family.y_spread + np.abs(coefs) @ spreads
+    noises = EPS * (sum(family.design.shape) + 8) * level
+    if family.design.centred:  # The means may have been subtracted after the products.
+        noises *= 1 + FAR_FROM_ZERO**2
+    primal = gap = rr / 2 + family.penalty.value(models)
+    for scale, terms in family.penalty.gap_terms(models, g, noises[:, None] * spreads):
+        gap = np.fmin(gap, (1 - scale) ** 2 * rr / 2 + terms)
+    best = family.intercepts(models, primal)
+    gap = gap + noises * level + best.low**2 / 2
+    rows = zip(primal.tolist(), gap.tolist(), best.high.tolist(), strict=True)
+    return [Proof(Bounds(p, p - d, d), b) for p, d, b in rows]
+
+
+def _proofs(
+    family: ElasticNetFamily,
+    models: Models,
+    intercept: float | None,
+    r: Floats,
+    points: DualPoints,
+    vv: Floats,
+    terms: list[tuple[Floats, Floats]],
+) -> list[Proof]:
+    """Add the loss's share of the gap to the penalty's `terms`. `vv` is `Σ w v² / W`."""
+    shares, (v, _, errors) = family.shares, points
+    rr = vv
+    if v is not r:
+        d = r - v
+        rr, dd, dv = (shares @ products for products in (r * r, d * d, d * v))
+    primal = rr / 2 + family.penalty.value(models)
+    best = family.intercepts(models, primal)
+    offset = best.low if intercept is None else best.plus(np.array(-intercept)).high
+    noise = EPS * (family.y_spread + np.abs(models.coefs) @ family.spreads[models.columns])
+    gap = primal  # that of u = 0
+    for scale, term in terms:
+        apart = (1 - scale) * np.sqrt(vv)
+        if v is not r:
+            apart = np.sqrt(np.maximum(dd + 2 * (1 - scale) * dv + apart * apart, 0.0))
+        gap = np.fmin(gap, (apart + noise) ** 2 / 2 + term)
+    table = np.empty((4, len(vv)))
+    table[:2] = np.array([primal, gap]) + offset * offset / 2
+    table[2], table[3] = errors, best.high if intercept is None else intercept
+    if family.design.centred:
+        sizes = shares @ np.abs(v)
+        table[2] = np.maximum(errors, np.abs(shares @ v) / np.where(sizes > 0, sizes, 1.0))
+    exact = family.exact_below
+    return [Proof(Bounds(p, p - d, d, error, exact), b) for p, d, error, b in table.T.tolist()]
