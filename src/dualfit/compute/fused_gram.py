@@ -62,7 +62,7 @@ def fast_gram(kernel: Kernel, X: Matrix, Z: Matrix, workers: Workers) -> Gram:
         return PlainGram(kernel, X, Z)
     kernel.check_rows(X)
     kernel.check_rows(Z)
-    return FusedGram(kernel, steps, *stored_alike(steps, X, Z), workers, np.float64)
+    return FusedGram(kernel, *stored_alike(steps, X, Z), workers, np.float64)
 
 
 class FusedGram:
@@ -83,7 +83,8 @@ class FusedGram:
         self._sparse, self._table = sparse.issparse(X), np.array(steps, float)
         self._lone_rbf = [step[:2] for step in steps] == [(recipes.PRODUCT, recipes.DECAY)]
         self._idle: list[Loop] = []  # Their memory serves one task after another.
-        self._panel_length = walked = X.shape[1]
+        self._panel_length = self._left.width
+        walked = X.shape[1] / 2 if self._left.whole else X.shape[1]
         if self._sparse:
             self._lengths = np.diff(self._right.starts)
             in_panel = lane_count(dtype) * int(np.diff(X.indptr).max(initial=0))
@@ -108,7 +109,9 @@ class FusedGram:
         if not all(1 / _SINGLE_RANGE < size < _SINGLE_RANGE for size in sizes):
             return None
         X, Z = self._X, self._Z
-        if not self._sparse and (scale := recipes.shortest_scale(self._steps)):
+        if not (self._sparse or self._left.whole) and (
+            scale := recipes.shortest_scale(self._steps)
+        ):
             # Short rows lose fewer of their few digits, and the conversion makes a copy anyway.
             longest = math.sqrt(max(self._left.norms.max(), self._right.norms.max(initial=0)))
             X, Z = centred([X] if Z is X else [X, Z], scale, np.float32, longest)
@@ -125,9 +128,8 @@ class FusedGram:
         if not self._lone_rbf or self._Z is not self._X or norms.max() > step.longest:
             return np.full(len(norms), np.inf)
         unit = self.eps / 2
-        chain = (
-            self._lengths.max() if self._sparse else min(width, tiles.DEPTH) + width // tiles.DEPTH
-        )
+        run = 1 if self._left.whole else min(width, tiles.DEPTH)
+        chain = self._lengths.max() if self._sparse else run + width // tiles.DEPTH
         # The exponent is off by at most this share of gamma·(‖x‖² + ‖z‖²): the roundings of xᵀz,
         # and 13 more for the inputs, the norms and joining them.
         share = math.expm1((chain + 16) * unit)

@@ -10,13 +10,17 @@ from dualfit.compute.simd import SQUARE, item, lanes, splat, store, transpose
 
 
 class Rows(NamedTuple):
-    """Flat values of dense rows of `width` features, or CSR arrays; and each row's `‖x‖²`."""
+    """Flat values of dense rows of `width` features, or CSR arrays; and each row's `‖x‖²`.
+
+    If they are `whole`, the bits of each value hold several int16 features.
+    """
 
     values: Floats
     features: Indices
     starts: Indices
     norms: Floats
     width: int
+    whole: bool
 
 
 class Scratch(NamedTuple):

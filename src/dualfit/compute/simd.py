@@ -45,6 +45,8 @@ VECTOR_BYTES = 4 * _REGISTER_BYTES
 # A strip is the widest part of a vector of which six accumulators and one operand fit in registers.
 _STRIP_BYTES = _REGISTERS // 8 * _REGISTER_BYTES
 STRIPS = VECTOR_BYTES // _STRIP_BYTES
+# Whether `add_pairs` takes one or two instructions.
+FAST_PAIRS = _has("avx2")
 _CACHE_LINE = 64
 # The side of what `transpose` turns at once. No vector has fewer lanes.
 SQUARE = 8
@@ -139,6 +141,12 @@ class _Emitter:
 
     def if_greater(self, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(">", a, b), then, otherwise)
+
+    def alternate_lanes(self, value: Any) -> list[Any]:
+        """The even lanes, and the odd ones."""
+        kind = ir.VectorType(cgutils.int32_t, value.type.count // 2)
+        masks = (kind(list(range(first, value.type.count, 2))) for first in (0, 1))
+        return [self.builder.shuffle_vector(value, value, mask) for mask in masks]
 
     def fold(self, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
         """Combine a vector's halves until one lane is left."""
@@ -259,6 +267,26 @@ def exp2(e: _Emitter, x: Any) -> Any:
     exponent = build.shl(build.bitcast(shifted, e.vector.integers), e.constant(mantissa))
     bits = build.add(build.bitcast(power, e.vector.integers), exponent)
     return build.bitcast(bits, e.vector.llvm)
+
+
+@_lanewise
+def add_pairs(e: _Emitter, x: Any, z: Any, sums: Any) -> Any:
+    """The bits of `x` and `z` are int16, and those of `sums` int32: each gains two products."""
+    build, count = e.builder, e.vector.count * e.vector.bits // 32
+    halves, wide = (ir.VectorType(ir.IntType(bits), 2 * count) for bits in (16, 32))
+    products = build.mul(*(build.sext(build.bitcast(v, halves), wide) for v in (x, z)))
+    pairs = build.add(*e.alternate_lanes(products))
+    return build.bitcast(build.add(build.bitcast(sums, pairs.type), pairs), e.vector.llvm)
+
+
+@_lanewise
+def pair_totals(e: _Emitter, sums: Any) -> Any:
+    """The value of each lane of `add_pairs`, which in float64 holds two sums."""
+    build, count = e.builder, e.vector.count * e.vector.bits // 32
+    wholes = build.bitcast(sums, ir.VectorType(cgutils.int32_t, count))
+    if e.vector.bits == 32:
+        return build.sitofp(wholes, e.vector.llvm)
+    return build.fadd(*(build.sitofp(half, e.vector.llvm) for half in e.alternate_lanes(wholes)))
 
 
 @_lanewise

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from dualfit.arrays import Floats, Indices, Matrix, dense, squared_norms
 from dualfit.compute import recipes
+from dualfit.compute.grid import on_grid, whole_norms
 from dualfit.compute.jit import compiled
 from dualfit.compute.panels import Rows
 from dualfit.compute.recipes import Step
@@ -22,19 +23,24 @@ DENSE_ABOVE = 0.3
 NO_INDICES = np.empty(0, np.intp)
 
 
-def stored_alike(steps: list[Step], X: Matrix, Z: Matrix) -> tuple[Matrix, Matrix]:
-    """Both dense or both CSR, whichever is faster, and centred if the kernel allows it."""
+def stored_alike(steps: list[Step], X: Matrix, Z: Matrix) -> tuple[list[Step], Matrix, Matrix]:
+    """Both dense or both CSR, whichever is faster, with the steps for them.
+
+    Where the kernel allows it, dense rows are centred or become whole numbers.
+    """
     parts = [X] if Z is X else [X, Z]
     stored = sum(A.nnz if sparse.issparse(A) else _estimate_nonzeros(A) for A in parts)
     if stored >= DENSE_ABOVE * sum(math.prod(A.shape) for A in parts):
         parts = [dense(A).astype(np.float64, copy=False) for A in parts]
-        if (scale := recipes.shortest_scale(steps)) and all(map(len, parts)):
+        if grid := on_grid(steps, parts):
+            steps, parts = grid
+        elif (scale := recipes.shortest_scale(steps)) and all(map(len, parts)):
             offset = np.linalg.norm(parts[-1].mean(axis=0)) / scale
             if offset > math.sqrt(EXPANSION_LIMIT / 16):  # Else it is not worth a copy.
-                return centred(parts, scale, np.float64)
+                return steps, *centred(parts, scale, np.float64)
     else:
         parts = [sparse.csr_array(A, dtype=np.float64) for A in parts]
-    return parts[0], parts[-1]
+    return steps, parts[0], parts[-1]
 
 
 def centred(
@@ -60,23 +66,25 @@ def _estimate_nonzeros(A: Floats) -> float:
 
 
 def as_rows(A: Matrix, dtype: DTypeLike) -> Rows:
+    whole = A.dtype == np.int16
+    norms, A = (whole_norms(A), A.view(dtype)) if whole else (squared_norms(A), A)
     if sparse.issparse(A):
         values, features, starts = A.data, A.indices, A.indptr
     else:
         values, features, starts = A, NO_INDICES, NO_INDICES
-    return _frozen(values, features, starts, squared_norms(A), A.shape[1], dtype)
+    return _frozen(Rows(values, features, starts, norms, A.shape[1], whole), dtype)
 
 
 def gathered(rows: Rows, chosen: Indices) -> Rows:
     """Those rows side by side: every panel reads them all, and memory is fastest in order."""
-    values, features, starts, norms, width = rows
+    values, features, starts, norms, width, whole = rows
     if len(starts):
         starts = np.append(0, np.cumsum(starts[chosen + 1] - starts[chosen]))
         values, features = np.empty(starts[-1], values.dtype), np.empty(starts[-1], np.uint32)
         _copy_entries(rows, np.array(chosen, np.intp), values, features)
     elif not np.array_equal(chosen, np.arange(len(norms))):
         values = values.reshape(-1, width).take(chosen, axis=0)
-    return _frozen(values, features, starts, norms[chosen], width, norms.dtype)
+    return _frozen(Rows(values, features, starts, norms[chosen], width, whole), norms.dtype)
 
 
 @compiled
@@ -88,12 +96,10 @@ def _copy_entries(rows: Rows, chosen: Indices, values: Floats, features: Indices
             count += 1
 
 
-def _frozen(
-    values: Floats, features: Indices, starts: Indices, norms: Floats, width: int, dtype: DTypeLike
-) -> Rows:
+def _frozen(rows: Rows, dtype: DTypeLike) -> Rows:
     """Arrays of fixed types, all read-only, so that Numba compiles one version per precision."""
-    kinds = ((values, dtype), (features, np.uint32), (starts, np.intp), (norms, dtype))
+    kinds = zip(rows[:4], (dtype, np.uint32, np.intp, dtype), strict=True)
     arrays = [np.ascontiguousarray(array, kind).reshape(-1) for array, kind in kinds]
     for array in arrays:
         array.flags.writeable = False  # These are views, so the caller's arrays keep their flags.
-    return Rows(arrays[0], arrays[1], arrays[2], arrays[3], width)
+    return Rows(arrays[0], arrays[1], arrays[2], arrays[3], rows.width, rows.whole)

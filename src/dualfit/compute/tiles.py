@@ -14,6 +14,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from dualfit.arrays import Floats, Indices
 from dualfit.compute.jit import compiled, inlined
 from dualfit.compute.panels import Rows, Scratch, free_slots, pack_dense, pack_sparse
@@ -30,6 +32,7 @@ from dualfit.compute.recipes import (
 from dualfit.compute.shapes import algebra, decay, other_shape
 from dualfit.compute.simd import (
     STRIPS,
+    add_pairs,
     add_to,
     fma,
     if_greater,
@@ -39,6 +42,7 @@ from dualfit.compute.simd import (
     load,
     load_strip,
     minimum,
+    pair_totals,
     prefetch,
     splat,
     store,
@@ -54,6 +58,9 @@ TILE_COLUMNS = 8 * _AT_ONCE
 DEPTH = 128
 # More values than this, written at once, would not stay in the processor's own cache.
 _CACHED_VALUES = 1_000_000
+# For literal ones, Numba would compile each callee twice.
+_WHOLE: Any = np.True_
+_FLOATS: Any = np.False_
 
 
 @compiled
@@ -181,13 +188,34 @@ def _measure_dense(
     tile: Floats,
     saved: Floats | None,
 ) -> None:
-    """Meanwhile the next panel, which lies `ahead`, is fetched: a quarter for each group."""
-    width, z, length = lanes(panel), right.values, right.width
     if measure != PRODUCT:  # Differences take twice the arithmetic, so loads do not bound them.
         for j in range(count):
-            total = _measure_line(measure, panel, z, item(columns, j) * length, length, saved)
-            store(tile, j * width, total)
-        return
+            start = item(columns, j) * right.width
+            total = _measure_line(measure, panel, right.values, start, right.width, saved)
+            store(tile, j * lanes(panel), total)
+    elif right.whole:  # Each call is compiled for its constant.
+        _dot_products(_WHOLE, panel, ahead, right, columns, count, tile)
+    else:
+        _dot_products(_FLOATS, panel, ahead, right, columns, count, tile)
+
+
+@inlined
+def _add_product(whole: bool, x: Any, z: Any, total: Any) -> Any:
+    return add_pairs(x, z, total) if whole else fma(x, z, total)
+
+
+@inlined
+def _keep_sum(whole: bool, tile: Floats, at: int, total: Any, adds: bool) -> None:
+    total = pair_totals(total) if whole else total
+    store(tile, at, total + load_strip(tile, at) if adds else total)
+
+
+@inlined
+def _dot_products(
+    whole: bool, panel: Floats, ahead: int, right: Rows, columns: Indices, count: int, tile: Floats
+) -> None:
+    """Meanwhile the next panel, which lies `ahead`, is fetched: a quarter for each group."""
+    width, z, length = lanes(panel), right.values, right.width
     for j in range(0, count, _AT_ONCE):
         # A short last group repeats its last column.
         z0, z1 = item(columns, j) * length, item(columns, min(j + 1, count - 1)) * length
@@ -202,26 +230,19 @@ def _measure_dense(
                 for k in range(first, min(first + DEPTH, length)):
                     x = load_strip(panel, k * width + lane)
                     prefetch(panel, k * width + coming)
-                    s0 = fma(x, item(z, z0 + k), s0)
-                    s1 = fma(x, item(z, z1 + k), s1)
-                    s2 = fma(x, item(z, z2 + k), s2)
-                    s3 = fma(x, item(z, z3 + k), s3)
-                    s4 = fma(x, item(z, z4 + k), s4)
-                    s5 = fma(x, item(z, z5 + k), s5)
+                    s0 = _add_product(whole, x, item(z, z0 + k), s0)
+                    s1 = _add_product(whole, x, item(z, z1 + k), s1)
+                    s2 = _add_product(whole, x, item(z, z2 + k), s2)
+                    s3 = _add_product(whole, x, item(z, z3 + k), s3)
+                    s4 = _add_product(whole, x, item(z, z4 + k), s4)
+                    s5 = _add_product(whole, x, item(z, z5 + k), s5)
                 at = j * width + lane
-                if first > 0:
-                    s0 = s0 + load_strip(tile, at)
-                    s1 = s1 + load_strip(tile, at + width)
-                    s2 = s2 + load_strip(tile, at + 2 * width)
-                    s3 = s3 + load_strip(tile, at + 3 * width)
-                    s4 = s4 + load_strip(tile, at + 4 * width)
-                    s5 = s5 + load_strip(tile, at + 5 * width)
-                store(tile, at, s0)
-                store(tile, at + width, s1)
-                store(tile, at + 2 * width, s2)
-                store(tile, at + 3 * width, s3)
-                store(tile, at + 4 * width, s4)
-                store(tile, at + 5 * width, s5)
+                _keep_sum(whole, tile, at, s0, first > 0)
+                _keep_sum(whole, tile, at + width, s1, first > 0)
+                _keep_sum(whole, tile, at + 2 * width, s2, first > 0)
+                _keep_sum(whole, tile, at + 3 * width, s3, first > 0)
+                _keep_sum(whole, tile, at + 4 * width, s4, first > 0)
+                _keep_sum(whole, tile, at + 5 * width, s5, first > 0)
 
 
 @inlined
