@@ -59,6 +59,11 @@ def dot(u: Floats, v: Floats | Mask) -> float:
     return float((u * v).sum())
 
 
+def column_norms(A: Floats) -> Floats:
+    """`np.linalg.norm(A, axis=0)`, whose checks take longer than this does for a small `A`."""
+    return np.asarray(np.sqrt(np.add.reduce(A * A)))
+
+
 def squared_norms(X: Matrix) -> Floats:
     """`‖x‖²` of each row."""
     if sparse.issparse(X):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from numbers import Integral, Real
 
 import numpy as np
 
 from dualfit.memory import require_memory
+
+_OPTION = str | bool | np.bool_ | None
 
 
 def require_number(
@@ -23,9 +24,10 @@ def require_number(
     infinite: bool = False,
 ) -> float:
     """`value` as a float within the limits given. It may be infinite only with `infinite`."""
-    number = math.nan
-    with suppress(OverflowError):  # An integer may exceed every float.
+    try:
         number = float(value) if isinstance(value, Real) else math.nan
+    except OverflowError:  # An integer may exceed every float.
+        number = math.nan
     if (
         (math.isfinite(number) or (infinite and math.isinf(number)))
         and (at_least is None or number >= at_least)
@@ -57,7 +59,7 @@ def require_grid_size(name: str, value: object) -> int:
 
 
 def require_option(name: str, value: object, options: Sequence[str | bool | None]) -> None:
-    if not (isinstance(value, str | bool | np.bool_ | None) and value in options):
+    if not (isinstance(value, _OPTION) and value in options):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
 
 

@@ -75,6 +75,20 @@ def test_nist_certified_values(data_dir, name, solver):
     assert_allclose(errors, certified[:, 1], 1e-6, 1e-10 * (not certified[:, 1].any()))
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("likeness", [0, 3, 30, 1e4])
+@pytest.mark.parametrize("seed", range(4))
+def test_small_least_squares_is_right_to_the_last_digit(seed, likeness, intercept):
+    rng = np.random.default_rng(seed)
+    X = (rng.normal(size=(40, 4)) + likeness * rng.normal(size=(40, 1)) + 3) * [1, 1e-5, 1, 1e7]
+    Y = X[:, :2] + rng.normal(size=(40, 2))
+    w = rng.uniform(0.1, 9, 40) if seed % 2 else np.ones(40)
+    model = LinearRegression(fit_intercept=intercept).fit(X, Y, w)
+    found = np.column_stack([model.intercept_ * np.ones(2), model.coef_])
+    expected = [exact_fit(X, y, w, 0.0, intercept).astype(float) for y in Y.T]
+    np.testing.assert_array_max_ulp(found, np.array(expected), 1)
+
+
 def test_prostate_table(data_dir):
     table = pd.read_csv(data_dir / "tables" / "prostate.csv")
     X = table[["lcavol", "lweight", "age", "lbph", "svi", "lcp", "gleason", "pgg45"]]

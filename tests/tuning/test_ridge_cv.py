@@ -129,3 +129,9 @@ def test_folds_with_no_penalty_or_no_factor(monkeypatch, most):
 def test_bad_parameters(params, message):
     with pytest.raises(ValueError, match=message):
         RidgeCV(**params).fit(*plain_data(6))
+
+
+def test_leave_one_out_on_wide_data_ends_with_a_direct_solve():
+    rng = np.random.default_rng(0)
+    model = RidgeCV().fit(rng.normal(size=(10, 5000)), rng.normal(size=10))
+    assert (model.solver_, model.certificate_.status) == ("direct", "optimal")

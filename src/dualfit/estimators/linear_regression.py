@@ -193,4 +193,6 @@ class LinearRegression(LinearRegressor):
 
     def _describe(self, factors: Factors) -> None:
         if (basis := factors.basis(0.0)) is not None:
-            self.rank_, self.aliased_ = len(basis), Aliases(basis, factors.noise).redundant()
+            self.rank_, self.aliased_ = len(basis), basis.dependent
+            if len(basis.dependent):
+                self.aliased_ = Aliases(basis, factors.noise).redundant()

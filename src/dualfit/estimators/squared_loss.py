@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -36,12 +37,15 @@ def fit_each_alpha(
 ) -> list[Fit]:
     """Each target with its own `α`. Those that share one share its factor."""
     fits: dict[int, Fit] = {}
-    for alpha in np.unique(alphas).tolist():
-        some = np.flatnonzero(alphas == alpha)
+    targets = defaultdict(list)
+    for k, alpha in enumerate(alphas.tolist()):
+        targets[alpha].append(k)
+    for alpha, some in sorted(targets.items()):
         share = rule.with_time_share(len(some) / (len(alphas) - len(fits)))
-        loss = SquaredLoss(factors, Y[:, some], alpha)
-        found = solve(loss, share, positive, iterative, None if start is None else start[:, some])
-        fits.update(zip(some.tolist(), found, strict=True))
+        chosen = some if len(targets) > 1 else slice(None)
+        loss = SquaredLoss(factors, Y[:, chosen], alpha)
+        found = solve(loss, share, positive, iterative, None if start is None else start[:, chosen])
+        fits.update(zip(some, found, strict=True))
     return [fits[k] for k in range(len(alphas))]
 
 

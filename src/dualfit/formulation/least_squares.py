@@ -25,4 +25,4 @@ def alpha_for_each(alpha: Any, targets: int) -> Floats:
     alphas = penalty_list("alpha", alpha)
     if len(alphas) not in (1, targets):
         raise ValueError(f"alpha has {len(alphas)} entries, but y has {targets} targets.")
-    return np.broadcast_to(alphas, targets)
+    return alphas.repeat(targets // len(alphas))

@@ -17,32 +17,48 @@ from dualfit.problems.precise import Pair
 
 # Rounding errors of a product stay below this many units of roundoff times the norms of its terms.
 _GROWTH = 4
+_NONE = np.zeros(())
 
 
 class Arithmetic:
-    """Float64, in which only the `high` part of a residual counts."""
+    """Float64, in which only the `high` part of a pair counts."""
 
     roundoff = EPS
     is_final = False
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self._w = design.weights[:, None]
+        self._w, self._weight = design.weights[:, None], design.weights.sum()
+
+    def pair(self, values: Floats) -> Pair:
+        return Pair(values, _NONE)
+
+    def add(self, a: Pair, b: Pair) -> Pair:
+        return Pair(a.high + b.high, _NONE)
 
     def subtract(self, v: Pair, coef: Pair) -> tuple[Pair, Pair]:
         """`v − Xβ − b` and `b`, where the intercept `b`, if there is one, is the best for `β`."""
         design, r = self.design, v.high
-        if coef.high.any():
+        if np.count_nonzero(coef.high):
             r = r - design.product(coef.high)
-        intercept = Pair.of(-design.means @ coef.high)
-        for _ in range(2 * design.centred):  # The first subtraction may cancel most of `r`.
-            mean = np.einsum("i,ij->j", design.weights, r) / design.weights.sum()
-            r, intercept = r - mean, intercept.plus(mean)
-        return Pair(r, np.zeros(())), intercept
+        if not design.centred:
+            return self.pair(r), Pair.of(np.zeros(coef.high.shape[1]))
+        mean = self._mean(r)
+        r = r - mean
+        rest = self._mean(r)  # The first subtraction may have cancelled most of `r`.
+        return self.pair(r - rest), Pair(mean, rest).plus(-design.means @ coef.high)
+
+    def _mean(self, r: Floats) -> Floats:
+        return np.asarray(np.einsum("i,ij->j", self.design.weights, r) / self._weight)
 
     def adjoint(self, v: Pair) -> Pair:
         """`Zᵀwv`, for a `v` that `subtract` gave."""
         return Pair.of(self.design.adjoint(self._w * v.high))
+
+    def descent(self, v: Pair, coef: Pair, alpha: float) -> Floats:
+        """`Zᵀwv − αβ`"""
+        g = self.design.adjoint(self._w * v.high)
+        return g - alpha * coef.high if alpha else g
 
     def lengths(self, v: Floats) -> Floats:
         """`√Σwv²`"""
@@ -58,6 +74,12 @@ class PreciseArithmetic(Arithmetic):
     roundoff = EPS * precise.GAIN
     is_final = True
 
+    def pair(self, values: Floats) -> Pair:
+        return Pair.of(values)
+
+    def add(self, a: Pair, b: Pair) -> Pair:
+        return a.plus(b)
+
     def subtract(self, v: Pair, coef: Pair) -> tuple[Pair, Pair]:
         r = v.minus(self.design.precise_product(coef)) if coef.high.any() else v
         intercept = Pair.of(np.zeros(coef.high.shape[1]))
@@ -72,6 +94,10 @@ class PreciseArithmetic(Arithmetic):
 
     def adjoint(self, v: Pair) -> Pair:
         return self.design.precise_adjoint(v.times(self._w))
+
+    def descent(self, v: Pair, coef: Pair, alpha: float) -> Floats:
+        g = self.adjoint(v)
+        return (g.minus(coef.times(alpha)) if alpha else g).high
 
     @property
     def errors(self) -> Floats:

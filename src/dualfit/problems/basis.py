@@ -8,7 +8,7 @@ pivoting decides the rank: Björck, "Numerical Methods for Least Squares Problem
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,8 @@ from dualfit.problems.patience import patiently
 SAFE_GRAM = 1e-11
 # Values of dependent columns that are checked at a time: 64 MB.
 _CHECKED_VALUES = 2**23
+# Up to this order NumPy's wrapper costs as much as the factor. Beyond, only it frees the GIL.
+_TINY = 64
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Basis:
     R: Floats
     dependent: Indices
     beyond: Floats
+    _known_eigenvalue: float | None = None
 
     @classmethod
     def of(cls, design: Design, columns: Indices | None = None) -> Basis:
@@ -54,12 +57,14 @@ class Basis:
     def from_gram(cls, G: Floats, noise: Floats, names: Indices) -> Basis | None:
         """`None` unless the columns that rise above their `noise` are clearly independent."""
         norms = np.sqrt(np.maximum(G.diagonal(), 0.0))
-        kept = norms > noise
-        needed = np.max(noise[kept] / norms[kept], initial=0.0) ** 2 * len(norms)
-        R = safe_cholesky(G if kept.all() else G[np.ix_(kept, kept)], max(SAFE_GRAM, needed))
-        if R is None:
-            return None
-        return cls(names[kept], R, names[~kept], np.zeros((len(R), np.count_nonzero(~kept))))
+        if not (kept := norms > noise).all():
+            if (rest := cls.from_gram(G[np.ix_(kept, kept)], noise[kept], names[kept])) is None:
+                return None
+            beyond = np.zeros((len(rest), len(names) - len(rest)))
+            return replace(rest, dependent=names[~kept], beyond=beyond)
+        needed = (noise / norms).max(initial=0.0) ** 2 * len(norms)
+        R, smallest = safe_cholesky(G, max(SAFE_GRAM, needed))
+        return None if R is None else cls(names, R, names[:0], np.empty((len(R), 0)), smallest)
 
     @classmethod
     def from_singular_gram(
@@ -111,8 +116,8 @@ class Basis:
     @cached_property
     def smallest_eigenvalue(self) -> float:
         """An estimate, for the Gram matrix of `columns` scaled to unit norms."""
-        if not len(self):
-            return 1.0
+        if self._known_eigenvalue or not len(self):
+            return self._known_eigenvalue or 1.0
         return max(lapack.dpocon(self.R / self.norms, 1.0)[0], EPS**2)
 
     @cached_property
@@ -150,36 +155,47 @@ class Basis:
         return self.coefficients(self.coordinates(g) * np.logical_and.accumulate(strong))
 
 
-def safe_cholesky(G: Floats, needed: float = SAFE_GRAM) -> Floats | None:
-    """`R` with `RᵀR = G`, if `G` with a unit diagonal has a reciprocal condition above `needed`."""
+def safe_cholesky(G: Floats, needed: float = SAFE_GRAM) -> tuple[Floats | None, float]:
+    """`R` with `RᵀR = G`, if `G` with a unit diagonal has a reciprocal condition above `needed`.
+
+    Beside it comes an estimate of that scaled matrix's smallest eigenvalue.
+    """
     if not len(G):
-        return G
+        return G, 1.0
     norms = np.sqrt(G.diagonal())
     scaled = G / norms
     scaled /= norms[:, None]
-    size = np.abs(scaled).sum(axis=0).max()
-    try:
-        R = patiently(np.linalg.cholesky, scaled).T
-    except np.linalg.LinAlgError:
-        return None
-    if not lapack.dpocon(R, size)[0] > needed:
-        return None
+    if (R := _cholesky(scaled)) is None:
+        return None, 0.0
+    smallest = lapack.dpocon(R, 1.0)[0]
+    if not smallest > needed * lapack.dlange("1", scaled.T):
+        return None, smallest
     R *= norms
-    return np.asarray(R)
+    return R, smallest
 
 
 def uncentred_norms(design: Design) -> Floats:
     """`√Σᵢ wᵢ xᵢⱼ²` for every column."""
-    return np.asarray(np.hypot(design.norms, design.means * np.sqrt(design.weights.sum())))
+    return np.asarray(np.hypot(design.norms, design.means * math.sqrt(design.weights.sum())))
 
 
 def rounding_errors(design: Design, stored: bool = True) -> Floats:
     """How far rounding may have moved each column in factorising it and, if `stored`, before."""
-    return column_errors(design.shape[0], design.norms, stored * uncentred_norms(design))
+    return column_errors(design.shape[0], design.norms, uncentred_norms(design) if stored else 0.0)
 
 
-def column_errors(rows: int, norms: Floats, uncentred: Floats) -> Floats:
+def column_errors(rows: int, norms: Floats, uncentred: Floats | float) -> Floats:
     return EPS * (2 * uncentred + (8 + math.sqrt(rows)) * norms)
+
+
+def _cholesky(G: Floats) -> Floats | None:
+    if len(G) <= _TINY:
+        R, failed = lapack.dpotrf(G.T)
+        return None if failed else R
+    try:
+        return patiently(np.linalg.cholesky, G).T
+    except np.linalg.LinAlgError:
+        return None
 
 
 def _leading(passed: Mask) -> int:

@@ -13,7 +13,13 @@ import numpy as np
 
 from dualfit.arrays import Floats, Indices
 from dualfit.memory import require_matrices
-from dualfit.problems.basis import Basis, rounding_errors, safe_cholesky, uncentred_norms
+from dualfit.problems.basis import (
+    Basis,
+    column_errors,
+    rounding_errors,
+    safe_cholesky,
+    uncentred_norms,
+)
 from dualfit.problems.design import Design
 from dualfit.problems.projection import MAX_FACTORED_COLUMNS
 from dualfit.problems.split_design import is_split
@@ -38,10 +44,10 @@ class Factors:
         sizes: Floats | None = None,
         noise: Floats | None = None,
     ) -> None:
-        require_column_range(design)
         self.design, self.householder, self._unlimited = design, householder, unlimited
-        self.sizes = uncentred_norms(design) if sizes is None else sizes
-        self.noise = rounding_errors(design) if noise is None else noise
+        own = require_column_range(design)
+        self.sizes = own if sizes is None else sizes
+        self.noise = column_errors(design.shape[0], design.norms, own) if noise is None else noise
         self._last: dict[tuple[float, bytes | None], Basis] = {}
 
     @cached_property
@@ -95,7 +101,7 @@ class Factors:
 
     def _penalties(self, alpha: float, names: Indices) -> Floats:
         """None for a column of zeros, which then counts as dependent and gets exactly 0."""
-        return np.where(self.design.norms[names] > 0, alpha, 0.0)
+        return alpha * np.sign(self.design.norms[names])
 
     def _errors(self, alpha: float) -> Floats:
         # A penalty tells apart even columns that differ only by the rounding of their entries.
@@ -113,9 +119,12 @@ class Factors:
     def _from_gram(
         self, alpha: float, columns: Indices | None, noise: Floats, names: Indices
     ) -> Basis | None:
-        known = columns is None or "gram" in vars(self)
-        G = self.gram[np.ix_(names, names)] if known else self.design.gram(columns)
-        G.flat[:: len(G) + 1] += self._penalties(alpha, names)
+        if columns is None:
+            G = self.gram.copy()
+        else:
+            G = self.gram[np.ix_(names, names)] if "gram" in vars(self) else self.design.gram(names)
+        if alpha:
+            G.flat[:: len(G) + 1] += self._penalties(alpha, names)
         basis = Basis.from_gram(G, noise, names)
         if basis is None and not alpha:
             return Basis.from_singular_gram(self.design, G, noise, names)
@@ -127,7 +136,7 @@ class Factors:
         by_columns = self.householder or not alpha or rows >= width or is_split(self.design)
         if by_columns or not self.affords(rows):
             return None
-        return safe_cholesky(self.row_gram + alpha * np.eye(rows))
+        return safe_cholesky(self.row_gram + alpha * np.eye(rows))[0]
 
 
 def require_room_to_factor(shape: tuple[int, int]) -> None:
@@ -136,10 +145,13 @@ def require_room_to_factor(shape: tuple[int, int]) -> None:
     require_matrices(4, shape, "Factoring a matrix", cure)
 
 
-def require_column_range(design: Design) -> None:
-    """A column whose squares underflow would pass for a constant one."""
+def require_column_range(design: Design) -> Floats:
+    """Returns `uncentred_norms`. A column whose squares underflow would pass for a constant one."""
     with np.errstate(all="ignore"):
-        outside = np.flatnonzero(~(uncentred_norms(design) < LARGEST))
+        sizes = uncentred_norms(design)
+    if sizes.max(initial=0.0) < LARGEST and design.norms.min(initial=1.0) >= 1 / LARGEST:
+        return sizes
+    outside = np.flatnonzero(~(sizes < LARGEST))
     faint = np.flatnonzero(design.norms < 1 / LARGEST)
     if len(faint) and not len(outside):
         # A sum with unrelated factors vanishes only if its columns do.
@@ -150,3 +162,4 @@ def require_column_range(design: Design) -> None:
             f"The size of X[:, {outside[0]}] is outside {1 / LARGEST:g} to {LARGEST:g}, so "
             "float64 cannot hold its squares. Rescale that column."
         )
+    return sizes

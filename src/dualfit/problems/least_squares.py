@@ -130,7 +130,7 @@ def _best_point(
     if columns is None and (R := loss.factors.row_factor(loss.alpha)) is not None:
         return loss.dual_optimum(arithmetic, R)
     if (basis := loss.factors.basis(loss.alpha, columns)) is not None:
-        return loss.primal_optimum(arithmetic, basis, loss.zeros)
+        return loss.primal_optimum(arithmetic, basis, loss.residuals(arithmetic, loss.zeros))
     if loss.alpha:
         return loss.residual_point(arithmetic, model, columns is not None)
     return loss.projected_point(model, columns)

@@ -70,7 +70,7 @@ def product(A: Matrix, B: Pair, times: Callable[[Matrix, Floats], Floats] = matm
         joined, width = times(factor, np.concatenate(operands, axis=1)), B.high.shape[1]
         return [joined[:, k * width : (k + 1) * width] for k in range(len(operands))]
 
-    bits = (_DIGITS - math.ceil(math.log2(A.shape[1] + 1))) // 2
+    bits = exact_bits(A.shape[1])
     units = power_above(np.abs(B.high).max(axis=0, initial=0.0))
     B1, B2, B3 = _slices(B.high / units, bits)
     B3 += B.low / units
@@ -89,15 +89,25 @@ def power_above(sizes: Floats) -> Floats:
     return np.asarray(np.ldexp(1.0, np.minimum(np.maximum(np.frexp(sizes)[1], -1000), 1023)))
 
 
+def exact_bits(terms: int) -> int:
+    """Factors of so many bits leave no rounding error in a sum of so many products."""
+    return (_DIGITS - math.ceil(math.log2(terms + 1))) // 2
+
+
+def rounded(values: Floats, bits: int, units: Floats | float = 1.0) -> Floats:
+    """To multiples of `2^−bits·units`, where `units` are powers of 2 above the values."""
+    shifter = 1.5 * 2.0 ** (_DIGITS - 1 - bits) * units
+    result = values + shifter
+    result -= shifter
+    return result
+
+
 def _slices(values: Floats, bits: int) -> list[Floats]:
     """Multiples of `2^−bits`, multiples of `4^−bits`, and the rest."""
     slices = []
     for level in (1, 2):
-        shifter = 1.5 * 2.0 ** (_DIGITS - 1 - level * bits)
-        rounded = values + shifter
-        rounded -= shifter
-        slices.append(rounded)
-        values = values - rounded
+        slices.append(rounded(values, level * bits))
+        values = values - slices[-1]
     return [*slices, values]
 
 

@@ -19,14 +19,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from dualfit.arrays import EPS, Floats, Indices
+from dualfit.arrays import EPS, Floats, Indices, column_norms
 from dualfit.certificate import Bounds
 from dualfit.problems.arithmetic import Arithmetic, PreciseArithmetic
 from dualfit.problems.basis import SAFE_GRAM, Basis
 from dualfit.problems.factors import Factors
 from dualfit.problems.precise import Pair
 from dualfit.problems.projection import Projection
-from dualfit.problems.targets import exact_residual, require_target_range
+from dualfit.problems.targets import exact_residual, exact_size, require_target_range
 
 # Least squares on this few terms takes milliseconds even with twice the digits, so it gets them.
 _ALWAYS_PRECISE = 2**16
@@ -55,6 +55,7 @@ class Residuals(NamedTuple):
 
     coef: Floats
     r: Pair
+    length: Floats
     intercept: Pair
     noise: Floats
     level_noise: Floats
@@ -67,57 +68,80 @@ class SquaredLoss:
         self, factors: Factors, Y: Floats, alpha: float, exact_below: Floats | None = None
     ) -> None:
         self.factors, self.design, self.Y, self.alpha = factors, factors.design, Y, alpha
-        self._root, w = math.sqrt(alpha), self.design.weights
-        self._total = float(w.sum())
+        self._root, self._total = math.sqrt(alpha), float(self.design.weights.sum())
+        self.zeros: Floats = np.zeros((self.design.shape[1], Y.shape[1]))
+        self.plain = plain = Arithmetic(self.design)
         if exact_below is None:
             require_target_range(Y)
-            exact_below = self._total * np.square([exact_residual(y, w) for y in Y.T])
-        self.exact_below: Floats = exact_below
-        self.zeros: Floats = np.zeros((self.design.shape[1], Y.shape[1]))
+        # The best model without coefficients.
+        self.deviations, self.levels = plain.subtract(plain.pair(Y), plain.pair(self.zeros))
+        self._spread = plain.lengths(self.deviations.high)
+        self.exact_below: Floats = self._exact_loss() if exact_below is None else exact_below
+
+    def _exact_loss(self) -> Floats:
+        w = self.design.weights
+        if self.design.centred and w.min() > 0:
+            sizes = exact_size(self._spread / math.sqrt(self._total), np.abs(self.Y).max(axis=0))
+        else:
+            sizes = np.array([exact_residual(y, w) for y in self.Y.T])
+        return self._total * sizes**2
 
     def target(self, k: int) -> SquaredLoss:
         return SquaredLoss(self.factors, self.Y[:, [k]], self.alpha, self.exact_below[[k]])
 
+    @property
+    def wants_every_digit(self) -> bool:
+        return not self.alpha and self.design.stored_values * self.Y.shape[1] <= _ALWAYS_PRECISE
+
     def arithmetics(self, basis: Basis | None = None) -> Iterator[Arithmetic]:
         """Those worth trying, from the cheaper."""
-        small = not self.alpha and self.design.stored_values * self.Y.shape[1] <= _ALWAYS_PRECISE
-        if not small and (basis is None or basis.smallest_eigenvalue > SAFE_GRAM):
-            yield Arithmetic(self.design)
+        if not self.wants_every_digit and (basis is None or basis.smallest_eigenvalue > SAFE_GRAM):
+            yield self.plain
         yield PreciseArithmetic(self.design)
 
     def residuals(self, arithmetic: Arithmetic, coef: Floats) -> Residuals:
-        r, intercept = arithmetic.subtract(Pair.of(self.Y), Pair.of(coef))
-        noise = arithmetic.errors @ np.abs(coef) + EPS * arithmetic.lengths(r.high)
-        level = np.abs(intercept.high) + np.abs(self.design.means) @ np.abs(coef)
-        level_noise = 2 * arithmetic.roundoff * level * math.sqrt(self._total)
-        return Residuals(coef, r, intercept, noise, level_noise)
+        r, intercept = arithmetic.subtract(arithmetic.pair(self.Y), arithmetic.pair(coef))
+        sizes = np.abs(coef)
+        length = arithmetic.lengths(r.high)
+        noise = arithmetic.errors @ sizes + EPS * length
+        level = np.abs(intercept.high) + np.abs(self.design.means) @ sizes
+        level_noise = 2 * arithmetic.roundoff * math.sqrt(self._total) * level
+        return Residuals(coef, r, length, intercept, noise, level_noise)
 
     def bounds(self, model: Residuals, intercept: Floats, point: DualPoint) -> list[Bounds]:
-        lengths = Arithmetic(self.design).lengths
-        offset = math.sqrt(self._total) * np.abs(model.intercept.plus(-intercept).high)
-        primal = lengths(model.r.high) ** 2 + offset**2 + self._norms(model.coef) ** 2
-        apart = lengths((model.r.high - point.v.high) + (model.r.low - point.v.low)) + model.noise
-        apart = np.hypot(apart, self._norms(point.coef.plus(-model.coef).high)) + point.doubt
-        gap = apart**2 + (offset + model.level_noise) ** 2
-        # The other candidate is u = 0, which is exactly feasible.
-        useful = (gap < primal) & (primal > self.exact_below)
-        gap, errors = np.where(useful, gap, primal), np.where(useful, point.infeasibility, 0.0)
-        rows = np.column_stack([primal, primal - gap, gap, errors, self.exact_below])
-        return [Bounds(*row) for row in rows.tolist()]
+        offsets = np.abs((model.intercept.high - intercept) + model.intercept.low)
+        offsets *= math.sqrt(self._total)
+        primals = model.length**2 + offsets**2
+        difference = (model.r.high - point.v.high) + (model.r.low - point.v.low)
+        apart = self.plain.lengths(difference) + model.noise
+        if self.alpha:
+            primals += self._norms(model.coef) ** 2
+            apart = np.hypot(apart, self._norms((point.coef.high - model.coef) + point.coef.low))
+        gaps = (apart + point.doubt) ** 2 + (offsets + model.level_noise) ** 2
+        targets = np.array([primals, gaps, point.infeasibility, self.exact_below]).T.tolist()
+        return [
+            Bounds(primal, primal - gap, gap, error, exact)
+            if gap < primal and primal > exact
+            else Bounds(primal, 0.0, primal, 0.0, exact)  # u = 0 is exactly feasible.
+            for primal, gap, error, exact in targets
+        ]
 
     def settles(self, model: Residuals, bounds: list[Bounds], tol: float) -> bool:
         """Whether these bounds meet `tol`, and more digits would not change them."""
-        root = np.sqrt([part.primal for part in bounds])
-        exact = (root + model.noise + model.level_noise) ** 2 <= self.exact_below
-        sharp = (model.noise <= _TRUSTED_NOISE * root) & (root**2 > self.exact_below)
-        return bool(np.all(exact | sharp)) and all(part.meets(tol) for part in bounds)
+        for part, noise, level_noise in zip(bounds, model.noise, model.level_noise, strict=True):
+            root = math.sqrt(part.primal)
+            exact = (root + noise + level_noise) ** 2 <= part.exact_below
+            sharp = noise <= _TRUSTED_NOISE * root and part.primal > part.exact_below
+            if not ((exact or sharp) and part.meets(tol)):
+                return False
+        return True
 
     def residual_point(
         self, arithmetic: Arithmetic, model: Residuals, positive: bool = False
     ) -> DualPoint:
         """The model's own residuals, which need no solve but bound nothing if `α = 0`."""
         coef = Pair.of(model.coef)
-        e = self._descent(arithmetic, model.r, coef)
+        e = arithmetic.descent(model.r, coef, self.alpha)
         if positive:
             e = np.where(model.coef > 0, e, np.maximum(e, 0.0))
         return self._point(arithmetic, model.r, coef, model.intercept, e)
@@ -130,34 +154,44 @@ class SquaredLoss:
         errors = np.array([project.infeasibility(u) for u in points])
         return DualPoint(Pair.of(v), Pair.of(model.coef), model.intercept, 0 * errors, errors)
 
-    def primal_optimum(self, arithmetic: Arithmetic, basis: Basis, start: Floats) -> DualPoint:
+    def first_guess(self, basis: Basis) -> tuple[Floats, Floats]:
+        """The coefficients and intercepts from one solve in float64."""
+        coef, g = self.zeros.copy(), self.plain.adjoint(self.deviations).high
+        coef[basis.columns] = basis.solve(g[basis.columns])
+        return coef, self.levels.high - self.design.means @ coef
+
+    def primal_optimum(self, arithmetic: Arithmetic, basis: Basis, start: Residuals) -> DualPoint:
         """Newton's steps on the columns of `basis`. The other coefficients stay as they start."""
-        coef = Pair.of(start)
-        v, intercept = arithmetic.subtract(Pair.of(self.Y), coef)
-        floor, last = _SETTLED * arithmetic.roundoff, np.full(self.Y.shape[1], math.inf)
-        fitted = floor * arithmetic.lengths(v.high)
+        coef, columns = arithmetic.pair(start.coef), basis.columns
+        v, length, intercept = start.r, start.length, start.intercept
+        fitted = arithmetic.roundoff * self._spread
+        floor, limit = _SETTLED * arithmetic.roundoff, np.array(math.inf)
         for done in range(_MAX_STEPS + 1):
-            e = self._descent(arithmetic, v, coef)
-            coordinates = basis.coordinates(e[basis.columns])
-            size = np.linalg.norm(coordinates, axis=0)
-            length = np.hypot(arithmetic.lengths(v.high), self._norms(coef.high))
-            going = (size > floor * length) & (size < last / 2) & (length > fitted / _SETTLED)
-            if done == _MAX_STEPS or not going.any():
+            e = arithmetic.descent(v, coef, self.alpha)
+            coordinates = basis.coordinates(e[columns])
+            size = column_norms(coordinates)
+            if self.alpha:
+                length = np.hypot(length, self._norms(coef.high))
+            going = (size > floor * length) & (size < limit) & (length > fitted)
+            if done == _MAX_STEPS or not np.count_nonzero(going):
                 break
-            step, last = np.zeros_like(start), np.where(going, size, 0.0)
-            step[basis.columns] = basis.coefficients(coordinates) * going
-            v, shift = arithmetic.subtract(v, Pair.of(step))
-            coef, intercept = coef.plus(step), intercept.plus(shift)
+            step, limit = np.zeros(start.coef.shape), np.where(going, size / 2, 0.0)
+            step[columns] = basis.coefficients(coordinates) * going
+            change = arithmetic.pair(step)
+            v, shift = arithmetic.subtract(v, change)
+            coef, intercept = arithmetic.add(coef, change), arithmetic.add(intercept, shift)
+            length = arithmetic.lengths(v.high)
 
         # The next step, which would remove the error, has the length `size`. It is doubled for the
-        # errors of the factor, and those of `e` are added at their worst.
-        norms = np.hypot(self.design.norms, self._root)[basis.columns]
-        worst = np.linalg.norm(arithmetic.errors[basis.columns] / norms)
+        # errors of the factor, and those of `e` (from `Zᵀwv` and `αβ`) are added at their worst.
+        shares = arithmetic.errors[columns] / np.hypot(self.design.norms[columns], self._root)
+        worst = math.sqrt(shares @ shares) + arithmetic.roundoff
         doubt = 2 * size + worst / math.sqrt(basis.smallest_eigenvalue) * length
-        held = basis.dependent if self.alpha else np.union1d(basis.columns, basis.dependent)
-        terms = np.outer(self.factors.sizes[held], length)
-        errors = (np.abs(e[held]) / np.where(terms > 0, terms, 1.0)).max(axis=0, initial=0.0)
-        return DualPoint(v, coef, intercept, doubt, np.maximum(errors, self._imbalance(v)))
+        errors = self._imbalance(v)
+        if len(held := basis.dependent if self.alpha else np.append(columns, basis.dependent)):
+            terms = self.factors.sizes[held, None] * length
+            errors = np.maximum(errors, _shares(np.abs(e[held]), terms).max(axis=0))
+        return DualPoint(v, coef, intercept, doubt, errors)
 
     def dual_optimum(self, arithmetic: Arithmetic, R: Floats) -> DualPoint:
         """From `Factors.row_factor`: `β = Zᵀwa` and `v = αa`, where `(ZZᵀw + αI) a = y`."""
@@ -175,7 +209,7 @@ class SquaredLoss:
             last, size = size, arithmetic.lengths(rest.high)
             if not np.any((size > floor) & (size < last / 2)):
                 break
-        return self._point(arithmetic, v, coef, intercept, self._descent(arithmetic, v, coef))
+        return self._point(arithmetic, v, coef, intercept, arithmetic.descent(v, coef, self.alpha))
 
     def _point(
         self, arithmetic: Arithmetic, v: Pair, coef: Pair, intercept: Pair, e: Floats
@@ -185,18 +219,20 @@ class SquaredLoss:
         doubt = np.full_like(noise, math.inf)
         if self.alpha:
             doubt = (np.hypot.reduce(e, axis=0) + noise) / self._root
+            doubt += arithmetic.roundoff * self._norms(coef.high)
         return DualPoint(v, coef, intercept, doubt, self._imbalance(v))
-
-    def _descent(self, arithmetic: Arithmetic, v: Pair, coef: Pair) -> Floats:
-        """`Zᵀwv − αβ`"""
-        g = arithmetic.adjoint(v)
-        return (g.minus(coef.times(self.alpha)) if self.alpha else g).high
 
     def _norms(self, coef: Floats) -> Floats:
         """`√α‖β‖`"""
-        return np.asarray(np.linalg.norm(self._root * coef, axis=0))
+        return column_norms(self._root * coef)
 
     def _imbalance(self, v: Pair) -> Floats:
+        if not self.design.centred:
+            return np.zeros(self.Y.shape[1])
         u = self.design.weights[:, None] * v.high
-        sizes = np.abs(u).sum(axis=0)
-        return np.asarray(self.design.centred * np.abs(u.sum(axis=0)) / np.where(sizes, sizes, 1.0))
+        return _shares(np.abs(u.sum(axis=0)), np.abs(u).sum(axis=0))
+
+
+def _shares(parts: Floats, wholes: Floats) -> Floats:
+    """Where a whole is 0, its part stands for itself."""
+    return np.asarray(parts / np.where(wholes, wholes, 1.0))

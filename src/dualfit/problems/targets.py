@@ -33,8 +33,7 @@ def exact_size(spread: Floats, largest: Floats) -> Floats:
 
 
 def require_target_range(Y: Floats) -> None:
-    sizes = np.abs(Y).max(axis=0)
-    if np.any((sizes > LARGEST) | ((sizes > 0) & (sizes < 1 / LARGEST))):
+    if any(size > LARGEST or 0 < size < 1 / LARGEST for size in np.abs(Y).max(axis=0).flat):
         raise ValueError(
             f"The size of y is outside {1 / LARGEST:g} to {LARGEST:g}, so float64 cannot "
             "hold its squares. Rescale it."

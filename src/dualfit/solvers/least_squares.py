@@ -9,14 +9,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from dualfit.arrays import Floats
 from dualfit.certificate import Bounds, Status
+from dualfit.compute.whole_design import WholeDesign
 from dualfit.problems.aliases import Aliases
 from dualfit.problems.arithmetic import Arithmetic
+from dualfit.problems.basis import Basis
 from dualfit.problems.elastic_net_family import ElasticNetFamily
 from dualfit.problems.intercepts import nudged
 from dualfit.problems.least_squares import certify
@@ -27,10 +29,15 @@ from dualfit.problems.squared_loss import DualPoint, Residuals, SquaredLoss
 from dualfit.solvers.elastic_net_path import solve_path
 from dualfit.solvers.gram_cache import GramCache
 from dualfit.solvers.lsmr import solve_by_lsmr
+from dualfit.solvers.polish import polished
 from dualfit.stopping import StoppingRule
 
 # A gap this small tells which coefficients are 0, unless the problem is degenerate.
 _SUPPORT_TOL = 1e-10
+# Rounding errors below this share of the residuals leave the objective nearly all its digits.
+_CLEAN = 1e-12
+
+_Optimum: TypeAlias = tuple[Arithmetic, Residuals, DualPoint]
 
 
 class Fit(NamedTuple):
@@ -67,8 +74,9 @@ def solve(
 def _by_factor(loss: SquaredLoss, tol: float) -> list[Fit]:
     """Empty if no factor is affordable."""
     best: list[Fit] = []
-    for arithmetic, point in _optima(loss):
-        model = loss.residuals(arithmetic, point.coef.high)
+    if loss.wants_every_digit and (fits := _by_polishing(loss, tol)):
+        return fits
+    for arithmetic, model, point in _optima(loss):
         # The optimum's own intercept has the most correct digits. The other suits the rounded
         # coefficients, which matters where the columns lie far from 0.
         for intercept in (point.intercept.high, model.intercept.high):
@@ -86,6 +94,21 @@ def _by_factor(loss: SquaredLoss, tol: float) -> list[Fit]:
     return best
 
 
+def _by_polishing(loss: SquaredLoss, tol: float) -> list[Fit]:
+    """Empty unless the data are so benign that only one gradient needs twice the digits."""
+    design = loss.design
+    if not isinstance(design, WholeDesign) or (basis := loss.factors.basis(0.0)) is None:
+        return []
+    if (found := polished(design, basis, loss.Y, *loss.first_guess(basis))) is None:
+        return []
+    coef, intercept = found
+    model = loss.residuals(loss.plain, coef)
+    if not (model.noise + model.level_noise < _CLEAN * model.length).all():
+        return []
+    fits = _fits(loss, model, intercept, loss.primal_optimum(loss.plain, basis, model))
+    return fits if loss.settles(model, [fit.bounds for fit in fits], tol) else []
+
+
 def _fits(loss: SquaredLoss, model: Residuals, intercept: Floats, point: DualPoint) -> list[Fit]:
     parts = zip(model.coef.T, intercept.tolist(), loss.bounds(model, intercept, point), strict=True)
     return [Fit(*part, "qr" if loss.factors.householder else "direct") for part in parts]
@@ -98,21 +121,31 @@ def _nudged(loss: SquaredLoss, model: Residuals) -> Floats:
     return np.column_stack([nudged(*target, design.means, spreads)[0] for target in targets])
 
 
-def _optima(loss: SquaredLoss) -> Iterator[tuple[Arithmetic, DualPoint]]:
+def _optima(loss: SquaredLoss) -> Iterator[_Optimum]:
     """Ever more careful solutions."""
     if (R := loss.factors.row_factor(loss.alpha)) is not None:
         for arithmetic in loss.arithmetics():
-            yield arithmetic, loss.dual_optimum(arithmetic, R)
+            point = loss.dual_optimum(arithmetic, R)
+            yield arithmetic, loss.residuals(arithmetic, point.coef.high), point
     if (basis := loss.factors.basis(loss.alpha)) is None:
         return
+    guess, _ = loss.first_guess(basis)
     for arithmetic in loss.arithmetics(basis):
-        point = loss.primal_optimum(arithmetic, basis, loss.zeros)
+        found = _refined(loss, arithmetic, basis, guess)
         if basis.beyond.any():
-            start = Aliases(basis, loss.factors.noise).shortest(point.coef.high)
-            yield arithmetic, loss.primal_optimum(arithmetic, basis, start)
+            start = Aliases(basis, loss.factors.noise).shortest(found[1].coef)
+            yield _refined(loss, arithmetic, basis, start)
             if not arithmetic.is_final:
                 continue
-        yield arithmetic, point
+        yield found
+
+
+def _refined(loss: SquaredLoss, arithmetic: Arithmetic, basis: Basis, start: Floats) -> _Optimum:
+    model = loss.residuals(arithmetic, start)
+    point = loss.primal_optimum(arithmetic, basis, model)
+    if point.v is not model.r:  # It took a step.
+        model = loss.residuals(arithmetic, point.coef.high)
+    return arithmetic, model, point
 
 
 def _better(fits: Sequence[Fit], tol: float) -> Fit:
@@ -145,7 +178,8 @@ def _not_negative(loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: G
     status = path.certificates[0].status
     hurried = status in (Status.MAX_ITER, Status.TIME_LIMIT)
     if not hurried and (basis := loss.factors.basis(loss.alpha, np.flatnonzero(coef))) is not None:
-        point = loss.primal_optimum(next(loss.arithmetics(basis)), basis, coef)
+        arithmetic = next(loss.arithmetics(basis))
+        point = loss.primal_optimum(arithmetic, basis, loss.residuals(arithmetic, coef))
         if np.all(point.coef.high >= 0):
             coef, intercept = point.coef.high, point.intercept.high
     (bounds,) = certify(loss, coef, intercept, rule.tol, True, hurried)

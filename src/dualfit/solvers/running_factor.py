@@ -49,16 +49,19 @@ class RunningFactor(NamedTuple):
 
         The `first` row of `X`, beside that of `Z`, tells the digits that the rounded means lack.
         """
-        (rows, width), origin = loss.design.shape, cls.before(loss.design, loss.Y).origin
-        R, factor = np.zeros((1 + len(basis) + len(fits), 1 + len(origin))), basis.rows(width)
-        w, R[0, 0] = loss.design.weights, 1.0
-        if loss.design.centred:
-            R[0, 1 : 1 + width] = (first - origin[:width]) - loss.design.block(slice(1))[0]
-            R[0, 1 + width :] = w @ (loss.Y - origin[width:]) / w.sum()
+        design, (rows, width) = loss.design, loss.design.shape
+        origin, factor = np.concatenate([design.means, loss.levels.high]), basis.rows(width)
+        R = np.zeros((1 + len(basis) + len(fits), 1 + len(origin)))
+        w, R[0, 0] = design.weights, 1.0
+        if design.centred:
+            R[0, 1 : 1 + width] = (first - design.means) - design.block(slice(1))[0]
+            R[0, 1 + width :] = w @ (loss.Y - loss.levels.high) / w.sum()
         R[0] *= math.sqrt(w.sum())
-        R[1 : 1 + len(basis), 1:] = np.column_stack([factor, *(factor @ f.coef for f in fits)])
-        R[1 + len(basis) :, 1 + width :] = np.diag(np.sqrt([fit.bounds.primal for fit in fits]))
-        return cls(R, origin, rows, np.abs(loss.Y).max(axis=0), loss.design.centred)
+        R[1 : 1 + len(basis), 1 : 1 + width] = factor
+        R[1 : 1 + len(basis), 1 + width :] = factor @ np.array([fit.coef for fit in fits]).T
+        for k, fit in enumerate(fits):
+            R[1 + len(basis) + k, 1 + width + k] = math.sqrt(fit.bounds.primal)
+        return cls(R, origin, rows, np.abs(loss.Y).max(axis=0), design.centred)
 
     @property
     def width(self) -> int:

@@ -110,7 +110,8 @@ class RidgeCV(TunedLinearRegressor):
             whole = self._final_sample(sample)
             Y, factors = _columns(whole.y), self._factors(whole, workers, self.cv is None)
             require_target_range(Y)
-            search = _Search(detached(self), sample, alphas, workers)
+            in_place = self.cv is None and self.preprocessor is None
+            search = _Search(self if in_place else detached(self), sample, alphas, workers)
             if self.cv is not None:
                 tables = [search.fold_scores(split(self.cv, sample, groups), rule)]
             else:
@@ -120,7 +121,8 @@ class RidgeCV(TunedLinearRegressor):
                 if results is not None:
                     self.cv_results_ = results
             chosen = [select(table, alphas, self.rule) for table in tables]
-            fits = fit_each_alpha(factors, Y, np.broadcast_to(alphas[chosen], Y.shape[1]), rule)
+            each = alphas[chosen].repeat(Y.shape[1] // len(chosen))
+            fits = fit_each_alpha(factors, Y, each, rule)
 
         scores = np.array([table[k].mean() for table, k in zip(tables, chosen, strict=True)])
         self.alpha_ = alphas[chosen] if len(chosen) > 1 else float(alphas[chosen[0]])
@@ -152,7 +154,7 @@ class RidgeCV(TunedLinearRegressor):
 
     def _factors(self, sample: Sample, workers: Workers, unlimited: bool) -> Factors:
         design = fast_design(sample.X, sample.weights, bool(self.fit_intercept), workers)
-        return Factors(design, unlimited)
+        return Factors(design, unlimited=unlimited)
 
 
 class _Search:
