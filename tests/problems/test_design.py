@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from dualfit.compute import design as fast_module
+from dualfit.compute import sparse_design as sparse_module
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
 from dualfit.problems import design as design_module
@@ -32,11 +32,11 @@ def build(request, monkeypatch):
         monkeypatch.setattr(design_module, "CACHED_VALUES", 70)
         monkeypatch.setattr(plain_module, "CACHED_VALUES", 70)
         monkeypatch.setattr(plain_module, "_GRAM_ROWS", 3)
-        monkeypatch.setattr(fast_module, "_SHARED_TERMS", 1)
-        monkeypatch.setattr(fast_module, "_COMPILED_TERMS", 1)
-        monkeypatch.setattr(fast_module, "_GRAM_TERMS", 100)
+        monkeypatch.setattr(sparse_module, "_SHARED_TERMS", 1)
+        monkeypatch.setattr(sparse_module, "_COMPILED_TERMS", 1)
+        monkeypatch.setattr(sparse_module, "_GRAM_TERMS", 100)
     if request.param == "fast without BLAS":
-        monkeypatch.setattr(fast_module, "_BLAS_ADVANTAGE", 0)
+        monkeypatch.setattr(sparse_module, "_BLAS_ADVANTAGE", 0)
     with Workers(2) as workers:
         yield PlainDesign if request.param == "plain" else lambda *a: fast_design(*a, workers)
 

@@ -103,6 +103,8 @@ class PlainDesign:
         for rows, S in self._row_blocks():
             if self.is_sparse:
                 squares += self.weights @ type(S)((S.data**2, S.indices, S.indptr), S.shape)
+            elif unit and S.flags.f_contiguous:
+                squares += np.vecdot(S.T, S.T)
             elif unit:
                 squares += np.einsum("ij,ij->j", S, S)
             else:

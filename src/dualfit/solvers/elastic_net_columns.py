@@ -15,7 +15,7 @@ from dualfit.problems.elastic_net_bounds import Evaluation
 from dualfit.problems.elastic_net_family import ElasticNetFamily
 from dualfit.problems.penalty import Models
 
-# A round may add this many columns, or more once as many are active.
+# A round may add this many columns, or more once many are active and many violate.
 GROWTH = 64
 # A column is a candidate once its gradient is this share of a threshold that is soon to come.
 _NEAR = 0.5
@@ -44,6 +44,7 @@ class WorkingColumns:
         self.columns: Indices = (self.usable & ((beta != 0) | (penalty.factors == 0))).nonzero()[0]
         self.beta: Floats = beta[self.columns]
         self.gradient = family.gradient(self.residuals) if self.beta.any() else family.slope
+        self._guides = [(alpha, self.gradient)]
 
     @property
     def is_whole(self) -> bool:
@@ -55,7 +56,10 @@ class WorkingColumns:
         beta[self.columns] = self.beta
         return beta
 
-    def move_to(self, models: Models, found: Evaluation, row: int) -> None:
+    def move_to(self, models: Models, found: Evaluation, row: int, last: int) -> None:
+        """Go to the model in `row`. Those from there to `last` will guide the choice of columns."""
+        guides = sorted({row, (row + last) // 2, last})
+        self._guides = [(models.alphas[k], found.gradients[:, k]) for k in guides]
         self.beta, self.residuals = models.coefs[row], found.residuals[:, row].copy()
         self.gradient = found.gradients[:, row]
         if len(self._family.free_columns(models.alphas[row])):  # That was of a projected point.
@@ -73,24 +77,27 @@ class WorkingColumns:
             self.beta = self.coefficients()[self.usable]
             self.columns = self.usable.nonzero()[0]
 
-    def grow(self, alphas: list[float], guides: list[Floats], cap: int | None) -> bool:
-        """For the next `alphas`, add the columns nearest to entering at each gradient in `guides`.
+    def grow(self, alphas: list[float], cap: int | None) -> bool:
+        """For the next `alphas`, add the columns that are nearest to entering at each guide.
 
         The set stays within `cap` columns if it can. Returns whether it now holds every violator
         of the first guide.
         """
-        penalty = self._family.penalty
-        pressures = [self.pressure(guide) for guide in guides]
-        violators = int(np.count_nonzero(pressures[0] > alphas[0] * penalty.l1_ratio))
+        penalty, guides = self._family.penalty, len(self._guides)
+        pressures = np.array([self.pressure(gradient) for _, gradient in self._guides])
+        thresholds = np.minimum([alpha for alpha, _ in self._guides], alphas[0]) * penalty.l1_ratio
+        violators = np.count_nonzero(pressures > thresholds[:, None], axis=1)
         needed = (self.beta != 0) | (penalty.factors[self.columns] == 0)
-        active = int(np.count_nonzero(needed))
-        count, most = max(GROWTH, active // 4, min(2 * violators, active)), len(self.usable)
+        active, most = int(np.count_nonzero(needed)), len(self.usable)
+        fewest = max(GROWTH // min(guides, 2), active // 4)
+        counts = np.maximum(np.minimum(4 * violators, 3 * active // 2), fewest)
         if cap is not None and active + GROWTH <= cap:
-            count, most = min(count, (cap - active) // len(guides)), cap
-        if len(alphas) == 1 and not violators and len(self.columns) <= most:
+            counts, most = np.minimum(counts, (cap - active) // guides), cap
+        if len(alphas) == 1 and not violators[0] and len(self.columns) <= most:
             return True
         near = _NEAR * alphas[-1] * penalty.l1_ratio
-        new = np.unique(np.concatenate([_largest(p, count, near) for p in pressures]))
+        picks = [_largest(p, count, near) for p, count in zip(pressures, counts, strict=True)]
+        new = np.unique(np.concatenate(picks))
         kept = np.arange(len(self.columns))
         if len(kept) > min(2 * active + 4 * GROWTH, most - len(new)):
             pull = penalty.pull(self.gradient[self.columns]) * penalty.reciprocals[self.columns]
@@ -98,7 +105,7 @@ class WorkingColumns:
             kept = np.sort(_largest(pull, min(3 * active // 2 + 2 * GROWTH, most - len(new)), -1.0))
         self.columns = np.concatenate([self.columns[kept], new])
         self.beta = np.concatenate([self.beta[kept], np.zeros(len(new))])
-        return violators <= min(count, active // 100)
+        return bool(violators[0] <= min(counts[0], active // 100))
 
 
 def _largest(scores: Floats, count: int, above: float) -> Indices:

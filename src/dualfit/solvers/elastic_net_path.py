@@ -44,6 +44,8 @@ _FEWEST_EPOCHS = 20
 _EPOCH_OVERHEAD = 1e5
 # BLAS multiplies this many times faster than a loop over single columns does.
 _BLAS_ADVANTAGE = 10
+# A multiplication in a sparse loop takes as long as this many in a dense one.
+_SPARSE_COST = 5
 # A solver that gains little this many times has met the limits of float64.
 _CRAWLS = 20
 # Wide data is approached in steps of α: the first is long, and the others keep the support calm...
@@ -139,7 +141,6 @@ class _Follower:
         self.exact, self.descent = FeatureSigns(family, grams), CoordinateDescent(family)
         self.descent_work = 0.0
         self.descended = self.descent_crawled = self.sharpening = False
-        self.guides = [working.gradient]
 
     def approach(self, alpha: float) -> int:
         """Solve roughly for larger alphas first, and return the iterations spent.
@@ -164,7 +165,7 @@ class _Follower:
 
     def finish(self, waiting: list[Task]) -> None:
         longest = max(1, 2 * BLOCK_VALUES // sum(self.family.design.shape))
-        self.guides, length = [self.working.gradient], _FIRST_BATCH
+        length = _FIRST_BATCH
         while waiting:
             complete = self._choose_columns(waiting)
             at_once = (self.working.is_whole and not self.descended) or self.rule.out_of_time
@@ -190,7 +191,7 @@ class _Follower:
             return True
         # Once descent has crawled, the set is kept small enough for exact solves if it can be.
         cap = MAX_FACTORED_COLUMNS if self.descent_crawled else None
-        return self.working.grow([task.alpha for task in waiting[:_FIRST_BATCH]], self.guides, cap)
+        return self.working.grow([task.alpha for task in waiting[:_FIRST_BATCH]], cap)
 
     def _solve(self, batch: list[Task], waiting: int, complete: bool) -> Models:
         rule, working, columns = self.rule, self.working, self.working.columns
@@ -229,6 +230,8 @@ class _Follower:
             factor = active**3 / 3 * (1 + waiting / _BLAS_ADVANTAGE)
         else:
             factor = min(active, rows) ** 3 / 3
+        if design.is_sparse:
+            factor /= _SPARSE_COST
         exact = gram * min(1.0, 2 * self.grams.missing(columns) / size) + factor
         epoch = 2 * stored + _EPOCH_OVERHEAD
         return epoch, (exact - self.descent_work) / epoch / waiting
@@ -261,8 +264,7 @@ class _Follower:
             proofs = between(self.family, models.rows(others), probes.alphas, found)
             for row, proof in zip(others.tolist(), proofs, strict=True):
                 batch[row].offer(models.row(row), proof, self.rule.tol)
-        self.working.move_to(probes, found, first)
-        self.guides = [found.gradients[:, i] for i in sorted({first, (first + last) // 2, last})]
+        self.working.move_to(probes, found, first, last)
 
     def _probes(self, batch: list[Task]) -> Indices:
         """Their places. If a task has met a limit, this is its last round, so all are judged."""
