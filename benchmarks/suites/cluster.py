@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold
 
 import dualfit
-from benchmarks.datasets import svc_set
+from benchmarks.datasets import fashion_mnist, svc_set
 from benchmarks.options import Options
 from benchmarks.report import Table, progress
 from benchmarks.suites import kernel_ridge
@@ -42,11 +42,19 @@ def _ridge(name: str) -> Case:
     return Case(model, data.X, data.y)
 
 
+def _image_ridge(rows: int) -> Case:
+    """A product of 784 columns takes seconds, beside which the scheduler's delays are small."""
+    images, classes = fashion_mnist()
+    model = dualfit.KernelRidge(1.0, kernel="rbf", gamma=0.02, cache_size=1000)
+    return Case(model, images[:rows] / 255, np.where(classes[:rows] == 6, 1.0, -1.0))
+
+
 SETS = {
     "cluster-svccv": lambda: _search(True, 8000, (6, 12)),
     "cluster-gridsearchcv-5000": lambda: _search(False, 5000, (6, 4)),
     "cluster-gridsearchcv-13000": lambda: _search(False, 13_000, (3, 3)),
     "cluster-ridge-kin40k": lambda: _ridge("kin40k"),
+    "cluster-ridge-fashion": lambda: _image_ridge(20_000),
 }
 
 

@@ -4,11 +4,12 @@ import argparse
 import faulthandler
 import sys
 from collections import Counter
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sweep.problems import NAMES, in_shards, problem
+from sweep.problems import NAMES, enlarged, in_shards, problem
 from sweep.verdicts import FAULTS, SOUND, attempt
 
 # A fit that overruns its own time limit cannot be stopped from Python, so the process ends.
@@ -19,13 +20,15 @@ def main():
     parser = argparse.ArgumentParser(prog="sweep", description=sys.modules["sweep"].__doc__)
     parser.add_argument("seeds", nargs="?", default="0:5000", help="SEED, or START:STOP[:STEP]")
     parser.add_argument("--show", nargs="*", default=[], choices=SOUND, help="list these too")
-    parser.add_argument("--shards", action="store_true", help="the linear models, on Dask arrays")
+    variant = partial(parser.add_argument, dest="variant", action="store_const")
+    variant("--shards", const=in_shards, help="the linear models, on Dask arrays")
+    variant("--large", const=enlarged, help="the kernel models, on thousands of rows")
     options = parser.parse_args()
     if ":" not in options.seeds:
-        return replay(chosen(int(options.seeds), options.shards))
+        return replay(chosen(int(options.seeds), options.variant))
     counts = Counter()
     for seed in range(*map(int, options.seeds.split(":"))):
-        if (case := chosen(seed, options.shards)) is None:
+        if (case := chosen(seed, options.variant)) is None:
             continue
         if sys.stderr.isatty():
             print(f"seed {seed}", end="\r", file=sys.stderr)
@@ -41,8 +44,8 @@ def main():
     return any(counts["All", fault] for fault in FAULTS)
 
 
-def chosen(seed, shards):
-    return in_shards(problem(seed), seed) if shards else problem(seed)
+def chosen(seed, variant):
+    return variant(problem(seed), seed) if variant else problem(seed)
 
 
 def replay(case):

@@ -23,7 +23,8 @@ class Problem:
     """`X` is float64 and dense, with the values that `storage` keeps.
 
     The fit sees each row `copies` times and `padding` more columns of zeros. That takes it to the
-    solvers for large data, while the judge's problem stays small.
+    solvers for large data, while the judge's problem stays small. Kernel models would merge the
+    copies, so for them those are `tagged`, by a last column too small for any kernel to notice.
     """
 
     model: object
@@ -34,9 +35,12 @@ class Problem:
     dtype: type
     copies: int
     padding: int
+    tagged: bool = False
 
     def arguments(self):
         X = np.pad(self.X, ((0, 0), (0, self.padding))).repeat(self.copies, 0).astype(self.dtype)
+        if self.tagged:
+            X = np.column_stack([X, 1e-200 * np.arange(len(X))])
         return self.storage(X), self.y.repeat(self.copies, 0), self.weights.repeat(self.copies)
 
 
@@ -87,6 +91,16 @@ def in_shards(case, seed):
         return da.from_array(X, (chunks, -1)).map_blocks(storage, meta=storage(X[:0]))
 
     return replace(case, storage=split)
+
+
+def enlarged(case, seed):
+    """A kernel model's problem with thousands of rows, and perhaps with hundreds of columns."""
+    if "kernel" not in case.model.get_params():
+        return None
+    rng = np.random.default_rng(seed)
+    copies = pick(rng, [1500, 3500, 7000]) // len(case.X)
+    case.model.set_params(cache_size=pick(rng, [None, None, 40]))
+    return replace(case, copies=copies, padding=pick(rng, [0, 0, 160]), tagged=True, dtype=float)
 
 
 def _power(rng, low, high, size=None):

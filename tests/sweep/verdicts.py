@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One of a model's independent problems, on the `rows` that take part in it."""
+    """One of a model's independent problems. `rows` has a line of copies for each row in it."""
 
     rows: np.ndarray
     X: np.ndarray
@@ -114,18 +114,20 @@ def program_and_primal(model, k, part):
     intercepts = np.ravel(model.intercept_)
     b = Decimal(float(intercepts[min(k, len(intercepts) - 1)]))
     if "kernel" in params and not (name in ("SVC", "SVR") and hasattr(model, "coef_")):
-        K, a = statements.kernel_matrix(model.kernel_, X), exact(_expansion(model, k)[rows])
+        K = statements.kernel_matrix(model.kernel_, X)
+        a = exact(_expansion(model, k)[rows]).sum(axis=1)
         f = K @ a
         size = a @ f / 2
         if hasattr(model, "coef_"):  # That is what predicts.
-            beta = exact(dense(model.coef_)[k])
+            beta = exact(dense(model.coef_)[k, : X.shape[1]])
             f, size = X @ beta, beta @ beta / 2
         primal = statements.kernel_primal(name, params, f, size, y, w, a, b)
         return statements.kernel_dual(name, params, K, y, w), primal
     coef, width = np.atleast_2d(dense(model.coef_))[k], X.shape[1]
     loss = statements.loss_of(name, params, y, w)
     penalty, beta = statements.penalty_of(name, params, width), exact(coef[:width])
-    primal = INFINITY if coef[width:].any() else penalty(beta) + loss(y - X @ beta - b)
+    strays = "kernel" not in params and coef[width:].any()
+    primal = INFINITY if strays else penalty(beta) + loss(y - X @ beta - b)
     E = statements.intercept_constraint(params, y)
     return penalty.dual(loss, X, y, E), primal
 
@@ -153,7 +155,8 @@ def parts(problem):
     else:
         sides = [(used, np.where(y == label, 1, -1)) for label in range(count)]
     X, w = exact(problem.X), exact(problem.weights) * problem.copies
-    return [Part(np.flatnonzero(rows), X[rows], exact(t[rows]), w[rows]) for rows, t in sides]
+    copies = np.arange(len(y) * problem.copies).reshape(len(y), -1)
+    return [Part(copies[rows], X[rows], exact(t[rows]), w[rows]) for rows, t in sides]
 
 
 def _exact_fit(model, part):
