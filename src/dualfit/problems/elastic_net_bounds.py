@@ -7,6 +7,7 @@ from the Gram matrix.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,14 @@ from dualfit.arrays import EPS, Floats, Indices
 from dualfit.certificate import Bounds
 from dualfit.problems.design import FAR_FROM_ZERO
 from dualfit.problems.elastic_net_family import ElasticNetFamily
-from dualfit.problems.penalty import Models
+from dualfit.problems.penalty import Candidates, Models
 
 # The rounding error of `zᵀu`, relative to `‖z‖‖u‖`. Every bound allows for it, because a solver
 # can tune its answer to the errors of its own products.
 PRODUCT_NOISE = 2 * EPS
 # A bound that rules a column out is raised by this share, which is far above its rounding errors.
 _SAFETY = 1e-6
+_TINIEST = math.ulp(0.0)
 
 
 class Proof(NamedTuple):
@@ -36,7 +38,12 @@ class DualPoints(NamedTuple):
 
     v: Floats
     free: Indices
-    errors: Floats | float = 0.0
+    errors: Floats
+
+    @classmethod
+    def of(cls, v: Floats) -> DualPoints:
+        """Where no column is free."""
+        return cls(v, np.empty(0, np.intp), np.zeros(v.shape[1]))
 
 
 class Evaluation(NamedTuple):
@@ -56,10 +63,10 @@ def evaluate(
         # A path that is out of time repeats its last model, and one pass serves them all.
         r = family.residuals_of(models.row(0))
         r, g = np.tile(r, count), np.tile(family.gradient(r[:, 0])[:, None], count)
-        return evaluate_at(family, models, intercept, r, DualPoints(r, free), (g, PRODUCT_NOISE))
+        return evaluate_at(family, models, intercept, r, DualPoints.of(r), (g, PRODUCT_NOISE))
     r = family.residuals_of(models)
     if not len(free):
-        return evaluate_at(family, models, intercept, r, DualPoints(r, free))
+        return evaluate_at(family, models, intercept, r, DualPoints.of(r))
     pairs = [family.feasible(r[:, i], free, models.row(i)) for i in range(count)]
     v, errors = zip(*pairs, strict=True)
     points = DualPoints(np.column_stack(v), free, np.array(errors))
@@ -78,8 +85,9 @@ def evaluate_at(
     penalty, alphas, u = family.penalty, models.alphas, family.shares[:, None] * points.v
     g, product_noise = known or (family.design.adjoint(u), PRODUCT_NOISE)
     vv = np.einsum("ij,ij->j", u, points.v)
-    terms: list[tuple[Floats, Floats]] = [(np.ones(len(alphas)), np.zeros(len(alphas)))]
-    if alphas[0] > 0:
+    if alphas[0] == 0:
+        candidates = Candidates(np.ones((1, len(vv))), np.zeros((1, len(vv))))
+    else:
         near, noises = models, product_noise * np.sqrt(vv)
         if len(models.columns) < len(g):
             reach = penalty.steepest(g, alphas) + (noises / alphas).max() * family.spreads
@@ -88,8 +96,8 @@ def evaluate_at(
         if len(points.free):
             projected = np.isin(near.columns, points.free)
             slopes[:, projected] = noise[:, projected] = 0.0
-        terms = penalty.gap_terms(near, slopes, noise)
-    return Evaluation(_proofs(family, models, intercept, r, points, vv, terms), r, g)
+        candidates = penalty.candidates(near, slopes, noise)
+    return Evaluation(_proofs(family, models, intercept, r, points, vv, candidates), r, g)
 
 
 def between(
@@ -117,8 +125,8 @@ def between(
     few = 3 * len(near.columns) < len(reach)  # Gathering more would cost more than it saves.
     g = design.adjoint(u, near.columns) if few else design.adjoint(u)[near.columns]
     noise = PRODUCT_NOISE * np.sqrt(vv)[:, None] * family.spreads[near.columns]
-    terms = penalty.gap_terms(near, g.T, noise)
-    return _proofs(family, models, None, r, DualPoints(r, penalty.free), vv, terms)
+    candidates = penalty.candidates(near, g.T, noise)
+    return _proofs(family, models, None, r, DualPoints.of(r), vv, candidates)
 
 
 def by_gram(family: ElasticNetFamily, models: Models, gram: Floats) -> list[Proof]:
@@ -135,9 +143,9 @@ def by_gram(family: ElasticNetFamily, models: Models, gram: Floats) -> list[Proo
     noises = EPS * (sum(family.design.shape) + 8) * level
     if family.design.centred:  # The means may have been subtracted after the products.
         noises *= 1 + FAR_FROM_ZERO**2
-    primal = gap = rr / 2 + family.penalty.value(models)
-    for scale, terms in family.penalty.gap_terms(models, g, noises[:, None] * spreads):
-        gap = np.fmin(gap, (1 - scale) ** 2 * rr / 2 + terms)
+    primal = rr / 2 + family.penalty.value(models)
+    scales, terms = family.penalty.candidates(models, g, noises[:, None] * spreads)
+    gap = np.fmin(primal, np.fmin.reduce((1 - scales) ** 2 * rr / 2 + terms))
     best = family.intercepts(models, primal)
     gap = gap + noises * level + best.low**2 / 2
     rows = zip(primal.tolist(), gap.tolist(), best.high.tolist(), strict=True)
@@ -151,29 +159,26 @@ def _proofs(
     r: Floats,
     points: DualPoints,
     vv: Floats,
-    terms: list[tuple[Floats, Floats]],
+    candidates: Candidates,
 ) -> list[Proof]:
-    """Add the loss's share of the gap to the penalty's `terms`. `vv` is `Σ w v² / W`."""
-    shares, (v, _, errors) = family.shares, points
-    rr = vv
+    """Add the loss's share of the gap to the penalty's. `vv` is `Σ w v² / W`."""
+    shares, (v, _, errors), (scales, terms) = family.shares, points, candidates
+    rr, apart = vv, (1 - scales) * np.sqrt(vv)
     if v is not r:
         d = r - v
         rr, dd, dv = (shares @ products for products in (r * r, d * d, d * v))
+        apart = np.sqrt(np.maximum(dd + 2 * (1 - scales) * dv + apart * apart, 0.0))
     primal = rr / 2 + family.penalty.value(models)
-    best = family.intercepts(models, primal)
-    offset = best.low if intercept is None else best.plus(np.array(-intercept)).high
-    noise = EPS * (family.y_spread + np.abs(models.coefs) @ family.spreads[models.columns])
-    gap = primal  # that of u = 0
-    for scale, term in terms:
-        apart = (1 - scale) * np.sqrt(vv)
-        if v is not r:
-            apart = np.sqrt(np.maximum(dd + 2 * (1 - scale) * dv + apart * apart, 0.0))
-        gap = np.fmin(gap, (apart + noise) ** 2 / 2 + term)
-    table = np.empty((4, len(vv)))
-    table[:2] = np.array([primal, gap]) + offset * offset / 2
-    table[2], table[3] = errors, best.high if intercept is None else intercept
+    apart += EPS * (family.y_spread + np.abs(models.coefs) @ family.spreads[models.columns])
+    # The primal value is the gap of u = 0.
+    gap = np.fmin(primal, np.fmin.reduce(apart * apart / 2 + terms))
+    intercepts, offsets = best = family.intercepts(models, primal)
+    if intercept is not None:
+        intercepts, offsets = np.full(len(vv), intercept), best.plus(np.array(-intercept)).high
     if family.design.centred:
-        sizes = shares @ np.abs(v)
-        table[2] = np.maximum(errors, np.abs(shares @ v) / np.where(sizes > 0, sizes, 1.0))
-    exact = family.exact_below
-    return [Proof(Bounds(p, p - d, d, error, exact), b) for p, d, error, b in table.T.tolist()]
+        errors = np.maximum(errors, np.abs(shares @ v) / np.maximum(shares @ np.abs(v), _TINIEST))
+    table = np.array([primal, gap, offsets, errors, intercepts]).T.tolist()
+    return [
+        Proof(Bounds(p + c * c / 2, p - d, d + c * c / 2, error, family.exact_below), b)
+        for p, d, c, error, b in table
+    ]

@@ -28,7 +28,8 @@ class ElasticNetFamily:
         # Root mean squares, in which the loss has the curvature `spreads²` along each column.
         self.spreads: Floats = design.norms / math.sqrt(total)
         self.y_spread = math.sqrt(dot(self.shares * self.y, self.y))
-        self.exact_below = exact_residual(y, design.weights) ** 2 / 2
+        deviation = self.y_spread if design.centred else None
+        self.exact_below = exact_residual(y, design.weights, deviation) ** 2 / 2
         self._projections: dict[bytes, Projection] = {}
 
     @cached_property
@@ -50,7 +51,7 @@ class ElasticNetFamily:
 
     def residuals_of(self, models: Models) -> Floats:
         """The same, with a column for each model."""
-        used = np.flatnonzero(models.coefs.any(axis=0))
+        (used,) = np.nonzero(models.coefs.any(axis=0))
         if 2 * len(used) > self.design.shape[1]:  # Gathering most columns costs more than it saves.
             coefs = np.zeros((self.design.shape[1], len(models.alphas)))
             coefs[models.columns] = -models.coefs.T

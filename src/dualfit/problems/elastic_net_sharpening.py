@@ -50,7 +50,8 @@ def sharpened(
     faint = np.flatnonzero((alpha * family.penalty.factors <= margins) & (wanted == 0))
     free = np.union1d(faint, family.penalty.free)
     v, infeasibility = family.feasible(v, free, model)
-    found = evaluate_at(family, model, intercept, r, DualPoints(v[:, None], free, infeasibility))
+    points = DualPoints(v[:, None], free, np.array([infeasibility]))
+    found = evaluate_at(family, model, intercept, r, points)
     candidates = [known, found.proofs[0].bounds]
     blurred = np.any(margins[columns] > _BLURRED * (t + q * np.abs(beta)))
     if blurred and not len(family.penalty.free):
@@ -82,5 +83,5 @@ def _precisely(
         if len(kept):
             step[kept, 0] = basis.solve(total * (g[kept, 0] - wanted[kept]))
     noise = np.max(arithmetic.errors / np.where(design.norms > 0, design.norms, math.inf))
-    points = DualPoints(v.high, family.penalty.free)
+    points = DualPoints.of(v.high)
     return evaluate_at(family, model, intercept, r, points, (g, noise)).proofs[0].bounds

@@ -33,6 +33,16 @@ class Models(NamedTuple):
         return self.rows(slice(index, index + 1))
 
 
+class Candidates(NamedTuple):
+    """Factors that make `u` feasible, and the penalty's share of the gap with each.
+
+    There is a row for each way to choose the factor, and a column for each model.
+    """
+
+    scales: Floats
+    terms: Floats
+
+
 @dataclass(frozen=True)
 class Penalty:
     """`Σ pⱼ (ρ|βⱼ| + (1 − ρ)βⱼ²/2)`. A factor of 0 leaves its column free; `inf` excludes it."""
@@ -88,24 +98,22 @@ class Penalty:
         coefs[:, : len(models.columns)] = models.coefs
         return Models(models.alphas, columns, coefs)
 
-    def gap_terms(self, models: Models, g: Floats, noise: Floats) -> list[tuple[Floats, Floats]]:
-        """Factors that make `u` feasible, each with the penalty's share of the gap.
-
-        `g` and its possible errors `noise` are laid out like the coefficients.
-        """
+    def candidates(self, models: Models, g: Floats, noise: Floats) -> Candidates:
+        """`g` and its possible errors `noise` are laid out like the coefficients."""
         alphas, columns, beta = models
         t, q = self.strengths(alphas, columns)
         worst = np.maximum(g + noise, 0.0) if self.positive else np.abs(g) + noise
         scale = np.divide(t, worst, out=np.ones(t.shape), where=worst > t).min(axis=1, initial=1.0)
-        sizes, short = np.abs(beta), t - scale[:, None] * (np.sign(beta) * g - noise)
+        sizes = np.abs(beta)
+        scaled = sizes * (t - scale[:, None] * (np.sign(beta) * g - noise))
         if self.l1_ratio == 1:
-            return [(scale, (sizes * short).sum(axis=1))]
+            return Candidates(scale[None], scaled.sum(axis=1)[None])
         # A term is convex in `g`, so it is largest at one end of the range that `g` may lie in.
-        ends = np.array([g - noise, g + noise])
+        ends, slope = np.array([g - noise, g + noise]), q * beta
         c = np.minimum(ends if self.positive else np.maximum(ends, -t), t)
-        error = q * beta - (ends - c)
+        error = slope - (ends - c)
         with np.errstate(divide="ignore", over="ignore"):
-            ratio = np.divide(error, 2 * q, out=np.zeros(c.shape), where=error != 0)
-            unscaled = (t * sizes - beta * c + error * ratio).max(axis=0).sum(axis=1)
-        scaled = (sizes * (short + q * sizes / 2)).sum(axis=1)
-        return [(scale, scaled), (np.ones(len(alphas)), unscaled)]
+            ratio = np.divide(error, q, out=np.zeros(c.shape), where=error != 0)
+            unscaled = np.maximum(*(t * sizes - beta * c + error * ratio / 2))
+            terms = np.array([scaled + slope * beta / 2, unscaled]).sum(axis=2)
+        return Candidates(np.array([scale, np.ones(len(scale))]), terms)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from dualfit.arrays import EPS, Floats, dot
@@ -21,10 +23,14 @@ def centred(y: Floats, weights: Floats) -> tuple[Floats, float]:
     return deviations - dot(weights, deviations) / total, mean
 
 
-def exact_residual(y: Floats, weights: Floats) -> float:
-    """`1e-11·std(y) + 16·eps·max|y|`. The loss of residuals this size is `Bounds.exact_below`."""
-    deviations, _ = centred(y, weights)
-    spread = np.sqrt(dot(weights * deviations, deviations) / weights.sum())
+def exact_residual(y: Floats, weights: Floats, spread: Any = None) -> float:
+    """`1e-11·std(y) + 16·eps·max|y|`. The loss of residuals this size is `Bounds.exact_below`.
+
+    `spread` is `std(y)`, if the caller has it.
+    """
+    if spread is None:
+        deviations, _ = centred(y, weights)
+        spread = np.sqrt(dot(weights * deviations, deviations) / weights.sum())
     return float(exact_size(spread, np.abs(y[weights > 0]).max()))
 
 

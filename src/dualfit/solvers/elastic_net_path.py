@@ -98,15 +98,15 @@ def solve_path(
 
 
 def _side_by_side(models: list[Models]) -> tuple[Indices, Floats]:
-    """The columns that any of these single models uses, and each one's coefficients for them."""
+    """Columns that serve all these single models, and each one's coefficients for them."""
+    if len(models) == 1:
+        return models[0].columns, models[0].coefs
     runs = []  # The models of one round share their columns.
     for _, group in groupby(models, lambda model: id(model.columns)):
         run = list(group)
         coefs = np.concatenate([model.coefs for model in run])
         used = coefs.any(axis=0)
         runs.append((run[0].columns[used], coefs[:, used]))
-    if len(runs) == 1:
-        return runs[0]
     columns = np.unique(np.concatenate([own for own, _ in runs]))
     table, row = np.zeros((len(models), len(columns))), 0
     for own, coefs in runs:
@@ -255,7 +255,7 @@ class _Follower:
     def _check(self, batch: list[Task], models: Models) -> None:
         """Judge the probes, then the tasks up to the first that fails, and move to that one."""
         places = self._probes(batch)
-        probes = models.rows(places)
+        probes = models if len(places) == len(batch) else models.rows(places)
         found = evaluate(self.family, probes)
         failed = self._judge([batch[place] for place in places], probes, found)
         first, last = (failed[0], failed[-1]) if failed else (len(places) - 1,) * 2

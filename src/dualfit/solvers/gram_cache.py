@@ -25,16 +25,16 @@ class GramCache:
 
     def of(self, columns: Indices) -> Floats:
         """`ZᵀwZ / W` of `columns`, contiguous. It is cheapest if the new ones come last."""
-        if np.array_equal(columns, self._columns):
+        if _same(columns, self._columns):
             return self._gram
         design, places = self._design, self._places(columns)
-        total, new = design.weights.sum(), np.flatnonzero(places < 0)
+        total, new = design.weights.sum(), (places < 0).nonzero()[0]
         known = len(columns) - len(new)
         if len(new) > known:  # The symmetric product does half the work of a general one.
-            whole = np.array_equal(columns, np.arange(design.shape[1]))
+            whole = _same(columns, np.arange(design.shape[1]))
             gram = np.divide(design.gram(None if whole else columns), total, order="C")
         else:
-            if np.array_equal(columns[:known], self._columns):
+            if _same(columns[:known], self._columns):
                 gram = np.empty((len(columns), len(columns)))
                 gram[:known, :known] = self._gram
             else:
@@ -49,3 +49,7 @@ class GramCache:
         places = np.full(self._design.shape[1], -1)
         places[self._columns] = np.arange(len(self._columns))
         return places[columns]
+
+
+def _same(first: Indices, second: Indices) -> bool:
+    return len(first) == len(second) and bool((first == second).all())
