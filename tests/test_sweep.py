@@ -10,10 +10,11 @@ import pytest
 import svm_oracle
 from sweep import verdicts
 from sweep.exact import solve
-from sweep.problems import NAMES, Problem, in_shards, problem
+from sweep.problems import NAMES, Problem, enlarged, in_shards, problem
 
 import dualfit
 from dualfit import NotSeparableError
+from dualfit.kernels import RBF
 
 
 def plain(model, X, y, weights):
@@ -29,6 +30,27 @@ def test_a_slice_of_the_sweep(seed):
 @pytest.mark.parametrize("seed", [s for s in range(3 * len(NAMES)) if in_shards(problem(s), s)])
 def test_the_same_slice_on_dask_arrays(seed):
     verdict = verdicts.attempt(in_shards(problem(seed), seed))
+    assert verdict.outcome in verdicts.SOUND, verdict.detail
+
+
+@pytest.mark.parametrize("seed", [*(s for s in range(len(NAMES)) if enlarged(problem(s), s)), 371])
+def test_the_kernel_models_on_thousands_of_rows(seed):
+    verdict = verdicts.attempt(enlarged(problem(seed), seed))
+    assert verdict.outcome in verdicts.SOUND, verdict.detail
+
+
+@pytest.mark.parametrize(
+    ("model", "classes"),
+    [
+        (dualfit.SVC(kernel=RBF(1e-8), C=1e10), 2),
+        (dualfit.SVC(kernel=RBF(1e-8), C=1e10), 3),
+        (dualfit.KernelRidge(1e-8, kernel=RBF(1e-4)), 8),
+    ],
+)
+def test_rows_that_share_their_rounding_errors_do_not_pass_for_optimal(model, classes):
+    X = np.random.default_rng(0).normal(size=(8, 2))
+    case = Problem(model, X, np.arange(8) % classes, np.ones(8), np.array, float, 200, 0, True)
+    verdict = verdicts.attempt(case)
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 
 

@@ -23,12 +23,15 @@ import numpy as np
 from dualfit.arrays import EPS, Floats, Indices, dot, sums_by
 from dualfit.certificate import Bounds
 from dualfit.problems.gram import Gram
+from dualfit.problems.rounding import error_size
 
 # How far rounding may leave a group's total from its value, as a share of the size of its terms.
 TOTAL_ROUNDING = 16 * EPS
 _ALL = slice(None)
 # Beyond this many candidates for an intercept, a histogram is cheaper than a sort.
 _BINS = 1000
+# Rounding is taken at its worst, which is quick, if that widens the gap by less than this factor.
+_HARMLESS = 1.001
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class BoxQP:
 
     def dual(self, a: Floats, gradient: Floats) -> float:
         """`D`, less its rounding error, so that noise around an optimum of 0 is no progress."""
-        return 0.5 * dot(a, self.targets + gradient) - self._doubt(a)
+        return 0.5 * dot(a, self.targets + gradient) - _doubt(self.size(a))
 
     def primal(self, a: Floats, gradient: Floats, b: Floats) -> float:
         r = self.residuals(gradient, b)
@@ -123,24 +126,31 @@ class BoxQP:
         A solver can tune `a` to the rounding errors of its own products, and with a huge `C` or
         huge kernel values those errors decide the gap. The allowance keeps that from passing.
         """
-        dual = self.dual(a, gradient)
-        gap = self.gap(a, self.residuals(gradient, b), self.noise(a)) + 2 * self._doubt(a)
+        r, size = self.residuals(gradient, b), float(np.abs(self._terms(a)[1]).sum())
+        if not (gap := self._widened_gap(a, r, size)) <= _HARMLESS * self.gap(a, r):
+            size = error_size(self.gram, *self._terms(a))
+            gap = self._widened_gap(a, r, size)
+        dual = 0.5 * dot(a, self.targets + gradient) - _doubt(size)
         return Bounds(dual + gap, dual, gap, self.infeasibility(a), self.exact_below)
+
+    def _widened_gap(self, a: Floats, r: Floats, size: float) -> float:
+        return self.gap(a, r, 2 * EPS * size * self.lengths) + 2 * _doubt(size)
 
     def noise(self, a: Floats) -> Floats:
         """The size of the rounding error in each element of `Ka`."""
-        return 2 * EPS * self.size(a) * self.lengths
+        return 2 * EPS * error_size(self.gram, *self._terms(a)) * self.lengths
 
-    def _doubt(self, a: Floats) -> float:
-        """The rounding error in `½ aᵀKa`."""
-        return float(2 * EPS * self.size(a) ** 2)
+    def size(self, a: Floats) -> float:
+        """The norm that `f` would have if its terms were orthogonal."""
+        terms = self._terms(a)[1]
+        return math.sqrt(np.einsum("i,i", terms, terms))
 
-    def size(self, a: Floats) -> np.float64:
-        """The norm that `f` would have if none of its terms cancelled."""
-        terms: Floats = a * self.lengths
-        if self.shares_rows:
-            terms = sums_by(self.rows, terms)
-        return np.float64(math.sqrt(np.einsum("i,i", terms, terms)))
+    def _terms(self, a: Floats) -> tuple[Indices, Floats]:
+        """Distinct rows, and the signed length of each one's term in `f`."""
+        if not self.shares_rows:
+            return self.rows, a * self.lengths
+        terms = sums_by(self.rows, a * self.lengths)
+        return np.arange(len(terms)), terms
 
     def infeasibility(self, a: Floats) -> float:
         """The largest error in a group's total or in the box, relative to the size of the terms."""
@@ -174,6 +184,11 @@ class BoxQP:
 
     def with_gram(self, gram: Gram) -> BoxQP:
         return replace(self, gram=gram)
+
+
+def _doubt(size: float) -> float:
+    """The rounding error in `½ aᵀKa`."""
+    return float(2 * EPS * np.square(size))
 
 
 def _excess(costs: Floats, r: Floats) -> float:

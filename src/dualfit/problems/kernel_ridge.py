@@ -21,6 +21,7 @@ import numpy as np
 from dualfit.arrays import EPS, Floats, Indices, dot
 from dualfit.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.problems.gram import Gram
+from dualfit.problems.rounding import error_size
 from dualfit.problems.targets import centred, exact_residual
 
 
@@ -79,11 +80,6 @@ class KernelRidgeProblem:
         """Of the linear system."""
         return self.y - b - values - self.alpha * a / self.weights
 
-    def noise(self, a: Floats) -> Floats:
-        """The size of the rounding errors in `Ka`."""
-        lengths = np.sqrt(np.abs(self.gram.diagonal[self.rows]))
-        return np.asarray(2 * EPS * lengths * math.sqrt(dot(a * lengths, a * lengths)))
-
     def bounds(self, a: Floats, b: float = 0.0, values: Floats | None = None) -> Bounds:
         """Both values at a model, moved apart by the noise in `values = Ka`.
 
@@ -97,10 +93,12 @@ class KernelRidgeProblem:
             change = self.values(c - a)
             its_values, gap = values + change, self.alpha * abs(dot(c - a, change))
         residuals = self.residuals(c, b, values)
-        errors = self.noise(a)
+        lengths = np.sqrt(np.abs(self.gram.diagonal[self.rows]))
+        terms = error_size(self.gram, self.rows, a * lengths)
+        errors = 2 * EPS * terms * lengths
         size, noise = (math.sqrt(dot(self.weights * v, v)) for v in (residuals, errors))
         # The noise enters the residuals, and also α aᵀKa, which both values hold.
-        shared = math.sqrt(np.square(self.alpha * a * errors).sum())
+        shared = 2 * EPS * self.alpha * terms * terms
         allowance = noise * (2 * size + noise) + shared
         gap += size * size + allowance + shared
         primal = self.primal(a, b, values) + allowance

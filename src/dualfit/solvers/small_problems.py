@@ -126,7 +126,11 @@ def _solve_each(
             steps += take_steps(work.block, work.box, work.scan, violation, flat, allowed - steps)
             b = spread(p, work, admitted)
         report[_STEPS], report[_CRAWLED] = steps, steps == allowed
-        _measure(p, group, _refresh(p, group, work, exact), 2 * EPS * size, report)
+        # Rounding at its worst. Where that decides the gap, `decomposition` looks closer.
+        longest_sum = 0.0
+        for i in range(len(p.a)):
+            longest_sum += abs(p.a[i]) * p.lengths[i]
+        _measure(p, group, _refresh(p, group, work, exact), longest_sum, report)
 
 
 @pasted
@@ -164,18 +168,18 @@ def _refresh(p: Problem, group: Group, work: Work, exact: Loop | None) -> float:
 
 
 @inlined
-def _measure(p: Problem, group: Group, b: float, noise: float, report: Floats) -> float:
-    """`BoxQP.bounds`, for a `noise` per unit of length. Returns the size that sets that noise."""
+def _measure(p: Problem, group: Group, b: float, size: float, report: Floats) -> float:
+    """`BoxQP.bounds`, with the rounding errors of that `size`. Returns `BoxQP.size`."""
     dual = gap = squares = total = magnitude = outside = 0.0
     for i in range(len(p.a)):
-        gap += gap_term(group, i, p.gradient[i] - b, noise * p.lengths[i])
+        gap += gap_term(group, i, p.gradient[i] - b, 2 * EPS * size * p.lengths[i])
         a = p.a[i]
         if a != 0:
             dual += 0.5 * a * (p.targets[i] + p.gradient[i])
             squares += (a * p.lengths[i]) ** 2
             total, magnitude = total + a, magnitude + abs(a)
             outside += max(a - p.upper[i], p.lower[i] - a, 0.0)
-    doubt = 2 * EPS * squares
+    doubt = 2 * EPS * size * size
     report[_B], report[_DUAL], report[_GAP] = b, dual - doubt, gap + 2 * doubt
     report[_INFEASIBILITY] = (abs(total) + outside) / (magnitude or 1.0)
     return math.sqrt(squares)
