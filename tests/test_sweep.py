@@ -33,8 +33,8 @@ def test_the_same_slice_on_dask_arrays(seed):
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 
 
-@pytest.mark.parametrize("seed", [*(s for s in range(len(NAMES)) if enlarged(problem(s), s)), 371])
-def test_the_kernel_models_on_thousands_of_rows(seed):
+@pytest.mark.parametrize("seed", [*range(len(NAMES)), 371])
+def test_a_slice_on_thousands_of_rows(seed):
     verdict = verdicts.attempt(enlarged(problem(seed), seed))
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 

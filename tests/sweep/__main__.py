@@ -22,7 +22,7 @@ def main():
     parser.add_argument("--show", nargs="*", default=[], choices=SOUND, help="list these too")
     variant = partial(parser.add_argument, dest="variant", action="store_const")
     variant("--shards", const=in_shards, help="the linear models, on Dask arrays")
-    variant("--large", const=enlarged, help="the kernel models, on thousands of rows")
+    variant("--large", const=enlarged, help="each problem on thousands of rows")
     options = parser.parse_args()
     if ":" not in options.seeds:
         return replay(chosen(int(options.seeds), options.variant))

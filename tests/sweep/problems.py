@@ -94,11 +94,11 @@ def in_shards(case, seed):
 
 
 def enlarged(case, seed):
-    """A kernel model's problem with thousands of rows, and perhaps with hundreds of columns."""
-    if "kernel" not in case.model.get_params():
-        return None
+    """The same problem on thousands of rows. A kernel's may have hundreds of columns too."""
     rng = np.random.default_rng(seed)
     copies = pick(rng, [1500, 3500, 7000]) // len(case.X)
+    if "kernel" not in case.model.get_params():
+        return case if case.padding else replace(case, copies=copies)
     case.model.set_params(cache_size=pick(rng, [None, None, 40]))
     return replace(case, copies=copies, padding=pick(rng, [0, 0, 160]), tagged=True, dtype=float)
 
