@@ -8,6 +8,7 @@ import numpy as np
 import piecewise_oracle
 import pytest
 import svm_oracle
+from sklearn.base import clone
 from sweep import verdicts
 from sweep.exact import solve
 from sweep.problems import NAMES, Problem, enlarged, in_shards, problem
@@ -51,6 +52,17 @@ def test_rows_that_share_their_rounding_errors_do_not_pass_for_optimal(model, cl
     X = np.random.default_rng(0).normal(size=(8, 2))
     case = Problem(model, X, np.arange(8) % classes, np.ones(8), np.array, float, 200, 0, True)
     verdict = verdicts.attempt(case)
+    assert verdict.outcome in verdicts.SOUND, verdict.detail
+
+
+@pytest.mark.parametrize("model", [dualfit.Lasso(1e-15), dualfit.QuantileRegressor(alpha=1e-16)])
+@pytest.mark.parametrize("seed", range(6))
+def test_coefficients_that_cancel_in_twelve_digits(model, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(10, 3))
+    y = X @ [1, 2, 3] + rng.normal(size=10)
+    X[:, 2] = X[:, 1] + 10 ** -rng.uniform(11.5, 13) * rng.normal(size=10)
+    verdict = verdicts.attempt(Problem(clone(model), X, y, np.ones(10), np.array, float, 1, 0))
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 
 

@@ -17,6 +17,7 @@ from dualfit.certificate import Bounds
 from dualfit.problems.design import FAR_FROM_ZERO
 from dualfit.problems.elastic_net_family import ElasticNetFamily
 from dualfit.problems.penalty import Candidates, Models
+from dualfit.problems.precise import TRUSTED
 
 # The rounding error of `zᵀu`, relative to `‖z‖‖u‖`. Every bound allows for it, because a solver
 # can tune its answer to the errors of its own products.
@@ -168,8 +169,13 @@ def _proofs(
         d = r - v
         rr, dd, dv = (shares @ products for products in (r * r, d * d, d * v))
         apart = np.sqrt(np.maximum(dd + 2 * (1 - scales) * dv + apart * apart, 0.0))
-    primal = rr / 2 + family.penalty.value(models)
-    apart += EPS * (family.y_spread + np.abs(models.coefs) @ family.spreads[models.columns])
+    penalties = family.penalty.value(models)
+    primal = rr / 2 + penalties
+    # The residuals' rounding enters the gap as its square, but both values in full.
+    blur = EPS * (family.y_spread + np.abs(models.coefs) @ family.spreads[models.columns])
+    apart += blur
+    for k in np.flatnonzero(blur * np.sqrt(rr) > TRUSTED * primal):
+        primal[k] = family.precise_loss(models.row(k)) + penalties[k]
     # The primal value is the gap of u = 0.
     gap = np.fmin(primal, np.fmin.reduce(apart * apart / 2 + terms))
     intercepts, offsets = best = family.intercepts(models, primal)

@@ -65,6 +65,15 @@ class ElasticNetFamily:
             r -= self.shares @ r
         return r
 
+    def precise_loss(self, model: Models) -> float:
+        """One model's `Σ w r² / 2W`, from residuals with twice the digits."""
+        coef = np.zeros((self.design.shape[1], 1))
+        coef[model.columns] = model.coefs.T
+        r = Pair.of(self.targets[:, None]).minus(self.design.precise_product(Pair.of(coef)))
+        for _ in range(2 * self.design.centred):  # The first mean may cancel most digits.
+            r = r.plus(-(self.shares @ r.high))
+        return dot(self.shares, r.high[:, 0] ** 2) / 2
+
     def intercepts(self, models: Models, objectives: Floats | float) -> Pair:
         """The best intercept for each model. `low` is what storing it in float64 loses.
 

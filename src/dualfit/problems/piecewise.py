@@ -26,7 +26,7 @@ from dualfit.arrays import EPS, Floats, Indices, Mask, Matrix, dot
 from dualfit.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.problems.design import Design
 from dualfit.problems.piecewise_loss import PiecewiseLoss
-from dualfit.problems.precise import Pair
+from dualfit.problems.precise import TRUSTED, Pair
 from dualfit.problems.projection import Projection
 from dualfit.problems.split_design import parts
 from dualfit.problems.targets import centred, exact_residual, require_target_range
@@ -34,8 +34,6 @@ from dualfit.split import reduced
 
 # Two orders of summing a row's score differ by less than this share of the size of its terms.
 _SUMMATION = 8 * EPS
-# Residuals get twice the digits where their rounding could move the objective by this share.
-_TRUSTED = 1e-11
 # Beyond this cost or its reciprocal, float64 cannot hold the width of a box or its softness.
 _LARGEST_COST = 1e305
 
@@ -194,7 +192,7 @@ class PiecewiseProblem:
         error, value = self._rounding(beta), self.loss.value(r)
         slopes = np.maximum(self.loss.slopes(r + error), -self.loss.slopes(r - error))
         doubt = error * float(slopes.sum())
-        if not _TRUSTED * (self.penalty(beta) + value) < doubt < math.inf:
+        if not TRUSTED * (self.penalty(beta) + value) < doubt < math.inf:
             return r
         scores = self.design.precise_product(Pair.of(beta[:, None])).plus(np.array(b))
         return Pair.of(self.y[:, None]).minus(scores).high[:, 0]

@@ -21,6 +21,8 @@ from dualfit.split import reduced
 _DIGITS = 53
 # A product's error is `eps` times this share of an ordinary one's, for up to 2¹⁷ terms.
 GAIN = 2.0**-34
+# Residuals need twice the digits where their rounding could move an objective by this share.
+TRUSTED = 1e-11
 
 
 class Pair(NamedTuple):

@@ -79,6 +79,8 @@ class Solution:
         cls, problem: PiecewiseProblem, rule: StoppingRule, point: Point, iterations: int
     ) -> Solution:
         ended = rule.limit_reached(iterations) or Status.STALLED
+        if not np.isfinite(np.append(point.coef, point.intercept)).all():  # A step overflowed.
+            point = Point.origin(problem)
         coef, intercept, a = point.coef, point.intercept, problem.feasible(point.a)
         bounds = problem.bounds(coef, intercept, a)
         rule.show(bounds.relative_gap)
