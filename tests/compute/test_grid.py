@@ -76,7 +76,8 @@ def test_only_kernels_that_expand_a_distance_take_whole_numbers():
     for kernel in (Linear(), Laplacian(0.1), RBF(0.0), RBF(100.0), RBF(0.1) + Linear()):
         assert not is_whole(kernel, X)
     assert not is_whole(RBF(), np.ones((5, 100)))
-    assert is_whole(kernel := Matern(4.0, 2.5), X)
+    kernel = Matern(4.0, 2.5)
+    assert is_whole(kernel, X)
     assert_allclose(fast_gram(kernel, X, X, Workers(1)).block(every, every), kernel(X), 0, 1e-13)
 
 

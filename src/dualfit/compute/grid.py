@@ -71,7 +71,7 @@ def _guess(sample: Floats) -> tuple[Floats, float, float]:
 
 @compiled
 def _snap(values: Floats, origin: Floats, unit: float, slack: float, wholes: Floats) -> bool:
-    """Count each value's units from the `origin`. Gives up at the first row that is off the grid."""
+    """Count each value's units from the `origin`, up to the first row that is off the grid."""
     width, per_unit = len(origin), 1 / unit
     for i in range(len(wholes)):
         misses = 0
