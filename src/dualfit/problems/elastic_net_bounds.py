@@ -174,7 +174,7 @@ def _proofs(
     # The residuals' rounding enters the gap as its square, but both values in full.
     blur = EPS * (family.y_spread + np.abs(models.coefs) @ family.spreads[models.columns])
     apart += blur
-    for k in np.flatnonzero(blur * np.sqrt(rr) > TRUSTED * primal):
+    for k in np.flatnonzero(blur * np.sqrt(rr) > TRUSTED * primal).tolist():
         primal[k] = family.precise_loss(models.row(k)) + penalties[k]
     # The primal value is the gap of u = 0.
     gap = np.fmin(primal, np.fmin.reduce(apart * apart / 2 + terms))

@@ -31,6 +31,6 @@ def error_size(gram: Gram, rows: Indices, terms: Floats) -> float:
     probes = rows[:: len(rows) // _PROBES + 1]
     marks = gram.product(rows, probes, np.sqrt(np.arange(2.0, len(probes) + 2)))
     sets = np.unique(marks.view(np.int64) >> _LAST_BITS, return_inverse=True)[1]
-    sums = np.bincount(sets, terms)
+    sums = np.bincount(sets, terms).astype(float)
     unrelated = math.sqrt(max(dot(terms, terms), dot(sums, sums)))
     return max(unrelated, math.sqrt(unrelated * float(np.abs(terms).sum())) - unrelated)
