@@ -66,6 +66,16 @@ def test_coefficients_that_cancel_in_twelve_digits(model, seed):
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 
 
+@pytest.mark.parametrize("seed", [6, 18, 58, 122])
+def test_fit_and_verify_agree_on_an_alpha_as_small_as_the_rounding_of_long_sums(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(10, 3))
+    y = X @ [1, 2, 3] + 3 * rng.normal(size=10)
+    model = dualfit.QuantileRegressor(alpha=10 ** -rng.uniform(10, 17))
+    verdict = verdicts.attempt(Problem(model, X, y, np.ones(10), np.array, float, 2000, 0))
+    assert verdict.outcome in verdicts.SOUND, verdict.detail
+
+
 def tame(name):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(12, 1 if name == "SmoothingSpline" else 3))

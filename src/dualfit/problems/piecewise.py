@@ -34,6 +34,8 @@ from dualfit.split import reduced
 
 # Two orders of summing a row's score differ by less than this share of the size of its terms.
 _SUMMATION = 8 * EPS
+# A dual point that exceeds `α` by some share loses that share of its value.
+_SHARE_OF_ALPHA = 1e-6
 # Beyond this cost or its reciprocal, float64 cannot hold the width of a box or its softness.
 _LARGEST_COST = 1e305
 
@@ -118,11 +120,11 @@ class PiecewiseProblem:
         # An excess the size of the product's rounding is left to `infeasibility`: removing it
         # would cost the whole bound when `α` is as small.
         allowed = self.alpha + 4 * EPS * self._term_sizes(a)
-        return a / max(float(np.max(np.abs(self.design.adjoint(a)) / allowed)), 1.0)
+        return a / max(float(np.max(np.abs(self._trusted_adjoint(a)) / allowed)), 1.0)
 
     def bounds(self, beta: Floats, b: float, a: Floats) -> Bounds:
         """Both values, for an `a` that is `feasible`."""
-        r, g = self.trusted_residuals(beta, b), self.design.adjoint(a)
+        r, g = self.trusted_residuals(beta, b), self._trusted_adjoint(a)
         primal, dual = self._primal(beta, r), self._dual(a, g)
         gap = primal - dual
         if math.isfinite(primal):
@@ -134,8 +136,8 @@ class PiecewiseProblem:
                 gap += 0.5 * dot(beta - g, beta - g)
             else:
                 gap += float(np.abs(self.alpha * np.abs(beta) - beta * g).sum())
-            if gap < primal / 2:  # `aᵀy` cancels where the fit is close, and this does not.
-                dual = primal - gap
+            # `aᵀy` cancels where the fit is close, and this does not.
+            dual = primal - gap if gap < primal / 2 else min(dual, primal - gap + _SUMMATION * gap)
         return Bounds(primal, dual, gap, self._infeasibility(a, g), self._exact_below)
 
     def rough_gap(self, beta: Floats, a: Floats, r: Floats) -> tuple[float, float]:
@@ -196,6 +198,17 @@ class PiecewiseProblem:
             return r
         scores = self.design.precise_product(Pair.of(beta[:, None])).plus(np.array(b))
         return Pair.of(self.y[:, None]).minus(scores).high[:, 0]
+
+    def _trusted_adjoint(self, a: Floats) -> Floats:
+        """`Zᵀa`, with twice the digits where the rounding of its long sums could rival `α`."""
+        design = self.design
+        if not self.alpha:
+            return design.adjoint(a)
+        error = EPS * math.sqrt(design.shape[0]) * float(self._term_sizes(a).max())
+        if not _SHARE_OF_ALPHA * self.alpha < error < math.inf:
+            return design.adjoint(a)
+        u = Pair.of(a[:, None])
+        return design.precise_adjoint(u).minus(u.total().times(design.means[:, None])).high[:, 0]
 
     def _without_slack(self, beta: Floats, scores: Floats) -> tuple[Floats, float] | None:
         """The model scaled until its smallest margin is 1, if it separates the classes."""
