@@ -59,6 +59,11 @@ def dot(u: Floats, v: Floats | Mask) -> float:
     return float((u * v).sum())
 
 
+def quick_dot(u: Floats, v: Floats) -> float:
+    """`dot` for a solver's inner loop. BLAS gives vectors this short to one thread."""
+    return float(u.dot(v)) if type(u) is np.ndarray and len(u) <= 1024 else dot(u, v)
+
+
 def column_norms(A: Floats) -> Floats:
     """`np.linalg.norm(A, axis=0)`, whose checks take longer than this does for a small `A`."""
     return np.asarray(np.sqrt(np.add.reduce(A * A)))

@@ -327,7 +327,7 @@ def test_best_intercept_from_histograms_is_that_from_sorting(seed):
 
 
 def test_rows_cannot_be_gathered_by_accident():
-    rows = split_rows(da.ones(9, chunks=3), np.asarray, np.empty(0))
+    rows = split_rows(da.ones(9, chunks=3), np.asarray, np.empty(0), lambda *_: None)
     assert isinstance(rows, Split)
     for use in (np.asarray, np.sort, list, bool, lambda a: np.add(a, 1, out=a), lambda a: a[3]):
         with pytest.raises(TypeError):
@@ -335,7 +335,7 @@ def test_rows_cannot_be_gathered_by_accident():
 
 
 def test_a_long_chain_of_formulas():
-    rows = split_rows(da.ones(40, chunks=1), np.asarray, np.empty(0))
+    rows = split_rows(da.ones(40, chunks=1), np.asarray, np.empty(0), lambda *_: None)
     for _ in range(3000):
         rows = rows + 1
     assert rows.sum() == 40 * 3001

@@ -33,6 +33,11 @@ class WholeDesign(PlainDesign):
     def norms(self) -> Floats:
         return np.asarray(np.sqrt(self.weights @ np.square(self._X)))
 
+    @cached_property
+    def with_ones(self) -> Floats:
+        """`[Z 1]`, whose last column is 0 without an intercept."""
+        return np.concatenate([self._X, np.full((self.shape[0], 1), float(self.centred))], axis=1)
+
     def product(self, beta: Floats, columns: Indices | None = None) -> Floats:
         return self._columns(columns) @ beta
 

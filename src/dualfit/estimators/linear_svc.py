@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from dualfit.arrays import Floats, Matrix, dense
+from dualfit.arrays import Floats, Matrix, column_norms, dense
 from dualfit.certificate import Certificate
 from dualfit.compute.design import fast_design
 from dualfit.compute.workers import Workers
@@ -132,9 +132,11 @@ class LinearSVC(Classifier, LinearModel):
         multipliers = [per_row(np.abs(fit.a), data.kept, weights) for fit in fits]
         scores = zip(signs, affine(self.coef_, self.intercept_, data.X).T, strict=True)
         slacks = [exported(np.maximum(np.abs(y) - y * f, 0.0)) for y, f in scores]
-        self.multipliers_, self.slack_ = np.stack(multipliers)[one], np.stack(slacks)[one]
+        self.multipliers_, self.slack_ = (
+            rows[0] if count == 1 else np.stack(rows) for rows in (multipliers, slacks)
+        )
         with np.errstate(divide="ignore"):
-            self.margin_ = (2 / np.linalg.norm(self.coef_, axis=1))[one]
+            self.margin_ = (2 / column_norms(self.coef_.T))[one]
         self.certificate_ = Certificate.combine([fit.certificate for fit in fits])
         self.n_iter_ = max(fit.iterations for fit in fits)
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)

@@ -38,7 +38,8 @@ class Classes:
 
     @classmethod
     def of(cls, y: NDArray[Any], weights: Floats, class_weight: Any) -> Classes:
-        names, labels = np.unique(y, return_inverse=True)
+        names = np.unique(y)
+        labels = names.searchsorted(y)
         factors = class_weights(class_weight, names, labels, weights)
         weights = weights * factors[labels]
         kept = np.bincount(labels, weights) > 0

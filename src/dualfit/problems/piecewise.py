@@ -110,7 +110,7 @@ class PiecewiseProblem:
 
     def feasible(self, a: Floats) -> Floats:
         """A point near `a` that meets the dual's constraints."""
-        a = np.clip(np.nan_to_num(a, posinf=0.0, neginf=0.0), self.loss.lower, self.loss.upper)
+        a = self.loss.clipped(np.where(np.isfinite(a), a, 0.0))
         if self.alpha == 0:
             return self.loss.shrunk_to_fit(self.projection(a))
         if self.design.centred:
@@ -131,7 +131,7 @@ class PiecewiseProblem:
             if self.loss.is_hard:
                 gap = primal - self.penalty(beta) + float(np.abs(a * r).sum())
             else:
-                gap = self.loss.gap(a, r)
+                gap, _ = self.loss.gap_and_value(a, r)
             if self.alpha is None:
                 gap += 0.5 * dot(beta - g, beta - g)
             else:
@@ -144,7 +144,8 @@ class PiecewiseProblem:
         """The rows' part of the gap, and the objective, from a solver's running residuals."""
         penalty = self.penalty(beta)
         if not self.loss.is_hard:
-            return self.loss.gap(a, r), penalty + self.loss.value(r)
+            gap, value = self.loss.gap_and_value(a, r)
+            return gap, penalty + value
         slip = max(float(np.max(r * self.y)), 0.0)
         return float(np.abs(a * r).sum()) + 2 * penalty * slip, penalty
 

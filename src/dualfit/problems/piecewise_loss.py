@@ -56,25 +56,32 @@ class PiecewiseLoss:
         """An `a` that attains each maximum, which is a derivative of `ℓ`."""
         excess = self.excess(r)
         wanted = excess / self.softness if self.is_squared else np.sign(excess) * _LARGEST
-        slopes: Floats = np.minimum(np.maximum(wanted, self.lower), self.upper)
-        return slopes
+        return self.clipped(wanted)
+
+    def clipped(self, a: Floats) -> Floats:
+        """The nearest point of the box."""
+        nearest: Floats = np.minimum(np.maximum(a, self.lower), self.upper)
+        return nearest
 
     def value(self, r: Floats) -> float:
-        return float(np.sum(self.slopes(r) * self.excess(r))) * (0.5 if self.is_squared else 1.0)
+        return self._value(self.slopes(r), self.excess(r))
+
+    def _value(self, slopes: Floats, excess: Floats) -> float:
+        return dot(slopes, excess) * (0.5 if self.is_squared else 1.0)
 
     def conjugate(self, a: Floats) -> float:
         """`ε‖a‖₁ + ½ Σ q a²`, for `a` in the box."""
-        return float(np.sum(np.abs(a) * (self.epsilon + 0.5 * self.softness * np.abs(a))))
+        return dot(np.abs(a), self.epsilon + 0.5 * self.softness * np.abs(a))
 
-    def gap(self, a: Floats, r: Floats) -> float:
-        """`Σ ℓ(r) + ℓ*(a) − a·r`, from terms that are not negative."""
+    def gap_and_value(self, a: Floats, r: Floats) -> tuple[float, float]:
+        """`Σ ℓ(r) + ℓ*(a) − a·r`, from terms that are not negative, and `Σ ℓ(r)`."""
         best, excess = self.slopes(r), self.excess(r)
         mean = excess - 0.5 * self.softness * (best + a) if self.is_squared else excess
-        gap = float(np.sum((best - a) * mean))
+        gap = dot(best - a, mean)
         if self.epsilon:
             inside = np.clip(r, -self.epsilon, self.epsilon)
             gap += float(np.sum(self.epsilon * np.abs(a) - a * inside))
-        return gap
+        return gap, self._value(best, excess)
 
     def best_shift(self, r: Floats) -> float:
         """The middle of the `b` that minimise `Σ ℓ(r − b)`, for finite costs and no squares."""
@@ -82,7 +89,7 @@ class PiecewiseLoss:
 
     def balanced(self, a: Floats) -> Floats:
         """`a` in the box with `Σa = 0`, by shrinking its heavier sign, bound values last."""
-        a = np.clip(a, self.lower, self.upper)
+        a = self.clipped(a)
         for spare_bounds in (True, False, False):
             surplus = float(a.sum())
             if not abs(surplus) > 4 * EPS * np.abs(a).sum():
@@ -97,5 +104,4 @@ class PiecewiseLoss:
     def shrunk_to_fit(self, a: Floats) -> Floats:
         """`a` scaled into the box, which keeps its equality constraints. 0 must lie inside."""
         overshoot = float(np.max(a / np.where(a > 0, self.upper, self.lower)))
-        shrunk: Floats = np.clip(a / max(overshoot, 1.0), self.lower, self.upper)
-        return shrunk
+        return self.clipped(a / max(overshoot, 1.0))

@@ -58,7 +58,7 @@ class Envelope:
     def __init__(self, loss: PiecewiseLoss, weights: Floats, r: Floats, a: Floats) -> None:
         self._weights, self._softness, self._count = weights, loss.softness, 0
         z, s, width, centre, estimate, self.curvature = (np.zeros(len(r)) for _ in range(6))
-        self.a: Floats = np.clip(a, loss.lower, loss.upper)
+        self.a: Floats = loss.clipped(a)
         rows = (r, z, s, width, centre, estimate, self.curvature, self.a)
         crossing = np.empty(len(r), np.uintp)
         self.rows = _Rows(loss.lower, loss.upper, float(loss.epsilon), *rows, crossing)

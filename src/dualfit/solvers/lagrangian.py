@@ -9,10 +9,11 @@ does. Yan and Li, "An efficient augmented Lagrangian method for support vector m
 from __future__ import annotations
 
 import math
+from typing import cast
 
 import numpy as np
 
-from dualfit.arrays import EPS, Floats, Indices, dot
+from dualfit.arrays import EPS, Floats, Indices, dot, quick_dot
 from dualfit.problems.piecewise import PiecewiseProblem
 from dualfit.problems.piecewise_loss import PiecewiseLoss
 from dualfit.problems.split_design import is_split
@@ -63,7 +64,8 @@ class Lagrangian:
         deviations = np.abs(problem.y - Point.origin(problem).intercept)
         self._scale = dot(design.weights, deviations) / design.weights.sum() or 1.0
         self.first_sigma = self._first_sigma()
-        self._secants = 0
+        self._floor, self._secants = _FLOOR * self.first_sigma / self._n, 0
+        self._diagonal = self._fixed_diagonal()
 
     @property
     def a(self) -> Floats:
@@ -100,7 +102,7 @@ class Lagrangian:
         """Whether smoothing by `sigma` is still wider than the residuals' last digits."""
         if self._problem.loss.is_hard and sigma > _MAX_HARDENING * self.first_sigma:
             return False
-        widest = float(np.max(np.abs(self.a) / self._design.weights)) / sigma
+        widest = float((np.abs(self.a) / self._design.weights).max()) / sigma
         return bool(widest > EPS**1.2 * self._scale)
 
     def admit_columns(self) -> bool:
@@ -116,11 +118,11 @@ class Lagrangian:
         return len(wanted) > 0
 
     def minimise(self, rule: StoppingRule, exactly: bool) -> None:
-        alpha, work = self._problem.alpha, sum(dot(e.a, e.r) for e in self._envelopes)
+        alpha, work = self._problem.alpha, sum(quick_dot(e.a, e.r) for e in self._envelopes)
         chosen = slice(None) if self._columns is None else self._columns
         negligible = _EXACT**2 * (self._problem.penalty(self._beta) + abs(work))
         last, quadratic = math.inf, False
-        pull, counted = np.zeros(len(self._beta))[chosen], np.zeros_like(self.a)
+        pull, counted = np.zeros(len(self._beta))[chosen], cast(Floats, 0.0)
         for _ in range(MAX_STEPS):
             if rule.limit_reached(self.steps):
                 return
@@ -131,7 +133,7 @@ class Lagrangian:
             if alpha is None and self._is_stationary(g):
                 return
             d = self._system().solve(g, _EXACT_SYSTEM if exactly else _ROUGH_SYSTEM, rule)
-            gain = -dot(g, d)
+            gain = -quick_dot(g, d)
             # A step within one quadratic piece leaves only rounding, unless the system lost digits.
             if not 0 < gain < math.inf or (quadratic and gain > last / 4):
                 return
@@ -141,11 +143,13 @@ class Lagrangian:
 
     def _step(self, d: Floats, gain: float) -> bool:
         """Go to the minimum along `d`, and say whether the way lay within one quadratic piece."""
-        change = np.zeros(len(self._beta))
-        change[slice(None) if self._columns is None else self._columns] = d[:-1]
+        change = d[:-1]
+        if self._columns is not None:
+            change = np.zeros(len(self._beta))
+            change[self._columns] = d[:-1]
         v = self._design.product(d[:-1], self._columns) + d[-1]
         moves = list(zip(self._envelopes, (v, change), strict=False))
-        bend = dot(change, change) if self._problem.alpha is None else 0.0
+        bend = quick_dot(change, change) if self._problem.alpha is None else 0.0
         step, crossings = line_search(moves, -gain, bend)
         quadratic = crossings == 0 and self._secants == 0
         self._beta += step * change
@@ -155,33 +159,38 @@ class Lagrangian:
         return quadratic
 
     def _gradient(self, pull: Floats) -> Floats:
-        g = -pull
+        g = np.zeros(len(pull) + 1)
         if self._problem.alpha is None:
-            g += self._beta
-        elif self._problem.alpha:
-            g -= self._penalty.a[self._columns]
-        return np.append(g, -self.a.sum() if self._design.centred else 0.0)
+            g[:-1] = self._beta - pull
+        else:
+            g[:-1] = -(pull + self._penalty.a[self._columns]) if self._problem.alpha else -pull
+        if self._design.centred:
+            g[-1] = -self.a.sum()
+        return g
 
     def _is_stationary(self, g: Floats) -> bool:
-        if dot(g[:-1], g[:-1]) > _EXACT**2 * dot(self._beta, self._beta):
+        if quick_dot(g[:-1], g[:-1]) > _EXACT**2 * quick_dot(self._beta, self._beta):
             return False
         return bool(abs(g[-1]) <= _EXACT * np.abs(self.a).sum())
 
     def _system(self) -> NewtonSystem:
         alpha, design = self._problem.alpha, self._design
-        floor = _FLOOR * self.first_sigma / self._n
-        if alpha is None:
-            diagonal = np.ones(len(self._beta))
-        elif alpha:
+        diagonal = self._diagonal
+        if alpha:
             # `α/∣β∣` is the curvature of the parabola that touches `α∣β∣` from above.
             e = self._penalty.rows
             width = np.abs(e.z) + alpha / e.s
-            diagonal = (e.curvature + _FLOOR * alpha / width)[self._columns]
-        else:
-            diagonal = (floor * design.norms**2 * (self._anchor is None))[self._columns]
-        diagonal = np.append(diagonal, floor * design.weights.sum())
-        anchor = None if self._anchor is None else math.sqrt(floor) * self._anchor
+            bends = (e.curvature + _FLOOR * alpha / width)[self._columns]
+            diagonal = np.append(bends, diagonal[-1])
+        anchor = None if self._anchor is None else math.sqrt(self._floor) * self._anchor
         return NewtonSystem(design, self._columns, self._rows.curvature, diagonal, anchor)
+
+    def _fixed_diagonal(self) -> Floats:
+        """What a Newton system adds to the rows' curvature, unless the penalty is L1."""
+        design, bends = self._design, np.ones(len(self._beta))
+        if self._problem.alpha == 0:
+            bends = (self._floor * design.norms**2 * (self._anchor is None))[self._columns]
+        return np.append(bends, self._floor * design.weights.sum())
 
     def _choose_basis(self) -> None:
         """Without a penalty, only independent columns take part."""

@@ -16,6 +16,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dualfit.arrays import Floats, Indices, dot, spans
+from dualfit.compute.whole_design import WholeDesign
 from dualfit.problems.design import BLOCK_VALUES, CACHED_VALUES, Design
 from dualfit.problems.piecewise import stored_rows
 from dualfit.problems.split_design import is_split, parts
@@ -50,15 +51,15 @@ class NewtonSystem:
 
     @cached_property
     def rows(self) -> Indices:
-        return np.flatnonzero(self.curvature > 0)
+        return (self.curvature > 0).nonzero()[0]
 
     def solve(self, g: Floats, accuracy: float, rule: StoppingRule) -> Floats:
         """`d`, of which an iterative method leaves about `accuracy` of the residual."""
         if is_split(self.design):  # One pass over the rows, where iterating would take many.
             return self._by_columns(g)
-        order, plain = len(g), self.columns is None and bool((self.diagonal[:-1] == 1).all())
-        by_rows = plain and 0 < len(self.rows) < order / 2
-        size = len(self.rows) if by_rows else order
+        order, count = len(g), len(self.rows)
+        by_rows = 0 < count < order / 2 and self.columns is None and (self.diagonal[:-1] == 1).all()
+        size = count if by_rows else order
         if size > MAX_ORDER or (size > _CHEAP_ORDER and self.design.is_sparse):
             # Products worth about one factorisation, where there is a factor to fall back on.
             products = size // 8 if size <= MAX_ORDER else size
@@ -72,10 +73,15 @@ class NewtonSystem:
         return self._by_columns(g)
 
     def _by_columns(self, g: Floats) -> Floats:
-        H = reduced(np.add, _hessian, parts(self.design), self.columns, self.curvature)
+        if isinstance(self.design, WholeDesign) and self.columns is None:
+            A = self.design.with_ones.take(self.rows, axis=0)
+            A *= np.sqrt(self.curvature.take(self.rows))[:, None]
+            H: Floats = (A.T @ A).T
+        else:
+            H = reduced(np.add, _hessian, parts(self.design), self.columns, self.curvature)
         if self.anchor is not None:
             H[:-1, :-1] += self.anchor.T @ self.anchor
-        H.flat[:: len(H) + 1] += self.diagonal
+        H.ravel("K")[:: len(H) + 1] += self.diagonal
         R = _cholesky(H)
         return np.asarray(-lapack.dpotrs(self._triangle() if R is None else R, g)[0])
 
@@ -182,4 +188,4 @@ def _order(design: Design, columns: Indices | None) -> int:
 def _cholesky(H: Floats) -> Floats | None:
     """The upper factor from the upper triangle, unless rounding has spoilt it."""
     R, failed = lapack.dpotrf(H, clean=False)
-    return None if failed or not (R.diagonal() ** 2 >= _SAFE_PIVOT * H.diagonal()).all() else R
+    return None if failed or not (R.diagonal() ** 2 / H.diagonal()).min() >= _SAFE_PIVOT else R

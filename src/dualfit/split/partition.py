@@ -23,6 +23,7 @@ from dualfit.split.places import Here, OnCluster
 
 # A value at the end of a longer chain of formulas is kept at once, so that no chain is endless.
 _LONGEST_CHAIN = 32
+_NESTS = (tuple, list)
 # The workers merge the results of more shards than this, so many at a time.
 _FAN_IN = 16
 
@@ -196,16 +197,16 @@ class _Run:
 
 def leaves(tree: Any) -> Iterator[Any]:
     """What nested tuples and lists hold."""
-    if isinstance(tree, tuple | list):
-        for branch in tree:
+    for branch in tree if isinstance(tree, _NESTS) else [tree]:
+        if isinstance(branch, _NESTS):
             yield from leaves(branch)
-    else:
-        yield tree
+        else:
+            yield branch
 
 
 def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same tuples and lists, with `function` of each leaf."""
-    if not isinstance(tree, tuple | list):
+    if not isinstance(tree, _NESTS):
         return function(tree)
     return getattr(tree, "_make", type(tree))([mapped(function, branch) for branch in tree])
 
