@@ -89,6 +89,18 @@ def test_small_least_squares_is_right_to_the_last_digit(seed, likeness, intercep
     np.testing.assert_array_max_ulp(found, np.array(expected), 1)
 
 
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_a_high_level_of_y_costs_no_digits(monkeypatch, storage, alpha):
+    monkeypatch.setattr(squared_loss, "_ALWAYS_PRECISE", 0)  # Large data start in float64.
+    X, y, w = plain_data(0)
+    y += 1e9
+    model = model_for(alpha).fit(storage(X), y, w)
+    assert_allclose(terms_of(model), exact_fit(X, y, w, alpha).astype(float), rtol=1e-12)
+    primal = exact_objective(X, y, terms_of(model), w, alpha)
+    assert model.certificate_.primal == pytest.approx(float(primal), rel=1e-12)
+
+
 def test_prostate_table(data_dir):
     table = pd.read_csv(data_dir / "tables" / "prostate.csv")
     X = table[["lcavol", "lweight", "age", "lbph", "svi", "lcp", "gleason", "pgg45"]]

@@ -100,7 +100,11 @@ class SquaredLoss:
         yield PreciseArithmetic(self.design)
 
     def residuals(self, arithmetic: Arithmetic, coef: Floats) -> Residuals:
-        r, intercept = arithmetic.subtract(arithmetic.pair(self.Y), arithmetic.pair(coef))
+        if arithmetic.is_final or not self.design.centred:
+            r, intercept = arithmetic.subtract(arithmetic.pair(self.Y), arithmetic.pair(coef))
+        else:  # `y − Xβ` would be rounded at the level of `y`, which may dwarf its spread.
+            r, shift = arithmetic.subtract(self.deviations, arithmetic.pair(coef))
+            intercept = self.levels.plus(shift)
         sizes = np.abs(coef)
         length = arithmetic.lengths(r.high)
         noise = arithmetic.errors @ sizes + EPS * length
