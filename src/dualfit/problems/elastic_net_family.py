@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from dualfit.arrays import EPS, Floats, Indices, dot
+from dualfit.problems.arithmetic import PreciseArithmetic
 from dualfit.problems.design import Design
 from dualfit.problems.factors import require_column_range
 from dualfit.problems.intercepts import nudged
@@ -69,9 +70,8 @@ class ElasticNetFamily:
         """One model's `Σ w r² / 2W`, from residuals with twice the digits."""
         coef = np.zeros((self.design.shape[1], 1))
         coef[model.columns] = model.coefs.T
-        r = Pair.of(self.targets[:, None]).minus(self.design.precise_product(Pair.of(coef)))
-        for _ in range(2 * self.design.centred):  # The first mean may cancel most digits.
-            r = r.plus(-(self.shares @ r.high))
+        y = Pair.of(self.targets[:, None])
+        r, _ = PreciseArithmetic(self.design).subtract(y, Pair.of(coef))
         return dot(self.shares, r.high[:, 0] ** 2) / 2
 
     def intercepts(self, models: Models, objectives: Floats | float) -> Pair:
