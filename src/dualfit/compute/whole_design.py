@@ -16,7 +16,6 @@ class WholeDesign(PlainDesign):
     def __init__(self, X: Floats, weights: Floats | None, centred: bool) -> None:
         super().__init__(X, weights, centred)
         self._offsets = self._shifts = np.zeros(X.shape[1])
-        self.uncentred = X
         if not centred:
             self._X = X.astype(np.float64, order="C")
 

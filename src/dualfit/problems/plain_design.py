@@ -51,7 +51,7 @@ class PlainDesign:
         self.stored_values = int(X.size)
         self.centred = centred
         self.weights: Floats = np.ones(X.shape[0]) if weights is None else weights
-        self._X = self._uncentred = _sparse_array(X) if self.is_sparse else X
+        self._X = self.uncentred = _sparse_array(X) if self.is_sparse else X
         self._offsets: Floats = np.zeros(X.shape[1])
         self._shifts: Floats = np.zeros(X.shape[1])
         if origin is not None:
@@ -143,12 +143,12 @@ class PlainDesign:
 
     @cached_property
     def _units(self) -> Floats:
-        ends = (np.abs(dense(end(axis=0))) for end in (self._uncentred.min, self._uncentred.max))
+        ends = (np.abs(dense(end(axis=0))) for end in (self.uncentred.min, self.uncentred.max))
         return precise.power_above(np.maximum(*ends).ravel().astype(np.float64))
 
     def _scaled_blocks(self) -> Iterator[tuple[slice, Matrix]]:
         """Rows of `X / units`, whose entries are at most 1."""
-        X = self._uncentred.tocsr() if self.is_sparse else self._uncentred
+        X = self.uncentred.tocsr() if self.is_sparse else self.uncentred
         step = CACHED_VALUES if self.is_sparse else block_rows(self.shape[1], False)
         for rows in spans(self.shape[0], step):
             A = X[rows]
