@@ -208,9 +208,17 @@ class FusedGram:
         return np.argsort(self._lengths[columns], kind="stable") if self._sparse else slice(None)
 
     def _strips(self, rows: int, per_row: float) -> list[slice]:
-        """Whole panels. Each row's sum has a fixed order, so the split cannot change it."""
-        terms = min(max(rows * per_row / (4 * self.workers.count), _SMALLEST_TASK), _LARGEST_TASK)
-        return list(spans(rows, padded(math.ceil(terms / max(per_row, 1)), self.dtype)))
+        """Whole panels. Each row's sum has a fixed order, so the split cannot change it.
+
+        The strips get narrower, so that the threads finish together.
+        """
+        edges, per_row = [0], max(per_row, 1)
+        while (left := rows - edges[-1]) > 0:
+            terms = min(
+                max(left * per_row / (2 * self.workers.count), _SMALLEST_TASK), _LARGEST_TASK
+            )
+            edges.append(min(edges[-1] + padded(math.ceil(terms / per_row), self.dtype), rows))
+        return [slice(*ends) for ends in pairwise(edges)]
 
     def _sweep_triangle(
         self, sweep: Callable[[slice, Floats], Floats], sums: Floats, rows: int, terms: float

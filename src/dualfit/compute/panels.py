@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from dualfit.arrays import Floats, Indices
 from dualfit.compute.jit import inlined
-from dualfit.compute.simd import SQUARE, item, lanes, splat, store, transpose
+from dualfit.compute.simd import SQUARE, item, lanes, prefetch, splat, store, transpose
+
+# Clearing this many slots is faster than finding those that a panel uses.
+_FEW_SLOTS = 4096
 
 
 class Rows(NamedTuple):
@@ -59,6 +62,11 @@ def pack_sparse(
     Slot 0, all zeros, stands for the other features.
     """
     width = lanes(panel)
+    # The rows lie anywhere. Asked for together, they arrive in the time of a few.
+    for i in range(top, bottom):
+        for p in (item(left.starts, item(rows, i)), item(left.starts, item(rows, i) + 1) - 1):
+            prefetch(left.features, p)
+            prefetch(left.values, p)
     for slot in range(used):
         store(panel, slot * width, splat(panel, 0))
     for i in range(top, bottom):
@@ -74,6 +82,10 @@ def pack_sparse(
 
 @inlined
 def free_slots(left: Rows, rows: Indices, top: int, bottom: int, slots: Indices) -> None:
+    if len(slots) <= _FEW_SLOTS:
+        for feature in range(len(slots)):
+            slots[feature] = 0
+        return
     for i in range(top, bottom):
         for p in range(left.starts[rows[i]], left.starts[rows[i] + 1]):
             slots[item(left.features, p)] = 0

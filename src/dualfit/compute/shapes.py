@@ -35,16 +35,19 @@ _FAR = 346.0
 def decay(
     step: Step, tile: Floats, count: int, own: Floats, norms: Floats, columns: Indices
 ) -> None:
-    """`exp(−gamma·distance)`"""
-    width, rate = lanes(tile), splat(tile, -_LOG2_E * step.gamma)
+    left = load(own, 0)
+    for j in range(count):
+        at = j * lanes(tile)
+        store(tile, at, decayed(step, load(tile, at), left, norms, item(columns, j)))
+
+
+@inlined
+def decayed(step: Step, sums: Any, own: Any, norms: Floats, column: int) -> Any:
+    """`exp(−gamma·distance)` for one column."""
+    rate = splat(norms, -_LOG2_E * step.gamma)
     if step.measure == PRODUCT:
-        left, cross = load(own, 0) * rate, rate * -2.0
-        for j in range(count):
-            both = fma(rate, item(norms, item(columns, j)), left)
-            store(tile, j * width, exp2(fma(load(tile, j * width), cross, both)))
-    else:
-        for j in range(count):
-            store(tile, j * width, exp2(load(tile, j * width) * rate))
+        return exp2(fma(sums, rate * -2.0, fma(rate, item(norms, column), own * rate)))
+    return exp2(sums * rate)
 
 
 @inlined

@@ -29,7 +29,7 @@ from dualfit.compute.recipes import (
     SQUARED_DIFFERENCE,
     Step,
 )
-from dualfit.compute.shapes import algebra, decay, other_shape
+from dualfit.compute.shapes import algebra, decay, decayed, other_shape
 from dualfit.compute.simd import (
     STRIPS,
     add_pairs,
@@ -120,9 +120,9 @@ def sweep(
                     _measure_dense(step.measure, panel, ahead, right, these, count, tile, saved)
                 else:
                     line = scratch.line[:used]
-                    _measure_sparse(
-                        step.measure, panel, line, slots, right, these, count, tile, saved
-                    )
+                    _measure_sparse(step, panel, own, line, slots, right, these, count, tile, saved)
+                    if saved is None:
+                        continue
                 if saved is not None and step.shape != DECAY:
                     other_shape(step, tile, count, own, right.norms, these)
                 else:
@@ -247,8 +247,9 @@ def _dot_products(
 
 @inlined
 def _measure_sparse(
-    measure: int,
+    step: Step,
     panel: Floats,
+    own: Floats,
     line: Floats,
     slots: Indices,
     right: Rows,
@@ -257,7 +258,8 @@ def _measure_sparse(
     tile: Floats,
     saved: Floats | None,
 ) -> None:
-    width, used = lanes(panel), len(line)
+    """A lone RBF kernel is also shaped here, in the time that the next column waits for loads."""
+    measure, width, used, left = step.measure, lanes(panel), len(line), load(own, 0)
     for j in range(count):
         column = item(columns, j)
         begin, end = item(right.starts, column), item(right.starts, column + 1)
@@ -281,6 +283,8 @@ def _measure_sparse(
                 else:
                     line[slot] = item(right.values, p)
             total = total + _measure_line(measure, panel, line, 0, used, saved)
+        if saved is None:
+            total = decayed(step, total, left, right.norms, column)
         store(tile, j * width, total)
 
 
