@@ -68,8 +68,11 @@ def assert_same_search(ours, theirs, within=1e-5):
 )
 def test_any_folds_score_as_in_a_grid_search(cv, fits):
     X, y = data()
-    # A score's error goes as the root of `tol`, and at 1e-11 it can reach what the test allows.
-    ours = KernelRidgeCV(**GRID | {"cv": cv, "tol": 1e-12}).fit(X, y)
+    # A score's error goes as the root of `tol`. The folds reach this one, but the final fit's
+    # certificate cannot: it allows 2.7e-12 for rounding.
+    with pytest.warns(ConvergenceWarning, match="^KernelRidge ended with status 'stalled'"):
+        ours = KernelRidgeCV(**GRID | {"cv": cv, "tol": 1e-14}).fit(X, y)
+    assert ours.certificate_.relative_gap < 1e-11
     theirs = exhaustive(X, y, cv=cv)
     assert_same_search(ours, theirs)
     assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-8)

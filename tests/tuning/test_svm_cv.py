@@ -14,13 +14,14 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from svm_oracle import KERNELS, generated, optimum
 
-from dualfit import SVC, SVCCV, SVRCV, load, save, verify
+from dualfit import SVC, SVCCV, SVR, SVRCV, load, save, verify
 from dualfit.solvers import box_grid
 from dualfit.tuning import svm_folds
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-CS, GAMMAS = [10.0, 0.1, 300.0], [0.02, 0.3]
+# No held-out row lies so near a boundary at these values that rounding decides its class.
+CS, GAMMAS = [10.0, 0.1, 400.0], [0.02, 0.3]
 GRID = {"Cs": CS, "gammas": GAMMAS, "cv": 3, "tol": 1e-7}
 
 
@@ -88,6 +89,14 @@ def test_folds_that_the_shared_block_cannot_serve_get_the_same_scores(module, na
     shared = SVCCV(**GRID).fit(X, y)
     monkeypatch.setattr(module, name, 0)
     assert_same_search(SVCCV(**GRID).fit(X, y), shared)
+
+
+def test_a_tight_tolerance_takes_the_folds_beyond_float32():
+    X, y = targets()
+    shared = {"cv": 3, "scoring": "neg_mean_absolute_error"}
+    ours = SVRCV(Cs=CS, gammas=GAMMAS, epsilon=0.5, tol=1e-9, **shared).fit(X, y).cv_results_
+    theirs = GridSearchCV(SVR(epsilon=0.5, tol=1e-9), {"C": CS, "gamma": GAMMAS}, **shared)
+    assert_allclose(ours["mean_test_score"], theirs.fit(X, y).cv_results_["mean_test_score"], 2e-7)
 
 
 def test_at_the_default_tolerance_a_large_search_scores_as_separate_fits_do():

@@ -27,8 +27,9 @@ _MOST_VARIABLES = 12_000
 # Folds stop at a violation of these many times `tol`, in units of the targets' spread. The first
 # is for a small `C`, where the function is small too.
 _VIOLATION_PER_TOL = (10, 100)
-# Float32 serves while its rounding of `C·k(x, x)` stays well below the targets' spread.
-_SINGLE_UP_TO = 2e4
+# Float32 serves while its rounding of `C·k(x, x)` stays well below the targets' spread, and
+# below the violation that `tol` asks for.
+_SINGLE_UP_TO, _SINGLE_PER_TOL = 2e4, 2e8
 # The smaller blocks that one fold copies, as a share of the whole one.
 _COPIES = 0.45
 
@@ -91,8 +92,8 @@ def held_out(
         unit = 2.0**exponent
         y, costs = y / unit, costs / unit
     pull = training.max() * np.abs(gram.diagonal).max()  # The most that a row moves f at C = 1.
-    draft = None
-    if isinstance(gram, FusedGram) and costs.max() * pull < _SINGLE_UP_TO * spread:
+    draft, limit = None, min(_SINGLE_UP_TO, _SINGLE_PER_TOL * rule.tol)
+    if isinstance(gram, FusedGram) and costs.max() * pull < limit * spread:
         draft = gram.in_float32()
     gram = draft or gram
     shape = (len(training), max(len(runs) - 1, 1), len(costs), len(y))
