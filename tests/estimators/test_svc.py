@@ -217,6 +217,8 @@ def test_one_class_leaves_out_at_most_a_share_nu(gamma):
         (SVC(), ["a", None, "b", "a"], r"y\[1\] is None"),
         (SVC(), [0.5, 1, 0, 1], "continuous"),
         (SVC(C=0), [0, 0, 1, 1], "C must be a number above 0"),
+        (SVC(random_state=()), [0, 0, 1, 1], r"random_state must be .*; got \(\)"),
+        (SVC(random_state=-1), [0, 0, 1, 1], "random_state must be .*; got -1"),
         (SVC(C=math.inf, kernel="sigmoid"), [0, 0, 1, 1], "positive semidefinite"),
         (SVC(kernel="precomputed"), [0, 0, 1, 1], "square"),
         (SVC(kernel="poly", degree=400, gamma=9), [0, 0, 1, 1], "overflows"),

@@ -43,8 +43,11 @@ def random_generator(random_state: Any) -> Any:
     """As in scikit-learn, except that `None` gives the same numbers on every run."""
     try:
         return check_random_state(0 if random_state is None else random_state)
-    except ValueError as error:
-        raise ValueError(f"random_state is no seed: {error}") from error
+    except (TypeError, ValueError) as error:  # scikit-learn 1.7 raises TypeError for a tuple.
+        raise ValueError(
+            "random_state must be None, an integer from 0 to 2**32 - 1 or a RandomState; "
+            f"got {random_state!r}."
+        ) from error
 
 
 def warn_unless_optimal(
