@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit.arrays import Floats
@@ -14,7 +13,7 @@ from dualfit.compute.blas import serial_blas
 from dualfit.compute.workers import Workers, memory_budget
 from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
-from dualfit.estimators.mixins import Regressor
+from dualfit.estimators.mixins import KernelEstimator, Regressor
 from dualfit.formulation.kernel_choice import ridge_kernel
 from dualfit.formulation.kernel_ridge import Pooled, float64_rows, ridge_data, target_alphas
 from dualfit.formulation.linear import checked_rows
@@ -26,7 +25,7 @@ from dualfit.rkhs import KernelFunction, expansion
 IF_STALLED = "Standardise the columns of X, or raise alpha, cache_size or tol."
 
 
-class KernelRidge(Regressor, BaseEstimator):  # type: ignore[misc]
+class KernelRidge(Regressor, KernelEstimator):
     """Minimises `Σ w (y − f(x) − b)² + alpha ‖f‖²` without storing the kernel matrix.
 
     Parameters

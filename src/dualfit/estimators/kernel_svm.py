@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit.arrays import Floats, Indices, Matrix, dense, sums_by
@@ -18,6 +17,7 @@ from dualfit.compute.fused_gram import fast_gram
 from dualfit.compute.workers import Workers
 from dualfit.devices import Device, device_of, on_device
 from dualfit.estimators.fitting import stopping_rule
+from dualfit.estimators.mixins import KernelEstimator
 from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.kernel_data import kernel_rows
 from dualfit.formulation.kernel_trainer import Trainer
@@ -31,7 +31,7 @@ from dualfit.stopping import StoppingRule
 IF_STALLED = "Standardise the columns of X, lower C, or raise tol."
 
 
-class KernelSVM(BaseEstimator):  # type: ignore[misc]
+class KernelSVM(KernelEstimator):
     """`_kind` names the program, which a user's subclass must not change."""
 
     _kind: ClassVar[str]
