@@ -15,7 +15,7 @@ from dualfit.devices import chosen_device
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
 from dualfit.estimators.linear import LinearRegressor
 from dualfit.estimators.paths import IF_STALLED, enet_path
-from dualfit.formulation.elastic_net import checked_penalty, require_solver_options
+from dualfit.formulation.elastic_net import by_column, checked_penalty, require_solver_options
 from dualfit.parameters import require_number
 from dualfit.problems.elastic_net_family import ElasticNetFamily
 from dualfit.solvers.elastic_net_path import solve_path
@@ -34,7 +34,7 @@ class ElasticNet(LinearRegressor):
     l1_ratio : the L1 penalty's share, from 0 to 1.
     fit_intercept : whether the model has an intercept.
     penalty_factor : `pⱼ` for each column, by default 1. It is not rescaled. 0 leaves a column
-        free, and `inf` excludes it.
+        free, and `inf` excludes it. A dict or a Series goes by its labels.
     positive : whether no coefficient may be negative.
     tol : the relative duality gap to reach.
     max_iter : the most passes over the working set of columns; by default no limit.
@@ -52,6 +52,7 @@ class ElasticNet(LinearRegressor):
         a sparse matrix.
     intercept_ : a number, or one per target.
     certificate_ : the proof of the fit, with a part for each of several targets.
+    penalty_factor_ : the factors in the order of the columns.
     dual_gap_ : the absolute gap, or one per target.
     n_iter_ : the passes taken, or a list with those of each target.
     """
@@ -100,8 +101,10 @@ class ElasticNet(LinearRegressor):
         alpha = np.array([require_number("alpha", self.alpha, at_least=0)])
         require_solver_options(self.precompute, self.copy_X, self.selection)
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
-            X, y, weights = self._fitting_data(X, y, sample_weight).without_idle_rows()
-            penalty = checked_penalty(self.l1_ratio, self.penalty_factor, self.positive, X.shape[1])
+            data = self._fitting_data(X, y, sample_weight)
+            factors = by_column(self.penalty_factor, X, data.X.shape[1])
+            X, y, weights = data.without_idle_rows()
+            penalty = checked_penalty(self.l1_ratio, factors, self.positive, X.shape[1])
             design = fast_design(X, weights, bool(self.fit_intercept), workers)
             targets, grams, fits = y.reshape(len(y), -1).T, GramCache(design), []
             for k, start in enumerate(self._starts(len(targets), X.shape[1])):
@@ -114,6 +117,7 @@ class ElasticNet(LinearRegressor):
         self.coef_ = np.array([fit.all_coefs(X.shape[1])[:, 0] for fit in fits])[one]
         self.intercept_ = intercepts if y.ndim > 1 and self.fit_intercept else intercepts[0]
         self.certificate_ = Certificate.combine([fit.certificates[0] for fit in fits])
+        self.penalty_factor_ = penalty.factors
         self.dual_gap_ = np.array([fit.certificates[0].gap for fit in fits])[one]
         self.n_iter_ = [fit.iterations[0] for fit in fits][one]
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)

@@ -23,7 +23,7 @@ from dualfit.formulation.kernel_data import kernel_rows
 from dualfit.formulation.kernel_trainer import Trainer
 from dualfit.formulation.programs import Settings
 from dualfit.formulation.svm_tasks import Task, Trained
-from dualfit.kernels import Kernel, Linear, Precomputed
+from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.parameters import require_flag, require_number
 from dualfit.rkhs import KernelFunction
 from dualfit.stopping import StoppingRule
@@ -103,8 +103,10 @@ class KernelSVM(KernelEstimator):
         stored = sparse.csr_matrix if sparse.issparse(X) else np.ascontiguousarray
         self.kernel_, self.shape_fit_ = kernel, X.shape
         self.support_ = support.astype(np.int32)
-        precomputed = isinstance(kernel, Precomputed)
-        self.support_vectors_ = np.empty((0, 0)) if precomputed else stored(X[support])
+        vectors = np.empty((0, 0)) if isinstance(kernel, Precomputed) else X[support]
+        self.support_vectors_ = (
+            vectors if isinstance(kernel, Custom | Precomputed) else stored(vectors)
+        )
         self.dual_coef_ = stored(dual_coef)
         self.intercept_ = np.array([result.intercept for result in results])
         if isinstance(kernel, Linear):
@@ -126,8 +128,9 @@ class KernelSVM(KernelEstimator):
         coefficients, rows = dense(self.dual_coef_).T, np.arange(X.shape[0])
         precomputed = isinstance(self.kernel_, Precomputed)
         stated = (len(coefficients), *X.shape[1:])
+        axes = 1 if isinstance(self.kernel_, Custom) else 2
         if self.n_support_.sum() != len(coefficients) or not (
-            precomputed or self.support_vectors_.shape == stated
+            precomputed or self.support_vectors_.shape[:axes] == stated[:axes]
         ):
             raise ValueError(
                 f"The internal representation of {type(self).__name__} was altered: "

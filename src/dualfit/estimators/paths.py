@@ -17,6 +17,7 @@ from dualfit.devices import device_of
 from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
 from dualfit.formulation.elastic_net import (
     alpha_grid,
+    by_column,
     checked_penalty,
     given_alphas,
     require_solver_options,
@@ -79,6 +80,7 @@ def enet_path(
     )
     with stopping_rule(limits) as rule, Workers(n_jobs, device_of(X)) as workers:
         data = regression_data(BaseEstimator(), X, y, sample_weight, reset=True)
+        penalty_factor = by_column(penalty_factor, X, data.X.shape[1])
         X, y, weights = data.without_idle_rows()
         if y.size > len(y):
             raise ValueError(

@@ -18,8 +18,8 @@ from dualfit.estimators.mixins import Classifier
 from dualfit.formulation import class_pairs
 from dualfit.formulation.class_pairs import Classes
 from dualfit.formulation.kernel_data import class_labels, kernel_rows
-from dualfit.formulation.probability import fit_sigmoid, probabilities
-from dualfit.formulation.svm_tasks import Task, Trained, pair_tasks, stratified_folds
+from dualfit.formulation.probability import fit_sigmoids, probabilities
+from dualfit.formulation.svm_tasks import Task, Trained, pair_tasks
 from dualfit.formulation.weights import sample_weights
 from dualfit.parameters import keep_parameters, require_flag, require_option
 
@@ -45,7 +45,7 @@ class KernelClassifier(Classifier, KernelSVM):
             merged = trainer.merged(classes.labels, classes.weights)
             folds = None
             if gives_probabilities(self):
-                folds = stratified_folds(classes.labels[merged.leaders], random)
+                folds = trainer.folds(merged, classes.labels, weights, random)
             tasks = pair_tasks(classes, merged, self._earlier_table(len(weights), count - 1), folds)
             results = trainer.train(tasks, rule)
 
@@ -54,7 +54,7 @@ class KernelClassifier(Classifier, KernelSVM):
         self._keep(trainer.kernel, X, support, dual_coef, results)
         self.classes_, self.class_weight_ = classes.names, classes.factors
         self.n_iter_ = np.array([result.iterations for result in results])
-        self._keep_sigmoids(tasks, results, weights)
+        self.probA_, self.probB_ = fit_sigmoids(tasks, results)
         if count == 2:
             self._keep_margins(X, classes, tasks[0], results[0])
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
@@ -100,18 +100,6 @@ class KernelClassifier(Classifier, KernelSVM):
     def _combined(self, products: list[Floats]) -> Floats:
         return class_pairs.by_pair(products)
 
-    def _keep_sigmoids(self, tasks: list[Task], results: list[Trained], weights: Floats) -> None:
-        # LIBSVM's sigmoids are for a pair's first class, even where the decision value is not.
-        sign = -1 if len(tasks) == 1 else 1
-        sigmoids = [
-            fit_sigmoid(
-                sign * result.held_out, sign * task.y, task.merged.add(weights[task.merged.rows])
-            )
-            for task, result in zip(tasks, results, strict=True)
-            if result.held_out is not None
-        ]
-        self.probA_, self.probB_ = np.reshape(sigmoids, (-1, 2)).T.copy()
-
     def _keep_margins(self, X: Matrix, classes: Classes, task: Task, result: Trained) -> None:
         rows, labels = task.merged.rows, classes.labels
         self.margin_ = 2 / result.norm if result.norm else math.inf
@@ -137,7 +125,8 @@ class SVC(KernelClassifier):
     cache_size : the memory budget in MB; by default up to a quarter of what is available.
     time_limit : seconds after which the fit returns the model so far, with its true gap.
     warm_start : start from the previous fit's multipliers, if it had as many rows and classes.
-    n_jobs : the number of threads; by default every core. The model does not depend on it.
+    n_jobs : the number of threads; by default every core. It changes the model only where
+        BLAS makes the products, as with the linear kernel, and there in the last digits.
     device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
 
     Attributes

@@ -28,6 +28,7 @@ _PROBLEM_BYTES = 2000
 class Classes:
     """The classes that have weight. Row `r` is of class `names[labels[r]]`, or has the label −1.
 
+    If only one has weight, another stands beside it.
     `factors` are the class weights, and `weights` the rows' own times those.
     """
 
@@ -43,6 +44,8 @@ class Classes:
         factors = class_weights(class_weight, names, labels, weights)
         weights = weights * factors[labels]
         kept = np.bincount(labels, weights) > 0
+        if kept.sum() == 1:  # As when a bag misses the rare class. The model is then a constant.
+            kept[kept.argmin()] = True
         if kept.sum() < 2:
             among = " among the rows of positive weight" if len(names) > 1 else ""
             raise ValueError(

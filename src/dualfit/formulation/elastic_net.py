@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -24,6 +26,42 @@ def checked_penalty(l1_ratio: Any, penalty_factor: Any, positive: Any, width: in
     if len(factors) != width:
         raise ValueError(f"penalty_factor has {len(factors)} entries, but X has {width} columns.")
     return Penalty(l1_ratio, factors, bool(positive))
+
+
+def by_column(penalty_factor: Any, source: Any, width: int, strict: bool = True) -> Any:
+    """A dict or a Series as a list. Its labels are names or positions; other columns get 1.
+
+    The names are those of `source`: a frame, or the fitted preprocessor that made the columns.
+    A fold's may make fewer than the labels name, so it is not `strict`.
+    """
+    if not hasattr(penalty_factor, "keys"):
+        return penalty_factor
+    try:
+        names = list(source.get_feature_names_out())
+    except AttributeError:
+        names = list(getattr(source, "column_names", getattr(source, "columns", [])))
+    labels, given = list(penalty_factor.keys()), [value for _, value in penalty_factor.items()]
+    places = {name: j for known in (range(width), names) for j, name in enumerate(known)}
+    unknown = [label for label in labels if label not in places]
+    if len(unknown) == width == len(labels) and not isinstance(penalty_factor, Mapping):
+        warnings.warn(
+            "No label of penalty_factor names a column of X, so it is taken in its own order.",
+            stacklevel=3,
+        )
+        return given
+    if unknown and strict:
+        known = "which are not columns of X" if names else "but the columns of X have no names"
+        raise ValueError(f"penalty_factor has the labels {unknown[:10]}, {known}.")
+    factors = {places[k]: value for k, value in zip(labels, given, strict=True) if k in places}
+    if len(factors) + len(unknown) < len(labels):
+        raise ValueError("penalty_factor names a column twice.")
+    return [factors.get(j, 1.0) for j in range(width)]
+
+
+def stated_factors(model: Any) -> Any:
+    """A fitted model's, in the order of its columns."""
+    given = getattr(model, "penalty_factor", None)
+    return getattr(model, "penalty_factor_", given) if hasattr(given, "keys") else given
 
 
 def require_solver_options(precompute: Any, copy_X: Any, selection: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,25 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from dualfit.arrays import Floats, Matrix
 from dualfit.devices import on_device, to_host
 from dualfit.formulation.linear import checked_rows
 from dualfit.formulation.targets import require_present, require_target
 from dualfit.kernels import Kernel
+from dualfit.kernels.user_rows import UserRows
 from dualfit.memory import require_memory
 
 
 def kernel_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
     """`X` in float64, dense or CSR. Rows to predict stay on a GPU, but a fit needs a host copy.
 
-    A kernel that is the user's own function may also take a sequence of strings or other objects.
+    The user's own function of two matrices gets `X` as it is, whatever it holds.
     """
-    if callable(model.kernel) and not isinstance(model.kernel, Kernel) and _is_objects(X):
-        return np.fromiter(X, object, len(X))
+    own = callable(model.kernel) and not isinstance(model.kernel, Kernel)
+    if own and not hasattr(model, "kernel_params") and not on_device(X):
+        return _unchanged(model, X, reset)
     X = checked_rows(model, to_host(X) if reset else X, reset)
     if on_device(X):
         return X
@@ -60,7 +63,17 @@ def _one_per_row(model: Any, y: Any, rows: int, dtype: type | None) -> NDArray[A
     return values
 
 
-def _is_objects(X: Any) -> bool:
-    if isinstance(X, list | tuple) and X:
-        return not isinstance(X[0], list | tuple | np.ndarray)
-    return getattr(X, "ndim", None) == 1 and X.dtype.kind in "OSU"
+def _unchanged(model: Any, X: Any, reset: bool) -> Matrix:
+    if isinstance(X, list | tuple):
+        with suppress(ValueError, TypeError):  # Rows of different lengths.
+            if (table := np.asarray(X)).ndim == 2 and table.dtype.kind in "biuf":
+                X = table.astype(np.float64)
+    if len(getattr(X, "shape", ())) == 2:
+        validate_data(model, X, reset=reset, skip_check_array=True)
+    if sparse.issparse(X):
+        X = X if X.format == "csc" else X.tocsr()
+    elif not isinstance(X, np.ndarray | UserRows):
+        X = UserRows(X)
+    if not X.shape[0]:
+        raise ValueError("X has 0 samples, but at least 1 is required.")
+    return X

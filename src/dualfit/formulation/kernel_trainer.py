@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from dualfit.compute.workers import Workers, memory_budget
 from dualfit.errors import NotSeparableError
 from dualfit.formulation.duplicates import Merged
 from dualfit.formulation.linear_svm import solve_linear_svm
+from dualfit.formulation.probability import calibration_folds
 from dualfit.formulation.programs import Program, Settings
 from dualfit.formulation.small_pairs import Attempt, Batch, attempts, batches
 from dualfit.formulation.svm_tasks import Task, Trained
@@ -86,9 +87,15 @@ class Trainer:
     def merged(self, y: Floats | Indices, weights: Floats) -> Merged:
         """The rows of positive weight, with equal ones as one."""
         rows = np.flatnonzero(weights)
-        if isinstance(self.kernel, Precomputed) or self._X.dtype == object:
+        if isinstance(self.kernel, Precomputed) or (self._X.dtype, self._X.ndim) != (np.float64, 2):
             return Merged.none(rows)
         return Merged.find(self._X, y, rows)
+
+    def folds(self, merged: Merged, labels: Indices, weights: Floats, random: Any) -> Floats:
+        """Those that calibrate probabilities."""
+        present = np.bincount(merged.leaders, minlength=len(labels)).astype(float)
+        distinct = len(self.merged(np.zeros(len(labels)), present).leaders)
+        return calibration_folds(merged, labels, weights, distinct, random)
 
     def train(self, tasks: Sequence[Task], rule: StoppingRule) -> list[Trained]:
         """Each task gets a share of the time, and what some leave over goes to the others."""
@@ -204,15 +211,15 @@ class Trainer:
         fit = solve_linear_svm(X, task.y, costs, rule, epsilon, self._workers, start)
         decisions, held_out = X @ fit.coef + fit.intercept, None
         if task.folds is not None:
-            held_out, rule = decisions.copy(), replace(rule, tol=_FOLD_TOL, bar=None)
-            for fold in np.unique(task.folds):
-                kept = task.folds != fold
-                if len(np.unique(task.y[kept])) < 2:
-                    held_out[~kept] = task.y[kept][0]
-                    continue
-                data = (X[kept], task.y[kept], costs[kept])
-                part = solve_linear_svm(*data, rule, None, self._workers, fit.a[kept])
-                held_out[~kept] = X[~kept] @ part.coef + part.intercept
+            rule = replace(rule, tol=_FOLD_TOL, bar=None)
+
+            def without(share: Floats) -> Floats:
+                kept = np.flatnonzero(share)
+                data = (X[kept], task.y[kept], costs[kept] * share[kept])
+                part = solve_linear_svm(*data, rule, None, self._workers, (fit.a * share)[kept])
+                return np.asarray(X @ part.coef + part.intercept)
+
+            held_out = _held_out(task, decisions, without)
         return Trained(
             merged.share(fit.a, settings.C * task.weights),
             fit.intercept,
@@ -256,7 +263,8 @@ class Trainer:
         elif isinstance(self.kernel, Linear):
             coef = self._X[rows].T @ model.coefficients
         if task.folds is not None:
-            held_out = _held_out(program, solution, task.folds, rule, block_size, draft)
+            without = partial(_refitted, program, solution, rule, block_size, draft)
+            held_out = _held_out(task, model.values + model.intercept, without)
         return Trained(
             merged.share(model.coefficients, task.weights * model.cap),
             intercept,
@@ -284,34 +292,41 @@ def _resumed(task: Task, earlier: Trained | None) -> Task:
     return replace(task, start=earlier.coefficients, spent=earlier.iterations)
 
 
-def _held_out(
+def _held_out(task: Task, decisions: Floats, without: Callable[[Floats], Floats]) -> Floats:
+    """Each fold's decision values, by a classifier `without` it, which keeps a share of each set.
+
+    A fold that holds all of a class cannot be spared, and takes the whole problem's `decisions`.
+    """
+    assert task.folds is not None
+    values = np.tile(decisions, (len(task.folds), 1))
+    for fold, share in enumerate(1 - task.folds / task.folds.sum(axis=0)):
+        if share.min() < 1 and len(np.unique(task.y[share > 0])) == 2:
+            values[fold] = without(share)
+    return values
+
+
+def _refitted(
     program: Program,
     solution: Solution,
-    folds: Indices,
     rule: StoppingRule,
     block_size: int,
     draft: Gram | None,
+    share: Floats,
 ) -> Floats:
-    """Each row's decision value from a classifier fitted without its fold.
+    """The decision values of the sets that keep less than their whole weight.
 
-    The folds start from the whole problem's solution and gradient, and share its cached columns.
+    The fit starts from the whole problem's solution and gradient, and shares its cached columns.
     """
-    whole, values = program.problem, np.zeros(len(folds))
+    whole, kept, values = program.problem, share[program.owners], np.zeros(len(share))
     rough, rule = whole.with_gram(draft or whole.gram), replace(rule, tol=_FOLD_TOL, bar=None)
-    for fold in np.unique(folds):
-        kept = folds[program.owners] != fold
-        room = whole.upper - whole.lower
-        share = min(dot(room[g], kept[g]) / room[g].sum() for g in whole.groups)
-        problem = replace(
-            whole,
-            lower=whole.lower * kept,
-            upper=whole.upper * kept,
-            totals=tuple(share * total if total else 0.0 for total in whole.totals),
-        )
-        a, b = decomposition.adjust(problem, solution, rule, block_size, draft)
-        left_out, support = np.flatnonzero(~kept), np.flatnonzero(a)
-        # With an intercept per class, the margin is half their difference.
-        margin = next((m for m in (np.ptp(b) / 2, np.ptp(solution.b) / 2) if m > 0), 1.0)
-        decisions = rough.product(left_out, support, a[support]) + b.mean()
-        values[program.owners[left_out]] = decisions / margin
+    room = whole.upper - whole.lower
+    left = min(dot(room[g], kept[g]) / room[g].sum() for g in whole.groups)
+    totals = tuple(left * total for total in whole.totals)
+    problem = replace(whole, lower=whole.lower * kept, upper=whole.upper * kept, totals=totals)
+    a, b = decomposition.adjust(problem, solution, rule, block_size, draft)
+    left_out, support = np.flatnonzero(kept < 1), np.flatnonzero(a)
+    # With an intercept per class, the margin is half their difference.
+    margin = next((m for m in (np.ptp(b) / 2, np.ptp(solution.b) / 2) if m > 0), 1.0)
+    decisions = rough.product(left_out, support, a[support]) + b.mean()
+    values[program.owners[left_out]] = decisions / margin
     return values

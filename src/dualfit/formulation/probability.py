@@ -7,19 +7,65 @@ classification by pairwise coupling" (2004).
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import expit
 
-from dualfit.arrays import Floats, dot, spans
+from dualfit.arrays import Floats, Indices, dot, spans
 from dualfit.formulation.class_pairs import pairs
+from dualfit.formulation.duplicates import Merged
+from dualfit.formulation.svm_tasks import Task, Trained
 
 # No pair is more certain than this, which keeps the coupled system regular and logarithms finite.
 _DOUBT = 1e-7
 _NEWTON_STEPS = 100
+# As in LIBSVM, probabilities are calibrated on this many folds.
+_FOLDS = 5
+# Rows repeat by nature if the average observation is one of this many equal ones, or if this share
+# of the sets differs from another set in its label alone.
+_MANY_COPIES, _CONFLICTS = 4, 0.02
+
+
+def calibration_folds(
+    merged: Merged, labels: Indices, weights: Floats, distinct: int, random: np.random.RandomState
+) -> Floats:
+    """The weight that each fold holds out of each set. `X` has `distinct` different rows.
+
+    Held-out rows stand in for new ones. Where rows repeat by nature, as categorical ones do, a new
+    row has copies in the training data, so a set's observations are dealt out over the folds. A few
+    copies that never disagree are taken for one observation, drawn or weighted more than once, and
+    stay together. Whole weights count observations; otherwise each row is one.
+    """
+    weights = weights[merged.rows]
+    counts = merged.add(np.ones(len(weights)) if (weights % 1).any() else weights)
+    totals = merged.add(weights / weights.sum()) * counts.sum()
+    copies = dot(counts / counts.sum(), counts)
+    if copies < _MANY_COPIES and distinct > (1 - _CONFLICTS) * len(counts):
+        counts = np.ones(len(counts))
+    # Dealing class by class spreads every class evenly.
+    order = np.lexsort((random.random_sample(len(counts)), labels[merged.leaders]))
+    rounds, rest = np.divmod(counts, _FOLDS)
+    first = np.empty(len(counts))
+    first[order] = np.cumsum(rest[order]) - rest[order]
+    dealt = rounds + ((np.arange(_FOLDS)[:, None] - first) % _FOLDS < rest)
+    return np.asarray(dealt / counts * totals)
+
+
+def fit_sigmoids(tasks: Sequence[Task], results: Sequence[Trained]) -> Floats:
+    """`A` and `B` as two rows, with a column for each task that has folds."""
+    # LIBSVM's sigmoids are for a pair's first class, even where the decision value is not.
+    sign, sigmoids = -1 if len(tasks) == 1 else 1, []
+    for task, result in zip(tasks, results, strict=True):
+        if task.folds is not None and result.held_out is not None:
+            held = task.folds.nonzero()
+            values, y = sign * result.held_out[held], sign * task.y[held[1]]
+            sigmoids.append(fit_sigmoid(values, y, task.folds[held]))
+    return np.reshape(sigmoids, (-1, 2)).T.copy()
 
 
 def fit_sigmoid(values: Floats, y: Floats, weights: Floats) -> tuple[float, float]:
-    """The most likely `A` and `B` in `P(y = 1) = 1 / (1 + exp(A·value + B))`."""
+    """The most likely `A ≤ 0` and `B` in `P(y = 1) = 1 / (1 + exp(A·value + B))`."""
     ones, others = weights[y > 0].sum(), weights[y < 0].sum()
     # Targets short of 0 and 1 keep the slope finite when the classes are separated.
     targets = np.where(y > 0, (ones + 1) / (ones + 2), 1 / (others + 2))
@@ -41,6 +87,9 @@ def fit_sigmoid(values: Floats, y: Floats, weights: Floats) -> tuple[float, floa
         while loss(line - step) > now:
             step /= 2
         line -= step
+    if line[0] > 0:  # The folds did worse than chance, which is no reason to bet against the model.
+        share = dot(weights, targets) / weights.sum()
+        return 0.0, float(np.log((1 - share) / share))
     return float(line[0] / unit), float(line[1])
 
 

@@ -261,7 +261,7 @@ class Settings:
     def program(self, gram: Gram, rows: Indices, y: Floats, weights: Floats) -> Program:
         """Classes are `y = ±1`."""
         match self.kind:
-            case "SVC" if math.isinf(self.C):
+            case "SVC" if math.isinf(self.C) and np.ptp(y):
                 return HardMargin(gram, rows, y)
             case "SVC":
                 return SoftMargin(gram, rows, y, weights, self.C)

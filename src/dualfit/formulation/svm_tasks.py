@@ -7,19 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualfit.arrays import Floats, Indices
+from dualfit.arrays import Floats
 from dualfit.certificate import Certificate
 from dualfit.formulation.class_pairs import Classes, line, pairs
 from dualfit.formulation.duplicates import Merged
 
-# As in LIBSVM, probabilities are calibrated on this many folds.
-_FOLDS = 5
-
 
 @dataclass(frozen=True)
 class Task:
-    """One problem. `y` and `folds` have an entry per set of rows; the others, one per row.
+    """One problem. `y` has an entry per set of rows; `weights` and `start`, one per row.
 
+    `folds[f, s]` is the weight of set `s` that fold `f` holds out, for probabilities.
     `spent` counts the iterations that went into `start`.
     """
 
@@ -27,13 +25,13 @@ class Task:
     y: Floats
     weights: Floats
     start: Floats
-    folds: Indices | None = None
+    folds: Floats | None = None
     spent: int = 0
 
 
 @dataclass(frozen=True)
 class Trained:
-    """`coefficients` and `decisions` follow the task's rows; `held_out` follows its sets."""
+    """`coefficients` and `decisions` follow the task's rows; `held_out` follows its folds."""
 
     coefficients: Floats
     intercept: float
@@ -48,7 +46,7 @@ class Trained:
 
 
 def pair_tasks(
-    classes: Classes, merged: Merged, start: Floats, folds: Indices | None = None
+    classes: Classes, merged: Merged, start: Floats, folds: Floats | None = None
 ) -> list[Task]:
     """A task for each pair of classes. `start` is a `dual_coef_` with a column for every row."""
     count, labels = len(classes.names), classes.labels[merged.leaders]
@@ -57,6 +55,7 @@ def pair_tasks(
         return [Task(merged, 2.0 * labels - 1, weights, start[0, merged.rows], folds)]
     members = [labels == k for k in range(count)]
     parts = [merged.where(inside) for inside in members]
+    held = [] if folds is None else [folds[:, inside] for inside in members]
     # There may be hundreds of pairs, so their signs and their empty starts are views.
     middle, warm = len(merged.rows), start.any()
     signs, zeros = np.repeat([1.0, -1.0], middle), np.zeros(middle)
@@ -66,13 +65,6 @@ def pair_tasks(
         y = signs[middle - len(parts[i].leaders) : middle + len(parts[j].leaders)]
         rows = both.rows
         own = start[line(classes.labels[rows], (i, j)), rows] if warm else zeros[: len(rows)]
-        drawn = None if folds is None else np.concatenate([folds[members[i]], folds[members[j]]])
+        drawn = None if folds is None else np.hstack([held[i], held[j]])
         tasks.append(Task(both, y, classes.weights[rows], own, drawn))
     return tasks
-
-
-def stratified_folds(labels: Indices, random: np.random.RandomState) -> Indices:
-    """A fold for each label, such that every class is spread evenly."""
-    folds = np.empty(len(labels), np.intp)
-    folds[np.lexsort((random.random_sample(len(labels)), labels))] = np.arange(len(labels)) % _FOLDS
-    return folds

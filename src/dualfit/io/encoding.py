@@ -48,6 +48,8 @@ class Encoder:
                 return [self.encode(item, place) for item in value]
             case tuple():
                 return {"type": "tuple", "items": self.encode(list(value), place)}
+            case _ if type(value).__name__ == "Series" and hasattr(value, "keys"):
+                return self.encode(dict(value.items()), place)
             case dict():
                 pairs = [list(pair) for pair in value.items()]
                 return {"type": "dict", "items": self.encode(pairs, place)}

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from dualfit.arrays import Floats, Matrix, dense, spans
 from dualfit.devices import device_of
+from dualfit.kernels.user_rows import unwrapped
 from dualfit.memory import require_matrices
 
 
@@ -90,7 +91,7 @@ class Custom(Kernel):
         return None
 
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
-        K = dense(self.function(X, Z)).astype(np.float64, copy=False)
+        K = dense(self.function(unwrapped(X), unwrapped(Z))).astype(np.float64, copy=False)
         if K.shape != (X.shape[0], Z.shape[0]):
             raise ValueError(
                 f"kernel was given {X.shape[0]} and {Z.shape[0]} rows, so it must return a "

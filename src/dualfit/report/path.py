@@ -15,6 +15,7 @@ from dualfit.arrays import Floats
 from dualfit.certificate import Status
 from dualfit.estimators.elastic_net import ElasticNet
 from dualfit.estimators.ridge import Ridge
+from dualfit.formulation.elastic_net import stated_factors
 from dualfit.report.canvas import GREY, INK, PALETTE, legend, logarithmic
 from dualfit.report.coefficients import largest
 from dualfit.report.evidence import Evidence
@@ -95,9 +96,9 @@ def _alphas(subject: Subject, evidence: Evidence, spreads: Floats) -> Floats:
 def _traced(subject: Subject, evidence: Evidence, alphas: Floats) -> tuple[Floats, Floats]:
     """The alphas that were solved in time, and a row of coefficients for each."""
     own = subject.model.get_params(deep=False)
-    shared = {
-        key: own[key] for key in ("fit_intercept", "positive", "penalty_factor") if key in own
-    }
+    shared = {key: own[key] for key in ("fit_intercept", "positive") if key in own}
+    if "penalty_factor" in own:
+        shared["penalty_factor"] = stated_factors(subject.model)
     model: Any = ElasticNet(l1_ratio=_l1_ratio(subject), tol=_TOL, warm_start=True, **shared)
     factor = 1.0
     if subject.family == "ridge":

@@ -27,6 +27,9 @@ def solve_piecewise(
     An L1 penalty needs the primal, and so do rows in shards: dual ascent visits one row at a time.
     """
     start = Point.origin(problem) if start is None else start
+    if problem.classifies and problem.design.centred and problem.y.min() == problem.y.max():
+        constant = Point.origin(problem)._replace(intercept=float(problem.y.max()))
+        return Solution.at(problem, rule, constant, 0)
     dual = _dual_is_cheaper(problem.design) if dual is None else dual
     dual = dual and problem.alpha is None and not is_split(problem.design)
     found = (_by_dual if dual else primal_newton)(problem, rule, start)

@@ -18,6 +18,7 @@ from dualfit.estimators.fitting import stopping_rule, warn_unless_optimal
 from dualfit.estimators.paths import IF_STALLED, enet_path, lasso_path
 from dualfit.formulation.elastic_net import (
     alpha_grid,
+    by_column,
     checked_penalty,
     given_alphas,
     require_solver_options,
@@ -30,7 +31,15 @@ from dualfit.solvers.elastic_net_path import Path, first_entry, solve_path
 from dualfit.solvers.gram_cache import GramCache
 from dualfit.stopping import StoppingRule
 from dualfit.tuning.fold_paths import Grid, moments_pay, paths, paths_from_moments
-from dualfit.tuning.folds import Fold, Sample, detached, is_partition, prepared, split
+from dualfit.tuning.folds import (
+    Fold,
+    Sample,
+    detached,
+    fitted_preprocessor,
+    is_partition,
+    split,
+    transformed,
+)
 from dualfit.tuning.linear import TunedLinearRegressor
 from dualfit.tuning.moments import Moments
 from dualfit.tuning.scoring import mean_squared_errors, scorer
@@ -50,7 +59,8 @@ class _PathSearch(TunedLinearRegressor):
             folds = split(self.cv, sample, groups)
             whole = self._final_sample(sample)
             design = self._design(whole, workers)
-            grids = self._grids(design, whole.y, rule)
+            source = X if self.preprocessor is None else self.preprocessor_
+            grids = self._grids(design, whole.y, self._penalties(source, design.shape[1]), rule)
             parts: list[Moments] = []
             fits = len(folds) * sum(len(grid.alphas) for grid in grids)
             if self.preprocessor is None and moments_pay(design, fits):
@@ -83,7 +93,7 @@ class _PathSearch(TunedLinearRegressor):
         self.alphas_ = alphas if shared else np.array([grid.alphas for grid in grids])
         self.mse_path_, self.score_path_ = np.squeeze(errors), np.squeeze(scores)
         self.coef_, self.intercept_ = final.all_coefs(design.shape[1])[:, 0], final.intercepts[0]
-        self.certificate_ = final.certificates[0]
+        self.penalty_factor_, self.certificate_ = penalty.factors, final.certificates[0]
         self.dual_gap_, self.n_iter_ = self.certificate_.gap, final.iterations[0]
         name = type(self).__name__
         warn_unless_optimal(f"A fold of {name}", Certificate.combine(proofs), self.tol, IF_STALLED)
@@ -93,11 +103,12 @@ class _PathSearch(TunedLinearRegressor):
     def _design(self, sample: Sample, workers: Workers, centred: bool = True) -> Design:
         return fast_design(sample.X, sample.weights, centred and bool(self.fit_intercept), workers)
 
-    def _penalties(self, width: int) -> list[Penalty]:
+    def _penalties(self, source: Any, width: int, strict: bool = True) -> list[Penalty]:
         ratios = np.atleast_1d(np.array(getattr(self, "l1_ratio", 1.0), object)).tolist()
         if not ratios:
             raise ValueError("l1_ratio must be a number, or a list of at least one.")
-        return [checked_penalty(r, self.penalty_factor, self.positive, width) for r in ratios]
+        factors = by_column(self.penalty_factor, source, width, strict)
+        return [checked_penalty(r, factors, self.positive, width) for r in ratios]
 
     def _wanted_alphas(self) -> Any:
         """A list or a number. Before 1.7, scikit-learn took the number only as `n_alphas`."""
@@ -105,8 +116,10 @@ class _PathSearch(TunedLinearRegressor):
         unset = self.alphas is None or (isinstance(self.alphas, int) and self.alphas == 100)
         return count if unset else self.alphas
 
-    def _grids(self, design: Design, y: Floats, rule: StoppingRule) -> list[Grid]:
-        penalties, wanted = self._penalties(design.shape[1]), self._wanted_alphas()
+    def _grids(
+        self, design: Design, y: Floats, penalties: list[Penalty], rule: StoppingRule
+    ) -> list[Grid]:
+        wanted = self._wanted_alphas()
         if (alphas := given_alphas(wanted)) is not None:
             return [Grid(penalty, alphas) for penalty in penalties]
         entry = first_entry(ElasticNetFamily(design, y, penalties[0]), rule)
@@ -136,10 +149,12 @@ class _PathSearch(TunedLinearRegressor):
         if found:
             test = sample.take(fold.test)
         else:
-            train, test = map(self._checked, prepared(fold, sample, self.preprocessor))
-            # An encoder may make fewer columns from a fold than from all rows.
-            pairs = zip(self._penalties(train.X.shape[1]), grids, strict=True)
-            own = [Grid(penalty, grid.alphas) for penalty, grid in pairs]
+            fitted, train = fitted_preprocessor(self.preprocessor, sample.take(fold.train))
+            test, own = sample.take(fold.test), grids
+            train, test = map(self._checked, (train, test._replace(X=transformed(fitted, test.X))))
+            if fitted is not None:  # An encoder may make fewer columns from a fold.
+                penalties = self._penalties(fitted, train.X.shape[1], strict=False)
+                own = [Grid(p, grid.alphas) for p, grid in zip(penalties, grids, strict=True)]
             found = paths(self._design(train, workers), train.y, own, rule)
         tested = self._design(test, workers, centred=False)
         table = [self._scores(*pair, test, tested) for pair in zip(found, grids, strict=True)]

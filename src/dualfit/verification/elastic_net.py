@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from dualfit.certificate import Certificate, Status
-from dualfit.formulation.elastic_net import checked_penalty
+from dualfit.formulation.elastic_net import checked_penalty, stated_factors
 from dualfit.parameters import require_number
 from dualfit.problems.elastic_net import ElasticNetProblem
 from dualfit.verification.linear_model import design_and_targets, training_data
@@ -20,7 +20,7 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
     )
     penalty = checked_penalty(
         getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0)),
-        getattr(model, "penalty_factor", None),
+        stated_factors(model),
         model.positive,
         design.shape[1],
     )

@@ -152,11 +152,13 @@ def _support(model: Any, kernel: Kernel, X: Matrix, weights: Floats) -> Indices:
 
 
 def equal_rows(A: Matrix, B: Matrix) -> bool:
+    if object in (A.dtype, B.dtype):
+        return bool(A.shape[0] == B.shape[0])  # The user's objects need not compare.
     if A.shape != B.shape:
         return False
     if sparse.issparse(A) or sparse.issparse(B):
         return bool((sparse.csr_array(A) != sparse.csr_array(B)).nnz == 0)
-    return np.array_equal(A, B)
+    return np.array_equal(A, B, equal_nan=A.dtype.kind == "f")
 
 
 def _parts(model: Any, kind: str, support: Indices, y: Any, weights: Floats) -> Iterator[_Part]:

@@ -15,10 +15,10 @@ from dualfit.compute.workers import Workers
 from dualfit.formulation import class_pairs
 from dualfit.formulation.class_pairs import Classes
 from dualfit.formulation.kernel_trainer import Trainer
-from dualfit.formulation.probability import fit_sigmoid
+from dualfit.formulation.probability import fit_sigmoids
 from dualfit.formulation.programs import Settings
-from dualfit.formulation.svm_tasks import Task, Trained, pair_tasks, stratified_folds
-from dualfit.io.libsvm_model import LibsvmModel, file_sign, serials
+from dualfit.formulation.svm_tasks import Task, Trained, pair_tasks
+from dualfit.io.libsvm_model import LibsvmModel, serials
 from dualfit.kernels import Kernel, Precomputed
 from dualfit.stopping import StoppingRule
 
@@ -114,18 +114,13 @@ class Fitter:
         count = len(classes.names)
         merged = self._trainer.merged(classes.labels, classes.weights)
         if self._job.probability:
-            folds = stratified_folds(classes.labels[merged.leaders], np.random.RandomState(0))
+            ones, random = np.ones(len(self._y)), np.random.RandomState(0)
+            folds = self._trainer.folds(merged, classes.labels, ones, random)
         tasks = pair_tasks(classes, merged, np.zeros((count - 1, len(self._y))), folds)
         results = self._train(tasks)
         parts = [(t.merged.rows, r.coefficients) for t, r in zip(tasks, results, strict=True)]
         support, sizes, dual_coef = class_pairs.pack(classes.labels, count, parts)
-        sign = file_sign(count)
-        sigmoids = [
-            fit_sigmoid(sign * result.held_out, sign * task.y, np.bincount(task.merged.sets) * 1.0)
-            for task, result in zip(tasks, results, strict=True)
-            if result.held_out is not None
-        ]
-        A, B = np.reshape(sigmoids, (-1, 2)).T
+        A, B = fit_sigmoids(tasks, results)
         model = self._model(support, dual_coef, results)
         model = replace(model, labels=classes.names, sizes=sizes, prob_a=A, prob_b=B)
         return Fit(model, tasks, results)
