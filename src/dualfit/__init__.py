@@ -99,6 +99,10 @@ __all__ = [
     "verify",
 ]
 
+# Our dependencies need these, which cannot be imported once the main thread has ended.
+import_module("concurrent.futures.process")
+import_module("concurrent.futures.thread")
+
 
 def __getattr__(name: str) -> Any:
     if name in _PUBLIC_MODULES:

@@ -21,6 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_limits
 
 import dualfit
 from dualfit import ElasticNet, Lasso, verify
@@ -255,7 +256,8 @@ def test_wide_sparse_data_stays_sparse_and_threads_do_not_change_the_model():
     expected = Lasso(3e-5, n_jobs=1).fit(X, y).coef_
     tracemalloc.start()
     try:
-        assert_array_equal(Lasso(3e-5, n_jobs=3).fit(X, y).coef_, expected)
+        with threadpool_limits(1):  # BLAS's own rounding depends on its threads.
+            assert_array_equal(Lasso(3e-5, n_jobs=3).fit(X, y).coef_, expected)
         assert tracemalloc.get_traced_memory()[1] < 10 * X.data.nbytes
     finally:
         tracemalloc.stop()

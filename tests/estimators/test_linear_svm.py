@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.datasets import load_svmlight_file, make_blobs
+from threadpoolctl import threadpool_limits
 
 from dualfit import LinearSVC, LinearSVR, NotSeparableError, verify
 from dualfit.problems import PiecewiseProblem, PlainDesign
@@ -136,7 +137,8 @@ def test_wide_sparse_text_is_certified_alike_on_any_number_of_threads(params):
     y = np.digitize(X @ rng.normal(size=20_000), [-0.5, 0.5])
     X = sparse.vstack([X, X[:30] * 1.001], format="csr")  # Near copies with another label.
     y = np.append(y, (y[:30] + 1) % 3)
-    one, two = (LinearSVC(n_jobs=n, **params).fit(X, y) for n in (1, 2))
+    with threadpool_limits(1):  # BLAS's own rounding depends on its threads.
+        one, two = (LinearSVC(n_jobs=n, **params).fit(X, y) for n in (1, 2))
     assert one.certificate_.status == verify(one, X, y).status == "optimal"
     assert_array_equal(one.coef_, two.coef_)
 

@@ -4,7 +4,8 @@ import threading
 import numpy as np
 import pytest
 
-from dualfit.problems.patience import patiently
+from dualfit.problems import patience
+from dualfit.problems.patience import patient_product, patiently
 
 LARGE = np.zeros((1024, 1024))
 
@@ -13,6 +14,16 @@ def test_results_and_errors_reach_the_caller():
     assert patiently(np.sum, LARGE, axis=0).shape == (1024,)
     with pytest.raises(np.linalg.LinAlgError):
         patiently(np.linalg.cholesky, LARGE)
+
+
+def test_only_a_long_product_leaves_the_calling_thread(monkeypatch):
+    class Watched(np.ndarray):
+        def __matmul__(self, _):
+            return threading.current_thread()
+
+    monkeypatch.setattr(patience, "_BRIEF_TERMS", 8)
+    short, long = (patient_product(np.eye(n).view(Watched), np.eye(n)) for n in (2, 3))
+    assert short is threading.current_thread() is not long
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")

@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 import joblib
@@ -16,9 +19,11 @@ import joblib
 from dualfit.devices import Device, cuda
 from dualfit.memory import available_memory
 from dualfit.parameters import require_number
+from dualfit.problems.blas_threads import blas_limit, handed_over
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Jobs = SimpleQueue[Callable[[], None] | None]
 
 MEGABYTE = 2**20
 
@@ -31,7 +36,7 @@ def memory_budget(cache_size: float | None) -> int:
     if (worker := dask_worker()) and (most := worker.memory_manager.memory_limit):
         available = min(available, int(most) // worker.state.nthreads)
     # Rounded down to a power of two, so that runs on one machine seldom differ in their plans.
-    return 1 << (available // 4).bit_length() - 1
+    return 1 << max(available // 4, MEGABYTE).bit_length() - 1
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -60,12 +65,18 @@ def _cores() -> int:
 
 
 class Workers:
-    """A team of threads that lasts for one `with` block, so that none outlives a call or a fork."""
+    """A team of threads that lasts for one `with` block, so that none outlives a call or a fork.
+
+    Within the block, `n_jobs` limits BLAS too. The threads are no `ThreadPoolExecutor`'s, which
+    refuses all work once the main thread has ended.
+    """
 
     def __init__(self, n_jobs: int | None = None, device: Device | None = None) -> None:
         self.count = thread_count(n_jobs)
         self.device = device  # The GPU that makes the products, if any.
-        self._pool: ThreadPoolExecutor | None = None  # A small fit never needs one.
+        self._limits_blas, self._blas = n_jobs is not None, ExitStack()
+        self._threads: list[threading.Thread] = []  # A small fit never needs any.
+        self._jobs: Jobs = SimpleQueue()
         self._busy = False
         self._cancelled = False
 
@@ -74,11 +85,19 @@ class Workers:
         return _arrived, (self.device and self.device.budget,)
 
     def __enter__(self) -> Self:
+        if self._limits_blas:
+            self._blas.enter_context(blas_limit(self.count))
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._pool:
-            self._pool.shutdown(wait=not self._cancelled)
+        self._blas.close()
+        if self._threads:
+            self._jobs.put(None)
+            if self._cancelled:  # Only Python's exit has to wait for the last tasks.
+                threading.Thread(target=_join, args=(self._threads,), name="dualfit").start()
+            else:
+                _join(self._threads)
+            self._threads, self._jobs = [], SimpleQueue()
 
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], at_most: int | None = None
@@ -110,16 +129,35 @@ class Workers:
 
     def _together(self, work: Callable[[], None], helpers: int) -> None:
         self._busy = True
-        self._pool = self._pool or ThreadPoolExecutor(self.count - 1, "dualfit")
+        if not self._threads:  # For a team that is in no `with` block.
+            weakref.finalize(self, self._jobs.put, None)
         try:
-            futures = [self._pool.submit(work) for _ in range(helpers)]
+            while len(self._threads) < helpers:
+                thread = threading.Thread(None, _serve, "dualfit", (self._jobs,), daemon=True)
+                thread.start()
+                self._threads.append(thread)
+            jobs = [handed_over(work) for _ in range(helpers)]
+            for job, _ in jobs:
+                self._jobs.put(job)
             work()
-            for future in futures:
+            for _, future in jobs:
                 future.result()
         except BaseException:
             self._cancelled = True
             raise
         self._busy = False
+
+
+def _serve(jobs: Jobs) -> None:
+    for job in iter(jobs.get, None):
+        job()
+        del job  # It holds the data, and the team.
+    jobs.put(None)  # For the next thread.
+
+
+def _join(threads: list[threading.Thread]) -> None:
+    for thread in threads:
+        thread.join()
 
 
 def _arrived(gpu_budget: int | None) -> Workers:

@@ -18,6 +18,7 @@ from dualfit.parameters import require_flag, require_option
 from dualfit.problems.aliases import Aliases
 from dualfit.problems.design import BLOCK_VALUES
 from dualfit.problems.factors import Factors, require_column_range
+from dualfit.problems.patience import patiently
 from dualfit.problems.plain_design import PlainDesign
 from dualfit.problems.squared_loss import SquaredLoss
 from dualfit.solvers.least_squares import solve
@@ -44,7 +45,7 @@ class LinearRegression(LinearRegressor):
     time_limit : seconds after which those stop. A factorisation always runs to its end.
     warm_start : whether those start from the last fit's `coef_`.
     verbose : whether to show a progress bar with the gap.
-    n_jobs : threads for sparse products; by default every core. Dense ones use BLAS's threads.
+    n_jobs : threads to use; by default every core.
     device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
     copy_X : this has no effect. `X` is never modified.
 
@@ -127,7 +128,7 @@ class LinearRegression(LinearRegressor):
                 "partial_fit cannot go on from this fit, which kept no factor of the columns. "
                 "Give all the rows to partial_fit of a new model."
             )
-        with stopping_rule(self) as rule:
+        with stopping_rule(self) as rule, Workers(self.n_jobs):
             data = self._training_data(to_host(X), y, sample_weight, first)
             X, y, weights = data.without_idle_rows()
             Y, batch = y.reshape(len(y), -1), PlainDesign(X, weights, centred=False)
@@ -176,7 +177,7 @@ class LinearRegression(LinearRegressor):
             return None
         factor = RunningFactor(*self.factor_)
         count = min(factor.rows, factor.width)
-        values = np.linalg.svd(factor.R[1:, 1 : 1 + factor.width], compute_uv=False)
+        values = patiently(np.linalg.svd, factor.R[1:, 1 : 1 + factor.width], compute_uv=False)
         return np.pad(values, (0, count))[:count]
 
     def _require_options(self) -> None:
