@@ -23,6 +23,7 @@ from dualfit.kernels.base import as_rows
 from dualfit.kernels.distance import EXPANSION_LIMIT
 from dualfit.memory import require_matrices
 from dualfit.problems.gram import LinearGram
+from dualfit.problems.patience import patiently
 
 # The relative error that a kernel's values may have. The RBF's is the largest.
 _ROUNDING = EXPANSION_LIMIT * EPS
@@ -207,7 +208,7 @@ class RKHS:
         K = dense(X) if isinstance(self.kernel, Precomputed) else self.kernel.matrix(X, X)
         if not (K.size and K.shape[0] == K.shape[1] and np.isfinite(K).all()):
             raise ValueError("X must give a kernel matrix that is square, finite and not empty.")
-        values, vectors = np.linalg.eigh((K + K.T) / 2)
+        values, vectors = patiently(np.linalg.eigh, (K + K.T) / 2)
         rounding = (_ROUNDING + len(K) * EPS) * np.abs(values).max()
         witness = vectors[:, 0] if values[0] < -rounding else None
         is_psd = witness is None and bool(np.abs(K - K.T).max() <= rounding)

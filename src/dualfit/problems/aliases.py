@@ -64,7 +64,7 @@ class Aliases:
 def _damped_solution(C: Floats, b: Floats) -> Floats:
     """The `t` that minimises `‖b − Ct‖² + ‖t‖²`."""
     if len(C) < C.shape[1] and np.linalg.norm(C) < _MODEST:
-        return np.asarray(C.T @ np.linalg.solve(C @ C.T + np.eye(len(C)), b))
+        return np.asarray(C.T @ patiently(np.linalg.solve, C @ C.T + np.eye(len(C)), b))
     U, s, Vt = patiently(np.linalg.svd, C, full_matrices=False)
     return np.asarray(Vt.T @ ((1 / (s + 1 / np.maximum(s, EPS**2)))[:, None] * (U.T @ b)))
 

@@ -17,6 +17,7 @@ from scipy.linalg import lapack
 
 from dualfit.arrays import EPS, Floats, Indices, Mask, spans
 from dualfit.problems.design import Design
+from dualfit.problems.lapack import pivoted_cholesky, triangular_inverse, triangular_solve
 from dualfit.problems.patience import patiently
 
 # Above this reciprocal condition number of a scaled Gram matrix, each refinement through its
@@ -76,8 +77,8 @@ class Basis:
         """
         norms = np.sqrt(np.maximum(G.diagonal(), 0.0))
         scales = 1 / np.where(norms > noise, norms, math.inf)
-        _, order, rank, _ = lapack.dpstrf(G * scales * scales[:, None], SAFE_GRAM)
-        kept, rest = np.sort(order[:rank] - 1), np.sort(order[rank:] - 1)
+        _, order, rank = pivoted_cholesky(G * scales * scales[:, None], SAFE_GRAM)
+        kept, rest = np.sort(order[:rank]), np.sort(order[rank:])
         basis = cls.from_gram(G[np.ix_(kept, kept)], noise[kept], names[kept])
         if basis is None or len(basis) < rank or not 0 < rank < len(names):
             return None
@@ -104,7 +105,7 @@ class Basis:
             # Column k of the inverse combines the first k columns into a unit vector. From a
             # norm of 1, the rounding errors of those columns can account for that vector.
             with np.errstate(over="ignore"):
-                rank = _leading(np.linalg.norm(lapack.dtrtri(R[:rank, :rank])[0], axis=0) < 1)
+                rank = _leading(np.linalg.norm(triangular_inverse(R[:rank, :rank]), axis=0) < 1)
         R = R[:rank] * noise[order]
         return cls(
             names[order[:rank]], np.asfortranarray(R[:, :rank]), names[order[rank:]], R[:, rank:]
@@ -132,15 +133,11 @@ class Basis:
 
     def coordinates(self, g: Floats) -> Floats:
         """`R⁻ᵀg`. For `g = Zᵀwr` it is the part of `r` in the span, in orthonormal coordinates."""
-        return self._divided(g, trans=1)
+        return triangular_solve(self.R, g, transposed=True)
 
     def coefficients(self, coordinates: Floats) -> Floats:
         """`R⁻¹ @ coordinates`"""
-        return self._divided(coordinates, trans=0)
-
-    def _divided(self, values: Floats, trans: int) -> Floats:
-        """By LAPACK directly, since SciPy's checks take longer than a small solve."""
-        return np.asarray(lapack.dtrtrs(self.R, values, trans=trans)[0] if values.size else values)
+        return triangular_solve(self.R, coordinates, transposed=False)
 
     def solve(self, g: Floats) -> Floats:
         """`(RᵀR)⁻¹g`"""

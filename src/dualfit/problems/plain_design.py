@@ -21,6 +21,7 @@ from dualfit.problems.design import (
     dense_slab,
     sparse_slab,
 )
+from dualfit.problems.patience import patient_product
 from dualfit.problems.precise import Pair
 from dualfit.problems.triangles import stacked_rows, stacked_triangle
 
@@ -192,7 +193,7 @@ class PlainDesign:
                 A = B = A if unit else A * np.sqrt(w[rows, None])
             else:
                 A, B = A if unit else A * w[rows, None], self._stored(rows, others)
-            G += dense(A.T @ B)
+            G += dense(patient_product(A.T, B))
         return G
 
     def row_gram(self, rows: Indices | None = None) -> Floats:
@@ -201,7 +202,7 @@ class PlainDesign:
         step = self.shape[1] if self.is_sparse else max(block_rows(count), _GRAM_ROWS)
         for span in spans(self.shape[1], step):
             S = self._stored(_chosen(rows), span)
-            K += dense(S @ S.T)
+            K += dense(patient_product(S, S.T))
             along += S @ self._shifts[span]
         along -= self._shifts @ self._shifts / 2
         K -= along[:, None] + along

@@ -17,13 +17,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from dualfit.arrays import EPS, Floats, Indices, column_norms
 from dualfit.certificate import Bounds
 from dualfit.problems.arithmetic import Arithmetic, PreciseArithmetic
 from dualfit.problems.basis import SAFE_GRAM, Basis
 from dualfit.problems.factors import Factors
+from dualfit.problems.lapack import cholesky_solve
 from dualfit.problems.precise import Pair
 from dualfit.problems.projection import Projection
 from dualfit.problems.targets import exact_residual, exact_size, require_target_range
@@ -205,7 +205,7 @@ class SquaredLoss:
         last = size = arithmetic.lengths(rest.high)
         floor = _SETTLED * arithmetic.roundoff * size
         for _ in range(_MAX_STEPS):
-            whitened = linalg.cho_solve((R, False), roots * rest.high, check_finite=False)
+            whitened = cholesky_solve(R, roots * rest.high)
             a, _ = arithmetic.subtract(Pair.of(whitened / np.where(roots > 0, roots, np.inf)), none)
             step, part = arithmetic.adjoint(a), a.times(self.alpha)
             rest, shift = arithmetic.subtract(rest.minus(part), step)

@@ -19,6 +19,7 @@ from numpy.typing import DTypeLike
 from dualfit.arrays import Floats, spans
 from dualfit.compute.workers import Workers
 from dualfit.problems.gram import LinearGram
+from dualfit.problems.patience import patiently
 from dualfit.solvers.conjugate_gradients import Preconditioner
 from dualfit.solvers.factor_strip import ROWS_PER_TASK
 from dualfit.solvers.fold_system import FoldSystem
@@ -59,7 +60,7 @@ class FoldNystrom:
                 return np.empty(0), np.empty(0)
             lacking = np.flatnonzero(shares < 1)
             roots = np.sqrt(1 - shares[lacking, None] ** 2).astype(dtype)
-            values, vectors = np.linalg.eigh(whole - _square(F[lacking] * roots))
+            values, vectors = patiently(np.linalg.eigh, whole - _square(F[lacking] * roots))
             return np.maximum(values, 0), vectors
 
         self._spectra = workers.map(decompose, list(shares.T))

@@ -18,6 +18,7 @@ from scipy.linalg import lapack
 from dualfit.arrays import Floats, Indices, dot, spans
 from dualfit.compute.whole_design import WholeDesign
 from dualfit.problems.design import BLOCK_VALUES, CACHED_VALUES, Design
+from dualfit.problems.lapack import cholesky
 from dualfit.problems.piecewise import stored_rows
 from dualfit.problems.split_design import is_split, parts
 from dualfit.problems.triangles import stacked_triangle
@@ -187,5 +188,5 @@ def _order(design: Design, columns: Indices | None) -> int:
 
 def _cholesky(H: Floats) -> Floats | None:
     """The upper factor from the upper triangle, unless rounding has spoilt it."""
-    R, failed = lapack.dpotrf(H, clean=False)
-    return None if failed or not (R.diagonal() ** 2 / H.diagonal()).min() >= _SAFE_PIVOT else R
+    R = cholesky(H)
+    return None if R is None or not (R.diagonal() ** 2 / H.diagonal()).min() >= _SAFE_PIVOT else R

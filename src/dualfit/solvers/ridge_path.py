@@ -20,7 +20,7 @@ from dualfit.arrays import EPS, Floats, Indices, spans
 from dualfit.problems.arithmetic import Arithmetic
 from dualfit.problems.design import BLOCK_VALUES
 from dualfit.problems.factors import SHARP_GRAM, Factors
-from dualfit.problems.patience import patiently
+from dualfit.problems.patience import patient_product, patiently
 from dualfit.problems.precise import Pair
 from dualfit.problems.triangles import stacked_triangle
 
@@ -110,13 +110,13 @@ class RidgePath:
             basis = self._factors.sharp_basis(least)
             inverse = np.zeros((self._design.shape[1], len(basis)))
             inverse[basis.columns] = basis.coefficients(np.eye(len(basis)))
-            values, U = patiently(np.linalg.eigh, inverse.T @ inverse)
+            values, U = patiently(np.linalg.eigh, patient_product(inverse.T, inverse))
             steps = self._alphas[waiting] - least
             near = steps * values.max(initial=0.0) * SHARP_GRAM <= 1
             if basis.beyond.any():  # A larger penalty would bring the dependent columns back.
                 near = steps == 0
             gains = 1 / (1 + np.outer(np.maximum(values, 0.0), steps[near]))
-            yield _Spectrum(waiting[near], inverse @ U, gains)
+            yield _Spectrum(waiting[near], patient_product(inverse, U), gains)
             waiting = waiting[~near]
 
     def _row_spectrum(self) -> _Spectrum:

@@ -21,6 +21,7 @@ from dualfit.compute.device_gram import DeviceGram
 from dualfit.compute.fused_gram import FusedGram
 from dualfit.compute.workers import Workers
 from dualfit.problems.gram import Gram, LinearGram
+from dualfit.problems.patience import patiently
 from dualfit.solvers.conjugate_gradients import Preconditioner
 from dualfit.solvers.nystrom import Nystrom
 from dualfit.solvers.ridge_system import RidgeSystem
@@ -134,5 +135,5 @@ def _product_cost(system: RidgeSystem, targets: int) -> float:
 def _lu(system: RidgeSystem) -> Preconditioner:
     A = system.tile(slice(None), slice(None))
     A[np.diag_indices(len(A))] += system.shift
-    factor, pivots, _ = lapack.dgetrf(A, overwrite_a=True)
+    factor, pivots, _ = patiently(lapack.dgetrf, A, overwrite_a=True)
     return lambda r: np.asarray(lapack.dgetrs(factor, pivots, r)[0])

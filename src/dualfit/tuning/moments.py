@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from dualfit.arrays import EPS, Floats, dot
 from dualfit.problems.design import Design
+from dualfit.problems.lapack import pivoted_cholesky
 from dualfit.problems.patience import patiently
 from dualfit.problems.targets import centred
 
@@ -62,8 +62,8 @@ class Moments(NamedTuple):
         try:
             rows = patiently(np.linalg.cholesky, correlations).T
         except np.linalg.LinAlgError:  # Pivoting takes several times as long, but allows any rank.
-            R, order, rank, _ = patiently(lapack.dpstrf, correlations.T, self.noise)
+            R, order, rank = pivoted_cholesky(correlations.T, self.noise)
             rows = np.zeros((rank, len(norms)))
-            rows[:, order - 1] = np.triu(R[:rank])
+            rows[:, order] = np.triu(R[:rank])
         rows *= norms * math.sqrt(len(rows) / self.weight)
         return np.ascontiguousarray(rows[:, :-1]), rows[:, -1].copy()
