@@ -125,3 +125,54 @@ def test_fits_without_a_summary():
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(*data).summary(*data)
+
+
+def with_lone_rows(seed, scale=1.0):
+    """Rows 0 and 1 are the only members of their categories. They come back shuffled."""
+    X, y, w = plain_data(seed, 40, 2)
+    X[:, 1] = X[:, 0] + scale * X[:, 1]
+    order = np.random.default_rng(seed).permutation(40)
+    return np.c_[X, np.eye(40, 2)][order], y[order], w[order], order < 2
+
+
+@pytest.mark.parametrize("kind", ["HC2", "HC3"])
+@pytest.mark.parametrize("scale", [1.0, 1e-3, 1e-6])
+@pytest.mark.parametrize("seed", range(3))
+def test_leverage_one_undefines_only_what_moves_with_the_row(monkeypatch, kind, scale, seed):
+    monkeypatch.setattr(covariance, "BLOCK_VALUES", 28)
+    X, y, w, lone = with_lone_rows(seed, scale)
+    ours = LinearRegression().fit(X, y, w).summary(X, y, w, kind)
+    rest = sm.WLS(y[~lone], sm.add_constant(X[~lone, :2]), w[~lone]).fit(cov_type=kind)
+
+    assert_allclose(ours.table["std_err"], [*rest.bse, np.nan, np.nan], RTOL / scale)
+    assert np.array_equal(ours.covariance.isna(), np.diag([0, 0, 0, 1, 1]))
+    assert np.isnan(ours.f_statistic)
+    assert np.array_equal(ours.leverage == 1, lone)
+    assert np.array_equal(np.isnan(ours.cooks_distance), lone)
+    assert np.array_equal(ours.intervals(X)["std_err"].isna(), lone)
+    assert "Leverage is 1 at rows {}, {} ".format(*np.flatnonzero(lone)) in repr(ours)
+    assert f"{kind} is 0/0" in repr(ours)
+    assert "aliased_" not in repr(ours)
+
+
+@pytest.mark.parametrize("kind", ["nonrobust", "HC0", "HC1"])
+def test_leverage_one_leaves_the_other_errors_defined(kind):
+    X, y, _, lone = with_lone_rows(0)
+    ours = LinearRegression().fit(X, y).summary(X, y, cov_type=kind)
+    theirs = sm.OLS(y, sm.add_constant(X)).fit(cov_type=kind)
+    assert_allclose(ours.table["std_err"], theirs.bse, RTOL)
+    assert np.array_equal(np.isnan(ours.cooks_distance), lone)
+    assert "no Cook's distance" in repr(ours)
+    assert "0/0" not in repr(ours)
+
+
+def test_leverage_just_below_one_keeps_its_values():
+    X, y, _ = plain_data(0, 40, 1)
+    X[0] = 1e6
+    ours = LinearRegression().fit(X, y).summary(X, y, cov_type="HC3")
+    assert 0 < 1 - ours.leverage[0] < 1e-9
+    A = sm.add_constant(X)
+    left_out = [sm.OLS(np.delete(y, i), np.delete(A, i, 0)).fit().params for i in range(40)]
+    jackknife = np.linalg.norm(left_out - ours.table["coef"].to_numpy(), axis=0)
+    assert_allclose(ours.table["std_err"], jackknife, 1e-7)
+    assert np.isfinite(ours.cooks_distance).all()

@@ -26,6 +26,8 @@ from dualfit.problems.design import BLOCK_VALUES, Design
 
 # The power of `1 − leverage` that divides each residual.
 _POWERS = {"HC2": 0.5, "HC3": 1.0}
+# Above this, `1 − leverage` would lose digits.
+_HIGH_LEVERAGE = 0.99
 _KINDS = ("classical", "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
 
@@ -48,6 +50,39 @@ class Coordinates:
     def weighted_blocks(self, design: Design) -> Iterator[tuple[slice, Floats]]:
         for rows in spans(design.shape[0], max(BLOCK_VALUES // design.shape[1], 1)):
             yield rows, np.sqrt(design.weights[rows, None]) * self.of(design.block(rows))
+
+
+@dataclass(frozen=True)
+class Leverage:
+    """Each row's `h`, and `rest = 1 − h`. `lone` has the coordinates of the rows with `h = 1`.
+
+    An entry of the hat matrix below `rounding` cannot be told from 0.
+    """
+
+    h: Floats
+    rest: Floats
+    lone: Floats
+    rounding: float
+
+    @classmethod
+    def of(cls, design: Design, coordinates: Coordinates, noise: Floats) -> Leverage:
+        """`noise` holds the rounding error of every column."""
+        basis = coordinates.basis
+        error = (noise[basis.columns] / basis.norms).max(initial=0.0)
+        rounding = np.sqrt(4 * EPS + error**2 / basis.smallest_eigenvalue)
+        h, found = np.empty(design.shape[0]), []
+        for rows, q in coordinates.weighted_blocks(design):
+            h[rows] = (q * q).sum(axis=1)
+            found.append(q[h[rows] > _HIGH_LEVERAGE])
+        rest, high, Q = 1 - h, np.flatnonzero(h > _HIGH_LEVERAGE), np.vstack(found)
+        if len(high):  # `h(1 − h)` is the sum of squares of the row's other entries in that matrix.
+            squares = np.zeros(len(high))
+            for rows, q in coordinates.weighted_blocks(design):
+                others = np.arange(rows.start, rows.stop)[:, None] != high
+                squares += ((q @ Q.T) ** 2).sum(axis=0, where=others)
+            rest[high] = np.where(squares > rounding**2, squares / h[high], 0.0)
+            h[high] = 1 - rest[high]
+        return cls(h, rest, Q[rest[high] == 0], float(rounding))
 
 
 @dataclass(frozen=True)
@@ -77,13 +112,17 @@ class Estimator:
         """The denominator's degrees of freedom in an F test."""
         return df_resid if self.clusters is None else int(self.clusters.max())
 
+    def undefined(self, leverage: Leverage) -> Floats:
+        """The coordinates of the rows whose term is 0/0, and so is left out of `covariance`."""
+        return leverage.lone if self.kind in _POWERS else leverage.lone[:0]
+
     def covariance(
-        self, design: Design, coordinates: Coordinates, e: Floats, leverage: Floats
+        self, design: Design, coordinates: Coordinates, e: Floats, leverage: Leverage
     ) -> Floats:
         rows, rank = len(e), len(coordinates)
         if self.kind == "classical":
             return np.asarray(e @ e / (rows - rank) * np.eye(rank))
-        e = e / np.maximum(1 - leverage, EPS) ** _POWERS.get(self.kind, 0.0)
+        e = e / np.where(leverage.rest > 0, leverage.rest, np.inf) ** _POWERS.get(self.kind, 0.0)
         scores = ((span, e[span, None] * q) for span, q in coordinates.weighted_blocks(design))
         if self.clusters is None:
             S = _bartlett_sum((s for _, s in scores), rank, self.lags)

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from dualfit.arrays import EPS, Floats, dot, spans
+from dualfit.arrays import EPS, Floats, Mask, column_norms, dot, spans
 from dualfit.devices import to_host
 from dualfit.formulation.linear import RegressionData, checked_rows
 from dualfit.formulation.weights import sample_weights
-from dualfit.inference.covariance import Coordinates, Estimator
+from dualfit.inference.covariance import Coordinates, Estimator, Leverage
 from dualfit.inference.summary import Summary
 from dualfit.memory import require_matrices
 from dualfit.parameters import require_number
@@ -23,6 +23,7 @@ from dualfit.problems.aliases import Aliases
 from dualfit.problems.design import BLOCK_VALUES
 from dualfit.problems.factors import Factors
 from dualfit.problems.least_squares import certify
+from dualfit.problems.patience import patient_product, patiently
 from dualfit.problems.plain_design import PlainDesign
 from dualfit.problems.squared_loss import SquaredLoss
 from dualfit.problems.targets import centred
@@ -42,12 +43,19 @@ class _Uncertainty:
     S: Floats
     variance: float
     quantile: float
+    undefined: Floats | None = None  # The coordinates of the rows whose part of `S` is 0/0.
+    rounding: float = 0.0
 
     def rows(self, X: Floats, ones: float) -> Floats:
         """The coordinates of `ones·b + xᵀβ` for each row; NaN where the data do not decide it."""
         Z = X - ones * self.means
         decided = self.aliases.decides(Z, np.abs(X) + ones * np.abs(self.means))
         return np.where(decided[:, None], self.coordinates.of(Z, ones), math.nan)
+
+    def touched(self, q: Floats) -> Mask:
+        """Whether the estimate with coordinates `q[i]` moves with the target of `undefined[j]`."""
+        lone = q[:0] if self.undefined is None else self.undefined
+        return np.asarray(np.abs(q @ lone.T) > self.rounding * column_norms(q.T)[:, None])
 
     def __call__(self, X: Any, sample_weight: Any = None) -> pd.DataFrame:
         design = PlainDesign(checked_rows(self.model, to_host(X)), centred=False)
@@ -57,6 +65,7 @@ class _Uncertainty:
         for span in spans(count, max(BLOCK_VALUES // width, 1)):
             q = self.rows(design.block(span), 1.0)
             errors[span] = np.sqrt(np.maximum(np.einsum("ij,ij->i", q @ self.S, q), 0.0))
+            errors[span][self.touched(q).any(axis=1)] = math.nan
         with np.errstate(divide="ignore"):
             spread = np.sqrt(errors**2 + self.variance / sample_weights(sample_weight, count))
         columns = {"mean": mean, "std_err": errors}
@@ -85,12 +94,21 @@ def summarise(
 
     e, df_resid = np.sqrt(w) * residuals, rows - rank
     variance = dot(e, e) / df_resid
-    leverage = np.concatenate([(q * q).sum(axis=1) for _, q in coordinates.weighted_blocks(design)])
+    leverage = Leverage.of(design, coordinates, loss.factors.noise)
+    undefined = estimator.undefined(leverage)
     S = estimator.covariance(design, coordinates, e, leverage)
     law = stats.t(df_resid) if estimator.kind == "classical" else stats.norm()
     aliases, quantile = Aliases(basis, loss.factors.noise), float(law.isf((1 - level) / 2))
     uncertainty = _Uncertainty(
-        copy(model), coordinates, aliases, design.means, S, variance, quantile
+        copy(model),
+        coordinates,
+        aliases,
+        design.means,
+        S,
+        variance,
+        quantile,
+        undefined,
+        leverage.rounding,
     )
 
     names = list(getattr(model, "feature_names_in_", [f"x{j}" for j in range(len(coef))]))
@@ -98,19 +116,22 @@ def summarise(
     if design.centred:
         names, values = ["intercept", *names], np.append(model.intercept_, coef)
         terms = np.vstack([uncertainty.rows(np.zeros((1, len(coef))), 1.0), terms])
-    covariance = terms @ S @ terms.T
+    covariance = patient_product(patient_product(terms, S), terms.T)
+    touched = uncertainty.touched(terms).astype(float)
+    covariance[touched @ touched.T > 0] = math.nan
     errors = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
     deviations = centred(y, w)[0] if design.centred else y
     slopes = slice(int(design.centred), None)
-    f = _wald(basis.rows(len(coef)) @ coef, S[slopes, slopes])
+    f = math.nan if len(undefined) else _wald(basis.rows(len(coef)) @ coef, S[slopes, slopes])
     with np.errstate(divide="ignore", invalid="ignore"):  # An exact fit has infinite statistics.
         t, unexplained = values / errors, np.divide(dot(e, e), dot(w * deviations, deviations))
-        cooks = e**2 * leverage / (rank * variance * (1 - leverage) ** 2)
+        cooks = e**2 * leverage.h / (rank * variance * leverage.rest**2)
+        cooks[leverage.rest == 0] = math.nan
         likelihood = (np.log(w).sum() - rows * (1 + np.log(2 * np.pi * dot(e, e) / rows))) / 2
     columns = {"coef": values, "std_err": errors, "t": t, "p": 2 * law.sf(np.abs(t))}
     columns |= {"lower": values - quantile * errors, "upper": values + quantile * errors}
     by_row = np.full((3, len(used)), math.nan)
-    by_row[:, used] = residuals, leverage, cooks
+    by_row[:, used] = residuals, leverage.h, cooks
     return Summary(
         table=pd.DataFrame(columns, names),
         covariance=pd.DataFrame(covariance, names, names),
@@ -131,6 +152,7 @@ def summarise(
         leverage=by_row[1],
         cooks_distance=by_row[2],
         _intervals=uncertainty,
+        _aliased=bool(len(basis.dependent)),
     )
 
 
@@ -159,7 +181,7 @@ def _checked_fit(model: Any, data: RegressionData) -> tuple[SquaredLoss, Floats]
 
 def _wald(effects: Floats, S: Floats) -> float:
     """The F statistic of `effects = 0`, or NaN if `S` is singular, as with too few clusters."""
-    values, V = np.linalg.eigh(S)
+    values, V = patiently(np.linalg.eigh, S)
     if not len(S) or values[0] <= len(S) * EPS * values[-1]:
         return math.nan
     return float(np.mean((V.T @ effects) ** 2 / values))

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dualfit.arrays import Floats
 
 _FORMATS = {"t": "{:.3f}", "p": "{:.3g}"}
 _NOT_DECIDED = "–"
+_ROWS_NAMED = 5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -21,12 +23,14 @@ class Summary:
     Attributes
     ----------
     table : `coef`, `std_err`, `t`, `p`, `lower` and `upper` of each term, the intercept first.
-        All but `coef` are NaN for a term that dependent columns leave undecided.
+        All but `coef` are NaN for a term that dependent columns leave undecided, and under
+        HC2 and HC3 for one that moves with a row of leverage 1.
     covariance : that of the terms.
     sigma : the estimated standard deviation of the error in a row of weight 1.
     r_squared, adjusted_r_squared : about the mean of `y`, or about 0 without an intercept.
     f_statistic, f_p_value : Wald's test that all coefficients but the intercept are 0.
     residuals, leverage, cooks_distance : one for each row; NaN where its weight is 0.
+        Cook's distance is also NaN where the leverage is 1.
     """
 
     table: pd.DataFrame
@@ -48,6 +52,7 @@ class Summary:
     leverage: Floats
     cooks_distance: Floats
     _intervals: Callable[[Any, Any], pd.DataFrame]
+    _aliased: bool = True
 
     def intervals(self, X: Any, sample_weight: Any = None) -> pd.DataFrame:
         """For each row of `X`: the fitted `mean`, its `std_err` and its confidence interval from
@@ -80,6 +85,17 @@ class Summary:
             f"F {self.f_statistic:.6g} for {self.df_model} terms, p = {self.f_p_value:.3g}",
             f"Log-likelihood {self.log_likelihood:.6g}, AIC {self.aic:.6g}, BIC {self.bic:.6g}",
         ]
-        if self.table["std_err"].isna().any():
+        if self._aliased and self.table["std_err"].isna().any():
             lines.append(f"{_NOT_DECIDED} Not decided by the data. Drop the columns in aliased_.")
+        if len(lone := np.flatnonzero(self.leverage == 1)):
+            rows = ", ".join(map(str, lone[:_ROWS_NAMED])) + ", …" * (len(lone) > _ROWS_NAMED)
+            lines.append(
+                f"Leverage is 1 at row{'s' * (len(lone) > 1)} {rows} (from 0). The fit passes "
+                "through such a row whatever its y, so it has no Cook's distance."
+            )
+            if self.cov_type in ("HC2", "HC3"):
+                lines.append(
+                    f"{_NOT_DECIDED} {self.cov_type} is 0/0 for the terms that move with such a "
+                    "row, and for F. Drop the row, or merge its category with another."
+                )
         return lines
