@@ -48,4 +48,6 @@ def test_without_the_extra(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     result = run("train train -o model --scheduler nowhere")
     assert result.code == 2
-    assert result.err == "error: --scheduler needs distributed: pip install 'dualfit[dask]'\n"
+    assert result.err == (
+        "error: --scheduler needs distributed: run pip install '.[dask]' in dualfit's checkout\n"
+    )

@@ -234,7 +234,9 @@ def test_the_command_line(gpu, name, tmp_path, monkeypatch, capsys):
     capsys.readouterr()
     assert command(*train, "other") == 2
     message = capsys.readouterr().err
-    assert message == "error: device='cuda' needs cupy: pip install 'dualfit[gpu]'\n"
+    assert message == (
+        "error: device='cuda' needs cupy: run pip install '.[gpu]' in dualfit's checkout\n"
+    )
     assert not (tmp_path / "other").exists()
 
 

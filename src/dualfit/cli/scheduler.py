@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-from dualfit.extras import optional
+from dualfit.extras import how_to_install, optional
 
 _SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER = 3, 10
 
@@ -67,4 +67,4 @@ def _require_dualfit(client: Any) -> None:
 
     found = {"the scheduler": client.run_on_scheduler(installed)} | client.run(installed)
     if lacking := [place for place, has in found.items() if not has]:
-        raise ImportError(f"{', '.join(lacking)} must have dualfit: pip install 'dualfit[dask]'")
+        raise ImportError(f"{', '.join(lacking)} must have dualfit: {how_to_install('dask')}")
