@@ -73,13 +73,22 @@ def test_a_usage_error_exits_2(run):
     [
         pytest.param(lambda m: setattr(m, "dual_coef_", m.dual_coef_[:, :3]), id="short"),
         pytest.param(lambda m: setattr(m, "support_vectors_", m.support_vectors_[:3]), id="few"),
-        pytest.param(lambda m: setattr(m, "intercept_", None), id="none"),
         pytest.param(lambda m: delattr(m, "kernel_"), id="missing"),
     ],
 )
-def test_an_inconsistent_model_gets_a_message(run, model_path, command, damage):
+def test_a_model_whose_arrays_disagree_is_damaged(run, model_path, command, damage):
     model = load(model_path)
     damage(model)
+    save(model, model_path)
+    result = run(f"{command} model train")
+    assert result.code == 2
+    assert re.fullmatch("error: model is damaged .*SVC.*\n", result.err)
+
+
+@pytest.mark.parametrize("command", ["predict", "verify"])
+def test_an_inconsistent_model_gets_a_message(run, model_path, command):
+    model = load(model_path)
+    model.intercept_ = None
     save(model, model_path)
     result = run(f"{command} model train")
     code, message = (2, "error: .*model") if command == "predict" else (1, "warning: .*altered")

@@ -18,6 +18,7 @@ from dualfit.io.libsvm_estimators import from_estimator, read_estimator
 from dualfit.io.libsvm_format import is_libsvm_model, write_model
 from dualfit.io.models import last_step
 from dualfit.io.registry import ESTIMATORS
+from dualfit.io.shapes import check_shapes
 from dualfit.parameters import require_option
 
 FORMAT = "dualfit-model"
@@ -69,8 +70,8 @@ def load(path: StrPath, *, max_bytes: int = MAX_BYTES, n_features: int | None = 
 
     A LIBSVM model ends at the last column that its vectors use, unless `n_features` gives more.
 
-    Raises `ValueError` for a file that is damaged, is no model file, has a newer format, or
-    unpacks to more than `max_bytes` (4 GiB by default).
+    Raises `ValueError` for a file that is damaged, has arrays that disagree in shape, is no model
+    file, has a newer format, or unpacks to more than `max_bytes` (4 GiB by default).
     """
     if is_libsvm_model(path):
         return read_estimator(path, n_features)
@@ -110,6 +111,7 @@ def _read_model(archive: ZipFile) -> Any:
     model = Decoder({name: _read_array(archive, name) for name in names}).decode(manifest["model"])
     if ESTIMATORS.name_of(last_step(model)) is None:
         raise ValueError("it holds no estimator")
+    check_shapes(model)
     return model
 
 

@@ -12,9 +12,9 @@ from dualfit.io.training import Training
 
 def split_model(model: Any) -> tuple[Any, Any]:
     """The fitted preprocessing, or `None`, and the estimator that takes its output."""
-    *steps, estimator = _steps(model)
+    *steps, estimator = steps_of(model)
     if (preprocessor := getattr(estimator, "preprocessor_", None)) is not None:
-        steps += _steps(preprocessor)
+        steps += steps_of(preprocessor)
         estimator = _without_preprocessor(estimator)
     if len(steps) > 1:
         return make_pipeline(*steps), estimator
@@ -24,7 +24,7 @@ def split_model(model: Any) -> tuple[Any, Any]:
 def first_step(model: Any) -> Any:
     """The step that reads the user's columns."""
     encoder, estimator = split_model(model)
-    return estimator if encoder is None else _steps(encoder)[0]
+    return estimator if encoder is None else steps_of(encoder)[0]
 
 
 def last_step(model: Any) -> Any:
@@ -48,10 +48,11 @@ def is_imported(estimator: Any) -> bool:
     return getattr(estimator, "shape_fit_", ())[:1] == (0,)
 
 
-def _steps(model: Any) -> list[Any]:
+def steps_of(model: Any) -> list[Any]:
+    """The steps of nested pipelines in one list, or else the model alone."""
     if not isinstance(model, Pipeline):
         return [] if model is None or isinstance(model, str) else [model]
-    return [part for _, step in model.steps for part in _steps(step)]
+    return [part for _, step in model.steps for part in steps_of(step)]
 
 
 def _without_preprocessor(tuned: Any) -> Any:
