@@ -1,9 +1,10 @@
 import os
 import stat
+from zipfile import ZipFile
 
 import pytest
 
-from dualfit.io.files import replacing
+from dualfit.io.files import check_writable, descriptor, replacing
 
 
 def write(path, content, then=None):
@@ -44,3 +45,38 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
         write(pipe, b"new")
         assert reader.read() == b"new"
     assert pipe.is_fifo()
+
+
+@pytest.mark.parametrize(("mode", "before"), [("ab", b"old "), ("wb", b"")])
+def test_a_redirection_is_written_to_where_it_stands(tmp_path, mode, before):
+    path, link = tmp_path / "log", tmp_path / "link"
+    path.write_bytes(b"old ")
+    with path.open(mode, buffering=0) as log:
+        link.symlink_to(f"/dev/fd/{log.fileno()}")
+        log.write(b"first ")
+        write(link, b"new ")
+        log.write(b"last")
+    assert path.read_bytes() == before + b"first new last"
+
+
+def test_a_zip_survives_being_appended(tmp_path):
+    with (
+        (tmp_path / "zip").open("ab") as log,
+        replacing(f"/dev/fd/{log.fileno()}") as file,
+        ZipFile(file, "w") as archive,
+        archive.open("a", "w") as member,
+    ):
+        member.write(b"content")
+    with ZipFile(tmp_path / "zip") as archive:
+        assert archive.read("a") == b"content"
+
+
+def test_descriptors_are_known_by_name_and_must_be_open():
+    assert list(map(descriptor, ["/dev/stdout", "/dev/stderr", "/dev/null", "1"])) == [
+        1,
+        2,
+        None,
+        None,
+    ]
+    with pytest.raises(OSError, match="/dev/fd/987"):
+        check_writable("/dev/fd/987")

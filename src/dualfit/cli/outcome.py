@@ -17,6 +17,7 @@ import typer
 
 from dualfit.certificate import Certificate, Status
 from dualfit.cli.exit_status import ExitStatus
+from dualfit.io.files import descriptor
 from dualfit.io.registry import ESTIMATORS
 from dualfit.report.wording import METRICS, assignments, showable_lines
 
@@ -41,7 +42,8 @@ class Outcome:
         if as_json:
             print(json.dumps(_strict(self._record()), indent=2, allow_nan=False))
         else:
-            self._print_summary(stderr=stdout_taken)
+            outputs = map(descriptor, filter(None, [self.written, self.report]))
+            self._print_summary(stderr=stdout_taken or 1 in outputs)
             for label, messages in (("note", self.notes), ("warning", self.warnings)):
                 for message in messages:
                     print(f"{label}: {showable_lines(message)}", file=sys.stderr)

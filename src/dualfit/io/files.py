@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import io
 import lzma
 import os
 import secrets
 import shutil
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -74,9 +76,11 @@ def check_writable(path: StrPath) -> None:
     target = Path(path).resolve()
     if target.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    if not target.parent.is_dir():
+    if _is_stream(path):
+        Path(path).stat()  # A descriptor may not be open.
+    elif not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
-    if not _is_device(path) and not os.access(target.parent, os.W_OK):
+    elif not os.access(target.parent, os.W_OK):
         raise PermissionError(f"cannot write {path}: the folder {target.parent} is read-only")
 
 
@@ -89,12 +93,17 @@ def check_output(output: Path, *inputs: Path | None) -> None:
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is complete, and leaves no trace otherwise."""
-    if _is_device(path):
-        with Path(path).open("wb") as file:
-            yield file
-        return
+    """A file that takes the place of `path` once it is complete, and leaves no trace otherwise.
+
+    A device, a pipe or an open descriptor such as /dev/stdout is written to where it stands.
+    """
     check_writable(path)
+    if _is_stream(path):
+        sys.stdout.flush()
+        number = descriptor(path)
+        with io.BufferedWriter(_Stream(path if number is None else os.dup(number), "w")) as stream:
+            yield stream
+        return
     target = Path(path).resolve()  # write through a symbolic link, not over it
     temporary = target.with_name(f".dualfit-{secrets.token_hex(8)}.tmp")
     try:
@@ -109,6 +118,22 @@ def replacing(path: StrPath) -> Iterator[IO[bytes]]:
         temporary.unlink(missing_ok=True)
 
 
-def _is_device(path: StrPath) -> bool:
-    """Such as /dev/null or a pipe, which a rename would destroy."""
-    return Path(path).is_char_device() or Path(path).is_fifo()
+def descriptor(path: StrPath) -> int | None:
+    """The file descriptor that a path such as /dev/stdout or /dev/fd/3 stands for."""
+    link = Path(path)
+    if link.name.isdecimal() and link.parent.resolve() == Path("/dev/fd").resolve():
+        return int(link.name)
+    return (
+        descriptor(link.parent / link.readlink()) if link.is_symlink() and link.exists() else None
+    )
+
+
+def _is_stream(path: StrPath) -> bool:
+    """Such as /dev/null, a pipe or a shell's redirection, which a rename would destroy."""
+    return descriptor(path) is not None or (Path(path).exists() and not Path(path).is_file())
+
+
+class _Stream(io.FileIO):
+    def seekable(self) -> bool:
+        """zipfile would go back to mend its headers, which `>>` turns into appending."""
+        return False
