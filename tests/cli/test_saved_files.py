@@ -178,3 +178,43 @@ def test_an_ambiguous_date_needs_an_order_unless_the_model_knows_it(run, expecte
     run(f"train other.csv {TRAIN} other.model")
     assert predicted(run, "other.model one.csv").expected == first_two
     assert "is taken as 2023-01-03" in run("predict other.model one.csv").err
+
+
+@pytest.mark.parametrize("seen", [("True", "False"), ("1", "0")])
+def test_booleans_match_across_spellings_in_columns_and_targets(run, seen):
+    def write(name, true, false):
+        Path(name).write_text("flag,y\n" + f"{true},{false}\n{false},{true}\n" * 10)
+
+    write("t.csv", *seen)
+    assert run("train t.csv --target y --model linear-svc --folds 0 -o m").code == 0
+    for new in [("TRUE", "FALSE"), ("1", "0"), ("1.0", "0.0"), ("Yes", "No")]:
+        write("new.csv", *new)
+        assert run("predict m new.csv").out.split()[1:3] == [seen[1], seen[0]]
+        assert run("predict m new.csv --json").json["metrics"] == {"accuracy": 1}
+
+
+@pytest.mark.parametrize(
+    ("source", "kept"),
+    [
+        ("t.parquet", True),
+        ("t.csv --not-missing NA", True),
+        ("t.csv", False),
+        ("t.parquet --missing NA", False),
+    ],
+)
+def test_the_model_remembers_whether_na_is_a_category(run, source, kept):
+    frame = pd.DataFrame({"from": ["NA", "EU", "AS"] * 10, "y": ["EU", "AS", "NA"] * 10})
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    result = run(f"train {source} --target y --model linear-svc --folds 0 -o m --json")
+    assert result.json["rows"] == (30 if kept else 20)
+    for name in ("t.csv", "t.parquet"):
+        assert run(f"predict m {name}").out.split()[1:3] == ["EU", "AS"]
+        assert run(f"predict m {name} --json").json["metrics"] == {"accuracy": 1}
+        assert run(f"verify m {name}").code == 0
+
+
+def test_predictions_sent_to_stdout_by_name_leave_the_summary_to_stderr(run, expected):
+    result = run("predict clean.model clean.csv -o /dev/stdout")
+    assert (result.code, result.out) == (0, "")  # They go to the descriptor, past `sys.stdout`.
+    assert "RMSE" in result.err

@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from dualfit import TableEncoder
+from dualfit import LassoCV, TableEncoder
 from dualfit.io import table_encoder
 
 FRAME = pd.DataFrame(
@@ -75,3 +77,50 @@ def test_bad_rows_are_named(frame, message):
 def test_too_many_categories_are_refused():
     with pytest.raises(ValueError, match="'a' has 10,001 categories"):
         TableEncoder().fit(pd.DataFrame({"a": list(map(str, range(10_001)))}))
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+def test_other_libraries_frames_keep_their_names_and_types(convert):
+    frame = FRAME.assign(
+        flag=[True, None, False, True],
+        shop=pd.Categorical(["a", None, "b", "a"]),
+        count=pd.array([1, None, 3, 4]),
+        took=pd.to_timedelta([1, 2, None, 30], "h"),
+    )
+    expected, encoder = TableEncoder().fit(frame), TableEncoder().fit(convert(frame))
+    assert_array_equal(encoder.get_feature_names_out(), expected.get_feature_names_out())
+    assert_array_equal(encoder.transform(convert(frame.iloc[:, ::-1])), expected.transform(frame))
+    with pytest.raises(ValueError, match="lacks the columns 'size'"):
+        encoder.transform(convert(frame.rename(columns={"size": "area"})))
+
+
+def test_a_search_takes_a_polars_frame():
+    X = pl.DataFrame({"a": np.arange(30.0), "shop": list("abc") * 10})
+    model = LassoCV(cv=3, preprocessor=TableEncoder()).fit(X, 2 * np.arange(30.0))
+    assert_allclose(model.predict(X.select("shop", "a")), 2 * np.arange(30.0), atol=0.1)
+
+
+def test_columns_go_by_position_where_one_side_has_no_names():
+    frame = pl.DataFrame({"b": [1.0, 2.0], "a": [3.0, 5.0]})
+    rows, encoder = frame.to_numpy(), TableEncoder(scale=False)
+    assert_array_equal(encoder.fit(rows).transform(frame), rows)
+    with pytest.warns(UserWarning, match="by position"):
+        assert_array_equal(encoder.fit(frame).transform(rows), rows)
+
+
+@pytest.mark.parametrize("seen", [[True, False], ["TRUE", "FALSE"], ["yes", "no"], [1, 0]])
+@pytest.mark.parametrize("new", [[True, False], ["true", "false"], ["Yes", "No"], [1.0, 0.0]])
+def test_booleans_match_across_spellings(seen, new):
+    seen, new = pd.DataFrame({"flag": seen}), pd.DataFrame({"flag": new})
+    encoder = TableEncoder().fit(seen)
+    assert_array_equal(encoder.transform(new), encoder.transform(seen))
+
+
+def test_a_word_among_other_categories_is_no_boolean():
+    encoder = TableEncoder().fit(pd.DataFrame({"a": ["yes", "no", "maybe"]}))
+    assert encoder.unseen(pd.DataFrame({"a": ["1", "YES"]})) == {"a": ["1"]}
+
+
+def test_durations_count_in_seconds():
+    frame = pd.DataFrame({"took": pd.to_timedelta([1, 30], "h")})
+    assert_array_equal(TableEncoder(scale=False).fit_transform(frame), [[3600], [108_000]])

@@ -104,6 +104,15 @@ def test_what_is_no_date(text):
         ("y,x\n1,1\n3,3\nAverage,2\n", {}, [1, 3]),
         (",y\n0,y\n1,n\n", {}, ["y", "n"]),
         ("y,x\na,b\ny,z\n1,2\n", {"header_row": 3}, [1]),
+        ("y,x\nNA,NA\nEU,1\nNULL,2\n", {"not_missing": ("NA",)}, ["NA", "EU", NAN]),
+        ("y,x\nNA,1\n2,1\n", {"not_missing": ("NA",)}, [NAN, 2]),
+        ("y,x\nTrue,1\nno,1\nTrue,1\n1,1\n", {}, ["True", "no", "True", "True"]),
+        ("y,x\n1,1\n0,1\n1,1\nFalse,1\n", {}, [1, 0, 1, 0]),
+        ('y\tx\n"a\t1\nb"\t2\n', {"quotechar": "none"}, ['"a', 'b"']),
+        ("y,x\n'a,b',1\nc,2\n", {"quotechar": "'"}, ["a,b", "c"]),
+        ("y\tx\nMazda\t5\t1\nFiat\t6\t2\n", {}, [5, 6]),
+        ('"y","x"\n"1",5,1\n"2",6,2\n', {}, [5, 6]),
+        ("y\tx\n1\t5\t\n2\t6\t\n", {}, [1, 2]),
     ],
 )
 def test_a_column_reads_as_meant(read, text, options, expected):
@@ -123,6 +132,10 @@ def test_a_column_reads_as_meant(read, text, options, expected):
         ("y,x\n5%,1\n7,1\n", {}, "line 3: '7' in column 'y' has another unit than '5%'"),
         ("y,x\n5 kg,1\n7 g,1\n", {}, "another unit"),
         ("y,x\n1,2\n1,5,2\n", {}, "line 3 has 3 cells, but the header has 2"),
+        ("y,x\n1,2,5\n2,3,5\n", {}, "line 2 has 3 cells, but the header has 2"),
+        ("y\tx\n1\t2\t5\n1\t3\t5\n", {}, "line 2 has 3 cells, but the header has 2"),
+        ('y\tx\n"a" b\t1\n', {}, "--quotechar none"),
+        ("y,x\n1,2\n", {"quotechar": "no"}, "--quotechar takes"),
         ('y,x\n1,"a\n2,b\n3,c\n', {}, "line 2: unexpected end of data"),
         ('y,x\n1,"a\nb"\n2,c\n3,c\ninf,d\n', {}, "line 6: 'inf'"),
         ("y,x\n", {}, "no rows of data below its header"),
@@ -169,6 +182,38 @@ def test_skipped_and_short_rows_are_noted(tmp_path):
         "line 3: skipped a row of units",
         "line 7: skipped totals or notes below the data",
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "note"),
+    [
+        (
+            'y\tx\n1\t"a\n2\tb\n3\t27"\n',
+            {},
+            "line 2: quotation marks take 2 more lines into a cell",
+        ),
+        ('y,x\n1,3\n"1,2",4\n', {}, "line 3: '1,2' in column 'y' is taken as 1.2; if the commas"),
+        ("y\tx\n1,2\t0.5\n", {}, "'1,2' in column 'y' is taken as 1.2"),
+        ("y;x\n2.5;1\n1,2;1\n", {}, "'1,2' in column 'y' is taken as 1.2"),
+        ('y,x\n"1,2",4\n', {"decimal": ","}, None),
+        ("y;x\n1,2;0,5\n", {}, None),
+        ('y,x\n"1,234.5",0.5\n', {}, None),
+        ("y,x\nNA,1\nEU,2\n", {}, "'NA' in 'y' counts as missing; --not-missing 'NA'"),
+        ("y,x\nNA,1\nEU,2\n", {"missing": ("NA",)}, None),
+        ("y\tx\na\t5\t1\n", {}, "line 1: the header is one cell short"),
+    ],
+)
+def test_what_could_be_meant_otherwise_is_noted(tmp_path, text, options, note):
+    (tmp_path / "t.csv").write_text(text)
+    table = read_table(tmp_path / "t.csv", Reading(**options), ["y"])
+    table.read(dict.fromkeys(range(len(table.names))))
+    assert [note in found for found in table.notes] == ([True] if note else [])
+
+
+@pytest.mark.parametrize("part", ["1.5 2.5, ", "a b"])
+def test_a_cell_may_be_very_long(read, part):
+    cell = f"({part * 45_000})"
+    assert read(f'y,x\n"{cell}",1\nb,2\n"{cell}",3\n')["y"] == [cell, "b", cell]
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "t.parquet"])

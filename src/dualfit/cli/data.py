@@ -15,6 +15,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from dualfit.estimators.smoothing_spline import SmoothingSpline
 from dualfit.io.fingerprint import fingerprint, same_rows
+from dualfit.io.labels import places
 from dualfit.io.libsvm_estimators import read_rows_for
 from dualfit.io.models import first_step, last_step, training_of
 from dualfit.io.reading import Reading
@@ -101,7 +102,9 @@ def read_columns(
     kept, others = table.find(keep), table.find([target] if target else [])
     columns = table.find(names) if names else _unnamed(table, first, path, [*kept, *others])
     kinds = getattr(first, "kinds_", ["number"] * len(columns))
-    values = table.read(dict(zip(columns, kinds, strict=True)), remembered)
+    categories = getattr(first, "categories_", {})
+    known = {k: categories.get(name, ()) for name, k in zip(names, columns, strict=False)}
+    values = table.read(dict(zip(columns, kinds, strict=True)), remembered, known)
     X = pd.DataFrame({name: values[k] for name, k in zip(names or columns, columns, strict=True)})
     data = Data(path, X, None, target, table.notes)
     data.kept = {table.names[k]: table.cells(k) for k in kept}
@@ -168,11 +171,11 @@ def _targets(table: Table, k: int, estimator: Any, remembered: Mapping[str, str]
     """Labels are spelt as the model spells them. `None` if the column is empty."""
     classes = np.asarray(getattr(estimator, "classes_", []))
     kind = "number" if classes.dtype.kind in "fiu" else "text"
-    values = table.read({k: kind}, remembered)[k]
+    own, known = classes.tolist(), list(map(str, classes))
+    values = table.read({k: kind}, remembered, {k: known})[k]
     if kind == "text":
-        exact = {str(label): label for label in classes.tolist()}
-        loose = {text.casefold(): label for text, label in exact.items()}
-        labels = [exact.get(text, loose.get(text.casefold(), text)) for text in values.categories]
+        found = zip(values.categories, places(values.categories, known), strict=True)
+        labels = [text if place < 0 else own[place] for text, place in found]
         values = np.array([*labels, None], object)[values.codes]
     return None if pd.isna(values).all() else values
 

@@ -41,11 +41,13 @@ Scheduler = Annotated[
 _READING: dict[str, tuple[Any, str, str]] = {
     "encoding": (str, "NAME", "The text's encoding, such as cp1252, if not UTF-8."),
     "delimiter": (str, "CHAR", "What separates cells, such as ';' or tab."),
+    "quotechar": (str, "CHAR", "What encloses cells, or none if quotation marks are data."),
     "decimal": (str, "MARK", "The decimal mark, . or , where 1,234 could be either."),
     "dates": (str, "ORDER", "dmy, mdy or ymd, where 01/02/2024 could be either."),
     "sheet": (str, "NAME", "The workbook's sheet."),
     "header_row": (int, "N", "The line or row that names the columns."),
     "missing": (list[str], "TEXT", "Another spelling of a missing value. Repeatable."),
+    "not_missing": (list[str], "TEXT", "A category, such as NA, that looks missing. Repeatable."),
 }
 _DELIMITER_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 
@@ -57,7 +59,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     def with_options(**arguments: Any) -> None:
         said = {name: arguments.pop(name) for name in _READING}
         said["delimiter"] = _DELIMITER_NAMES.get(said["delimiter"], said["delimiter"])
-        said["missing"] = tuple(said["missing"] or ())
+        said |= {name: tuple(said[name] or ()) for name in ("missing", "not_missing")}
         command(**arguments, reading=Reading(**said))
 
     parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]

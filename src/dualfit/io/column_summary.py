@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from dualfit.arrays import Floats
+from dualfit.io.labels import spelling_keys
 from dualfit.io.table_encoder import MAX_CATEGORIES, TableEncoder
-from dualfit.io.tables.table import spelling_key
 
 # Evenly spaced order statistics of each piece, whose weighted median is within 1% of the middle.
 _RANKS = (np.arange(51) + 0.5) / 51
@@ -83,8 +83,9 @@ class ColumnSummary:
         counts, labels, spelling = Counter[str](), Counter[str](), dict[str, str]()
         for part in parts:
             counts.update(part.labels)
-        for label in sorted(counts, key=lambda label: (-counts[label], label)):
-            labels[spelling.setdefault(spelling_key(label), label)] += counts[label]
+        ranked = sorted(counts, key=lambda label: (-counts[label], label))
+        for label, key in zip(ranked, spelling_keys(ranked), strict=True):
+            labels[spelling.setdefault(key, label)] += counts[label]
         return cls(
             max(parts, key=lambda part: part.filled).kind,
             sum(part.filled for part in parts),

@@ -19,10 +19,14 @@ class Reading:
     sheet: str | None = None
     header_row: int | None = None
     missing: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
+    quotechar: str | None = None
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise ValueError(f"--delimiter takes one character, or tab; got {self.delimiter!r}")
+        if self.quotechar not in (None, '"', "'", "none"):
+            raise ValueError(f"--quotechar takes \" or ' or none; got {self.quotechar!r}")
         if self.header_row is not None and self.header_row < 1:
             raise ValueError(f"--header-row counts from 1; got {self.header_row}")
         if self.decimal not in (None, ".", ","):

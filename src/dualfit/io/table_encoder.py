@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +14,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit.arrays import DAY, Floats, Indices, Matrix
+from dualfit.io.labels import booleans, places
 from dualfit.parameters import require_flag
 
 # Each category is a column, and solvers keep matrices of columns by columns.
@@ -32,6 +34,8 @@ _KINDS = {
     "floating": "number",
     "integer": "number",
     "mixed-integer-float": "number",
+    "timedelta": "number",
+    "timedelta64": "number",
 }
 
 
@@ -46,8 +50,10 @@ class _Output(NamedTuple):
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Turns text into indicators and dates into days, fills and flags gaps, and standardises.
 
-    A column's dtype decides its kind. `transform` finds columns by name and ignores others. A
-    category that `fit` did not see has no indicator, unless only its letter case differs.
+    `X` is a pandas or polars frame, a pyarrow table or an array. A column's dtype decides its kind,
+    and durations count in seconds. `transform` finds columns by name and ignores others. A category
+    that `fit` did not see has no indicator, unless only its letter case differs, or it is another
+    spelling of a boolean.
 
     Parameters
     ----------
@@ -128,7 +134,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> Matrix:
         """The rows as floats, with a column for each of `output_names_`."""
         check_is_fitted(self)
-        frame = _frame(X)
+        frame = self._as_fitted(X)
         shape, rows = (len(frame), len(self.offset_)), np.arange(len(frame))
         if self.sparse_output_:
             pieces = [np.broadcast_arrays(rows[i], j, v) for i, j, v in self._entries(frame)]
@@ -147,9 +153,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             if kind == "text":
                 codes, labels = _labels(column)
                 gaps = codes < 0
-                places = np.array([*self._places(name, labels), -1])[codes] - self.drop_reference
-                rows = np.flatnonzero(places >= 0)
-                yield rows, at + places[rows], 1.0
+                found = np.array([*places(labels, self.categories_[name]), -1])[codes]
+                rows = np.flatnonzero(found >= self.drop_reference)
+                yield rows, at + found[rows] - self.drop_reference, 1.0
                 at += len(self.categories_[name][self.drop_reference :])
             else:
                 values = _floats(name, column, kind)
@@ -161,21 +167,24 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 yield np.flatnonzero(gaps), at, 1.0
                 at += 1
 
-    def _places(self, name: str, labels: list[str]) -> list[int]:
-        """Each label's index among the column's categories, or -1."""
-        exact = {label: k for k, label in enumerate(self.categories_[name])}
-        loose: dict[str, int] = {}
-        for label, k in exact.items():
-            loose[label.casefold()] = -1 if label.casefold() in loose else k
-        return [exact.get(label, loose.get(label.casefold(), -1)) for label in labels]
+    def _as_fitted(self, X: Any) -> Any:
+        """`X` as a frame. Columns go by position only if `X`, or what `fit` saw, has no names."""
+        frame, names = _frame(X), list(self.feature_names_in_)
+        positions = list(map(str, range(len(names))))
+        if isinstance(X, pd.DataFrame) or set(names) <= set(frame):
+            return frame
+        if list(frame) == positions:
+            warnings.warn("X has no column names, so its columns go by position.", stacklevel=2)
+            return frame.set_axis(names, axis=1)
+        return _frame(pd.DataFrame(X)) if names == positions else frame
 
     def unseen(self, X: Any) -> dict[str, list[str]]:
         """By column, the categories in `X` that `fit` did not see."""
         check_is_fitted(self)
         found = {}
-        for name, column in _by_name(_frame(X), list(self.categories_)).items():
+        for name, column in _by_name(self._as_fitted(X), list(self.categories_)).items():
             labels = _labels(column)[1]
-            pairs = zip(labels, self._places(name, labels), strict=True)
+            pairs = zip(labels, places(labels, self.categories_[name]), strict=True)
             if new := [label for label, place in pairs if place < 0]:
                 found[name] = new
         return found
@@ -196,6 +205,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 def _frame(X: Any) -> Any:
     if sparse.issparse(X):
         raise ValueError("X is sparse, but TableEncoder takes a data frame or a dense array.")
+    if hasattr(X, "get_columns"):  # polars, whose own to_pandas needs pyarrow
+        X = {column.name: column.to_numpy() for column in X.get_columns()}
+    elif hasattr(X, "column_names") and hasattr(X, "to_pandas"):  # pyarrow
+        X = X.to_pandas()
     return pd.DataFrame(X).rename(columns=str)
 
 
@@ -224,6 +237,12 @@ def _floats(name: str, column: Any, kind: str) -> Floats:
     found = _kind(column)
     if found != kind and column.isna().all():
         return np.full(len(column), np.nan)
+    if pd.api.types.infer_dtype(column).startswith("timedelta"):
+        column = pd.to_timedelta(column).dt.total_seconds()
+    elif (kind, found) == ("number", "text"):
+        codes, labels = _labels(column)
+        if truths := booleans(labels):
+            return np.asarray(np.array([*truths, np.nan])[codes])
     try:
         if found not in (kind, "text"):
             raise TypeError(f"it holds {found}s")

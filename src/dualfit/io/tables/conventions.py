@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualfit.arrays import Indices
-from dualfit.io.tables.grid import Grid, quoted
+from dualfit.io.tables.grid import Grid, listed, quoted
 
 OPTIONS = {"number": "decimal", "date": "dates"}
 
@@ -46,6 +46,31 @@ class Readings:
             cells = self.grid.columns[self.column]
             return "." if (np.strings.find(cells, ",") >= 0).any() else None
         return possible[0] if len(possible) == 1 else None
+
+    def decimal_comma(self) -> int | None:
+        """The first cell that is a number only if its comma is a decimal mark, such as 1,2."""
+        if self.kind != "number" or "." in self.possible():
+            return None
+        commas = np.strings.find(self.grid.columns[self.column][self.rows], ",") >= 0
+        commas &= np.isnan(self.values.get(".", np.nan))
+        return int(np.argmax(commas)) if commas.any() else None
+
+
+def note_decimal_commas(columns: list[Readings], proven: set[str]) -> None:
+    """Where points are the rule, 1,2 may well be two answers to one question."""
+    doubtful = [
+        (column, at)
+        for column in columns
+        if column.grid.delimiter in (",", None) or "." in proven or not column.possible()
+        if (at := column.decimal_comma()) is not None
+    ]
+    if doubtful:
+        (first, at), grid = doubtful[0], doubtful[0][0].grid
+        names = listed(quoted(grid.names[column.column]) for column, _ in doubtful)
+        grid.notes.append(
+            f"{first.describe(at)} is taken as {_shown(first.values[','][at])}; if the commas in "
+            f"{names} are not decimal marks, give --type COLUMN=text"
+        )
 
 
 def settle(

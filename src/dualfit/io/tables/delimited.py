@@ -7,22 +7,27 @@ import csv
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dualfit.io.files import STREAM_ERRORS, open_text
 from dualfit.io.reading import Reading
-from dualfit.io.tables.grid import Grid, Row
+from dualfit.io.tables.grid import Grid, Row, counted
 from dualfit.io.tables.header import HEAD_ROWS, find_header
 from dualfit.io.tables.rows import filled, head_of
 
 _DELIMITERS = ",;\t|"
+
+# The most that csv allows on every platform. A map's polygon can exceed its default of 131,072.
+_LONGEST_CELL = 2**31 - 1
 
 # How the formats that are not text begin.
 _SIGNATURES = {b"PK\x03\x04": ("a workbook", ".xlsx"), b"PAR1": ("a Parquet file", ".parquet")}
 
 
 def delimited_grid(path: Path, reading: Reading, wanted: Sequence[str]) -> Grid:
+    csv.field_size_limit(_LONGEST_CELL)
     try:
         encoding = codecs.lookup(reading.encoding or "utf-8").name
         with open_text(path, encoding, errors="strict", newline="") as file:
@@ -58,15 +63,22 @@ def _delimited(path: Path, file: Iterator[str], reading: Reading, wanted: Sequen
         head[0] = head[0].removeprefix("\ufeff")
         if len(first := head[0].rstrip("\r\n")) == 5 and first.startswith("sep="):  # Excel's hint
             delimiter, head[0] = delimiter or first[-1], "\n"
-    delimiter = delimiter or max(_DELIMITERS, key=lambda mark: _fitness(head, mark, wanted))
+    quotes: dict[str, Any] = {"quotechar": reading.quotechar or '"'}
+    if reading.quotechar == "none":
+        quotes = {"quoting": csv.QUOTE_NONE}
+    delimiter = delimiter or max(_DELIMITERS, key=lambda mark: _fitness(head, mark, quotes, wanted))
     grid = Grid(str(path), "line", delimiter)
-    return filled(grid, _records(grid, chain(head, file)), reading, wanted)
+    # Between commas, one cell too many is more often a decimal comma, unless it is quoted as by R.
+    row_names = delimiter != "," or all(line.startswith('"') for line in head if line.strip())
+    return filled(grid, _records(grid, chain(head, file), quotes), reading, wanted, row_names)
 
 
-def _fitness(lines: list[str], delimiter: str, wanted: Sequence[str]) -> tuple[float, ...]:
+def _fitness(
+    lines: list[str], delimiter: str, quotes: dict[str, Any], wanted: Sequence[str]
+) -> tuple[float, ...]:
     """The right delimiter reveals the wanted names, and gives each row the header's length."""
     try:
-        head = head_of(Row(0, cells) for cells in csv.reader(lines, delimiter=delimiter))
+        head = head_of(Row(0, cells) for cells in csv.reader(lines, delimiter=delimiter, **quotes))
     except csv.Error:
         head = []
     if not head:
@@ -77,15 +89,24 @@ def _fitness(lines: list[str], delimiter: str, wanted: Sequence[str]) -> tuple[f
     return (found, width, agreement) if found else (0, agreement * (width > 1))
 
 
-def _records(grid: Grid, lines: Iterable[str]) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=str(grid.delimiter), skipinitialspace=True, strict=True)
-    line = 1
+def _records(grid: Grid, lines: Iterable[str], quotes: dict[str, Any]) -> Iterator[Row]:
+    reader = csv.reader(
+        lines, delimiter=str(grid.delimiter), skipinitialspace=True, strict=True, **quotes
+    )
+    line, joined = 1, {}
     try:
         for cells in reader:
             yield Row(line, cells)
+            if reader.line_num > line:
+                joined[line] = reader.line_num - line
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
             f"{grid.place(line)}: {error}; a cell that opens with a quotation mark must end with "
-            "one, and double those inside it"
+            "one, and double those inside it; or else give --quotechar none"
         ) from None
+    grid.note(
+        sorted(joined, key=lambda line: -joined[line]),
+        f"quotation marks take {counted(sum(joined.values()), 'more line')} into a cell; if those "
+        "are rows, give --quotechar none",
+    )

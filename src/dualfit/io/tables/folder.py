@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
+import pandas as pd
 
 from dualfit.arrays import spans
 from dualfit.extras import optional
@@ -25,6 +26,8 @@ _PIECE_CELLS = 1 << 22
 _BATCH_ROWS = 1 << 14
 # What pandas and Dask call a row index without a name, and Hive a missing key.
 _INDEX, _NO_KEY = re.compile(r"__(index_level_\d+|null_dask_index)__"), "__HIVE_DEFAULT_PARTITION__"
+# Table formats that keep the files of deleted rows, by the log that says which files count.
+_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Piece:
 
     def table(self, reading: Reading) -> Table:
         with _opened(self.place, self.path) as file:
-            frame = self._arrow(file).to_pandas(ignore_metadata=True)
+            frame = self._arrow(file).to_pandas(ignore_metadata=True, types_mapper=_nullable)
             for name, value in self.keys.items():
                 frame[name] = value
             grid = frame_grid(self.path, frame, self.rows.start)
@@ -87,6 +90,12 @@ def pieces_of(folder: Path) -> list[Piece]:
 
 def _files(folder: Path) -> list[Path]:
     """Without those that writers hide, such as `_SUCCESS` and whatever is in `_temporary`."""
+    for log, kind in _LOGS.items():
+        if any(folder.rglob(log)) or any(any(up.glob(log)) for up in folder.resolve().parents):
+            raise ValueError(
+                f"{folder} holds files of a table in {kind} format, which keeps deleted rows; "
+                "export its current rows as plain Parquet"
+            )
     found = [
         path
         for path in folder.rglob("*")
@@ -104,6 +113,11 @@ def _keys(path: Path, folder: Path) -> Iterator[tuple[str, str]]:
         name, equals, value = part.partition("=")
         if equals:
             yield unquote(name), "" if value == _NO_KEY else unquote(value)
+
+
+def _nullable(arrow_type: Any) -> Any:
+    """pandas would round whole numbers to floats to make room for a null."""
+    return pd.ArrowDtype(arrow_type) if str(arrow_type) in ("int64", "uint64") else None
 
 
 def _is_data(name: str) -> bool:

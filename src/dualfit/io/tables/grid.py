@@ -30,9 +30,10 @@ class Row(NamedTuple):
 
 @dataclass
 class Grid:
-    """`columns` hold text. Parquet's may also hold numbers or dates.
+    """`columns` hold text. Parquet's may also hold dates or numbers, exact ones as objects.
 
-    `delimiter` is `None` for a format that has typed cells. `noun` is what `lines` count.
+    `delimiter` is `None` for a format that has typed cells, and `durations` are the columns with
+    cells of that type. `noun` is what `lines` count.
     """
 
     source: str
@@ -42,6 +43,7 @@ class Grid:
     columns: list[NDArray[Any]] = field(default_factory=list)
     lines: Indices = field(default_factory=lambda: np.empty(0, int))
     notes: list[str] = field(default_factory=list)
+    durations: set[int] = field(default_factory=set)
 
     def place(self, line: int) -> str:
         return f"{self.source}, {self.noun} {line}"

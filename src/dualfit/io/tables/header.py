@@ -15,10 +15,17 @@ HEAD_ROWS = 100
 # Beside a letter. "x1.1" is not "x11", and "CD4-" is not "CD4".
 _WORD_BREAK = re.compile(r"(?<=[^\W\d_])[ _.-]+(?=[^\W_])|(?<=\d)[ _.-]+(?=[^\W\d_])")
 
+# How a workbook writes a control character, such as _x000D_ for a carriage return.
+_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+
+
+def unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text) if "_x" in text else text
+
 
 def tidy(text: str) -> str:
     """One spelling for text that looks the same."""
-    visible = text.replace("\ufeff", "").replace("\u200b", "").replace("\0", "")
+    visible = unescaped(text).replace("\ufeff", "").replace("\u200b", "").replace("\0", "")
     return " ".join(unicodedata.normalize("NFC", visible).split())
 
 

@@ -13,7 +13,8 @@ from dualfit.io.tables.dates import is_date
 from dualfit.io.tables.numbers import is_number, parse_number
 
 _ERRORS = "#CALC! #DIV/0! #N/A #NA #NAME? #NULL! #NUM! #REF! #SPILL! #VALUE! #ERROR! #NV #WERT!"
-_ALWAYS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>", r"\N"]
+# How programs write a null into text. Among categories these can be values too: NA is Namibia.
+NULLS = frozenset(["NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>", r"\N"])
 # Among numbers or dates these can only be gaps. Among categories they are values.
 _AMONG_VALUES = "- -- – — . .. ? $- na n.a. nan -nan null none nil missing"
 
@@ -25,15 +26,15 @@ class Gaps:
     """The spellings of a missing value, with the user's own."""
 
     def __init__(self, own: Iterable[str] = ()) -> None:
-        self.among_text = frozenset([*_ALWAYS, *_ERRORS.split(), *map(str.strip, own)])
+        self.always = frozenset(["", *_ERRORS.split(), *map(str.strip, own)])
         words = _AMONG_VALUES.split()
-        self.among_values = self.among_text.union(
-            words, map(str.upper, words), map(str.title, words)
+        self.among_values = self.always.union(
+            NULLS, words, map(str.upper, words), map(str.title, words)
         )
 
-    def mask(self, cells: list[str], kind: str) -> NDArray[np.bool_]:
-        spellings = self.among_text if kind == "text" else self.among_values
-        return np.fromiter(map(spellings.__contains__, cells), bool, len(cells))
+    def mask(self, cells: list[str]) -> NDArray[np.bool_]:
+        """The gaps among numbers or dates."""
+        return np.fromiter(map(self.among_values.__contains__, cells), bool, len(cells))
 
 
 def likely_kind(column: NDArray[Any], gaps: Gaps) -> str:
@@ -42,7 +43,7 @@ def likely_kind(column: NDArray[Any], gaps: Gaps) -> str:
         return "date" if column.dtype.kind == "M" else "number"
     cells = _spread(column, gaps)
     if len(cells) < _SAMPLE // 4:
-        cells = _spread(column[~gaps.mask(column.tolist(), "number")], gaps)
+        cells = _spread(column[~gaps.mask(column.tolist())], gaps)
     counts = Counter(cells)
     if counts and all(map(is_date, counts)):  # First, because 20240329 is a number too.
         return "date"

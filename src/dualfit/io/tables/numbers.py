@@ -30,6 +30,8 @@ _DIGITS = {
     for mark, other in (".,", ",.")
 }
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# As a spreadsheet, Python and pandas write them: 26:03:00, "1 day, 2:03:00", "-1 days +23:00:00".
+_DURATION = re.compile(r"(?:(-?\d{1,9}) days?,? )?([-+]?)(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
 
 
 def parse_number(text: str) -> tuple[float, float, str]:
@@ -59,6 +61,15 @@ def _value(digits: str, mark: str, exponent: int) -> float:
     whole = match["whole"].replace(match["gap"] or " ", "")
     value = float(f"{whole}.{match['fraction'] or 0}e{exponent}")
     return value if math.isfinite(value) else math.nan
+
+
+def parse_duration(text: str) -> float:
+    """The seconds, or NaN."""
+    if not (match := _DURATION.fullmatch(text)):
+        return math.nan
+    days, sign, hours, minutes, seconds = match.groups("0")
+    clock = 3600 * int(hours) + 60 * int(minutes) + float(seconds)
+    return 86400 * int(days) + (-clock if sign == "-" else clock)
 
 
 def is_number(text: str) -> bool:

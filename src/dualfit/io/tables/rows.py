@@ -25,7 +25,14 @@ def head_of(rows: Iterable[Row]) -> list[Row]:
     return list(islice((row for row in rows if any(map(str.strip, row.cells))), HEAD_ROWS))
 
 
-def filled(grid: Grid, rows: Iterator[Row], reading: Reading, wanted: Sequence[str]) -> Grid:
+def filled(
+    grid: Grid,
+    rows: Iterator[Row],
+    reading: Reading,
+    wanted: Sequence[str],
+    row_names: bool = False,
+) -> Grid:
+    """`row_names` is whether the header may lack its first cell, as R's `write.table` has it."""
     head = head_of(row for row in rows if row.line >= (reading.header_row or 0))
     if not head:
         start = f" from --header-row {reading.header_row} on" if reading.header_row else ""
@@ -35,12 +42,21 @@ def filled(grid: Grid, rows: Iterator[Row], reading: Reading, wanted: Sequence[s
     grid.names = [tidy(cell) for cell in head[at].cells]
     if grid.delimiter is None:  # A sheet's rows end at their last cell, the header too.
         grid.names += [""] * (max(len(row.cells) for row in head[at:]) - len(grid.names))
+    elif row_names and _start_with_names(head[at + 1 :], len(grid.names)):
+        grid.names.insert(0, "")
+        grid.note([head[at].line], "the header is one cell short, so rows start with a row name")
     blocks = list(_blocks(grid, chain(head[at + 1 :], rows)))
     if not any(len(lines) for lines, _ in blocks):
         raise ValueError(f"{grid.source} holds no rows of data below its header")
     grid.lines = np.concatenate([lines for lines, _ in blocks])
     grid.columns = list(np.concatenate([cells for _, cells in blocks], axis=1))
     return grid
+
+
+def _start_with_names(rows: list[Row], width: int) -> bool:
+    """Whether each has a first cell of its own and `width` more, not just a trailing delimiter."""
+    names = {row.cells[0] for row in rows if len(row.cells) == width + 1}
+    return len(names) == len(rows) and any(row.cells[-1].strip() for row in rows)
 
 
 def _blocks(grid: Grid, rows: Iterator[Row]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
@@ -66,8 +82,8 @@ def _evened(grid: Grid, row: Row, short: list[int]) -> list[str]:
         if any(map(str.strip, row.cells[width:])):
             raise ValueError(
                 f"{grid.place(row.line)} has {len(row.cells)} cells, but the header has {width}; "
-                f"put quotation marks around a cell that contains {grid.delimiter!r}, or give "
-                "--delimiter or --header-row"
+                f"put quotation marks around a cell that contains {grid.delimiter!r}, name "
+                "every column, or give --delimiter or --header-row"
             )
         if any(grid.names[len(row.cells) :]) and any(map(str.strip, row.cells[1:])):
             short.append(row.line)

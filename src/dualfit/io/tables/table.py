@@ -13,22 +13,21 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dualfit.io.files import StrPath
+from dualfit.io.labels import booleans, spelling_keys
 from dualfit.io.reading import Reading
 from dualfit.io.tables.asides import drop_asides
-from dualfit.io.tables.conventions import OPTIONS, Readings, settle
+from dualfit.io.tables.conventions import OPTIONS, Readings, note_decimal_commas, settle
 from dualfit.io.tables.dates import LAST_SHORT_YEAR, has_short_year, read_dates
 from dualfit.io.tables.grid import TEXT, Grid, listed, quoted
 from dualfit.io.tables.header import Names, tidy
-from dualfit.io.tables.kinds import Gaps, likely_kind
-from dualfit.io.tables.numbers import is_number, read_numbers, unambiguous
+from dualfit.io.tables.kinds import NULLS, Gaps, likely_kind
+from dualfit.io.tables.numbers import is_number, parse_duration, read_numbers, unambiguous
 from dualfit.io.tables.sources import read_grid
+from dualfit.io.tables.typed import as_text
 
 # Numbers mixed with words are categories, such as 1, 2 and "3+", if there are at most this many
 # different cells and at least this share are words. Otherwise the words are mistakes.
 _FEW_LEVELS, _WORD_SHARE = 20, 0.05
-
-# Shorter labels that differ in letter case are codes, such as the genotypes AA, Aa and aa.
-_SHORTEST_WORD = 3
 
 
 class MissingColumnsError(ValueError):
@@ -53,6 +52,7 @@ class Table:
         self._grid, self._reading, self._gaps = grid, reading, gaps
         self._names = Names(grid.names)
         self._proven: dict[str, set[str]] = {"number": set(), "date": set()}
+        self._nulls: dict[str, list[str]] = defaultdict(list)
         self.names, self.notes = grid.names, grid.notes
         self.conventions: dict[str, str] = {}
 
@@ -99,19 +99,30 @@ class Table:
             return ["" if np.isnan(value) else unambiguous(value) for value in column]
         if column.dtype.kind == "M":
             return list(pd.Series(column).astype(str).where(~np.isnat(column), ""))
+        if column.dtype.kind == "O":
+            return list(map(as_text, column))
         return list(column.astype(TEXT, copy=False).tolist())
 
     def read(
-        self, kinds: Mapping[int, str | None], remembered: Mapping[str, str] | None = None
+        self,
+        kinds: Mapping[int, str | None],
+        remembered: Mapping[str, str] | None = None,
+        categories: Mapping[int, Sequence[str]] | None = None,
     ) -> dict[int, Any]:
         """Each column as floats, dates or a `Categorical`. A kind of `None` is inferred.
 
-        `remembered` conventions apply where the file itself leaves them open.
+        `remembered` conventions apply where the file itself leaves them open. A model's
+        `categories` decide whether NA is one, so that each file reads as its training file did.
         """
-        columns = {k: self._candidates(k, kind) for k, kind in kinds.items()}
+        known = categories or {}
+        columns = {k: self._candidates(k, kind, known.get(k)) for k, kind in kinds.items()}
+        self._note_nulls()
         unsettled = {k: column for k, column in columns.items() if isinstance(column, Readings)}
         for column in unsettled.values():
             self._proven[column.kind].update(filter(None, [column.proven()]))
+        if self._reading.decimal != ",":
+            inferred = [column for k, column in unsettled.items() if kinds[k] is None]
+            note_decimal_commas(inferred, self._proven["number"])
         for k, column in unsettled.items():
             option, proven = OPTIONS[column.kind], self._proven[column.kind]
             given = getattr(self._reading, option)
@@ -122,34 +133,51 @@ class Table:
             columns[k][column.rows] = values
         return columns
 
-    def _candidates(self, k: int, declared: str | None) -> Any:
+    def _candidates(self, k: int, declared: str | None, known: Sequence[str] | None) -> Any:
         """The column's values, or its `Readings` if they depend on a convention."""
         column = self._grid.columns[k]
+        declared = declared or ("number" if k in self._grid.durations else None)
         kind = declared or likely_kind(column, self._gaps)
-        typed = column.dtype.kind in {"number": "fiu", "date": "M", "text": ""}[kind]
-        if typed and not self._reading.missing and not np.isinf(column).any():
-            return column.astype(np.float64) if kind == "number" else column
+        if column.dtype.kind in {"number": "fiuO", "date": "M", "text": ""}[kind]:
+            typed = column.astype(np.float64 if kind == "number" else column.dtype)
+            if self._reading.missing:
+                typed[self._gaps.mask(self.cells(k))] = None
+            if not np.isinf(typed).any():
+                return typed
         cells = self.cells(k)
         if kind == "text":
-            return self._categories(k, cells)
+            return self._categories(k, cells, known)
         if column.dtype.kind != "T":
             self._grid.columns[k] = np.array(cells, TEXT)
-        rows = np.flatnonzero(~self._gaps.mask(cells, kind))
+        rows = np.flatnonzero(~self._gaps.mask(cells))
         if not len(rows):
             return _blank(kind, len(self))
         filled = cells if len(rows) == len(cells) else [cells[row] for row in rows.tolist()]
         values, units = read_numbers(filled) if kind == "number" else (read_dates(filled), {})
         readings = Readings(self._grid, k, kind, rows, values)
+        if kind == "number":
+            self._read_other_numbers(readings, filled)
         wrong = readings.unreadable()
         odd = wrong.mean() >= _WORD_SHARE or len(units) > 1
         if odd and declared is None and kind == "number" and _are_levels(filled):
             self.notes.append(
                 f"column {quoted(self.names[k])} mixes numbers and words, so it holds categories"
             )
-            return self._categories(k, cells)
+            return self._categories(k, cells, known)
         self._require_readable(readings, wrong, declared)
         self._check_spelling(readings, units)
         return readings
+
+    def _read_other_numbers(self, column: Readings, cells: list[str]) -> None:
+        """Booleans or durations, if more of the cells are those than plain numbers."""
+        if (wrong := column.unreadable()).any():
+            truths = booleans(cells)
+            values = np.array(truths or list(map(parse_duration, cells)))
+            if np.isnan(values).sum() < wrong.sum():
+                column.values = dict.fromkeys(".,", values)
+                at = int(np.argmax(wrong & ~np.isnan(values)))
+                meaning = "1 or 0" if truths else "seconds"
+                self.notes.append(f"{column.describe(at)}, and others like it, count as {meaning}")
 
     def _require_readable(
         self, column: Readings, wrong: NDArray[Any], declared: str | None
@@ -181,32 +209,44 @@ class Table:
                 f"{LAST_SHORT_YEAR - 99} to {LAST_SHORT_YEAR}"
             )
 
-    def _categories(self, k: int, cells: list[str]) -> Any:
-        """Words that differ only in spacing or letter case get their commonest spelling."""
+    def _categories(self, k: int, cells: list[str], known: Sequence[str] | None) -> Any:
+        """The spellings of one word, or of one boolean, become the commonest of them."""
         codes, distinct = pd.factorize(np.array(cells, object))
-        labels = [tidy(text) for text in distinct]
-        keys = list(map(spelling_key, labels))
+        own = {tidy(label): label for label in sorted(known or (), key=lambda a: a == tidy(a))}
+        labels = [own.get(label, label) for label in map(tidy, distinct)]
+        gaps = self._gaps.always | self._null_words(k, labels, known)
+        filled = [label for label in labels if label not in gaps]
+        keys = dict(zip(filled, spelling_keys(filled), strict=True))
         spelling: dict[str, str] = {}
-        for _, label, key in sorted(zip((-np.bincount(codes)).tolist(), labels, keys, strict=True)):
-            if label not in self._gaps.among_text:
-                spelling.setdefault(key, label)
-        if merged := [
-            (a, spelling[key])
-            for a, key in zip(labels, keys, strict=True)
-            if spelling.get(key, a) != a
-        ]:
+        for _, label in sorted(zip((-np.bincount(codes)).tolist(), labels, strict=True)):
+            if label in keys:
+                spelling.setdefault(keys[label], label)
+        if merged := [(a, spelling[key]) for a, key in keys.items() if spelling[key] != a]:
+            reason = "they are one boolean" if booleans(filled) else "letter case does not count"
             self.notes.append(
                 f"column {quoted(self.names[k])}: {quoted(merged[0][0])} is read as "
-                f"{quoted(merged[0][1])}, because letter case does not count"
+                f"{quoted(merged[0][1])}, because {reason}"
             )
         numbers = {key: number for number, key in enumerate(spelling)}
-        recoded = np.array([numbers.get(key, -1) for key in keys])[codes]
+        recoded = np.array([numbers[keys[a]] if a in keys else -1 for a in labels])[codes]
         return pd.Categorical.from_codes(recoded, pd.Index(list(spelling.values()), object))
 
+    def _null_words(self, k: int, labels: list[str], known: Sequence[str] | None) -> set[str]:
+        """The labels such as NA that are gaps. A format with typed cells has nulls of its own."""
+        words = set(NULLS.intersection(labels)) - self._gaps.always - {*self._reading.not_missing}
+        if known is not None:
+            kept = {label.casefold() for label in known}
+            return {word for word in words if word.casefold() not in kept}
+        for word in sorted(words):
+            self._nulls[word].append(self.names[k])
+        return words if self._grid.delimiter else set()
 
-def spelling_key(label: str) -> str:
-    """What the spellings of one category have in common."""
-    return label.casefold() if len(label) >= _SHORTEST_WORD else label
+    def _note_nulls(self) -> None:
+        meaning = "missing; --not-missing" if self._grid.delimiter else "a category; --missing"
+        for word, names in self._nulls.items():
+            where = listed(map(quoted, names), 3)
+            self.notes.append(f"{word!r} in {where} counts as {meaning} {word!r} changes that")
+        self._nulls.clear()
 
 
 def _are_levels(cells: list[str]) -> bool:

@@ -5,17 +5,21 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
 from dualfit.io.reading import Reading
 from dualfit.io.tables.grid import Grid, Row, listed, memory_limit, quoted
-from dualfit.io.tables.header import find_header, tidy
+from dualfit.io.tables.header import find_header, tidy, unescaped
 from dualfit.io.tables.rows import filled, head_of
 from dualfit.io.tables.typed import as_text, blaming
 
 _SHEET_ROWS = 2**20
+
+# The part that says what a package holds, and how it names the content of a Strict workbook.
+_RELATIONSHIPS, _STRICT = "_rels/.rels", b"//purl.oclc.org/ooxml/officeDocument/"
 
 
 def workbook_grid(path: Path, reading: Reading, wanted: Sequence[str]) -> Grid:
@@ -24,14 +28,20 @@ def workbook_grid(path: Path, reading: Reading, wanted: Sequence[str]) -> Grid:
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it cannot keep
         with blaming(path, "is damaged, has a password, or is not an xlsx workbook"):
-            size = sum(member.file_size for member in ZipFile(file).infolist())
+            archive = ZipFile(file)
+            size = sum(member.file_size for member in archive.infolist())
             if size > memory_limit():
                 raise ValueError(f"{path} unpacks to {size:,} bytes, more than memory can hold")
+            if _RELATIONSHIPS in archive.namelist() and _STRICT in archive.read(_RELATIONSHIPS):
+                raise ValueError(
+                    f"{path} is a Strict Open XML workbook, which is not supported; save it as "
+                    "an ordinary Excel Workbook (.xlsx)"
+                )
             with closing(load_workbook(file, read_only=True, data_only=True)) as book:
                 sheet = _chosen_sheet(path, book.worksheets, reading.sheet, wanted)
                 named = f"{path}, sheet {quoted(sheet.title)}"
                 grid = Grid(named if len(book.worksheets) > 1 else str(path), "row", None)
-                return filled(grid, _sheet_rows(sheet), reading, wanted)
+                return filled(grid, _sheet_rows(sheet, grid.durations), reading, wanted)
 
 
 def _chosen_sheet(path: Path, sheets: list[Any], name: str | None, wanted: Sequence[str]) -> Any:
@@ -50,14 +60,16 @@ def _chosen_sheet(path: Path, sheets: list[Any], name: str | None, wanted: Seque
 
 
 def _sheet_rank(sheet: Any, wanted: Sequence[str]) -> tuple[int, bool, bool]:
-    head = head_of(_sheet_rows(sheet))
+    head = head_of(_sheet_rows(sheet, set()))
     found = find_header(head, wanted)[1] if head else -1
     return found, any(len(row.cells) > 1 for row in head[1:]), sheet.sheet_state == "visible"
 
 
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
+def _sheet_rows(sheet: Any, durations: set[int]) -> Iterator[Row]:
+    """`durations` gathers the columns that hold one."""
     sheet.reset_dimensions()  # Some writers state them wrongly, which would cut the table short.
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
         if number > _SHEET_ROWS:  # openpyxl would count up to any row number that a file states.
             raise ValueError(f"it has a row beyond the last that a sheet can have, {_SHEET_ROWS:,}")
-        yield Row(number, [as_text(value) for value in values])
+        durations.update(k for k, value in enumerate(values) if isinstance(value, timedelta))
+        yield Row(number, [unescaped(as_text(value)) for value in values])
