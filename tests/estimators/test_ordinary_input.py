@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn import svm
 from sklearn.ensemble import BaggingClassifier
 from sklearn.preprocessing import OneHotEncoder
 
@@ -118,3 +119,12 @@ def test_a_bag_may_miss_the_rare_class(model):
     bags = BaggingClassifier(model, n_estimators=20, random_state=0).fit(X, y)
     assert any(not y[rows].any() for rows in bags.estimators_samples_)
     assert bags.score(X, y) == 1
+
+
+@pytest.mark.parametrize("class_weight", [{0: 3, 2: 0.5}, "balanced"])
+def test_a_class_weight_counts_only_in_its_own_problem_against_the_rest(class_weight):
+    X, y = frame()[0], np.minimum(np.arange(100) % 5, 2)
+    options = {"class_weight": class_weight, "fit_intercept": False, "tol": 1e-9}
+    model = df.LinearSVC(**options).fit(X, y)
+    assert_allclose(model.coef_, svm.LinearSVC(**options).fit(X, y).coef_, atol=1e-6)
+    assert df.verify(model, X, y).status == "optimal"

@@ -33,7 +33,7 @@ class LinearSVC(Classifier, LinearModel):
     Minimises `½‖β‖² + Σ Cᵢ γᵢ²`, or with `γᵢ` for the hinge loss, or with `‖β‖₁` for the L1
     penalty. The slack is `γᵢ = max(0, 1 − yᵢ(βᵀxᵢ + b))`, and `Cᵢ` is `C` times the row's weight
     and its class's. The intercept is not penalised. More than two classes are fitted each against
-    the rest.
+    the rest, and a class's weight then counts only in its own problem.
 
     Parameters
     ----------
@@ -58,6 +58,7 @@ class LinearSVC(Classifier, LinearModel):
     Attributes
     ----------
     classes_ : the classes that have weight. Of two, the second is `y = +1`.
+    class_weight_ : the factor of each class.
     coef_, intercept_ : one row and one number for two classes, and otherwise one per class.
     margin_ : `2/‖β‖`, the distance between the supporting hyperplanes.
     multipliers_, slack_ : `λ` and `γ` of each training row. With more than two classes these and
@@ -108,12 +109,16 @@ class LinearSVC(Classifier, LinearModel):
         build, dual = svc_builder(self), wants_dual(self)
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             data = AgainstRest.of(self, X, y, sample_weight, reset=True)
-            design = fast_design(*data.kept_rows(self.C), bool(self.fit_intercept), workers)
+            (rows, costs), centred = data.kept_rows(self.C), bool(self.fit_intercept)
+            shared = fast_design(rows, costs, centred, workers)
             signs, weights = data.signs(), data.classes.weights
             count, starts = len(signs), self._starts(data, signs)
             threads = 1 if is_lazy(X) else workers.count  # Each class takes the whole cluster.
 
             def solve(k: int) -> Solution:
+                design = shared
+                if costs is not None and (own := data.own_weights(k)) is not None:
+                    design = fast_design(rows, own[data.kept], centred, workers)
                 problem = build(design, signs[k][data.kept])
                 share = rule.with_time_share(threads / (count - k))
                 try:
@@ -126,14 +131,14 @@ class LinearSVC(Classifier, LinearModel):
             fits = workers.map(solve, range(count), threads)
 
         one = 0 if count == 1 else slice(None)
-        self.classes_ = data.classes.names
+        self.classes_, self.class_weight_ = data.classes.names, data.classes.factors
         self.coef_: Matrix = np.array([fit.coef for fit in fits])
         self.intercept_ = np.array([fit.intercept for fit in fits]) if self.fit_intercept else 0.0
         multipliers = [per_row(np.abs(fit.a), data.kept, weights) for fit in fits]
         scores = zip(signs, affine(self.coef_, self.intercept_, data.X).T, strict=True)
         slacks = [exported(np.maximum(np.abs(y) - y * f, 0.0)) for y, f in scores]
         self.multipliers_, self.slack_ = (
-            rows[0] if count == 1 else np.stack(rows) for rows in (multipliers, slacks)
+            each[0] if count == 1 else np.stack(each) for each in (multipliers, slacks)
         )
         with np.errstate(divide="ignore"):
             self.margin_ = (2 / column_norms(self.coef_.T))[one]

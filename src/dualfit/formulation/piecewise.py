@@ -52,6 +52,18 @@ class AgainstRest(NamedTuple):
         X = self.X if len(self.kept) == self.X.shape[0] else rows_at(self.X, self.kept)
         return X, None if math.isinf(C) else self.classes.weights[self.kept]
 
+    def own_weights(self, k: int) -> Floats | None:
+        """Those of class `k` against the rest, if they are not `classes.weights`.
+
+        As in liblinear, only the class's own factor counts in its problem.
+        """
+        labels, factors, weights = self.classes.labels, self.classes.factors, self.classes.weights
+        if len(factors) == 2 or (factors == 1).all():
+            return None
+        for j in np.flatnonzero((factors != 1) & (np.arange(len(factors)) != k)):
+            weights = weights / np.where(labels == j, factors[j], 1.0)
+        return weights
+
     def signs(self) -> list[Floats]:
         """`y = ±1` of every row in each problem, or 0 for a row whose class was dropped."""
         count, labels = len(self.classes.names), self.classes.labels

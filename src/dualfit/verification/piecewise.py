@@ -35,7 +35,10 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
     design, targets = design_and_targets(model, rows)
     kept = np.flatnonzero(rows.weights)
     parts = []
-    for target, a in zip(targets, points, strict=True):
+    for k, (target, a) in enumerate(zip(targets, points, strict=True)):
+        # A model without `class_weight_` gave each row its class's weight in every problem.
+        if hasattr(model, "class_weight_") and (own := data.own_weights(k)) is not None:
+            design = design_and_targets(model, rows._replace(weights=own))[0]
         problem = build(design, target.y)
         with np.errstate(all="ignore"):
             bounds = problem.bounds(target.coef, target.intercept, problem.feasible(a[kept]))
