@@ -18,7 +18,7 @@ from dualfit import SVC, SVCCV, SVR, SVRCV, load, save, verify
 from dualfit.solvers import box_grid
 from dualfit.tuning import svm_folds
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*still rising at the edge")
 
 # No held-out row lies so near a boundary at these values that rounding decides its class.
 CS, GAMMAS = [10.0, 0.1, 400.0], [0.02, 0.3]

@@ -18,6 +18,7 @@ from dualfit.compute.independent import fit_each
 from dualfit.compute.workers import Workers
 from dualfit.stopping import StoppingRule
 from dualfit.tuning.folds import Fold, Sample, prepared
+from dualfit.tuning.scored_grid import ScoredGrid
 from dualfit.tuning.scoring import scorer
 
 
@@ -49,24 +50,24 @@ class KernelGrid:
         template: Any,
         sample: Sample,
         folds: list[Fold],
-        penalties: Floats,
-        gammas: list[dict[str, float]],
         workers: Workers,
+        axes: dict[str, Floats],
     ) -> None:
         self._search, self._template, self._workers = search, template, workers
-        self._folds, self._penalties, self._gammas = folds, penalties, gammas
-        self._sample = sample
+        self._sample, self._folds, self._axes = sample, folds, axes
+        self._penalties = axes[search._penalty]
+        self._gammas = [{"gamma": float(gamma)} for gamma in axes.get("gamma", ())] or [{}]
         self._latest: tuple[int, Folds] | None = None
 
-    def search(self, rule: StoppingRule) -> tuple[Floats, Floats, Counter[Status]]:
-        """Scores and seconds by candidate and fold, and how the model's own fits ended."""
+    def search(self, rule: StoppingRule) -> ScoredGrid:
         sets = 1 if self._search.preprocessor is None else len(self._folds)
         found = fit_each(self._scored, list(np.ndindex(sets, len(self._gammas))), rule)
         tables = np.array([table for table, _ in found])
         # From set, gamma, kind of value, penalty and fold.
         tables = tables.reshape(sets, -1, *tables.shape[1:]).transpose(2, 3, 1, 0, 4)
-        scores, seconds = tables.reshape(2, -1, len(self._folds))
-        return scores, seconds, Counter(status for _, endings in found for status in endings)
+        scores, seconds = tables.reshape(2, *map(len, self._axes.values()), len(self._folds))
+        endings = Counter(status for _, own in found for status in own)
+        return ScoredGrid(self._axes, scores, seconds, endings)
 
     def _scored(self, task: tuple[int, ...], rule: StoppingRule) -> tuple[Floats, list[Status]]:
         search, penalties, (number, g) = self._search, self._penalties, task

@@ -30,7 +30,8 @@ class KernelRidgeCV(Regressor, KernelSearch):
 
     Parameters
     ----------
-    alphas, gammas : the values to try, or how many to choose from the data; by default five.
+    alphas, gammas : the values to try, or how many to choose from the data; by default five, and
+        more beyond an edge at which the score is still rising.
     cv : a number of folds, a splitter, or pairs of training and test rows.
     scoring : one of scikit-learn's names or a callable; by default R².
     rule : "best", or "one_se" for the simplest model within a standard error of the best.

@@ -5,13 +5,15 @@ from __future__ import annotations
 import time
 import warnings
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -21,27 +23,35 @@ from dualfit.certificate import Status
 from dualfit.compute.workers import Workers
 from dualfit.devices import chosen_device, to_host
 from dualfit.estimators.fitting import stopping_rule
+from dualfit.estimators.mixins import KernelEstimator
 from dualfit.formulation.kernel_choice import chosen_kernel
 from dualfit.formulation.kernel_data import class_labels, kernel_rows, real_targets
 from dualfit.formulation.weights import sample_weights
 from dualfit.kernels import Kernel
 from dualfit.parameters import require_grid_size, require_number
 from dualfit.problems.gram import PlainGram
+from dualfit.problems.plain_design import PlainDesign
 from dualfit.problems.targets import require_target_range
 from dualfit.stopping import StoppingRule
 from dualfit.tuning.folds import Sample, detached, fitted_preprocessor, split, transformed
 from dualfit.tuning.kernel_grid import Folds, KernelGrid
+from dualfit.tuning.routing import RoutesGroups
+from dualfit.tuning.scored_grid import ScoredGrid
 from dualfit.tuning.scoring import scorer
 from dualfit.tuning.selection import require_rule, select
 
 _KERNELS_WITH_GAMMA = ("chi2", "laplacian", "matern", "poly", "polynomial", "rbf", "sigmoid")
-# The default gammas span these multiples of gamma="scale".
+# The power of a column's unit in the distance, for the kernels that see only differences.
+_DISTANCE_POWERS = {"laplacian": 1, "matern": 2, "rbf": 2}
+# The default gammas span these multiples of `_middle_gamma`.
 _GAMMA_RANGE = (1 / 16, 16)
+# A default grid grows by its own ratio, and by at most this many values at either end.
+_GROWTH = {"C": (10.0, 2), "alpha": (10.0, 2), "gamma": (4.0, 4)}
 # The share of `time_limit` that the search may take. The rest is the final fit's.
 _SEARCH_SHARE = 0.8
 
 
-class KernelSearch(BaseEstimator):  # type: ignore[misc]
+class KernelSearch(KernelEstimator, RoutesGroups):
     """Subclasses name the model, choose its penalties, and may score many of them at once.
 
     Whatever `_shared_scores` leaves out is fitted by the model itself, with warm starts.
@@ -69,21 +79,21 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
             if workers.device:  # The model is given the host's copy of `X`.
                 model.set_params(device=workers.device.name)
             gammas = self._gammas(checked)
-            penalties = self._penalties(model.set_params(**gammas[len(gammas) // 2]), checked)
+            model.set_params(**{name: float(each[len(each) // 2]) for name, each in gammas.items()})
+            axes = {self._penalty: self._penalties(model, checked)} | gammas
             limited = rule.with_time_share(_SEARCH_SHARE)
             rows = checked if self.preprocessor is None else sample
-            grid = KernelGrid(detached(self), model, rows, folds, penalties, gammas, workers)
-            scores, seconds, endings = grid.search(limited)
-        candidates = [{self._penalty: float(p), **gamma} for p in penalties for gamma in gammas]
-        best = self._choose(scores, penalties, gammas, limited.out_of_time)
-        self._warn_of(endings)
+            tasks = partial(KernelGrid, detached(self), model, rows, folds, workers)
+            grid = self._grown(tasks, axes, limited)
+        candidates, best = grid.candidates, self._choose(grid, limited.out_of_time)
+        self._warn_of(grid)
         left = None if self.time_limit is None else max(rule.deadline - time.monotonic(), 0.0)
         model.set_params(**candidates[best], time_limit=left).fit(*whole)
 
         self.best_estimator_ = model.set_params(time_limit=self.time_limit, device=self.device)
         self.best_index_, self.best_params_ = best, candidates[best]
-        self.best_score_, self.n_splits_ = float(scores[best].mean()), len(folds)
-        self.cv_results_ = _results(candidates, scores, seconds)
+        self.best_score_, self.n_splits_ = float(grid.table[best].mean()), len(folds)
+        self.cv_results_ = grid.results()
         self.preprocessor_, self.certificate_ = preprocessor, model.certificate_
         self.n_iter_ = model.n_iter_
         if is_classifier(self):
@@ -141,14 +151,14 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
     def _checked(self, sample: Sample) -> Sample:
         return sample._replace(X=kernel_rows(self._model(kernel=self.kernel), sample.X, reset=True))
 
-    def _gammas(self, whole: Sample) -> list[dict[str, float]]:
-        """Each as the parameters to set, of which a kernel without `gamma` has none."""
+    def _gammas(self, whole: Sample) -> dict[str, Floats]:
+        """That axis of the grid, which a kernel without `gamma` lacks."""
         if not (isinstance(self.kernel, str) and self.kernel in _KERNELS_WITH_GAMMA):
             if self.gammas is not None:
                 raise ValueError(
                     f"gammas must be None for kernel={self.kernel!r}: it has no gamma."
                 )
-            return [{}]
+            return {}
         scale: float = vars(chosen_kernel("rbf", "scale", 3, 0.0, whole.X, whole.weights))["gamma"]
         given = [self.gammas] if isinstance(self.gammas, str) else self.gammas
         if isinstance(given, list | tuple):
@@ -156,10 +166,36 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
             given = [
                 named.get(gamma, gamma) if isinstance(gamma, str) else gamma for gamma in given
             ]
-        return [{"gamma": float(g)} for g in grid_values("gammas", given, scale, _GAMMA_RANGE)]
+        middle = _middle_gamma(self.kernel, whole) or scale
+        return {"gamma": grid_values("gammas", given, middle, _GAMMA_RANGE)}
 
-    def _warn_of(self, endings: Counter[Status]) -> None:
-        """One warning for all folds, where each fit would give its own."""
+    def _grown(
+        self, tasks: Callable[..., KernelGrid], axes: dict[str, Floats], rule: StoppingRule
+    ) -> ScoredGrid:
+        """Score `axes`, and then one more value at a time beyond a default grid's rising edges."""
+        grid, added = tasks(axes).search(rule), Counter[tuple[str, int]]()
+        while not rule.out_of_time:
+            for edge in grid.rising_edges():
+                name, direction, value = edge
+                ratio, most = _GROWTH[name]
+                if getattr(self, f"{name}s") is None and added[name, direction] < most:
+                    added[name, direction] += 1
+                    beyond = {name: np.array([rounded(value * ratio**direction)])}
+                    grid = grid.joined(tasks(grid.axes | beyond).search(rule), edge)
+                    break
+            else:
+                break
+        return grid
+
+    def _warn_of(self, grid: ScoredGrid) -> None:
+        """Of rising edges; and once for all folds, where each fit would give its own warning."""
+        for name, direction, value in grid.rising_edges():
+            warnings.warn(
+                f"{type(self).__name__}'s score is still rising at the edge of its grid, "
+                f"{name}={value:g}. Try {'larger' if direction > 0 else 'smaller'} {name}s.",
+                stacklevel=3,
+            )
+        endings = grid.endings
         if short := [f"{n} as '{end}'" for end, n in endings.items() if end is not Status.OPTIMAL]:
             warnings.warn(
                 f"Some of {type(self).__name__}'s fits on folds ended uncertified "
@@ -168,9 +204,9 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
                 stacklevel=3,
             )
 
-    def _choose(
-        self, scores: Floats, penalties: Floats, gammas: list[dict[str, float]], late: bool
-    ) -> int:
+    def _choose(self, grid: ScoredGrid, late: bool) -> int:
+        scores, penalties = grid.table, grid.axes[self._penalty]
+        gammas = grid.axes.get("gamma", np.zeros(1))
         if late and (missing := np.isnan(scores).any(axis=1)).any():
             warnings.warn(
                 f"{type(self).__name__} reached its time_limit with {missing.sum()} of "
@@ -182,8 +218,18 @@ class KernelSearch(BaseEstimator):  # type: ignore[misc]
                 return len(penalties) // 2 * len(gammas) + len(gammas) // 2
         # The penalty decides which is simpler, and then the wider kernel.
         strength = rankdata(penalties if self._larger_is_simpler else -penalties)
-        width = rankdata([-gamma.get("gamma", 0.0) for gamma in gammas]) / (len(gammas) + 1)
+        width = rankdata(-gammas) / (len(gammas) + 1)
         return select(scores, np.add.outer(strength, width).ravel(), self.rule)
+
+
+def _middle_gamma(kernel: str, sample: Sample) -> float | None:
+    """For a distance kernel. `gamma="scale"` would count the gaps between the columns' means."""
+    if kernel not in _DISTANCE_POWERS:
+        return None
+    deviations = PlainDesign(sample.X, sample.weights).norms / np.sqrt(sample.weights.sum())
+    # A shift of the columns changes the last digits, and must not change the grid.
+    total = float(f"{np.sum(deviations ** _DISTANCE_POWERS[kernel]):.6e}")
+    return 1 / total if total else 1.0
 
 
 def mean_diagonal(kernel: Kernel, sample: Sample) -> float:
@@ -207,18 +253,3 @@ def grid_values(name: str, given: Any, unit: float, span: tuple[float, float]) -
     if not values:
         raise ValueError(f"{name} must be None, a count, or a list of at least one value.")
     return np.array([require_number(f"each of {name}", value, above=0) for value in values])
-
-
-def _results(candidates: list[dict[str, float]], scores: Floats, seconds: Floats) -> dict[str, Any]:
-    """In the form of `GridSearchCV.cv_results_`."""
-    means = scores.mean(axis=1)
-    return {
-        "mean_fit_time": seconds.mean(axis=1),
-        "std_fit_time": seconds.std(axis=1),
-        **{f"param_{name}": np.array([c[name] for c in candidates]) for name in candidates[0]},
-        "params": candidates,
-        **{f"split{k}_test_score": column.copy() for k, column in enumerate(scores.T)},
-        "mean_test_score": means,
-        "std_test_score": scores.std(axis=1),
-        "rank_test_score": rankdata(-np.nan_to_num(means, nan=-np.inf), "min").astype(np.int32),
-    }

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d, indexable
-from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dualfit.arrays import Floats
@@ -18,22 +17,15 @@ from dualfit.formulation.weights import sample_weights
 from dualfit.parameters import require_flag
 from dualfit.problems.plain_design import PlainDesign
 from dualfit.tuning.folds import Sample, fitted_preprocessor, transformed
+from dualfit.tuning.routing import RoutesGroups
 
 
-class TunedLinearRegressor(LinearRegressor):
+class TunedLinearRegressor(LinearRegressor, RoutesGroups):
     """`n_features_in_` describes the user's columns, and `coef_` those of `preprocessor_`."""
 
     _several_targets: ClassVar[bool] = False
 
     preprocessor_: Any
-
-    def get_metadata_routing(self) -> Any:
-        """Unless told otherwise, `fit` asks for `groups` exactly when `cv` does."""
-        request = super().get_metadata_routing()
-        if request.fit.requests.get("groups", False) is None:
-            wanted = get_routing_for_object(self.cv).split.requests.get("groups")
-            request.fit.add_request(param="groups", alias=wanted or False)
-        return request
 
     def _sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         """The rows to split into folds. `X` is left for the preprocessor to check, if any."""

@@ -43,7 +43,8 @@ class SVCCV(Classifier, _SVMSearch):
 
     Parameters
     ----------
-    Cs, gammas : the values to try, or how many to choose from the data; by default five of each.
+    Cs, gammas : the values to try, or how many to choose from the data; by default five of each,
+        and more beyond an edge at which the score is still rising.
     cv : a number of stratified folds, a splitter, or pairs of training and test rows.
     scoring : one of scikit-learn's names or a callable; by default the accuracy.
     rule : "best", or "one_se" for the simplest model within a standard error of the best.
