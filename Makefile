@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest test-sklearn test-bounds sweep lint docs bench chart
+.PHONY: demo test test-oldest test-sklearn test-bounds sweep sweep-users lint docs bench chart
 
 demo: $(VENV)/installed
 	$(BIN)/dualfit demo
@@ -32,6 +32,10 @@ test-bounds: $(VENV)/installed-test
 # 5,000 hostile problems against an exact judge. ARGS=1234 replays one seed.
 sweep: $(VENV)/installed-test
 	PYTHONPATH=tests $(BIN)/python -m sweep $(ARGS)
+
+# 2,000 ordinary problems against scikit-learn, on held-out rows. ARGS=1234 replays one seed.
+sweep-users: $(VENV)/installed-test
+	PYTHONPATH=tests $(BIN)/python -m user_sweep $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

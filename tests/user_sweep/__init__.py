@@ -1,0 +1,1 @@
+"""Seeded ordinary problems for every estimator, judged on held-out rows against scikit-learn."""

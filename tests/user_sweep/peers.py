@@ -1,0 +1,163 @@
+"""Peers for the problems that no class of scikit-learn's solves as it stands."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.interpolate import CubicSpline, make_smoothing_spline
+from scipy.sparse import issparse
+from sklearn import linear_model, svm
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.validation import validate_data
+
+# LIBSVM can cycle at a tight tolerance, so it gets a limit too.
+LIBSVM = {"tol": 1e-7, "max_iter": 300_000}
+
+
+def _plane(model, X, y, weights):
+    """The coefficients and intercept of LIBSVM's linear model, which penalises no intercept."""
+    used = weights > 0
+    model.set_params(kernel="linear", **LIBSVM).fit(X[used], y[used], weights[used])
+    coef = safe_sparse_dot(model.dual_coef_, model.support_vectors_, dense_output=True)
+    return coef[0], model.intercept_[0]
+
+
+def _ones_or(weights, y):
+    return np.ones(len(y)) if weights is None else np.asarray(weights, float)
+
+
+class HingeSVC(svm.LinearSVC):
+    """`LinearSVC(loss="hinge")` with a free intercept."""
+
+    def fit(self, X, y, sample_weight=None):
+        X, y = validate_data(self, X, y, accept_sparse="csr")
+        self.classes_, weights = np.unique(y), _ones_or(sample_weight, y)
+        factors = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
+        binary, planes = len(self.classes_) == 2, []
+        for label, factor in list(zip(self.classes_, factors, strict=True))[binary:]:
+            costs = weights * np.where(y == label, factor, factors[0] if binary else 1)
+            planes.append(_plane(svm.SVC(C=self.C), X, y == label, costs))
+        self.coef_, self.intercept_ = map(np.array, zip(*planes, strict=True))
+        return self
+
+
+class TubeSVR(svm.LinearSVR):
+    """`LinearSVR(loss="epsilon_insensitive")` with a free intercept."""
+
+    def fit(self, X, y, sample_weight=None):
+        X, y = validate_data(self, X, y, accept_sparse="csr")
+        model = svm.SVR(C=self.C, epsilon=self.epsilon)
+        self.coef_, self.intercept_ = _plane(model, X, y, _ones_or(sample_weight, y))
+        return self
+
+
+class LinearRegression(linear_model.LinearRegression):
+    """On a dense copy, because scikit-learn's sparse solver stops early whatever `tol` is."""
+
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X.toarray() if issparse(X) else X, y, sample_weight)
+
+
+class MiddleSVC(svm.SVC):
+    """Takes the middle where a whole interval of intercepts is optimal.
+
+    That happens when the classes weigh the same and `C` is small, as in AdaBoost. LIBSVM means to
+    take the middle too, but a multiplier that rounding leaves off its bound sends it to one end.
+    """
+
+    def fit(self, X, y, sample_weight=None):
+        used = (weights := _ones_or(sample_weight, y)) > 0
+        X, y, weights = X[used], np.asarray(y)[used], weights[used]
+        super().fit(X, y, weights)
+        codes, binary = np.searchsorted(self.classes_, y), len(self.classes_) == 2
+        costs = self.C * weights * self.class_weight_[codes]
+        coef = self.dual_coef_.toarray() if issparse(self.dual_coef_) else self.dual_coef_
+        shares = np.zeros((len(coef), len(y)))
+        shares[:, self.support_] = np.abs(coef) / costs[self.support_]
+        values = self._decision_function(X).reshape(len(y), -1) * (-1 if binary else 1)
+        for pair, (i, j) in enumerate(combinations(range(len(self.classes_)), 2)):
+            first, second = codes == i, codes == j
+            share = np.where(first, shares[j - 1], shares[i])
+            free, held = share < 1 - 1e-6, share > 1e-6
+            wanted = np.where(first, 1, -1) - values[:, pair]
+            low = wanted[first & free | second & held].max()
+            high = wanted[first & held | second & free].min()
+            self._intercept_[pair] += (low + high) / 2
+        return self
+
+
+def with_middle_intercepts(model):
+    """A copy with `MiddleSVC` in the place of each `SVC`."""
+    model = clone(model)
+    for part in (model, *model.get_params().values()):
+        if type(part) is svm.SVC:
+            part.__class__ = MiddleSVC
+    return model
+
+
+class NuSVC(svm.NuSVC):
+    """Refuses a margin below float32's rounding, where LIBSVM returns noise as a model."""
+
+    def fit(self, X, y, sample_weight=None):
+        super().fit(X, y, sample_weight)
+        if abs(self.dual_coef_).max() > 1e5:
+            raise ValueError("nu is too small: the margin is 0 to rounding.")
+        return self
+
+
+class SmoothingSpline(RegressorMixin, BaseEstimator):
+    """SciPy's, with tied rows merged as it requires, and a straight line beyond the data."""
+
+    def __init__(self, alpha=None):
+        self.alpha = alpha
+
+    def fit(self, X, y, sample_weight=None):
+        used = (weights := _ones_or(sample_weight, y)) > 0
+        y, weights = np.asarray(y, float)[used], weights[used]
+        self.knots_, tie = np.unique(np.asarray(X, float)[used, 0], return_inverse=True)
+        totals = np.bincount(tie, weights)
+        means = np.bincount(tie, weights * y) / totals
+        within = weights @ (y - means[tie]) ** 2
+        alpha = self.alpha or _least_gcv(self.knots_, means, totals, within, len(y))
+        self.spline_ = make_smoothing_spline(self.knots_, means, totals, alpha)
+        return self
+
+    def predict(self, X):
+        x = np.asarray(X, float)[:, 0]
+        inside = x.clip(self.knots_[0], self.knots_[-1])
+        return self.spline_(inside) + (x - inside) * self.spline_(inside, 1)
+
+
+def _least_gcv(x, means, totals, within, rows):
+    """The best `alpha` of a fine grid. SciPy's own search stops at a local minimum."""
+    curvatures, gaps = CubicSpline(x, np.eye(len(x)), bc_type="natural")(x, 2), np.diff(x)[:, None]
+    middle, slope = (curvatures[1:] + curvatures[:-1]) / 2, np.diff(curvatures, axis=0)
+    root = np.vstack([middle * np.sqrt(gaps), slope * np.sqrt(gaps / 12)]) / np.sqrt(totals)
+    _, singular, basis = np.linalg.svd(root, full_matrices=False)
+    alphas = np.geomspace(1e3 / singular[-3] ** 2, 1e-3 / singular[0] ** 2, 2000)
+    kept = 1 / (1 + np.outer(alphas, singular**2))
+    errors = within + (1 - kept) ** 2 @ (basis @ (np.sqrt(totals) * means)) ** 2
+    gcv = errors / (rows - kept.sum(axis=1)) ** 2
+    # As documented, the search goes beyond df = 0.9n only while the score keeps improving.
+    end = np.sum(kept.sum(axis=1) <= 0.9 * rows)
+    while end < len(gcv) and gcv[end] < gcv[:end].min():
+        end += 1
+    return alphas[gcv[:end].argmin()]
+
+
+def table_encoder(scale):
+    numbers = make_column_selector(dtype_include="number")
+    filled = make_pipeline(
+        SimpleImputer(strategy="median"), StandardScaler(with_mean=scale, with_std=scale)
+    )
+    return make_column_transformer(
+        (filled, numbers),
+        (MissingIndicator(error_on_new=False), numbers),
+        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
+        sparse_threshold=0,
+    )

@@ -1,0 +1,44 @@
+"""A seed's problem: data, dualfit's model and its peer, perhaps inside a meta-estimator."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from user_sweep.data import Data, draw, pick
+from user_sweep.estimators import ROWS
+from user_sweep.wrappers import WRAPPERS
+
+# The classifiers have the most ways to go wrong, so they come up more often.
+TURNS = [*ROWS, "SVC", "SVC", "NuSVC", "LinearSVC"]
+_LINEAR = ("ElasticNet", "Lasso", "LinearSVC", "LinearSVR", "QuantileRegressor", "Ridge")
+
+
+class Problem(NamedTuple):
+    name: str
+    ours: Any
+    peer: Any
+    data: Data
+
+
+def problem(seed):
+    rng, name = np.random.default_rng(seed), TURNS[seed % len(TURNS)]
+    row = ROWS[name]
+    kinds = {"searches"} if row.searches else {row.task, "linear" * (name in _LINEAR)}
+    suitable = [key for key, wrapper in WRAPPERS.items() if kinds & set(wrapper.suits)]
+    inside = pick(rng, *suitable) if suitable and rng.random() < 0.5 else "nothing"
+    wrapper = WRAPPERS[inside]
+    data = draw(
+        rng,
+        row.task,
+        targets=3 if inside == "MultiOutput" else _targets(rng, row, inside),
+        fewest=3 if row.searches else wrapper.fewest,
+        weighted=wrapper.takes_weights,
+    )
+    data.traits["inside"] = inside
+    models = row.models(name, rng, data, wrapper.gives_weights or data.weights is not None)
+    return Problem(name, *(wrapper.wrap(model, data) for model in models), data)
+
+
+def _targets(rng, row, inside):
+    several = row.several_targets and inside in ("nothing", "Pipeline", "GridSearchCV")
+    return pick(rng, 1, 1, 3) if several else 1
