@@ -48,7 +48,7 @@ def outcome(ours, peer, classifies=False):
     else:
         y = X @ [1, 2, 3] + rng.normal(size=len(X))
     data = Data(X, y, None, {"storage": "array", "inside": "nothing"})
-    return attempt(Problem("planted", ours, peer, data)).outcome
+    return attempt(Problem(type(ours).__name__, ours, peer, data)).outcome
 
 
 class Inverted(dualfit.SVC):

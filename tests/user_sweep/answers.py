@@ -70,6 +70,8 @@ def _scores(model, outputs, X, y):
 
 def in_float64(data):
     """The same values, on which scikit-learn's solvers can meet a tight tolerance."""
+    if data.traits["inside"] == "Pipeline":
+        return data  # Its peer widens the rows after the scaler has rounded them.
     storage = data.traits["storage"].replace("float32", "array")
     return replace(data, traits=data.traits | {"storage": storage})
 

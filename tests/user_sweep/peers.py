@@ -7,8 +7,10 @@ from scipy.interpolate import CubicSpline, make_smoothing_spline
 from scipy.sparse import issparse
 from sklearn import linear_model, svm
 from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.calibration import _sigmoid_calibration
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.class_weight import compute_class_weight
@@ -16,7 +18,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import validate_data
 
 # LIBSVM can cycle at a tight tolerance, so it gets a limit too.
-LIBSVM = {"tol": 1e-7, "max_iter": 300_000}
+LIBSVM = {"tol": 1e-6, "max_iter": 100_000}
 
 
 def _plane(model, X, y, weights):
@@ -91,12 +93,38 @@ class MiddleSVC(svm.SVC):
         return self
 
 
-def with_middle_intercepts(model):
-    """A copy with `MiddleSVC` in the place of each `SVC`."""
+class WeightedPlattSVC(svm.SVC):
+    """Weights the rows in its sigmoids, as `CalibratedClassifierCV` does and LIBSVM does not."""
+
+    def fit(self, X, y, sample_weight=None):
+        used = (weights := _ones_or(sample_weight, y)) > 0
+        X, y, weights = X[used], np.asarray(y)[used], weights[used]
+        super().fit(X, y, weights)
+        for k, pair in enumerate(combinations(range(len(self.classes_)), 2)):
+            rows = np.isin(y, self.classes_[list(pair)])
+            first = y[rows] == self.classes_[pair[0]]
+            if (count := min(5, np.bincount(first).min())) < 2:
+                continue
+            model = svm.SVC(**self.get_params() | {"probability": False})
+            model.class_weight = dict(
+                zip((True, False), self.class_weight_[list(pair)], strict=True)
+            )
+            folds = StratifiedKFold(count, shuffle=True, random_state=self.random_state)
+            params = {"sample_weight": weights[rows]}
+            values = cross_val_predict(
+                model, X[rows], first, cv=folds, params=params, method="decision_function"
+            )
+            shares = weights[rows] / min(weights.mean(), 1)
+            self._probA[k], self._probB[k] = _sigmoid_calibration(values, first, shares)
+        return self
+
+
+def with_svc(kind, model):
+    """A copy with `kind` in the place of each `SVC`."""
     model = clone(model)
     for part in (model, *model.get_params().values()):
         if type(part) is svm.SVC:
-            part.__class__ = MiddleSVC
+            part.__class__ = kind
     return model
 
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.preprocessing import FunctionTransformer
 
 from user_sweep.data import Data, draw, pick
 from user_sweep.estimators import ROWS
@@ -36,7 +37,10 @@ def problem(seed):
     )
     data.traits["inside"] = inside
     models = row.models(name, rng, data, wrapper.gives_weights or data.weights is not None)
-    return Problem(name, *(wrapper.wrap(model, data) for model in models), data)
+    ours, peer = (wrapper.wrap(model, data) for model in models)
+    if inside == "Pipeline" and data.traits["storage"] == "float32":
+        peer.steps.insert(1, ("widen", FunctionTransformer(np.float64)))
+    return Problem(name, ours, peer, data)
 
 
 def _targets(rng, row, inside):

@@ -4,11 +4,11 @@ import traceback
 
 import numpy as np
 from scipy.stats import sem
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 from sweep.verdicts import Verdict
 
 from user_sweep.answers import NUDGE, answers, in_float64, last_step, nudged, reseeded, setting
-from user_sweep.peers import with_middle_intercepts
+from user_sweep.peers import MiddleSVC, WeightedPlattSVC, with_svc
 from user_sweep.searches import choice, held_to, validation_score
 
 SOUND = ("agrees", "tied", "refused", "no peer")
@@ -17,8 +17,6 @@ FAULTS = ("worse", "differs", "uncertified", "crash")
 CLOSE = 0.01
 MATERIAL = {"accuracy": 0.01, "R²": 0.01, "D²": 0.01, "log loss": 0.02}
 _SEEDS = range(1, 9)
-# A search solves its folds to 100 times `tol`, which can move a validation row across a boundary.
-_FOLD_NUDGE = 100 * NUDGE
 
 
 def attempt(problem):
@@ -41,6 +39,11 @@ def attempt(problem):
     if first.outcome == "agrees":
         return first
     second = _second_look(problem, ours, peer)
+    if second.detail.startswith("log loss") and problem.data.weights is not None:
+        problem = problem._replace(peer=with_svc(WeightedPlattSVC, problem.peer))
+        second = _second_look(problem, ours, answers(problem.peer, in_float64(problem.data)))
+    if second.outcome == "differs" and peer.complaints:
+        return Verdict("no peer", f"{second.detail}, but {peer.complaints[0]}")
     return Verdict("tied", first.detail) if second.outcome == "agrees" else second
 
 
@@ -73,7 +76,7 @@ def _second_look(problem, ours, peer):
             peers.append(found)
             if setting(problem.ours, "probability"):
                 runs.append(answers(reseeded(problem.ours, seed), problem.data))
-    if not isinstance(found := _tried(with_middle_intercepts(model), data), Exception):
+    if not isinstance(found := _tried(with_svc(MiddleSVC, model), data), Exception):
         peers.append(found)
     return _compared(problem, runs, peers)
 
@@ -81,18 +84,23 @@ def _second_look(problem, ours, peer):
 def _wrong_choice(problem, ours, peer):
     """A choice is right if some run of the peer scores it the same, and finds nothing better."""
     data, chosen = in_float64(problem.data), choice(ours.model)
-    claimed = validation_score(ours.model, data.y)
-    runs = [(problem.peer, data), (with_middle_intercepts(problem.peer), data)]
-    runs += [(problem.peer, nudged(data, seed, _FOLD_NUDGE)) for seed in _SEEDS]
+    claims = [validation_score(ours.model, data.y)]
+    if problem.name in ("SVCCV", "SVRCV"):
+        # Their folds stop at up to 100 times `tol`, which can move a row across a boundary.
+        last_step(tight := clone(problem.ours)).tol /= 100
+        claims.append(validation_score(answers(tight, problem.data).model, data.y))
+    runs = [(problem.peer, data), (with_svc(MiddleSVC, problem.peer), data)]
+    runs += [(problem.peer, nudged(data, seed)) for seed in _SEEDS]
     seen = []
     for model, rows in runs:
         models = (model, held_to(model, chosen))
         seen.append([validation_score(answers(each, rows).model, data.y) for each in models])
         best, same = np.transpose(seen)
-        if same.min() - CLOSE <= claimed <= same.max() + CLOSE and min(best - same) <= CLOSE:
+        off = np.abs(claims - np.clip(claims, same.min(), same.max())).min()
+        if off <= CLOSE and min(best - same) <= CLOSE:
             return None
     return (
-        f"chose {chosen} at a score of {claimed:.4f}; the peer scores that {same[0]:.4f}, "
+        f"chose {chosen} at a score of {claims[0]:.4f}; the peer scores that {same[0]:.4f}, "
         f"and {choice(peer.model)} {best[0]:.4f}"
     )
 
@@ -120,8 +128,7 @@ def _compared(problem, runs, peers):
         elif name == "predict":
             beyond = (beyond > 0) & ~_on_the_boundary(peers[0])
         if not beyond.mean() <= CLOSE:
-            late = "; the peer did not converge" * bool(peers[0].complaints)
-            return Verdict("differs", f"{name} is off by {beyond.mean():.3g}{late}")
+            return Verdict("differs", f"{name} is off by {beyond.mean():.3g}")
     return Verdict("agrees")
 
 
