@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import metrics
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
@@ -42,9 +43,11 @@ def answers(model, data):
         prefix = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
         options[f"{prefix}sample_weight"] = data.weights.copy()
     X, y = data.stored(slice(data.rows, None))
+    methods = ["predict", "predict_proba"]
+    if not isinstance(model, BaggingClassifier):  # It cannot add those of bags that miss a class.
+        methods.append("decision_function")
     with warnings.catch_warnings(record=True, action="always") as caught:
         model.fit(*data.stored(slice(data.rows)), **options)
-        methods = ("predict", "decision_function", "predict_proba")
         outputs = {name: getattr(model, name)(X) for name in methods if hasattr(model, name)}
     complaints = [str(w.message) for w in caught if issubclass(w.category, ConvergenceWarning)]
     return Answers(model, outputs, _scores(model, outputs, X, y), complaints)

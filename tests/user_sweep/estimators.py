@@ -92,7 +92,7 @@ def linear_svc(name, rng, data, reweighted):
     shared |= pick(rng, {}, {}, {"loss": "hinge"}, {"penalty": "l1"}, {"fit_intercept": False})
     if "loss" in shared:
         return _both(name, shared, peer=peers.HingeSVC)
-    return _both(name, shared, _LIBLINEAR)
+    return _both(name, shared, _LIBLINEAR, peers.LinearSVC)
 
 
 def linear_svr(name, rng, data, reweighted):
@@ -160,7 +160,9 @@ def kernel_search(name, rng, data, reweighted):
     if name == "SVCCV":
         scoring = pick(rng, None, None, "balanced_accuracy", "f1_macro")
         fixed = {"class_weight": _class_weight(rng, data, reweighted)}
-        fixed |= {"probability": rng.random() < 0.3, "random_state": 0}
+        # The peer calibrates in every fold, which takes long with many classes.
+        fixed["probability"] = rng.random() < 0.3 and data.traits["classes"] <= 3
+        fixed["random_state"] = 0
     search = {"cv": folds(rng, is_classifier(model)), "scoring": scoring}
     ours = getattr(dualfit, name)(**{f"{key}s": grid[key] for key in grid}, **fixed, **search)
     return ours, GridSearchCV(model.set_params(**fixed), grid, **search, error_score="raise")

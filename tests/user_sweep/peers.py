@@ -33,6 +33,18 @@ def _ones_or(weights, y):
     return np.ones(len(y)) if weights is None else np.asarray(weights, float)
 
 
+def _with_weight(X, y, sample_weight):
+    used = (weights := _ones_or(sample_weight, y)) > 0
+    return X[used], np.asarray(y)[used], weights[used]
+
+
+class LinearSVC(svm.LinearSVC):
+    """Without the rows of weight 0, because liblinear mislabels the classes after an empty one."""
+
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(*_with_weight(X, y, sample_weight))
+
+
 class HingeSVC(svm.LinearSVC):
     """`LinearSVC(loss="hinge")` with a free intercept."""
 
@@ -73,8 +85,7 @@ class MiddleSVC(svm.SVC):
     """
 
     def fit(self, X, y, sample_weight=None):
-        used = (weights := _ones_or(sample_weight, y)) > 0
-        X, y, weights = X[used], np.asarray(y)[used], weights[used]
+        X, y, weights = _with_weight(X, y, sample_weight)
         super().fit(X, y, weights)
         codes, binary = np.searchsorted(self.classes_, y), len(self.classes_) == 2
         costs = self.C * weights * self.class_weight_[codes]
@@ -97,8 +108,7 @@ class WeightedPlattSVC(svm.SVC):
     """Weights the rows in its sigmoids, as `CalibratedClassifierCV` does and LIBSVM does not."""
 
     def fit(self, X, y, sample_weight=None):
-        used = (weights := _ones_or(sample_weight, y)) > 0
-        X, y, weights = X[used], np.asarray(y)[used], weights[used]
+        X, y, weights = _with_weight(X, y, sample_weight)
         super().fit(X, y, weights)
         for k, pair in enumerate(combinations(range(len(self.classes_)), 2)):
             rows = np.isin(y, self.classes_[list(pair)])
@@ -106,9 +116,7 @@ class WeightedPlattSVC(svm.SVC):
             if (count := min(5, np.bincount(first).min())) < 2:
                 continue
             model = svm.SVC(**self.get_params() | {"probability": False})
-            model.class_weight = dict(
-                zip((True, False), self.class_weight_[list(pair)], strict=True)
-            )
+            model.class_weight = {1: self.class_weight_[pair[0]], 0: self.class_weight_[pair[1]]}
             folds = StratifiedKFold(count, shuffle=True, random_state=self.random_state)
             params = {"sample_weight": weights[rows]}
             values = cross_val_predict(
@@ -129,11 +137,12 @@ def with_svc(kind, model):
 
 
 class NuSVC(svm.NuSVC):
-    """Refuses a margin below float32's rounding, where LIBSVM returns noise as a model."""
+    """Refuses a margin within ten times `tol` of 0, where LIBSVM returns noise as a model."""
 
     def fit(self, X, y, sample_weight=None):
         super().fit(X, y, sample_weight)
-        if abs(self.dual_coef_).max() > 1e5:
+        # A coefficient is a multiplier, which is at most its row's weight, over the margin.
+        if _ones_or(sample_weight, y).max() / abs(self.dual_coef_).max() < 10 * self.tol:
             raise ValueError("nu is too small: the margin is 0 to rounding.")
         return self
 

@@ -140,9 +140,11 @@ def _margin(peer):
 
 
 def _on_the_boundary(peer):
-    """Such as the copies of a one-class model's support vectors, which may fall to either side."""
-    if np.ndim(values := peer.outputs.get("decision_function")) != 1:
+    """Rows that may fall to either side, such as copies of a one-class model's support vectors."""
+    if (values := peer.outputs.get("decision_function")) is None:
         return np.False_
+    if values.ndim == 2:
+        values = np.ptp(np.sort(values)[:, -2:], axis=1)
     return np.abs(values) < NUDGE * _margin(peer)
 
 
