@@ -37,8 +37,8 @@ def inner_loops(assembly: str) -> list[InnerLoop]:
 def kernel_loops() -> dict[str, list[InnerLoop]]:
     """Those of an RBF fit. Code that comes from Numba's cache cannot be read."""
     from dualfit import NuSVC
-    from dualfit.compute.tiles import sweep
-    from dualfit.solvers.smo import take_steps
+    from dualfit.models.kernel_svm.solvers.smo import take_steps
+    from dualfit.operators.simd.tiles import sweep
 
     random = np.random.default_rng(0)
     for count in (100, 1100):  # Small fits work in float64, and the others in float32.

@@ -12,8 +12,8 @@ import pytest
 from scipy import sparse
 
 import dualfit
-from dualfit import memory
-from dualfit.arrays import dense
+from dualfit.core import memory
+from dualfit.core.arrays import dense
 from dualfit.kernels import RBF
 
 GIB = 2**30

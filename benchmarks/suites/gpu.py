@@ -29,7 +29,8 @@ SETS = {
 
 
 def run(options: Options) -> Iterator[Table]:
-    from dualfit import devices, verify
+    from dualfit import verify
+    from dualfit.core import devices
 
     if options.sweep or not options.contestants([OURS]):
         return

@@ -75,9 +75,9 @@ def fit_seconds(problem: SVCSet, thread_counts: tuple[int | None, ...]) -> list[
 
 def rates(width: int) -> list[list[str]]:
     """Both count two operations a column, though only the kernel also takes an exponential."""
-    from dualfit.compute.fused_gram import fast_gram
-    from dualfit.compute.workers import Workers
+    from dualfit.core.workers import Workers
     from dualfit.kernels import RBF
+    from dualfit.operators.gram.fused import fast_gram
 
     X, Z = np.random.default_rng(0).random((2, SIDE, width))
     exact, every, rows = fast_gram(RBF(1 / width), X, Z, Workers(1)), np.arange(SIDE), []

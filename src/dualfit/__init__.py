@@ -4,64 +4,64 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dualfit.certificate import Certificate, Status
-    from dualfit.errors import NotSeparableError
-    from dualfit.estimators.elastic_net import ElasticNet, Lasso
-    from dualfit.estimators.kernel_ridge import KernelRidge
-    from dualfit.estimators.linear_regression import LinearRegression
-    from dualfit.estimators.linear_svc import LinearSVC
-    from dualfit.estimators.linear_svr import LinearSVR
-    from dualfit.estimators.one_class import OneClassSVM
-    from dualfit.estimators.paths import enet_path, lasso_path
-    from dualfit.estimators.quantile import QuantileRegressor
-    from dualfit.estimators.ridge import Ridge
-    from dualfit.estimators.smoothing_spline import SmoothingSpline
-    from dualfit.estimators.svc import SVC, NuSVC
-    from dualfit.estimators.svr import SVR, NuSVR
+    from dualfit.core.certificate import Certificate, Status
+    from dualfit.core.errors import NotSeparableError
     from dualfit.io.model_file import load, save
     from dualfit.io.table_encoder import TableEncoder
-    from dualfit.rkhs import RKHS, KernelFunction
-    from dualfit.tuning.elastic_net_cv import ElasticNetCV, LassoCV
-    from dualfit.tuning.kernel_ridge_cv import KernelRidgeCV
-    from dualfit.tuning.ridge_cv import RidgeCV
-    from dualfit.tuning.svm_cv import SVCCV, SVRCV
-    from dualfit.verification import verify
+    from dualfit.kernels.rkhs import RKHS, KernelFunction
+    from dualfit.models.base.verify import verify
+    from dualfit.models.elastic_net.cv import ElasticNetCV, LassoCV
+    from dualfit.models.elastic_net.estimators import ElasticNet, Lasso
+    from dualfit.models.elastic_net.paths import enet_path, lasso_path
+    from dualfit.models.kernel_ridge.cv import KernelRidgeCV
+    from dualfit.models.kernel_ridge.estimators import KernelRidge
+    from dualfit.models.kernel_svm.cv import SVCCV, SVRCV
+    from dualfit.models.kernel_svm.estimators.one_class import OneClassSVM
+    from dualfit.models.kernel_svm.estimators.svc import SVC, NuSVC
+    from dualfit.models.kernel_svm.estimators.svr import SVR, NuSVR
+    from dualfit.models.least_squares.cv import RidgeCV
+    from dualfit.models.least_squares.estimators.linear_regression import LinearRegression
+    from dualfit.models.least_squares.estimators.ridge import Ridge
+    from dualfit.models.piecewise.estimators.linear_svc import LinearSVC
+    from dualfit.models.piecewise.estimators.linear_svr import LinearSVR
+    from dualfit.models.piecewise.estimators.quantile import QuantileRegressor
+    from dualfit.models.spline.estimators import SmoothingSpline
 
 __version__ = "0.1.0"
 
 # Names are imported on first use, because importing scikit-learn takes a second.
 _HOMES = {
-    "Certificate": "certificate",
-    "ElasticNet": "estimators.elastic_net",
-    "ElasticNetCV": "tuning.elastic_net_cv",
-    "Lasso": "estimators.elastic_net",
-    "LassoCV": "tuning.elastic_net_cv",
-    "LinearRegression": "estimators.linear_regression",
-    "LinearSVC": "estimators.linear_svc",
-    "LinearSVR": "estimators.linear_svr",
-    "KernelFunction": "rkhs",
-    "KernelRidge": "estimators.kernel_ridge",
-    "KernelRidgeCV": "tuning.kernel_ridge_cv",
-    "NotSeparableError": "errors",
-    "RKHS": "rkhs",
-    "NuSVC": "estimators.svc",
-    "NuSVR": "estimators.svr",
-    "OneClassSVM": "estimators.one_class",
-    "QuantileRegressor": "estimators.quantile",
-    "Ridge": "estimators.ridge",
-    "RidgeCV": "tuning.ridge_cv",
-    "SVC": "estimators.svc",
-    "SVCCV": "tuning.svm_cv",
-    "SVR": "estimators.svr",
-    "SVRCV": "tuning.svm_cv",
-    "SmoothingSpline": "estimators.smoothing_spline",
-    "Status": "certificate",
+    "Certificate": "core.certificate",
+    "ElasticNet": "models.elastic_net.estimators",
+    "ElasticNetCV": "models.elastic_net.cv",
+    "Lasso": "models.elastic_net.estimators",
+    "LassoCV": "models.elastic_net.cv",
+    "LinearRegression": "models.least_squares.estimators.linear_regression",
+    "LinearSVC": "models.piecewise.estimators.linear_svc",
+    "LinearSVR": "models.piecewise.estimators.linear_svr",
+    "KernelFunction": "kernels.rkhs",
+    "KernelRidge": "models.kernel_ridge.estimators",
+    "KernelRidgeCV": "models.kernel_ridge.cv",
+    "NotSeparableError": "core.errors",
+    "RKHS": "kernels.rkhs",
+    "NuSVC": "models.kernel_svm.estimators.svc",
+    "NuSVR": "models.kernel_svm.estimators.svr",
+    "OneClassSVM": "models.kernel_svm.estimators.one_class",
+    "QuantileRegressor": "models.piecewise.estimators.quantile",
+    "Ridge": "models.least_squares.estimators.ridge",
+    "RidgeCV": "models.least_squares.cv",
+    "SVC": "models.kernel_svm.estimators.svc",
+    "SVCCV": "models.kernel_svm.cv",
+    "SVR": "models.kernel_svm.estimators.svr",
+    "SVRCV": "models.kernel_svm.cv",
+    "SmoothingSpline": "models.spline.estimators",
+    "Status": "core.certificate",
     "TableEncoder": "io.table_encoder",
-    "enet_path": "estimators.paths",
-    "lasso_path": "estimators.paths",
+    "enet_path": "models.elastic_net.paths",
+    "lasso_path": "models.elastic_net.paths",
     "load": "io.model_file",
     "save": "io.model_file",
-    "verify": "verification",
+    "verify": "models.base.verify",
 }
 _PUBLIC_MODULES = ("kernels", "problems")
 

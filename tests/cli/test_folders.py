@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dualfit import load
-from dualfit.cli.folder_rows import SHARDED
+from dualfit.cli.folders.rows import SHARDED
 from dualfit.io.column_summary import ColumnSummary, Spread
-from dualfit.io.tables import folder
+from dualfit.io.tables.formats import folder
 
 EDGES = [0, 7, 7, 130, 150, 160, 170, 180, 190, 200, 210, 240]
 

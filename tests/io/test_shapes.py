@@ -26,7 +26,9 @@ def parts(model):
 
 
 def longer(value):
-    return value * 2 if isinstance(value, list) else np.hstack([dualfit.arrays.dense(value)] * 2)
+    return (
+        value * 2 if isinstance(value, list) else np.hstack([dualfit.core.arrays.dense(value)] * 2)
+    )
 
 
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: path.stem)

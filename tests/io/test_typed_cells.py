@@ -14,7 +14,7 @@ from openpyxl import Workbook
 
 from dualfit.io.reading import Reading
 from dualfit.io.tables import read_table
-from dualfit.io.tables.folder import pieces_of
+from dualfit.io.tables.formats.folder import pieces_of
 
 
 @pytest.fixture

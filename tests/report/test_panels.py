@@ -12,15 +12,15 @@ from sklearn import linear_model, svm
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 import dualfit
-from dualfit.cli.report import write_report
+from dualfit.cli.commands.report import write_report
 from dualfit.report import evidence as evidence_module
-from dualfit.report import path as path_module
-from dualfit.report.curve import curve_pictures
 from dualfit.report.evidence import Evidence
-from dualfit.report.margins import margins
-from dualfit.report.path import path_pictures
+from dualfit.report.figures import path as path_module
+from dualfit.report.figures.curve import curve_pictures
+from dualfit.report.figures.margins import margins
+from dualfit.report.figures.path import path_pictures
+from dualfit.report.figures.tuning import tuning_pictures
 from dualfit.report.subject import Subject
-from dualfit.report.tuning import tuning_pictures
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from dualfit import NotSeparableError, verify
-from dualfit.arrays import dense
+from dualfit.core.arrays import dense
 from sweep import statements
 from sweep.exact import INFINITY, exact, rank, solve
 

@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 
 from dualfit import __version__
-from dualfit.cli.demo import demo
-from dualfit.cli.inspect import inspect
-from dualfit.cli.predict import predict
-from dualfit.cli.report import report
-from dualfit.cli.train import train
-from dualfit.cli.verify import verify
+from dualfit.cli.commands.demo import demo
+from dualfit.cli.commands.inspect import inspect
+from dualfit.cli.commands.predict import predict
+from dualfit.cli.commands.report import report
+from dualfit.cli.commands.train import train
+from dualfit.cli.commands.verify import verify
 
 app = typer.Typer(
     add_completion=False,

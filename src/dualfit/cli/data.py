@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
-from dualfit.estimators.smoothing_spline import SmoothingSpline
 from dualfit.io.fingerprint import fingerprint, same_rows
 from dualfit.io.labels import places
-from dualfit.io.libsvm_estimators import read_rows_for
+from dualfit.io.libsvm.estimators import read_rows_for
 from dualfit.io.models import first_step, last_step, training_of
 from dualfit.io.reading import Reading
 from dualfit.io.table_encoder import TableEncoder
 from dualfit.io.tables import Table, is_table, read_table
 from dualfit.io.tables.grid import counted, listed, quoted
+from dualfit.models.spline.estimators import SmoothingSpline
 
 
 @dataclass

@@ -13,8 +13,8 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from dualfit.cli.data import Data
 from dualfit.cli.models import fit, stored_for
-from dualfit.compute.independent import NO_LIMITS, fit_each
-from dualfit.stopping import StoppingRule
+from dualfit.core.stopping import StoppingRule
+from dualfit.operators.dask.independent_fits import NO_LIMITS, fit_each
 
 FOLDS = 5
 

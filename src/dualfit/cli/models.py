@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import get_tags
 
-from dualfit.arrays import dense
+from dualfit.core.arrays import dense
 from dualfit.io.libsvm import widened
 from dualfit.io.models import first_step, last_step
 

@@ -15,8 +15,8 @@ from typing import Any
 
 import typer
 
-from dualfit.certificate import Certificate, Status
 from dualfit.cli.exit_status import ExitStatus
+from dualfit.core.certificate import Certificate, Status
 from dualfit.io.files import descriptor
 from dualfit.io.registry import ESTIMATORS
 from dualfit.report.wording import METRICS, assignments, showable_lines

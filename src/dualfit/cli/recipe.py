@@ -19,7 +19,7 @@ from dualfit.io.models import split_model
 from dualfit.io.registry import ESTIMATORS
 from dualfit.io.table_encoder import TableEncoder
 from dualfit.io.tables.grid import listed, quoted
-from dualfit.tuning.kernel_search import rounded
+from dualfit.models.base.kernel.search import rounded
 
 # The grid that each parameter is chosen from, in a CV estimator.
 _GRID_NAMES = {"C": "Cs", "alpha": "alphas", "gamma": "gammas"}

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-from dualfit.extras import how_to_install, optional
+from dualfit.core.extras import how_to_install, optional
 
 _SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER = 3, 10
 
@@ -22,7 +22,7 @@ def using_cluster(address: str | None) -> Iterator[None]:
         return
     import joblib
 
-    from dualfit.compute.cluster import Cluster
+    from dualfit.operators.dask.cluster import Cluster
 
     distributed = optional("distributed", "dask", "--scheduler")
     # The client logs each failure with a traceback, and then raises it as well.

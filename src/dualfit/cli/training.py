@@ -13,22 +13,22 @@ from typing import Any, NamedTuple
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from dualfit.certificate import Status
 from dualfit.cli.choice import choose, suited
 from dualfit.cli.data import Data, fingerprint_of, gaps_note, read_for, usable_rows
-from dualfit.cli.folder_rows import FolderRows, totals
+from dualfit.cli.folders.rows import FolderRows, totals
 from dualfit.cli.held_out import cross_validated
 from dualfit.cli.metrics import score
 from dualfit.cli.models import predictions
 from dualfit.cli.recipe import Recipe
 from dualfit.cli.training_data import Columns, read_training
+from dualfit.core.certificate import Status
 from dualfit.io.files import without_folders
 from dualfit.io.libsvm import read_libsvm
 from dualfit.io.model_file import save
 from dualfit.io.models import last_step
 from dualfit.io.reading import Reading
 from dualfit.io.tables import is_table, read_table
-from dualfit.io.tables.folder import pieces_of
+from dualfit.io.tables.formats.folder import pieces_of
 from dualfit.io.training import OWN_ROWS, Training
 from dualfit.report.wording import assignments, showable
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dualfit.cli.data import Data
-from dualfit.tuning.kernel_search import rounded
+from dualfit.models.base.kernel.search import rounded
 
 Params = dict[str, Any]
 

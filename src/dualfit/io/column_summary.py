@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from dualfit.arrays import Floats
+from dualfit.core.arrays import Floats
 from dualfit.io.labels import spelling_keys
 from dualfit.io.table_encoder import MAX_CATEGORIES, TableEncoder
 

@@ -17,10 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
-from dualfit.certificate import Certificate, Status
+from dualfit.core.certificate import Certificate, Status
 from dualfit.io.registry import ESTIMATORS, KERNELS, SPARSE_MATRICES, SPLITTERS, STEPS
 from dualfit.io.training import Training
-from dualfit.split import is_lazy
+from dualfit.operators.dask import is_lazy
 
 # scikit-learn's convention for fitted state. No method or private attribute has such a name.
 _FITTED_NAME = re.compile(r"[A-Za-z]\w*_")

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit import __version__
+from dualfit.core.parameters import require_option
 from dualfit.io.encoding import Decoder, Encoder
 from dualfit.io.files import CONTENT_ERRORS, StrPath, replacing
-from dualfit.io.libsvm_estimators import from_estimator, read_estimator
-from dualfit.io.libsvm_format import is_libsvm_model, write_model
+from dualfit.io.libsvm.estimators import from_estimator, read_estimator
+from dualfit.io.libsvm.model_format import is_libsvm_model, write_model
 from dualfit.io.models import last_step
 from dualfit.io.registry import ESTIMATORS
 from dualfit.io.shapes import check_shapes
-from dualfit.parameters import require_option
 
 FORMAT = "dualfit-model"
 FORMAT_VERSION = 1

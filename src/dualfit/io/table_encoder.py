@@ -13,9 +13,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from dualfit.arrays import DAY, Floats, Indices, Matrix
+from dualfit.core.arrays import DAY, Floats, Indices, Matrix
+from dualfit.core.parameters import require_flag
 from dualfit.io.labels import booleans, places
-from dualfit.parameters import require_flag
 
 # Each category is a column, and solvers keep matrices of columns by columns.
 MAX_CATEGORIES = 10_000

@@ -5,9 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from dualfit.arrays import Floats, Matrix
+from dualfit.core.arrays import Floats, Matrix
+from dualfit.core.parameters import require_number
 from dualfit.kernels.base import Kernel, Precomputed
-from dualfit.parameters import require_number
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualfit.arrays import Floats, Matrix, dense, spans
-from dualfit.devices import device_of
+from dualfit.core.arrays import Floats, Matrix, dense, spans
+from dualfit.core.devices import device_of
+from dualfit.core.memory import require_matrices
 from dualfit.kernels.user_rows import unwrapped
-from dualfit.memory import require_matrices
 
 
 class Kernel(ABC):

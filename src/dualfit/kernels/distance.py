@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualfit.arrays import (
+from dualfit.core.arrays import (
     Floats,
     Matrix,
     dense,
@@ -20,8 +20,8 @@ from dualfit.arrays import (
     spans,
     squared_norms,
 )
+from dualfit.core.parameters import require_number
 from dualfit.kernels.base import Kernel, require_not_negative
-from dualfit.parameters import require_number
 
 # ‖x‖² + ‖z‖² − 2xᵀz is fast but cancels: it leaves an error of about eps·gamma·‖x‖² in the RBF
 # kernel, whatever z is (a much longer z makes the kernel vanish). Rows with gamma·‖x‖² above this

@@ -5,9 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from dualfit.arrays import Floats, Matrix, inner_products, namespace, squared_norms
+from dualfit.core.arrays import Floats, Matrix, inner_products, namespace, squared_norms
+from dualfit.core.parameters import require_integer, require_number
 from dualfit.kernels.base import Kernel
-from dualfit.parameters import require_integer, require_number
 
 
 class _OfInnerProduct(Kernel):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualfit.arrays import Floats, Matrix, filled, namespace
+from dualfit.core.arrays import Floats, Matrix, filled, namespace
+from dualfit.core.parameters import require_number
 from dualfit.kernels.base import Kernel
 from dualfit.kernels.distance import summed_over_columns
-from dualfit.parameters import require_number
 
 # Each unit of nu costs a pass over the matrix, and this is already within 0.1% of the limit.
 _LARGEST_NU = 1000

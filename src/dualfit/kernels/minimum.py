@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dualfit.arrays import Floats, Matrix, filled, namespace
+from dualfit.core.arrays import Floats, Matrix, filled, namespace
 from dualfit.kernels.base import Kernel, require_not_negative
 from dualfit.kernels.distance import summed_terms
 

@@ -1,16 +1,16 @@
 """The optimisation problems as objects, each with its primal value and its dual lower bound."""
 
-from dualfit.problems.box_qp import BoxQP
-from dualfit.problems.design import Design
-from dualfit.problems.elastic_net import ElasticNetProblem
-from dualfit.problems.gram import Gram, PlainGram
-from dualfit.problems.kernel_ridge import KernelRidgeProblem
-from dualfit.problems.least_squares import LeastSquaresProblem, RidgeProblem
-from dualfit.problems.piecewise import PiecewiseProblem
-from dualfit.problems.piecewise_loss import PiecewiseLoss
-from dualfit.problems.plain_design import PlainDesign
-from dualfit.problems.spline import SplineProblem
-from dualfit.problems.spline_curve import SplineCurve
+from dualfit.models.elastic_net.problem import ElasticNetProblem
+from dualfit.models.kernel_ridge.problem import KernelRidgeProblem
+from dualfit.models.kernel_svm.problem import BoxQP
+from dualfit.models.least_squares.problem import LeastSquaresProblem, RidgeProblem
+from dualfit.models.piecewise.loss import PiecewiseLoss
+from dualfit.models.piecewise.problem import PiecewiseProblem
+from dualfit.models.spline.curve import SplineCurve
+from dualfit.models.spline.problem import SplineProblem
+from dualfit.operators.design.plain import PlainDesign
+from dualfit.operators.design.protocol import Design
+from dualfit.operators.gram.protocol import Gram, PlainGram
 
 __all__ = [
     "BoxQP",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.preprocessing import StandardScaler
 
-from dualfit.arrays import DAY, Floats, Mask
+from dualfit.core.arrays import DAY, Floats, Mask
 from dualfit.io.table_encoder import TableEncoder
 from dualfit.report.wording import label
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from dualfit.arrays import Floats, Indices, Matrix, spans
+from dualfit.core.arrays import Floats, Indices, Matrix, spans
 from dualfit.io.tables.grid import counted
 
 # No picture gains from more rows, and a kernel model's answers take time.

@@ -11,19 +11,19 @@ from sklearn.base import is_outlier_detector
 
 from dualfit import __version__
 from dualfit.io.training import OWN_ROWS
-from dualfit.report.canvas import as_svg
-from dualfit.report.coefficients import coefficient_tables, how_to_read
-from dualfit.report.confusion import confusion_panels
-from dualfit.report.curve import curve_pictures
 from dualfit.report.evidence import Evidence
 from dualfit.report.facts import facts, notes, title
-from dualfit.report.margins import margin_pictures, outlier_picture
+from dualfit.report.figures.canvas import as_svg
+from dualfit.report.figures.coefficients import coefficient_tables, how_to_read
+from dualfit.report.figures.confusion import confusion_panels
+from dualfit.report.figures.curve import curve_pictures
+from dualfit.report.figures.margins import margin_pictures, outlier_picture
+from dualfit.report.figures.path import path_pictures
+from dualfit.report.figures.permutation_importance import reliance_tables
+from dualfit.report.figures.residuals import residual_panels
+from dualfit.report.figures.tuning import tuning_pictures
 from dualfit.report.panels import Panel, Picture
-from dualfit.report.path import path_pictures
-from dualfit.report.reliance import reliance_tables
-from dualfit.report.residuals import residual_panels
 from dualfit.report.subject import Subject
-from dualfit.report.tuning import tuning_pictures
 from dualfit.report.verdict import Verdict
 from dualfit.report.wording import METRICS, showable
 

@@ -12,11 +12,11 @@ from scipy import sparse
 from sklearn.base import is_outlier_detector, is_regressor
 from sklearn.utils import get_tags
 
-from dualfit.arrays import Indices, Matrix, dense
-from dualfit.formulation.spline import positions
+from dualfit.core.arrays import Indices, Matrix, dense
 from dualfit.io.models import split_model, training_of
 from dualfit.io.registry import ESTIMATORS
 from dualfit.io.training import Training
+from dualfit.models.spline.inputs import positions
 from dualfit.report.columns import Columns
 
 

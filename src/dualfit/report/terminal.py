@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from dualfit.report import panels
-from dualfit.report.coefficients import coefficient_tables
 from dualfit.report.facts import facts, notes, title
+from dualfit.report.figures.coefficients import coefficient_tables
 from dualfit.report.subject import Subject
 from dualfit.report.verdict import Verdict
 from dualfit.report.wording import METRICS, showable

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from dualfit.certificate import MAX_INFEASIBILITY, Certificate, Status
+from dualfit.core.certificate import MAX_INFEASIBILITY, Certificate, Status
 from dualfit.report.wording import number
 
 _ENDINGS = {

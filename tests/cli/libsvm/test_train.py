@@ -11,12 +11,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dualfit
-from dualfit.compute.workers import Workers
-from dualfit.formulation.kernel_trainer import Trainer
-from dualfit.formulation.programs import Settings
-from dualfit.formulation.svm_tasks import Task
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers
 from dualfit.kernels import RBF
-from dualfit.stopping import StoppingRule
+from dualfit.models.kernel_svm.programs import Settings
+from dualfit.models.kernel_svm.tasks import Task
+from dualfit.models.kernel_svm.trainer import Trainer
 
 
 def figure(name, text):

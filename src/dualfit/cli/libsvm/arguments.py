@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dualfit.cli.exit_status import ExitStatus
-from dualfit.parameters import require_integer, require_number
+from dualfit.core.parameters import require_integer, require_number
 from dualfit.report.wording import showable_lines
 
 

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dualfit.arrays import Floats, Indices, dense
 from dualfit.cli.libsvm.folds import draw_folds, labels_in_order
-from dualfit.compute.workers import Workers
-from dualfit.formulation import class_pairs
-from dualfit.formulation.class_pairs import Classes
-from dualfit.formulation.kernel_trainer import Trainer
-from dualfit.formulation.probability import fit_sigmoids
-from dualfit.formulation.programs import Settings
-from dualfit.formulation.svm_tasks import Task, Trained, pair_tasks
-from dualfit.io.libsvm_model import LibsvmModel, serials
+from dualfit.core.arrays import Floats, Indices, dense
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers
+from dualfit.inputs import class_pairs
+from dualfit.inputs.class_pairs import Classes
+from dualfit.io.libsvm.model import LibsvmModel, serials
 from dualfit.kernels import Kernel, Precomputed
-from dualfit.stopping import StoppingRule
+from dualfit.models.kernel_svm.probability import fit_sigmoids
+from dualfit.models.kernel_svm.programs import Settings
+from dualfit.models.kernel_svm.tasks import Task, Trained, pair_tasks
+from dualfit.models.kernel_svm.trainer import Trainer
 
 # The estimators' default. Here it only sets the scale of the solver's aims.
 _TOL = 1e-4

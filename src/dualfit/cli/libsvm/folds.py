@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from dualfit.arrays import Floats, Indices
+from dualfit.core.arrays import Floats, Indices
 
 
 def labels_in_order(y: Floats) -> Floats:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from dualfit.arrays import Floats
 from dualfit.cli.exit_status import ExitStatus
 from dualfit.cli.libsvm.arguments import Arguments
 from dualfit.cli.libsvm.scores import laplace_note, squared_correlation, squared_error
-from dualfit.compute.workers import Workers
+from dualfit.core.arrays import Floats
+from dualfit.core.workers import Workers
 from dualfit.io.files import check_output, replacing
 from dualfit.io.libsvm import read_libsvm
-from dualfit.io.libsvm_format import read_model
-from dualfit.io.libsvm_model import LibsvmModel
+from dualfit.io.libsvm.model import LibsvmModel
+from dualfit.io.libsvm.model_format import read_model
 
 USAGE = """\
 Usage: dualfit-svm-predict [options] DATA MODEL OUTPUT

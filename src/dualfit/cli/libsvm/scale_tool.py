@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from dualfit.arrays import Floats, dense, spans
 from dualfit.cli.exit_status import ExitStatus
 from dualfit.cli.libsvm.arguments import Arguments, warn
+from dualfit.core.arrays import Floats, dense, spans
 from dualfit.io.files import StrPath, check_output
 from dualfit.io.libsvm import ENTRIES_AT_ONCE, format_rows, read_libsvm, widened
-from dualfit.io.libsvm_ranges import Ranges, Stretch, read_ranges, write_ranges
+from dualfit.io.libsvm.ranges import Ranges, Stretch, read_ranges, write_ranges
 
 USAGE = """\
 Usage: dualfit-svm-scale [options] DATA

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from dualfit.arrays import Floats, dot
+from dualfit.core.arrays import Floats, dot
 
 
 def squared_error(y: Floats, predicted: Floats) -> float:

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualfit.arrays import Floats
 from dualfit.cli.exit_status import ExitStatus
 from dualfit.cli.libsvm.arguments import Arguments, number_or_word, warn
 from dualfit.cli.libsvm.fitting import Fitter, Job
 from dualfit.cli.libsvm.scores import laplace_note, squared_correlation, squared_error
 from dualfit.cli.libsvm.training_log import training_log
-from dualfit.compute.workers import Workers
-from dualfit.formulation.programs import Settings
+from dualfit.core.arrays import Floats
+from dualfit.core.parameters import require_integer, require_number
+from dualfit.core.workers import Workers
 from dualfit.io.files import check_output
 from dualfit.io.libsvm import read_libsvm, widened
-from dualfit.io.libsvm_format import write_model
-from dualfit.io.libsvm_model import KERNELS, KINDS, serials, whole
+from dualfit.io.libsvm.model import KERNELS, KINDS, serials, whole
+from dualfit.io.libsvm.model_format import write_model
 from dualfit.kernels import Precomputed
-from dualfit.parameters import require_integer, require_number
+from dualfit.models.kernel_svm.programs import Settings
 
 USAGE = """\
 Usage: dualfit-svm-train [options] DATA [MODEL]

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dualfit.certificate import Certificate, Status
 from dualfit.cli.libsvm.fitting import Fit
-from dualfit.formulation.programs import Settings
-from dualfit.formulation.svm_tasks import Task, Trained
-from dualfit.io.libsvm_model import file_sign
+from dualfit.core.certificate import Certificate, Status
+from dualfit.io.libsvm.model import file_sign
+from dualfit.models.kernel_svm.programs import Settings
+from dualfit.models.kernel_svm.tasks import Task, Trained
 
 # A multiplier this close to its bound is on it, but for the rounding of a rescaled model.
 _ON_BOUND = 1 - 1e-12

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dualfit.arrays import Indices
+from dualfit.core.arrays import Indices
 from dualfit.io.tables.grid import Grid, listed, quoted
 
 OPTIONS = {"number": "decimal", "date": "dates"}

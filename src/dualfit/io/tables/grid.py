@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dualfit.arrays import Indices
-from dualfit.compute.workers import memory_budget
+from dualfit.core.arrays import Indices
+from dualfit.core.workers import memory_budget
 
 # A third of the memory of Python strings, and no padding to the longest cell.
 TEXT = np.dtypes.StringDType()

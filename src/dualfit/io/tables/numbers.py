@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from dualfit.arrays import Floats
+from dualfit.core.arrays import Floats
 
 _SIGN = "[-+−–]"
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪])"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from dualfit.io.files import plain_suffix
 from dualfit.io.reading import Reading
-from dualfit.io.tables.delimited import delimited_grid
+from dualfit.io.tables.formats.delimited import delimited_grid
+from dualfit.io.tables.formats.parquet import PARQUET, parquet_grid
+from dualfit.io.tables.formats.workbook import workbook_grid
 from dualfit.io.tables.grid import Grid
-from dualfit.io.tables.parquet import PARQUET, parquet_grid
-from dualfit.io.tables.workbook import workbook_grid
 
 _TEXT = (".csv", ".tab", ".tsv")
 _WORKBOOKS = (".xlsm", ".xlsx")

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from dualfit.io.files import StrPath
 from dualfit.io.labels import booleans, spelling_keys
 from dualfit.io.reading import Reading
-from dualfit.io.tables.asides import drop_asides
 from dualfit.io.tables.conventions import OPTIONS, Readings, note_decimal_commas, settle
 from dualfit.io.tables.dates import LAST_SHORT_YEAR, has_short_year, read_dates
 from dualfit.io.tables.grid import TEXT, Grid, listed, quoted
 from dualfit.io.tables.header import Names, tidy
 from dualfit.io.tables.kinds import NULLS, Gaps, likely_kind
+from dualfit.io.tables.non_data_rows import drop_asides
 from dualfit.io.tables.numbers import is_number, parse_duration, read_numbers, unambiguous
 from dualfit.io.tables.sources import read_grid
 from dualfit.io.tables.typed import as_text

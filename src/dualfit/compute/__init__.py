@@ -1,1 +1,0 @@
-"""The operators made fast. All SIMD and thread code lives here."""

@@ -1,0 +1,1 @@
+"""What every layer uses: the certificate, the stopping rule, specs, memory, threads and errors."""

@@ -1,0 +1,98 @@
+"""Names for the array types that every layer passes around, and a few helpers on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from dualfit.core.memory import require_memory
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Indices: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+# A two-dimensional NumPy array or a SciPy sparse matrix. The two share no static type.
+Matrix: TypeAlias = Any
+
+EPS = float(np.finfo(np.float64).eps)
+SINGLE_EPS = float(np.finfo(np.float32).eps)
+# The unit in which every model counts dates.
+DAY = np.timedelta64(1, "D")
+
+
+def dense(X: Matrix) -> Floats:
+    if not sparse.issparse(X):
+        return np.asarray(X)
+    size = X.dtype.itemsize * math.prod(map(int, X.shape))
+    require_memory(size, "A dense copy of a sparse matrix", "Use fewer rows or columns.")
+    return np.asarray(X.toarray())
+
+
+def namespace(X: Matrix) -> Any:
+    """NumPy, or the Array API functions for an `X` that lies on a GPU."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return np
+    from array_api_compat import array_namespace  # It comes with the gpu extra.
+
+    return array_namespace(X)
+
+
+def filled(shape: tuple[int, ...], value: float, beside: Matrix) -> Any:
+    """A float64 array in the place where `beside` lies."""
+    xp = namespace(beside)
+    return xp.full(shape, value, dtype=xp.float64, device=getattr(beside, "device", None))
+
+
+def stacked(parts: Sequence[Matrix]) -> Matrix:
+    """The rows of all parts, in CSR if any part is sparse."""
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack(list(map(sparse.csr_array, parts)), format="csr")
+    return np.concatenate(parts)
+
+
+def dot(u: Floats, v: Floats | Mask) -> float:
+    """`uᵀv` without BLAS, whose rounding depends on its thread count."""
+    return float((u * v).sum())
+
+
+def quick_dot(u: Floats, v: Floats) -> float:
+    """`dot` for a solver's inner loop. BLAS gives vectors this short to one thread."""
+    return float(u.dot(v)) if type(u) is np.ndarray and len(u) <= 1024 else dot(u, v)
+
+
+def column_norms(A: Floats) -> Floats:
+    """`np.linalg.norm(A, axis=0)`, whose checks take longer than this does for a small `A`."""
+    return np.asarray(np.sqrt(np.add.reduce(A * A)))
+
+
+def squared_norms(X: Matrix) -> Floats:
+    """`‖x‖²` of each row."""
+    if sparse.issparse(X):
+        return np.asarray(X.power(2) @ np.ones(X.shape[1]))
+    if (xp := namespace(X)) is not np:
+        norms: Floats = xp.sum(X * X, axis=1)
+        return norms
+    return np.asarray(np.einsum("ij,ij->i", X, X, dtype=np.float64))
+
+
+def inner_products(X: Matrix, Z: Matrix) -> Floats:
+    """`XZᵀ`, dense."""
+    if sparse.issparse(Z) and Z.shape[1] <= X.shape[0]:
+        Z = Z.toarray()  # No larger than the result, and several times faster to multiply by.
+    products: Floats = X @ Z.T
+    return dense(products) if namespace(X) is np else products
+
+
+def sums_by(places: Indices, values: Floats, length: int = 0) -> Floats:
+    """The sum of the values at each place, for at least `length` places."""
+    return np.asarray(np.bincount(places, values, length), np.float64)
+
+
+def spans(length: int, step: int) -> Iterator[slice]:
+    """Consecutive slices of at most `step` that cover `range(length)`."""
+    for start in range(0, length, step):
+        yield slice(start, min(start + step, length))

@@ -1,1 +1,0 @@
-"""scikit-learn classes: check the input, pick a solver, name the results."""

@@ -1,1 +1,0 @@
-"""From public parameters and attributes to a problem and its solution, and back."""

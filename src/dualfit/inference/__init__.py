@@ -1,1 +1,0 @@
-"""Standard errors, tests and intervals for fitted least squares models."""

@@ -1,0 +1,91 @@
+"""Equal rows as one row of greater weight, which is the same problem and a smaller one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from dualfit.core.arrays import Floats, Indices, Matrix, spans, sums_by
+
+# Multiplying by this odd number, 2⁶⁴ over the golden ratio, scatters nearby integers.
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)
+# Less than this share of a total is rounding error, and not worth a support vector.
+_CRUMB = 1e-14
+
+
+@dataclass(frozen=True)
+class Merged:
+    """Row `rows[i]` belongs to set `sets[i]`. Both run set by set; a set's first row leads it.
+
+    The sets stand in an order that looks random and follows from their values alone, so a fit
+    does not depend on the order of the rows, and sorted data is no harder than shuffled data.
+    """
+
+    rows: Indices
+    sets: Indices
+    leaders: Indices
+
+    @classmethod
+    def find(cls, X: Matrix, labels: Floats | Indices, rows: Indices) -> Merged:
+        """Merge those of `rows` that agree in every column and in their label."""
+        direction = np.sin(np.arange(1.0, X.shape[1] + 1) ** 2)
+        shadow = X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
+        keys = (shadow[rows] + np.pi * labels[rows]).view(np.uint64) * _SCATTER
+        order = np.argsort(keys, kind="stable")
+        rows, keys = rows[order], keys[order]
+        repeats = np.zeros(len(rows), bool)
+        suspects = np.flatnonzero(keys[1:] == keys[:-1]) + 1
+        per_row = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
+        for span in spans(len(suspects), 2**20 // (per_row + 1) + 1):
+            these, those = rows[suspects[span]], rows[suspects[span] - 1]
+            differences = np.asarray((X[these] != X[those]).sum(axis=1)).ravel()
+            repeats[suspects[span]] = (differences == 0) & (labels[these] == labels[those])
+        return cls(rows, np.cumsum(~repeats) - 1, rows[~repeats])
+
+    @classmethod
+    def none(cls, rows: Indices) -> Merged:
+        """Every row as a set of its own, in a fixed shuffled order."""
+        rows = rows[np.argsort((rows + 1).astype(np.uint64) * _SCATTER)]
+        return cls(rows, np.arange(len(rows)), rows)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Merged]) -> Merged:
+        """The sets of all parts, one part after another."""
+        sets, count = [], 0
+        for part in parts:
+            sets.append(part.sets + count if count else part.sets)
+            count += len(part.leaders)
+        rows, leaders = [part.rows for part in parts], [part.leaders for part in parts]
+        return cls(np.concatenate(rows), np.concatenate(sets), np.concatenate(leaders))
+
+    def where(self, wanted: np.ndarray) -> Merged:
+        """The sets for which `wanted` holds."""
+        inside = wanted[self.sets]
+        numbers = np.cumsum(wanted) - 1
+        return Merged(self.rows[inside], numbers[self.sets[inside]], self.leaders[wanted])
+
+    def add(self, values: Floats) -> Floats:
+        """Per set, the sum of `values`, which has one entry for each of `rows`."""
+        return sums_by(self.sets, values, len(self.leaders))
+
+    def share(self, totals: Floats, limits: Floats) -> Floats:
+        """Split each set's signed total among its rows, with no row above its limit.
+
+        Rows fill up one by one, which makes the fewest support vectors.
+        """
+        sizes = np.abs(totals)
+        capacity = self.add(limits)
+        full = sizes >= capacity * (1 - _CRUMB)
+        shares = np.where(full[self.sets], limits, 0.0)
+        partial = np.flatnonzero((sizes > 0) & ~full)
+        position, left = np.searchsorted(self.sets, partial), sizes[partial]
+        while len(partial):
+            shares[position] = np.minimum(left, limits[position])
+            left, position = left - shares[position], position + 1
+            going = (left > _CRUMB * sizes[partial]) & (position < len(shares))
+            going[going] = self.sets[position[going]] == partial[going]
+            partial, position, left = partial[going], position[going], left[going]
+        return np.copysign(shares, totals[self.sets]) + 0.0

@@ -1,0 +1,101 @@
+"""The LAPACK routines in which SciPy's wrappers hold the GIL, so that Ctrl-C would have to wait.
+
+Brief calls still go through those wrappers. Long ones reach the same routines through ctypes, which
+releases the GIL. All triangles are upper ones.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cython_lapack, lapack
+
+from dualfit.core.arrays import Floats, Indices
+from dualfit.core.interruptible import on_another_thread
+
+# So many multiplications take about a tenth of a second.
+_BRIEF_TERMS = 2**31
+_PANEL = 64
+
+
+def cholesky(A: Floats) -> Floats | None:
+    """The factor, with what `A` had below the diagonal; `None` unless it is positive definite."""
+    if _is_brief(n := len(A), n, n):
+        R, failed = lapack.dpotrf(A, clean=False)
+    else:
+        failed = _call("dpotrf", b"U", n, R := _copy(A), n)
+    return None if failed else R
+
+
+def pivoted_cholesky(A: Floats, tol: float) -> tuple[Floats, Indices, int]:
+    """The factor in the upper triangle, the order of the pivots from 0, and the rank."""
+    if _is_brief(n := len(A), n, n):
+        R, order, rank, _ = lapack.dpstrf(A, tol)
+    else:
+        R, order, rank = _copy(A), np.zeros(n, np.intc), np.zeros((), np.intc)
+        _call("dpstrf", b"U", n, R, n, order, rank, np.array(float(tol)), np.empty(2 * n))
+    return R, order - 1, int(rank)
+
+
+def triangular_inverse(R: Floats) -> Floats:
+    if _is_brief(n := len(R), n, n):
+        return np.asarray(lapack.dtrtri(R)[0])
+    _call("dtrtri", b"U", b"N", n, R := _copy(R), n)
+    return R
+
+
+def triangular_solve(R: Floats, B: Floats, transposed: bool) -> Floats:
+    """`R⁻¹B` or `R⁻ᵀB`"""
+    if _is_brief(n := len(R), B.size):
+        return np.asarray(lapack.dtrtrs(R, B, trans=transposed)[0] if B.size else B)
+    R, B = np.asfortranarray(R, np.float64), _copy(B)
+    _call("dtrtrs", b"U", b"T" if transposed else b"N", b"N", n, B.size // n, R, n, B, n)
+    return B
+
+
+def cholesky_solve(R: Floats, B: Floats) -> Floats:
+    """`(RᵀR)⁻¹B`"""
+    if _is_brief(len(R), B.size):
+        return np.asarray(lapack.dpotrs(R, B)[0])
+    return triangular_solve(R, triangular_solve(R, B, True), False)
+
+
+def qr_triangle(A: Floats) -> Floats:
+    """The triangular factor by the recursive QR, which is the fastest. It may overwrite `A`."""
+    (m, n), side = A.shape, min(A.shape)
+    if not _is_brief(m, n, side):
+        A, panel = np.asfortranarray(A, np.float64), min(side, _PANEL)
+        _call("dgeqrt", m, n, panel, A, m, np.empty(panel * side), panel, np.empty(panel * n))
+    elif side:
+        A = lapack.dgeqrt(min(side, _PANEL), A, overwrite_a=True)[0]
+    return np.triu(A[:side])
+
+
+def _is_brief(a: int, b: int, c: int = 1) -> bool:
+    return a * b * c <= _BRIEF_TERMS or _routine("dpotrf") is None
+
+
+def _copy(A: Floats) -> Floats:
+    return np.array(A, np.float64, order="F")
+
+
+def _call(name: str, *arguments: Any) -> int:
+    """Fortran takes every argument by its address, and gives its `info` in one more."""
+    held = [np.array(a, np.intc) if isinstance(a, int) else np.asarray(a) for a in (*arguments, 0)]
+    # The thread holds the arrays, since after Ctrl-C it outlives this call.
+    on_another_thread(lambda: _routine(name)(*(ctypes.c_void_p(a.ctypes.data) for a in held)))
+    return int(held[-1])
+
+
+@cache
+def _routine(name: str) -> Any:
+    """From SciPy's interface for Cython; `None` if that was built with wider integers."""
+    capsule, python = cython_lapack.__pyx_capi__[name], ctypes.pythonapi
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", python))
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    if not (signature := name_of(capsule)).endswith(b", int *)"):
+        return None
+    return ctypes.CFUNCTYPE(None)(pointer(("PyCapsule_GetPointer", python))(capsule, signature))

@@ -1,0 +1,85 @@
+"""A Cholesky factor built from tiles, which holds one triangle and never the matrix itself.
+
+It is the left-looking algorithm of Buttari, Langou, Kurzak and Dongarra, "A class of parallel tiled
+linear algebra algorithms for multicore architectures" (2009). Every tile is a short task, so
+Ctrl-C and the time limit are heard throughout.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.linalg import lapack
+
+from dualfit.core.arrays import Floats, spans
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers
+
+# Large enough for matrix products to run near their best speed.
+_SIDE = 256
+# Up to this order, starting a second thread takes longer than it saves.
+_ONE_THREAD = 2 * _SIDE
+
+
+def factor_bytes(size: int) -> int:
+    return 4 * size * (size + _SIDE)
+
+
+class TiledCholesky:
+    """`LLᵀ = A + shift·I`, where `tile(i, j)` gives `A[i, j]` for two slices.
+
+    Raises `LinAlgError` unless that is positive definite, and `TimeoutError` at the time limit.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        tile: Callable[[slice, slice], Floats],
+        shift: float,
+        workers: Workers,
+        rule: StoppingRule,
+    ) -> None:
+        self._tile, self._rule = tile, rule
+        self._spans = list(spans(size, _SIDE))
+        # Each row of tiles: those left of the diagonal side by side, and the one on it.
+        self._strips = [np.empty((span.stop - span.start, span.start)) for span in self._spans]
+        self._corners = [np.empty((len(strip), len(strip))) for strip in self._strips]
+        threads = 1 if size <= _ONE_THREAD else None
+        for j, corner in enumerate(self._corners):
+            below = range(j, len(self._spans))
+            workers.map(partial(self._subtract_left, j), below, threads)
+            if rule.out_of_time:
+                raise TimeoutError
+            corner.reshape(-1)[:: len(corner) + 1] += shift
+            # LAPACK reads columns, so it sees the upper factor.
+            failed = lapack.dpotrf(corner.T, clean=False, overwrite_a=True)[1]
+            if failed or not np.isfinite(corner.diagonal()).all():
+                raise np.linalg.LinAlgError
+            workers.map(partial(self._divide, j), below[1:], threads)
+
+    def _subtract_left(self, j: int, i: int) -> None:
+        if self._rule.out_of_time:
+            return  # An error in a task would cancel the workers, which the last pass needs.
+        span, strip = self._spans[j], self._strips[i]
+        known = strip[:, : span.start] @ self._strips[j].T if j else 0.0
+        out = self._corners[j] if i == j else strip[:, span]
+        np.subtract(self._tile(self._spans[i], span), known, out=out)
+
+    def _divide(self, j: int, i: int) -> None:
+        tile = self._strips[i][:, self._spans[j]]
+        tile[:] = self._corner_solve(j, tile.T).T
+
+    def _corner_solve(self, j: int, b: Floats, transposed: bool = False) -> Floats:
+        return np.asarray(lapack.dtrtrs(self._corners[j].T, b, trans=not transposed)[0])
+
+    def solve(self, b: Floats) -> Floats:
+        x = np.array(b, np.float64)
+        parts = list(enumerate(zip(self._spans, self._strips, strict=True)))
+        for j, (span, strip) in parts:
+            x[span] = self._corner_solve(j, x[span] - strip @ x[: span.start])
+        for j, (span, strip) in reversed(parts):
+            x[span] = self._corner_solve(j, x[span], transposed=True)
+            x[: span.start] -= strip.T @ x[span]
+        return x

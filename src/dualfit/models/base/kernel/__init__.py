@@ -1,0 +1,1 @@
+"""What the kernel families share: the search over a penalty and `gamma`."""

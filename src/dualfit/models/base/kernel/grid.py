@@ -1,0 +1,116 @@
+"""The scores of a kernel model on every fold, for each penalty and `gamma`."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from dualfit.core.arrays import Floats, Indices, Matrix, stacked
+from dualfit.core.certificate import Status
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers
+from dualfit.models.base.kernel.scored_grid import ScoredGrid
+from dualfit.operators.dask.independent_fits import fit_each
+from dualfit.selection.folds import Fold, Sample, prepared
+from dualfit.selection.scoring import scorer
+
+
+class Folds(NamedTuple):
+    """Folds on the same checked rows, so that they can share kernel values.
+
+    `training` has a row of weights for each fold, 0 where a row is left out.
+    """
+
+    sample: Sample
+    training: Floats
+    tests: list[Indices]
+
+    @classmethod
+    def of(cls, sample: Sample, folds: list[Fold]) -> Folds:
+        counts = [np.bincount(fold.train, minlength=len(sample.y)) for fold in folds]
+        return cls(sample, sample.weights * counts, [fold.test for fold in folds])
+
+
+class KernelGrid:
+    """A `KernelSearch` as independent tasks: a `gamma` each, on folds that share their rows.
+
+    Those are all folds, unless a preprocessor gives each its own rows.
+    """
+
+    def __init__(
+        self,
+        search: Any,
+        template: Any,
+        sample: Sample,
+        folds: list[Fold],
+        workers: Workers,
+        axes: dict[str, Floats],
+    ) -> None:
+        self._search, self._template, self._workers = search, template, workers
+        self._sample, self._folds, self._axes = sample, folds, axes
+        self._penalties = axes[search._penalty]
+        self._gammas = [{"gamma": float(gamma)} for gamma in axes.get("gamma", ())] or [{}]
+        self._latest: tuple[int, Folds] | None = None
+
+    def search(self, rule: StoppingRule) -> ScoredGrid:
+        sets = 1 if self._search.preprocessor is None else len(self._folds)
+        found = fit_each(self._scored, list(np.ndindex(sets, len(self._gammas))), rule)
+        tables = np.array([table for table, _ in found])
+        # From set, gamma, kind of value, penalty and fold.
+        tables = tables.reshape(sets, -1, *tables.shape[1:]).transpose(2, 3, 1, 0, 4)
+        scores, seconds = tables.reshape(2, *map(len, self._axes.values()), len(self._folds))
+        endings = Counter(status for _, own in found for status in own)
+        return ScoredGrid(self._axes, scores, seconds, endings)
+
+    def _scored(self, task: tuple[int, ...], rule: StoppingRule) -> tuple[Floats, list[Status]]:
+        search, penalties, (number, g) = self._search, self._penalties, task
+        count, folds = len(self._gammas), self._fold_set(number)
+        rule.show_share(g / count, f"cross-validating gamma {g + 1} of {count}")
+        model, began = clone(self._template).set_params(**self._gammas[g]), time.perf_counter()
+        scores, seconds = table = np.full((2, len(penalties), len(folds.tests)), np.nan)
+        if not (callable(search.scoring) or rule.out_of_time):
+            scores[:] = search._shared_scores(model, folds, penalties, rule, self._workers)
+        endings = list(self._fit_the_rest(model, folds, scores, rule))
+        seconds[:] = (time.perf_counter() - began) / scores.size
+        return table, endings
+
+    def _fit_the_rest(
+        self, model: Any, folds: Folds, scores: Floats, rule: StoppingRule
+    ) -> Iterator[Status]:
+        """A fold is all rows with some weights of 0, so each fit can start from the one before."""
+        search, penalties = self._search, self._penalties
+        score, (X, y, _) = scorer(search.scoring), folds.sample
+        model.set_params(warm_start=True, verbose=False)
+        for k in np.argsort(-penalties if search._larger_is_simpler else penalties):
+            for fold in np.flatnonzero(np.isnan(scores[k])):
+                if rule.out_of_time:
+                    return
+                left = max(rule.deadline - time.monotonic(), 0.0)
+                model.set_params(**{search._penalty: penalties[k]}, time_limit=left)
+                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                    model.fit(X, y, folds.training[fold])
+                scores[k, fold] = score(model, folds.sample.take(folds.tests[fold]))
+                yield model.certificate_.status
+
+    def _fold_set(self, number: int) -> Folds:
+        """Tasks come set by set, so keeping the latest prepares each about once."""
+        if (latest := self._latest) is None or latest[0] != number:
+            latest = self._latest = number, self._prepared(number)
+        return latest[1]
+
+    def _prepared(self, number: int) -> Folds:
+        if (preprocessor := self._search.preprocessor) is None:
+            return Folds.of(self._sample, self._folds)
+        parts = prepared(self._folds[number], self._sample, preprocessor)
+        train, test = map(self._search._checked, parts)
+        X: Matrix = stacked([train.X, test.X])
+        y = np.concatenate([train.y, test.y])
+        both = Sample(X, y, np.append(train.weights, test.weights))
+        return Folds.of(both, [Fold(*np.split(np.arange(len(both.y)), [len(train.y)]))])

@@ -1,0 +1,104 @@
+"""Residuals and their products with a design, in float64 or with twice its digits.
+
+Every array has a column for each target.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from dualfit.core.arrays import EPS, Floats
+from dualfit.linalg import double_double as precise
+from dualfit.linalg.double_double import Pair
+from dualfit.models.base.linear.basis import uncentred_norms
+from dualfit.operators.design.protocol import Design
+
+# Rounding errors of a product stay below this many units of roundoff times the norms of its terms.
+_GROWTH = 4
+_NONE = np.zeros(())
+
+
+class Arithmetic:
+    """Float64, in which only the `high` part of a pair counts."""
+
+    roundoff = EPS
+    is_final = False
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self._w, self._weight = design.weights[:, None], design.weights.sum()
+
+    def pair(self, values: Floats) -> Pair:
+        return Pair(values, _NONE)
+
+    def add(self, a: Pair, b: Pair) -> Pair:
+        return Pair(a.high + b.high, _NONE)
+
+    def subtract(self, v: Pair, coef: Pair) -> tuple[Pair, Pair]:
+        """`v − Xβ − b` and `b`, where the intercept `b`, if there is one, is the best for `β`."""
+        design, r = self.design, v.high
+        if np.count_nonzero(coef.high):
+            r = r - design.product(coef.high)
+        if not design.centred:
+            return self.pair(r), Pair.of(np.zeros(coef.high.shape[1]))
+        mean = self._mean(r)
+        r = r - mean
+        rest = self._mean(r)  # The first subtraction may have cancelled most of `r`.
+        return self.pair(r - rest), Pair(mean, rest).plus(-design.means @ coef.high)
+
+    def _mean(self, r: Floats) -> Floats:
+        return np.asarray(np.einsum("i,ij->j", self.design.weights, r) / self._weight)
+
+    def adjoint(self, v: Pair) -> Pair:
+        """`Zᵀwv`, for a `v` that `subtract` gave."""
+        return Pair.of(self.design.adjoint(self._w * v.high))
+
+    def descent(self, v: Pair, coef: Pair, alpha: float) -> Floats:
+        """`Zᵀwv − αβ`"""
+        g = self.design.adjoint(self._w * v.high)
+        return g - alpha * coef.high if alpha else g
+
+    def lengths(self, v: Floats) -> Floats:
+        """`√Σwv²`"""
+        return np.asarray(np.sqrt(np.einsum("i,ij,ij->j", self.design.weights, v, v)))
+
+    @property
+    def errors(self) -> Floats:
+        """For each column, the error of a product with it, relative to the other factor's size."""
+        return _GROWTH * EPS * self.design.norms
+
+
+class PreciseArithmetic(Arithmetic):
+    roundoff = EPS * precise.GAIN
+    is_final = True
+
+    def pair(self, values: Floats) -> Pair:
+        return Pair.of(values)
+
+    def add(self, a: Pair, b: Pair) -> Pair:
+        return a.plus(b)
+
+    def subtract(self, v: Pair, coef: Pair) -> tuple[Pair, Pair]:
+        r = v.minus(self.design.precise_product(coef)) if coef.high.any() else v
+        intercept = Pair.of(np.zeros(coef.high.shape[1]))
+        for _ in range(2 * self.design.centred):
+            mean = r.times(self._w).total().over(self._total)
+            r, intercept = r.minus(mean), intercept.plus(mean)
+        return r, intercept
+
+    @cached_property
+    def _total(self) -> Pair:
+        return Pair.of(self._w).total()
+
+    def adjoint(self, v: Pair) -> Pair:
+        return self.design.precise_adjoint(v.times(self._w))
+
+    def descent(self, v: Pair, coef: Pair, alpha: float) -> Floats:
+        g = self.adjoint(v)
+        return (g.minus(coef.times(alpha)) if alpha else g).high
+
+    @property
+    def errors(self) -> Floats:
+        return _GROWTH * self.roundoff * uncentred_norms(self.design)

@@ -1,0 +1,312 @@
+"""`LassoCV` and `ElasticNetCV`."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from dualfit.core.arrays import Floats
+from dualfit.core.certificate import Certificate
+from dualfit.core.devices import chosen_device
+from dualfit.core.parameters import require_grid_size
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers
+from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.base.linear.search import TunedLinearRegressor
+from dualfit.models.elastic_net.cv_folds import Grid, moments_pay, paths, paths_from_moments
+from dualfit.models.elastic_net.estimators import ElasticNet
+from dualfit.models.elastic_net.moments import Moments
+from dualfit.models.elastic_net.parameters import (
+    alpha_grid,
+    by_column,
+    checked_penalty,
+    given_alphas,
+    require_solver_options,
+)
+from dualfit.models.elastic_net.paths import IF_STALLED, enet_path, lasso_path
+from dualfit.models.elastic_net.penalty import Penalty
+from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.solvers.gram_cache import GramCache
+from dualfit.models.elastic_net.solvers.path import Path, first_entry, solve_path
+from dualfit.operators.dask.independent_fits import fit_each
+from dualfit.operators.design.fast import fast_design
+from dualfit.operators.design.protocol import Design
+from dualfit.selection.folds import (
+    Fold,
+    Sample,
+    detached,
+    fitted_preprocessor,
+    is_partition,
+    split,
+    transformed,
+)
+from dualfit.selection.rule import require_rule, select
+from dualfit.selection.scoring import mean_squared_errors, scorer
+
+
+class _PathSearch(TunedLinearRegressor):
+    """Scores whole paths on each fold, then fits all rows at the chosen point."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
+        require_solver_options(self.precompute, self.copy_X, self.selection)
+        require_rule(self.rule)
+        scorer(self.scoring)
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
+            sample = self._sample(X, y, sample_weight)
+            folds = split(self.cv, sample, groups)
+            whole = self._final_sample(sample)
+            design = self._design(whole, workers)
+            source = X if self.preprocessor is None else self.preprocessor_
+            grids = self._grids(design, whole.y, self._penalties(source, design.shape[1]), rule)
+            parts: list[Moments] = []
+            fits = len(folds) * sum(len(grid.alphas) for grid in grids)
+            if self.preprocessor is None and moments_pay(design, fits):
+                parts = self._moments(sample, folds, workers)
+
+            scored = partial(detached(self)._fold_scores, sample, parts, grids, workers)
+            # One share of the time is the final fit's.
+            found = fit_each(scored, list(enumerate(folds)), rule, shares=len(folds) + 1)
+            tables = [table for table, _ in found]
+            proofs = [proof for _, own in found for proof in own]
+            # By l1_ratio, alpha and fold.
+            errors, scores = np.transpose(tables, (2, 1, 3, 0))
+            ratio = select(scores.reshape(-1, len(folds)), np.empty(0), "best") // scores.shape[1]
+            penalty, alphas = grids[ratio]
+            chosen = select(scores[ratio], alphas, self.rule)
+
+            grams = GramCache(design)
+            if parts:
+                pooled = Moments.pooled(parts)
+                grams = GramCache(design, pooled.scatter[:-1, :-1] / pooled.weight)
+            family = ElasticNetFamily(design, whole.y, penalty)
+            final = solve_path(family, alphas[[chosen]], rule, None, grams)
+
+        self.alpha_ = float(alphas[chosen])
+        self.best_params_ = {"alpha": self.alpha_}
+        if "l1_ratio" in self.get_params(deep=False):
+            self.l1_ratio_ = self.best_params_["l1_ratio"] = penalty.l1_ratio
+        self.best_score_ = float(scores[ratio, chosen].mean())
+        shared = len(grids) == 1 or given_alphas(self._wanted_alphas()) is not None
+        self.alphas_ = alphas if shared else np.array([grid.alphas for grid in grids])
+        self.mse_path_, self.score_path_ = np.squeeze(errors), np.squeeze(scores)
+        self.coef_, self.intercept_ = final.all_coefs(design.shape[1])[:, 0], final.intercepts[0]
+        self.penalty_factor_, self.certificate_ = penalty.factors, final.certificates[0]
+        self.dual_gap_, self.n_iter_ = self.certificate_.gap, final.iterations[0]
+        name = type(self).__name__
+        warn_unless_optimal(f"A fold of {name}", Certificate.combine(proofs), self.tol, IF_STALLED)
+        warn_unless_optimal(name, self.certificate_, self.tol, IF_STALLED)
+        return self
+
+    def _design(self, sample: Sample, workers: Workers, centred: bool = True) -> Design:
+        return fast_design(sample.X, sample.weights, centred and bool(self.fit_intercept), workers)
+
+    def _penalties(self, source: Any, width: int, strict: bool = True) -> list[Penalty]:
+        ratios = np.atleast_1d(np.array(getattr(self, "l1_ratio", 1.0), object)).tolist()
+        if not ratios:
+            raise ValueError("l1_ratio must be a number, or a list of at least one.")
+        factors = by_column(self.penalty_factor, source, width, strict)
+        return [checked_penalty(r, factors, self.positive, width) for r in ratios]
+
+    def _wanted_alphas(self) -> Any:
+        """A list or a number. Before 1.7, scikit-learn took the number only as `n_alphas`."""
+        count = require_grid_size("n_alphas", self.n_alphas)
+        unset = self.alphas is None or (isinstance(self.alphas, int) and self.alphas == 100)
+        return count if unset else self.alphas
+
+    def _grids(
+        self, design: Design, y: Floats, penalties: list[Penalty], rule: StoppingRule
+    ) -> list[Grid]:
+        wanted = self._wanted_alphas()
+        if (alphas := given_alphas(wanted)) is not None:
+            return [Grid(penalty, alphas) for penalty in penalties]
+        entry = first_entry(ElasticNetFamily(design, y, penalties[0]), rule)
+        return [Grid(p, alpha_grid(entry, p.l1_ratio, self.eps, wanted)) for p in penalties]
+
+    def _moments(self, sample: Sample, folds: list[Fold], workers: Workers) -> list[Moments]:
+        """Those of each fold's test rows, if the training rows are the other folds' test rows."""
+        if not is_partition(folds, sample.weights):
+            return []
+        tests = (sample.take(fold.test) for fold in folds)
+        return [Moments.of(self._design(test, workers), test.y) for test in tests]
+
+    def _fold_scores(
+        self,
+        sample: Sample,
+        parts: list[Moments],
+        grids: list[Grid],
+        workers: Workers,
+        numbered: tuple[int, Fold],
+        rule: StoppingRule,
+    ) -> tuple[list[tuple[Floats, Floats]], list[Certificate]]:
+        """One fold's errors and scores on each grid, and the certificates of its fits."""
+        (k, fold), found = numbered, None
+        if parts:
+            others = Moments.pooled(parts[:k] + parts[k + 1 :])
+            found = paths_from_moments(others, grids, rule, workers)
+        if found:
+            test = sample.take(fold.test)
+        else:
+            fitted, train = fitted_preprocessor(self.preprocessor, sample.take(fold.train))
+            test, own = sample.take(fold.test), grids
+            train, test = map(self._checked, (train, test._replace(X=transformed(fitted, test.X))))
+            if fitted is not None:  # An encoder may make fewer columns from a fold.
+                penalties = self._penalties(fitted, train.X.shape[1], strict=False)
+                own = [Grid(p, grid.alphas) for p, grid in zip(penalties, grids, strict=True)]
+            found = paths(self._design(train, workers), train.y, own, rule)
+        tested = self._design(test, workers, centred=False)
+        table = [self._scores(*pair, test, tested) for pair in zip(found, grids, strict=True)]
+        return table, [proof for path in found for proof in path.certificates]
+
+    def _scores(
+        self, path: Path, grid: Grid, test: Sample, design: Design
+    ) -> tuple[Floats, Floats]:
+        """The mean squared error and the score of each alpha."""
+        used, width = path.columns, design.shape[1]
+        predictions = np.tile(path.intercepts, (len(test.y), 1))
+        if 2 * len(used) > width:
+            predictions += design.product(path.all_coefs(width))
+        elif len(used):
+            predictions += design.product(path.coefs.T, used)
+        errors = mean_squared_errors(predictions, test)
+        if self.scoring is None:
+            return errors, -errors
+        score, scores = scorer(self.scoring), []
+        for k, alpha in enumerate(grid.alphas):
+            model = ElasticNet(alpha, l1_ratio=grid.penalty.l1_ratio)
+            model.coef_, model.intercept_ = np.zeros(width), path.intercepts[k]
+            model.coef_[used] = path.coefs[k]
+            scores.append(score(model, test))
+        return errors, np.array(scores)
+
+
+class LassoCV(_PathSearch):
+    """`Lasso` with `alpha` chosen by cross-validation along its path.
+
+    Parameters
+    ----------
+    alphas : a list of them, or their number. A number spaces them evenly in the logarithm, from
+        the alpha at which the first coefficient enters to `eps` times that.
+    n_alphas : their number, if `alphas` is `None` or left at its default.
+    cv : the number of folds (5 by default), a splitter, or a list of `(train, test)` rows.
+    scoring : a scorer's name or a callable, as in scikit-learn; by default the mean squared error.
+    rule : `"best"`, or `"one_se"` for the largest alpha within one standard error of the best.
+    preprocessor : a transformer, of which a clone is fitted to the training rows of each fold.
+    max_iter : the most passes for each alpha of each fold.
+    time_limit : seconds for all folds and the final fit. The others are as in `Lasso`.
+
+    Attributes
+    ----------
+    alpha_, best_params_, best_score_ : the choice, and its mean score over the folds.
+    alphas_ : the grid.
+    mse_path_, score_path_ : the held-out error and score, by alpha and fold.
+    preprocessor_ : the clone fitted to all rows, or `None`.
+    coef_, intercept_, certificate_, dual_gap_, n_iter_ : those of the fit to all rows.
+    """
+
+    path = staticmethod(lasso_path)
+
+    def __init__(
+        self,
+        *,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        n_alphas: int = 100,
+        cv: Any = None,
+        scoring: Any = None,
+        rule: str = "best",
+        preprocessor: Any = None,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        precompute: Any = "auto",
+        copy_X: bool = True,
+        selection: str = "cyclic",
+        random_state: Any = None,
+        device: str | None = None,
+    ) -> None:
+        self.eps = eps
+        self.alphas = alphas
+        self.n_alphas = n_alphas
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.preprocessor = preprocessor
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.selection = selection
+        self.random_state = random_state
+        self.device = device
+
+
+class ElasticNetCV(_PathSearch):
+    """`ElasticNet` with `alpha` and `l1_ratio` chosen by cross-validation.
+
+    `l1_ratio` is a number or a list, and `l1_ratio_` is the one with the best score. `"one_se"`
+    then chooses among its alphas. With a list, `mse_path_`, `score_path_` and an automatic
+    `alphas_` gain a first axis. All else is as in `LassoCV`.
+    """
+
+    path = staticmethod(enet_path)
+
+    def __init__(
+        self,
+        *,
+        l1_ratio: Any = 0.5,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        n_alphas: int = 100,
+        cv: Any = None,
+        scoring: Any = None,
+        rule: str = "best",
+        preprocessor: Any = None,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        precompute: Any = "auto",
+        copy_X: bool = True,
+        selection: str = "cyclic",
+        random_state: Any = None,
+        device: str | None = None,
+    ) -> None:
+        self.l1_ratio = l1_ratio
+        self.eps = eps
+        self.alphas = alphas
+        self.n_alphas = n_alphas
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.preprocessor = preprocessor
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.selection = selection
+        self.random_state = random_state
+        self.device = device

@@ -1,0 +1,68 @@
+"""The elastic net's paths on the training rows of a fold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dualfit.core.arrays import Floats
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers
+from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
+from dualfit.models.elastic_net.moments import Moments
+from dualfit.models.elastic_net.penalty import Penalty
+from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.solvers.gram_cache import GramCache
+from dualfit.models.elastic_net.solvers.path import Path, solve_path
+from dualfit.operators.design.fast import fast_design
+from dualfit.operators.design.protocol import Design
+
+# Moments pay once the data hold this many times their values...
+_TALL = 4
+# ...unless the columns outnumber the fits this many times: most would never enter a working set.
+_COLUMNS_PER_FIT = 4
+
+
+class Grid(NamedTuple):
+    """The alphas to try with one `l1_ratio`."""
+
+    penalty: Penalty
+    alphas: Floats
+
+
+def paths(design: Design, y: Floats, grids: Sequence[Grid], rule: StoppingRule) -> list[Path]:
+    grams, found = GramCache(design), []
+    for done, (penalty, alphas) in enumerate(grids):
+        share = rule.with_time_share(1 / (len(grids) - done))
+        found.append(solve_path(ElasticNetFamily(design, y, penalty), alphas, share, None, grams))
+    return found
+
+
+def moments_pay(design: Design, fits: int) -> bool:
+    width = design.shape[1]
+    narrow = width <= min(_COLUMNS_PER_FIT * fits, MAX_FACTORED_COLUMNS)
+    return narrow and design.stored_values >= _TALL * width**2
+
+
+def paths_from_moments(
+    moments: Moments, grids: Sequence[Grid], rule: StoppingRule, workers: Workers
+) -> list[Path] | None:
+    """`None` if the rounding of the moments could have moved a gap by `tol`."""
+    if any(grid.alphas[-1] == 0 or len(grid.penalty.free) for grid in grids):
+        return None  # A dependence among unpenalised columns is more than moments can resolve.
+    X, y = moments.stand_in()
+    found = paths(fast_design(X, None, False, workers), y, grids, rule)
+    spreads = np.sqrt(np.maximum(moments.scatter.diagonal(), 0.0) / moments.weight)
+    for (penalty, alphas), path in zip(grids, found, strict=True):
+        level = spreads[-1] + np.abs(path.coefs) @ spreads[path.columns]
+        primal = np.array([certificate.primal for certificate in path.certificates])
+        steepest = np.max(spreads[:-1] * penalty.reciprocals)
+        errors = moments.noise * level
+        if np.any(errors * level > rule.tol * primal) or np.any(
+            errors * steepest > rule.tol * alphas
+        ):
+            return None
+    means, y_mean = moments.means, moments.means[-1]
+    return [path._replace(intercepts=y_mean - path.coefs @ means[path.columns]) for path in found]

@@ -1,0 +1,87 @@
+"""A better dual point for an elastic net whose own residuals cannot prove `tol`."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices, dot
+from dualfit.core.certificate import Bounds
+from dualfit.linalg.double_double import Pair
+from dualfit.models.base.linear.arithmetic import PreciseArithmetic
+from dualfit.models.base.linear.basis import Basis, rounding_errors
+from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
+from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE, DualPoints, evaluate_at
+from dualfit.models.elastic_net.penalty import Models
+from dualfit.models.elastic_net.residuals import ElasticNetFamily
+
+# A sharpened dual point keeps this many of the errors of a product inside each constraint.
+_MARGIN = 16
+# A margin above this share of its threshold can cost a gap of the size of `tol`.
+_BLURRED = 1e-9
+
+
+def sharpened(
+    family: ElasticNetFamily, model: Models, known: Bounds, intercept: float | None = None
+) -> Bounds:
+    """The better of `known` and the bounds from the residuals after a Newton step.
+
+    The plain gap grows with the error in `g` relative to `t`, which rounding `β` alone can
+    make too large when `α` is tiny or a column is huge. This gap grows with its square.
+    """
+    alpha, support = model.alphas[0], np.flatnonzero(model.coefs[0])
+    columns, beta = model.columns[support], model.coefs[0, support]
+    if not (0 < len(support) <= MAX_FACTORED_COLUMNS and alpha > 0):
+        return known
+    r = family.residuals_of(model)
+    v, basis = r[:, 0], Basis.of(family.design, columns)
+    margins = _MARGIN * PRODUCT_NOISE * math.sqrt(dot(family.shares * v, v)) * family.spreads
+    t, q = family.penalty.strengths(alpha, columns)
+    wanted = np.zeros(len(margins))
+    wanted[columns] = np.sign(beta) * np.maximum(t - margins[columns], 0.0) + q * beta
+    for _ in range(3 if len(basis) else 0):  # The later steps refine the first.
+        error = family.gradient(v, basis.columns) - wanted[basis.columns]
+        v = v - family.design.product(
+            basis.solve(error * family.design.weights.sum()), basis.columns
+        )
+    v = v - (dot(family.shares, v) if family.design.centred else 0.0)
+    # A threshold that is lost in rounding can be met only as an equality.
+    faint = np.flatnonzero((alpha * family.penalty.factors <= margins) & (wanted == 0))
+    free = np.union1d(faint, family.penalty.free)
+    v, infeasibility = family.feasible(v, free, model)
+    points = DualPoints(v[:, None], free, np.array([infeasibility]))
+    found = evaluate_at(family, model, intercept, r, points)
+    candidates = [known, found.proofs[0].bounds]
+    blurred = np.any(margins[columns] > _BLURRED * (t + q * np.abs(beta)))
+    if blurred and not len(family.penalty.free):
+        candidates.append(_precisely(family, model, intercept, r, columns, beta))
+    return min(candidates, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
+
+
+def _precisely(
+    family: ElasticNetFamily,
+    model: Models,
+    intercept: float | None,
+    r: Floats,
+    columns: Indices,
+    beta: Floats,
+) -> Bounds:
+    """The same step with twice the digits, for columns so large that `g` is mostly rounding."""
+    design, total = family.design, family.design.weights.sum()
+    arithmetic, step = PreciseArithmetic(design), np.zeros((design.shape[1], 1))
+    t, q = np.zeros((2, len(step)))
+    t[columns], q[columns] = family.penalty.strengths(model.alphas[0], columns)
+    R = np.vstack([design.triangle(columns), np.diag(np.sqrt(total * q[columns]))])
+    basis = Basis.from_triangle(R, rounding_errors(design, stored=False)[columns], columns)
+    step[columns, 0] = beta
+    v, wanted, kept = Pair.of(family.targets[:, None]), t * np.sign(step[:, 0]), basis.columns
+    for _ in range(5):  # The first takes the model's own residuals.
+        v, _ = arithmetic.subtract(v, Pair.of(step))
+        g, wanted = arithmetic.adjoint(v).high / total, wanted + q * step[:, 0]
+        step[:] = 0.0
+        if len(kept):
+            step[kept, 0] = basis.solve(total * (g[kept, 0] - wanted[kept]))
+    noise = np.max(arithmetic.errors / np.where(design.norms > 0, design.norms, math.inf))
+    points = DualPoints.of(v.high)
+    return evaluate_at(family, model, intercept, r, points, (g, noise)).proofs[0].bounds

@@ -1,0 +1,182 @@
+"""`Lasso` and `ElasticNet`."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from dualfit.core.arrays import Floats, Matrix
+from dualfit.core.certificate import Certificate
+from dualfit.core.devices import chosen_device
+from dualfit.core.parameters import require_number
+from dualfit.core.workers import Workers
+from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.base.linear.estimator import LinearRegressor
+from dualfit.models.elastic_net.parameters import by_column, checked_penalty, require_solver_options
+from dualfit.models.elastic_net.paths import IF_STALLED, enet_path
+from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.solvers.gram_cache import GramCache
+from dualfit.models.elastic_net.solvers.path import solve_path
+from dualfit.operators.design.fast import fast_design
+
+
+class ElasticNet(LinearRegressor):
+    """Least squares with both an L1 and an L2 penalty, certified by a duality gap.
+
+    Minimises `Σ w r² / 2W + alpha · Σ pⱼ (l1_ratio · |βⱼ| + (1 − l1_ratio) · βⱼ²/2)`, where `W` is
+    the sum of the weights `w`. The intercept is not penalised.
+
+    Parameters
+    ----------
+    alpha : the strength of the penalty, at least 0.
+    l1_ratio : the L1 penalty's share, from 0 to 1.
+    fit_intercept : whether the model has an intercept.
+    penalty_factor : `pⱼ` for each column, by default 1. It is not rescaled. 0 leaves a column
+        free, and `inf` excludes it. A dict or a Series goes by its labels.
+    positive : whether no coefficient may be negative.
+    tol : the relative duality gap to reach.
+    max_iter : the most passes over the working set of columns; by default no limit.
+    time_limit : seconds after which iterating stops.
+    warm_start : whether to start from the last fit's `coef_`.
+    verbose : whether to show a progress bar with the gap.
+    n_jobs : threads to use; by default every core.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
+    precompute, copy_X, selection, random_state : these steer only scikit-learn's solver, and have
+        no effect. `X` is never modified.
+
+    Attributes
+    ----------
+    coef_ : one coefficient per column, or a row of them per target. `sparse_coef_` is the same as
+        a sparse matrix.
+    intercept_ : a number, or one per target.
+    certificate_ : the proof of the fit, with a part for each of several targets.
+    penalty_factor_ : the factors in the order of the columns.
+    dual_gap_ : the absolute gap, or one per target.
+    n_iter_ : the passes taken, or a list with those of each target.
+    """
+
+    path = staticmethod(enet_path)
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        precompute: Any = False,
+        copy_X: bool = True,
+        selection: str = "cyclic",
+        random_state: Any = None,
+        device: str | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.selection = selection
+        self.random_state = random_state
+        self.device = device
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit one target, or each column of `y` separately. The input is always checked."""
+        alpha = np.array([require_number("alpha", self.alpha, at_least=0)])
+        require_solver_options(self.precompute, self.copy_X, self.selection)
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
+            data = self._fitting_data(X, y, sample_weight)
+            factors = by_column(self.penalty_factor, X, data.X.shape[1])
+            X, y, weights = data.without_idle_rows()
+            penalty = checked_penalty(self.l1_ratio, factors, self.positive, X.shape[1])
+            design = fast_design(X, weights, bool(self.fit_intercept), workers)
+            targets, grams, fits = y.reshape(len(y), -1).T, GramCache(design), []
+            for k, start in enumerate(self._starts(len(targets), X.shape[1])):
+                family = ElasticNetFamily(design, targets[k].copy(), penalty)
+                share = rule.with_time_share(1 / (len(targets) - k))
+                fits.append(solve_path(family, alpha, share, start, grams))
+
+        one = 0 if len(fits) == 1 else slice(None)
+        intercepts = np.concatenate([fit.intercepts for fit in fits])
+        self.coef_ = np.array([fit.all_coefs(X.shape[1])[:, 0] for fit in fits])[one]
+        self.intercept_ = intercepts if y.ndim > 1 and self.fit_intercept else intercepts[0]
+        self.certificate_ = Certificate.combine([fit.certificates[0] for fit in fits])
+        self.penalty_factor_ = penalty.factors
+        self.dual_gap_ = np.array([fit.certificates[0].gap for fit in fits])[one]
+        self.n_iter_ = [fit.iterations[0] for fit in fits][one]
+        warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
+        return self
+
+    @property
+    def sparse_coef_(self) -> Matrix:
+        return sparse.csr_matrix(self.coef_)
+
+    def _starts(self, targets: int, width: int) -> list[Floats | None]:
+        """The last fit's coefficients, if they are wanted and suit the data's shape."""
+        if self.warm_start and hasattr(self, "coef_"):
+            last = np.atleast_2d(np.asarray(self.coef_, np.float64))
+            if last.shape == (targets, width) and np.isfinite(last).all():
+                return list(last)
+        return [None] * targets
+
+
+class Lasso(ElasticNet):
+    """Least squares with an L1 penalty, certified by a duality gap.
+
+    Minimises `Σ w r² / 2W + alpha · Σ pⱼ|βⱼ|`. It is `ElasticNet` with `l1_ratio=1`, and has the
+    same parameters and attributes otherwise. The textbook's `Σ r² + λ‖β‖₁` is `alpha = λ / 2n`.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        precompute: Any = False,
+        copy_X: bool = True,
+        selection: str = "cyclic",
+        random_state: Any = None,
+        device: str | None = None,
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            penalty_factor=penalty_factor,
+            positive=positive,
+            tol=tol,
+            max_iter=max_iter,
+            time_limit=time_limit,
+            warm_start=warm_start,
+            verbose=verbose,
+            n_jobs=n_jobs,
+            precompute=precompute,
+            copy_X=copy_X,
+            selection=selection,
+            random_state=random_state,
+            device=device,
+        )

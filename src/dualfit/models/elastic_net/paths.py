@@ -1,0 +1,117 @@
+"""`lasso_path` and `enet_path`: the solutions for many alphas at once, without an intercept."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array
+
+from dualfit.core.arrays import Floats
+from dualfit.core.certificate import Certificate
+from dualfit.core.devices import device_of
+from dualfit.core.workers import Workers
+from dualfit.inputs.rows import regression_data
+from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.elastic_net.parameters import (
+    alpha_grid,
+    by_column,
+    checked_penalty,
+    given_alphas,
+    require_solver_options,
+)
+from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.solvers.path import first_entry, solve_path
+from dualfit.operators.design.fast import fast_design
+
+IF_STALLED = "Standardise the columns of X, or raise alpha or tol."
+
+
+def enet_path(
+    X: Any,
+    y: Any,
+    *,
+    l1_ratio: float = 0.5,
+    eps: float = 1e-3,
+    alphas: Any = None,
+    n_alphas: int = 100,
+    sample_weight: Any = None,
+    penalty_factor: Any = None,
+    positive: bool = False,
+    coef_init: Any = None,
+    return_n_iter: bool = False,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    verbose: bool | int = False,
+    n_jobs: int | None = None,
+    precompute: Any = "auto",
+    Xy: Any = None,
+    copy_X: bool = True,
+    check_input: bool = True,
+    selection: str = "cyclic",
+    random_state: Any = None,
+) -> tuple[Any, ...]:
+    """Solve `ElasticNet(fit_intercept=False)` for each of many alphas, each to the gap `tol`.
+
+    Parameters
+    ----------
+    alphas : a list of them, or their number (by default `n_alphas`). A number spaces them evenly
+        in the logarithm, from the alpha at which the first coefficient enters to `eps` times that.
+    coef_init : coefficients to start from.
+    return_n_iter : whether to return the passes taken for each alpha too.
+    max_iter : the most passes for each alpha.
+    time_limit : seconds for the whole path.
+    precompute, Xy, copy_X, check_input, selection, random_state : these steer only
+        scikit-learn's solver, and have no effect. The others are as in `ElasticNet`.
+
+    Returns
+    -------
+    alphas : from largest to smallest.
+    coefs : a row for each column of `X`, and a column for each alpha.
+    dual_gaps : the absolute duality gap at each alpha.
+    n_iters : with `return_n_iter`.
+    """
+    require_solver_options(precompute, copy_X, selection)
+    limits = SimpleNamespace(
+        tol=tol, max_iter=max_iter, time_limit=time_limit, verbose=verbose, n_jobs=n_jobs
+    )
+    with stopping_rule(limits) as rule, Workers(n_jobs, device_of(X)) as workers:
+        data = regression_data(BaseEstimator(), X, y, sample_weight, reset=True)
+        penalty_factor = by_column(penalty_factor, X, data.X.shape[1])
+        X, y, weights = data.without_idle_rows()
+        if y.size > len(y):
+            raise ValueError(
+                f"y has {y.shape[1]} targets, for which scikit-learn's path solves another "
+                "problem, the multi-task lasso. Compute a path for each column of y."
+            )
+        penalty = checked_penalty(l1_ratio, penalty_factor, positive, X.shape[1])
+        family = ElasticNetFamily(fast_design(X, weights, False, workers), y.ravel(), penalty)
+        count = n_alphas if alphas is None else alphas
+        grid = given_alphas(count)
+        if grid is None:
+            grid = alpha_grid(first_entry(family, rule), penalty.l1_ratio, eps, count)
+        path = solve_path(family, grid, rule, _checked_start(coef_init, X.shape[1]))
+
+    name = "lasso_path" if l1_ratio == 1 else "enet_path"
+    warn_unless_optimal(name, Certificate.combine(path.certificates), tol, IF_STALLED)
+    coefs = path.all_coefs(X.shape[1])
+    gaps = np.array([certificate.gap for certificate in path.certificates])
+    result = (grid, coefs if y.ndim == 1 else coefs[None], gaps)
+    return (*result, path.iterations) if return_n_iter else result
+
+
+def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
+    """`enet_path` with `l1_ratio=1`: it takes the same options, and returns the same."""
+    return enet_path(X, y, l1_ratio=1.0, **options)
+
+
+def _checked_start(coef_init: Any, width: int) -> Floats | None:
+    if coef_init is None:
+        return None
+    start = check_array(coef_init, dtype=np.float64, ensure_2d=False, input_name="coef_init")
+    if start.size != width:
+        raise ValueError(f"coef_init has {start.size} entries, but X has {width} columns.")
+    return np.asarray(start.ravel())

@@ -1,0 +1,86 @@
+"""The elastic net and the lasso (ρ = 1), and their duality gap.
+
+    primal   P(β, b) = Σ w r² / 2W + Σ tⱼ|βⱼ| + qⱼβⱼ²/2,      tⱼ = αρpⱼ,  qⱼ = α(1 − ρ)pⱼ
+    dual     D(u) = uᵀy − (W/2) Σu²/w − Σ (|gⱼ| − tⱼ)₊² / 2qⱼ,      g = Xᵀu
+
+with `Σu = 0` if there is an intercept. Where `qⱼ = 0` the last term becomes the constraint
+`|gⱼ| ≤ tⱼ`, and with `positive`, `|gⱼ|` becomes `(gⱼ)₊`. Write `u = wv/W`, and split `g` into `c`,
+clipped to `[−t, t]`, and the excess `e`. Then the gap is a sum of non-negative terms:
+
+    P − D = Σ w (r − v)² / 2W + Σ (tⱼ|βⱼ| − βⱼcⱼ) + (qⱼβⱼ − eⱼ)² / 2qⱼ
+
+Zou and Hastie, "Regularization and variable selection via the elastic net" (2005). The rescaled
+residual as a dual point follows Fercoq, Gramfort and Salmon, "Mind the duality gap" (2015).
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, dot
+from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
+from dualfit.models.elastic_net.dual_refinement import sharpened
+from dualfit.models.elastic_net.duality_gap import evaluate
+from dualfit.models.elastic_net.penalty import Models, Penalty
+from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.operators.design.protocol import Design
+
+
+@dataclass(frozen=True)
+class ElasticNetProblem:
+    """One problem. It has an intercept if `design` is centred, and is the lasso by default."""
+
+    design: Design
+    y: Floats
+    alpha: float
+    l1_ratio: float = 1.0
+    penalty_factor: Floats | None = None
+    positive: bool = False
+
+    @cached_property
+    def _family(self) -> ElasticNetFamily:
+        given, width = self.penalty_factor, self.design.shape[1]
+        factors = np.ones(width) if given is None else np.asarray(given, np.float64)
+        return ElasticNetFamily(self.design, self.y, Penalty(self.l1_ratio, factors, self.positive))
+
+    def primal(self, coef: Floats, intercept: float = 0.0) -> float:
+        """`P`, which is infinite for a coefficient that is not allowed."""
+        if not self._allows(coef):
+            return math.inf
+        family, model = self._family, self._model(coef)
+        r = family.residuals(coef)
+        least = dot(family.shares * r, r) / 2 + float(family.penalty.value(model)[0])
+        offset = family.intercepts(model, least).plus(np.array(-intercept)).high[0]
+        return least + float(offset**2 / 2)
+
+    def dual(self, u: Floats) -> float:
+        """`D`, which is `−inf` where `u` breaks a constraint by more than rounding."""
+        family, allowed = self._family, self._family.penalty.allowed
+        v = u / np.where(family.shares > 0, family.shares, math.inf)
+        t, q = family.penalty.strengths(self.alpha, allowed)
+        excess = np.maximum(family.penalty.pull(self.design.adjoint(u, allowed)) - t, 0.0)
+        rounding = MAX_INFEASIBILITY * math.sqrt(dot(u, v)) * family.spreads[allowed]
+        unbalanced = self.design.centred and abs(u.sum()) > MAX_INFEASIBILITY * np.abs(u).sum()
+        if unbalanced or np.any((q == 0) & (excess > rounding)) or u[family.shares == 0].any():
+            return -math.inf
+        return dot(u, family.y - v / 2) - dot(excess, excess / np.where(q > 0, q, math.inf)) / 2
+
+    def bounds(self, coef: Floats, intercept: float = 0.0, tol: float = 0.0) -> Bounds:
+        """Both values for a model. A costlier dual point is tried if the first misses `tol`."""
+        if not self._allows(coef):
+            return Bounds(math.inf, 0.0, math.inf)
+        model = self._model(coef)
+        bounds = evaluate(self._family, model, intercept).proofs[0].bounds
+        return bounds if bounds.meets(tol) else sharpened(self._family, model, bounds, intercept)
+
+    def _allows(self, coef: Floats) -> bool:
+        excluded = np.isinf(self._family.penalty.factors)
+        return not (coef[excluded].any() or (self.positive and (coef < 0).any()))
+
+    def _model(self, coef: Floats) -> Models:
+        support = np.flatnonzero(coef)
+        return Models(np.array([self.alpha], np.float64), support, coef[None, support])

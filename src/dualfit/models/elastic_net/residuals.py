@@ -1,0 +1,130 @@
+"""The elastic nets that differ only in `α`: their data, residuals and intercepts."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from dualfit.core.arrays import EPS, Floats, Indices, dot
+from dualfit.linalg.double_double import Pair
+from dualfit.models.base.linear.arithmetic import PreciseArithmetic
+from dualfit.models.base.linear.factors import require_column_range
+from dualfit.models.base.linear.intercepts import nudged
+from dualfit.models.base.linear.projection import Projection
+from dualfit.models.base.targets import centred, exact_residual, require_target_range
+from dualfit.models.elastic_net.penalty import Models, Penalty
+from dualfit.operators.design.protocol import Design
+
+
+class ElasticNetFamily:
+    def __init__(self, design: Design, y: Floats, penalty: Penalty) -> None:
+        require_column_range(design)
+        require_target_range(y)
+        self.design, self.penalty, self.targets = design, penalty, y
+        total = float(design.weights.sum())
+        self.shares: Floats = design.weights / total
+        self.y, self.y_mean = centred(y, design.weights) if design.centred else (y, 0.0)
+        # Root mean squares, in which the loss has the curvature `spreads²` along each column.
+        self.spreads: Floats = design.norms / math.sqrt(total)
+        self.y_spread = math.sqrt(dot(self.shares * self.y, self.y))
+        deviation = self.y_spread if design.centred else None
+        self.exact_below = exact_residual(y, design.weights, deviation) ** 2 / 2
+        self._projections: dict[bytes, Projection] = {}
+
+    @cached_property
+    def slope(self) -> Floats:
+        """The gradient at `β = 0`."""
+        return self.gradient(self.y)
+
+    def free_columns(self, alpha: float) -> Indices:
+        return self.penalty.free if alpha > 0 else self.penalty.allowed
+
+    def gradient(self, residuals: Floats, columns: Indices | None = None) -> Floats:
+        """`Zᵀwr/W`, the loss's direction of steepest descent."""
+        return self.design.adjoint(self.shares * residuals, columns)
+
+    def residuals(self, coef: Floats) -> Floats:
+        """`r` at the best intercept."""
+        support = np.flatnonzero(coef)
+        return self.residuals_of(Models(np.zeros(1), support, coef[None, support]))[:, 0]
+
+    def residuals_of(self, models: Models) -> Floats:
+        """The same, with a column for each model."""
+        (used,) = np.nonzero(models.coefs.any(axis=0))
+        if 2 * len(used) > self.design.shape[1]:  # Gathering most columns costs more than it saves.
+            coefs = np.zeros((self.design.shape[1], len(models.alphas)))
+            coefs[models.columns] = -models.coefs.T
+            r = self.design.product(coefs)
+        elif len(used):
+            r = self.design.product(-models.coefs.T[used], models.columns[used])
+        else:
+            r = np.zeros_like(self.y)[:, None] + np.zeros(len(models.alphas))
+        r += self.y[:, None]
+        if self.design.centred:
+            r -= self.shares @ r
+        return r
+
+    def precise_loss(self, model: Models) -> float:
+        """One model's `Σ w r² / 2W`, from residuals with twice the digits."""
+        coef = np.zeros((self.design.shape[1], 1))
+        coef[model.columns] = model.coefs.T
+        y = Pair.of(self.targets[:, None])
+        r, _ = PreciseArithmetic(self.design).subtract(y, Pair.of(coef))
+        return dot(self.shares, r.high[:, 0] ** 2) / 2
+
+    def intercepts(self, models: Models, objectives: Floats | float) -> Pair:
+        """The best intercept for each model. `low` is what storing it in float64 loses.
+
+        Where that loss could show in the `objectives`, it is found with twice the digits.
+        """
+        _, columns, coefs = models
+        if not self.design.centred:
+            return Pair.of(np.zeros(len(coefs)))
+        means = self.design.means[columns]
+        errors = (len(columns) + 4) * EPS * (abs(self.y_mean) + np.abs(coefs) @ np.abs(means))
+        if (errors * errors <= EPS * objectives).all():
+            return Pair.of(self.y_mean - coefs @ means)
+        y_mean, (high, low) = self._precise_means
+        if not len(columns):
+            return y_mean.plus(np.zeros(len(coefs)))
+        return y_mean.minus(Pair(high[columns], low[columns]).times(coefs.T).total())
+
+    def nudged(self, model: Models, objective: float) -> Models:
+        """One model, moved a little so that float64 holds its intercept better."""
+        alphas, columns, coefs = model
+        _, q = self.penalty.strengths(alphas[0], columns)
+        spreads = np.sqrt(self.spreads[columns] ** 2 + q)
+        intercept = self.intercepts(model, objective)
+        coef, _ = nudged(coefs[0], intercept, self.design.means[columns], spreads)
+        return Models(alphas, columns, coef[None])
+
+    def feasible(self, v: Floats, free: Indices, model: Models) -> tuple[Floats, float]:
+        """`v` projected onto the constraints of the free columns, and its infeasibility."""
+        u, bound = self.shares * v, free
+        if self.penalty.positive:
+            bound = np.intersect1d(free, model.columns[model.coefs[0] > 0])
+        while True:
+            projection = self.projection(bound)
+            point = projection(u)
+            slack = np.setdiff1d(free, bound)
+            broken = slack[self.design.adjoint(point, slack) > 0] if len(slack) else slack
+            if not len(broken):
+                v = point / np.where(self.shares > 0, self.shares, math.inf)
+                return v, projection.infeasibility(point)
+            bound = np.union1d(bound, broken)
+
+    def projection(self, columns: Indices) -> Projection:
+        """The last one is kept, with its factor."""
+        key = columns.tobytes()
+        if key not in self._projections:
+            self._projections = {key: Projection(self.design, columns)}
+        return self._projections[key]
+
+    @cached_property
+    def _precise_means(self) -> tuple[Pair, Pair]:
+        """Of `y`, and of the columns as a matrix with a row for each."""
+        w = Pair.of(self.design.weights[:, None])
+        sums = w.times(self.targets[:, None]).total(), self.design.precise_adjoint(w)
+        return sums[0].over(w.total()), sums[1].over(w.total())

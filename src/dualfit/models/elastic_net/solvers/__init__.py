@@ -1,0 +1,1 @@
+"""The algorithms. They propose points, and the problem judges them."""

@@ -1,0 +1,48 @@
+"""One `α` of a path, with the best model found for it so far."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from dualfit.core.arrays import EPS
+from dualfit.core.certificate import Bounds, Certificate, Status
+from dualfit.core.stopping import StallDetector
+from dualfit.models.elastic_net.duality_gap import Proof
+from dualfit.models.elastic_net.penalty import Models
+
+# A change of the primal value below this share of the gap is no progress.
+_NEGLIGIBLE = 1e-4
+
+
+@dataclass
+class Task:
+    """It is done once it has a `status`."""
+
+    alpha: float
+    iterations: int = 0
+    accuracy: float = 0.5  # what to ask of the working set's solver, as a share of `tol`
+    model: Models = field(init=False)
+    intercept: float = field(init=False)
+    bounds: Bounds | None = None
+    stall: StallDetector | None = None
+    crawls: int = 0
+    status: Status | None = None
+
+    def offer(self, model: Models, proof: Proof, tol: float) -> bool:
+        """Keep the better model, and say whether this one has a clearly lower primal value."""
+        if proof.bounds.meets(tol):
+            self.status = Status.OPTIMAL
+        if self.bounds is None or self.status is Status.OPTIMAL:
+            self.model, (self.bounds, self.intercept) = model, proof
+            return True
+        fall = self.bounds.primal - proof.bounds.primal
+        doubt = _NEGLIGIBLE * self.bounds.gap + 16 * EPS * self.bounds.primal
+        if fall > doubt or (fall >= -doubt and proof.bounds.gap < self.bounds.gap):
+            self.model, (self.bounds, self.intercept) = model, proof
+        return fall > doubt
+
+    def certificate(self, tol: float) -> Certificate:
+        assert self.bounds is not None
+        assert self.status is not None
+        unproven = Status.STALLED if self.status is Status.OPTIMAL else self.status
+        return self.bounds.certificate(tol, unproven)

@@ -1,0 +1,316 @@
+"""The elastic net for a falling sequence of `α`, by working sets that are checked in batches.
+
+A round solves the next few problems on a working set of columns, each from the answer before it.
+A few of them are probes, which one matrix product bounds over all columns. Their gradients rule
+out most columns for the problems between them. Those within `tol` are done. The probes that fail
+name the columns to add, and the next round starts from the first. A single fit is a path of one.
+
+The working set goes to coordinate descent while that promises to cost less than the Gram matrix
+and its factor, and otherwise to the exact feature-sign search.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices, spans
+from dualfit.core.certificate import Bounds, Certificate, Status
+from dualfit.core.stopping import StallDetector, StoppingRule
+from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
+from dualfit.models.elastic_net.dual_refinement import sharpened
+from dualfit.models.elastic_net.duality_gap import Evaluation, between, by_gram, evaluate
+from dualfit.models.elastic_net.penalty import Models, Penalty
+from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.solvers.alpha_state import Task
+from dualfit.models.elastic_net.solvers.coordinate_descent import CoordinateDescent
+from dualfit.models.elastic_net.solvers.gram_cache import GramCache
+from dualfit.models.elastic_net.solvers.lasso_active_set import FeatureSigns
+from dualfit.models.elastic_net.solvers.working_set import GROWTH, WorkingColumns
+from dualfit.operators.design.protocol import BLOCK_VALUES
+from dualfit.operators.design.sharded import is_split
+
+# A product with this many vectors is still bound by memory, so fewer would save little.
+_PROBES = 8
+# Problems in the first round and in the shortest.
+_FIRST_BATCH, _SHORTEST_BATCH = 16, 8
+# Coordinate descent needs about this many epochs even on an easy problem...
+_FEWEST_EPOCHS = 20
+# ...and Python's part of an epoch takes as long as this many multiplications.
+_EPOCH_OVERHEAD = 1e5
+# BLAS multiplies this many times faster than a loop over single columns does.
+_BLAS_ADVANTAGE = 10
+# A multiplication in a sparse loop takes as long as this many in a dense one.
+_SPARSE_COST = 5
+# A solver that gains little this many times has met the limits of float64.
+_CRAWLS = 20
+# Wide data is approached in steps of α: the first is long, and the others keep the support calm...
+_FIRST_STEP, _STEP = 100, 3
+# ...and each is solved to this relative gap.
+_STEP_TOL = 0.01
+
+
+class Path(NamedTuple):
+    """A row of `coefs`, and an entry of the lists, for each `α`. Outside `columns`, `β` is 0."""
+
+    columns: Indices
+    coefs: Floats
+    intercepts: Floats
+    certificates: list[Certificate]
+    iterations: list[int]
+
+    def all_coefs(self, width: int) -> Floats:
+        """With a row for every column of the data, and a column for each `α`."""
+        # Fresh zeros take no memory until they are written, which spares a wide path most of it.
+        coefs = np.zeros((width, len(self.coefs)))
+        coefs[self.columns] = self.coefs.T
+        return coefs
+
+
+def solve_path(
+    family: ElasticNetFamily,
+    alphas: Floats,
+    rule: StoppingRule,
+    start: Floats | None = None,
+    grams: GramCache | None = None,
+) -> Path:
+    """`alphas` must not rise. `rule.max_iter` applies to each of them."""
+    tasks = [Task(alpha) for alpha in alphas.tolist()]
+    grams = GramCache(family.design) if grams is None else grams
+    # At α = 0 every column is free, which takes a working set of another kind.
+    for _, group in groupby(tasks, lambda task: task.alpha > 0):
+        alike = list(group)
+        working = WorkingColumns(family, alike[0].alpha, start)
+        follower = _Follower(family, rule, grams, working)
+        alike[0].iterations = follower.approach(alike[0].alpha)
+        follower.finish(alike)
+        start = working.coefficients()
+    return Path(
+        *_side_by_side([task.model for task in tasks]),
+        np.array([task.intercept for task in tasks]),
+        [task.certificate(rule.tol) for task in tasks],
+        [task.iterations for task in tasks],
+    )
+
+
+def _side_by_side(models: list[Models]) -> tuple[Indices, Floats]:
+    """Columns that serve all these single models, and each one's coefficients for them."""
+    if len(models) == 1:
+        return models[0].columns, models[0].coefs
+    runs = []  # The models of one round share their columns.
+    for _, group in groupby(models, lambda model: id(model.columns)):
+        run = list(group)
+        coefs = np.concatenate([model.coefs for model in run])
+        used = coefs.any(axis=0)
+        runs.append((run[0].columns[used], coefs[:, used]))
+    columns = np.unique(np.concatenate([own for own, _ in runs]))
+    table, row = np.zeros((len(models), len(columns))), 0
+    for own, coefs in runs:
+        table[row : row + len(coefs), np.searchsorted(columns, own)] = coefs
+        row += len(coefs)
+    return columns, table
+
+
+def first_entry(family: ElasticNetFamily, rule: StoppingRule) -> float:
+    """The `αρ` below which a penalised coefficient leaves 0."""
+    penalty = family.penalty
+    if len(penalty.free):
+        only_free = Penalty(1.0, np.where(penalty.factors == 0, 0.0, math.inf), penalty.positive)
+        fit = solve_path(ElasticNetFamily(family.design, family.y, only_free), np.ones(1), rule)
+        gradient = family.gradient(family.residuals(fit.all_coefs(len(penalty.factors))[:, 0]))
+    else:
+        gradient = family.slope
+    return float(np.max(penalty.pull(gradient) * penalty.reciprocals))
+
+
+class _Follower:
+    """Runs the rounds, and remembers how its two solvers have fared."""
+
+    def __init__(
+        self,
+        family: ElasticNetFamily,
+        rule: StoppingRule,
+        grams: GramCache,
+        working: WorkingColumns,
+    ) -> None:
+        self.family, self.rule, self.grams, self.working = family, rule, grams, working
+        self.exact, self.descent = FeatureSigns(family, grams), CoordinateDescent(family)
+        self.descent_work = 0.0
+        self.descended = self.descent_crawled = self.sharpening = False
+
+    def approach(self, alpha: float) -> int:
+        """Solve roughly for larger alphas first, and return the iterations spent.
+
+        Once as many columns are active as there are rows, each that enters drives another out,
+        and a long jump in `α` takes far more such exchanges than the path has.
+        """
+        rule, working, penalty, spent = self.rule, self.working, self.family.penalty, 0
+        if alpha * penalty.l1_ratio == 0 or working.room <= len(self.family.y):
+            return spent
+        entry = np.max(penalty.pull(working.gradient) * penalty.reciprocals * working.usable)
+        step = float(entry) / penalty.l1_ratio / _FIRST_STEP
+        self.rule = replace(rule, tol=max(rule.tol, _STEP_TOL))
+        while _STEP * alpha < step < math.inf:
+            task = Task(step, spent)
+            self.finish([task])
+            step, spent = step / _STEP, task.iterations
+            if task.status is not Status.OPTIMAL:
+                break
+        self.rule = rule
+        return spent
+
+    def finish(self, waiting: list[Task]) -> None:
+        longest = max(1, 2 * BLOCK_VALUES // sum(self.family.design.shape))
+        length = _FIRST_BATCH
+        while waiting:
+            complete = self._choose_columns(waiting)
+            at_once = (self.working.is_whole and not self.descended) or self.rule.out_of_time
+            batch = waiting if at_once else waiting[: min(length, longest)]
+            models = self._solve(batch, len(waiting), complete)
+            if at_once and self._proved_by_gram(batch, models):
+                self.working.beta = models.coefs[-1]
+                return
+            # From last to first, so that the next round starts near its first problem.
+            for span in reversed(list(spans(len(batch), longest))):
+                self._check(batch[span], models.rows(span))
+            left = [task for task in waiting if task.status is None]
+            waiting, length = left, max(_SHORTEST_BATCH, 2 * (len(waiting) - len(left)))
+
+    def _choose_columns(self, waiting: list[Task]) -> bool:
+        """Returns whether the working set holds every violator that is known for the first task."""
+        rows, width = self.family.design.shape
+        # The whole Gram matrix may cost less than the products that would find the right columns.
+        cheap = width - len(self.grams) <= 2 * GROWTH + 8 * len(waiting)
+        smooth = waiting[0].alpha * self.family.penalty.l1_ratio == 0
+        if smooth or (cheap and width <= min(rows, MAX_FACTORED_COLUMNS)):
+            self.working.take_all()
+            return True
+        # Once descent has crawled, the set is kept small enough for exact solves if it can be.
+        cap = MAX_FACTORED_COLUMNS if self.descent_crawled else None
+        return self.working.grow([task.alpha for task in waiting[:_FIRST_BATCH]], cap)
+
+    def _solve(self, batch: list[Task], waiting: int, complete: bool) -> Models:
+        rule, working, columns = self.rule, self.working, self.working.columns
+        coefs = working.beta[None].repeat(len(batch), axis=0)
+        if len(columns) and not rule.out_of_time:
+            epoch, affordable = self._descent_costs(waiting)
+            self.descended = affordable > _FEWEST_EPOCHS
+            solver = self.descent if self.descended else self.exact
+            solver.restart(columns, working.beta, working.gradient[columns], working.residuals)
+            for row, task in enumerate(batch):
+                if rule.out_of_time:
+                    coefs[row:] = coefs[row - 1]
+                    break
+                limit = min(rule.max_iter - task.iterations, affordable if self.descended else 1e9)
+                accuracy = task.accuracy * rule.tol
+                if waiting == 1 and not complete:  # More columns will come: a rough answer does.
+                    accuracy = max(accuracy, (task.bounds.relative_gap if task.bounds else 1) / 100)
+                coefs[row], taken = solver.solve(task.alpha, accuracy, limit, rule)
+                task.iterations += taken
+                self.descent_work += taken * epoch * self.descended
+        return Models(np.array([task.alpha for task in batch]), columns, coefs)
+
+    def _descent_costs(self, waiting: int) -> tuple[float, float]:
+        """The work of an epoch, and the epochs per `α` that would cost as much as exact solves."""
+        design, columns = self.family.design, self.working.columns
+        size = len(columns)
+        if size > MAX_FACTORED_COLUMNS:
+            return 0.0, math.inf
+        if self.descent_crawled or self.exact.careful or size <= 2 * GROWTH or is_split(design):
+            return 0.0, 0.0
+        rows = design.shape[0]
+        stored = len(design.local_columns(columns).values) if design.is_sparse else rows * size
+        gram = stored * (stored / rows if design.is_sparse else size / 2 / _BLAS_ADVANTAGE)
+        active = max(int(np.count_nonzero(self.working.beta)), size // 2)
+        if self.family.penalty.l1_ratio < 1:  # Each α has its own factor.
+            factor = active**3 / 3 * (1 + waiting / _BLAS_ADVANTAGE)
+        else:
+            factor = min(active, rows) ** 3 / 3
+        if design.is_sparse:
+            factor /= _SPARSE_COST
+        exact = gram * min(1.0, 2 * self.grams.missing(columns) / size) + factor
+        epoch = 2 * stored + _EPOCH_OVERHEAD
+        return epoch, (exact - self.descent_work) / epoch / waiting
+
+    def _proved_by_gram(self, batch: list[Task], models: Models) -> bool:
+        """Finish a batch on the whole Gram matrix, if it is at hand, cheaper and precise enough."""
+        family, columns, tol = self.family, models.columns, self.rule.tol
+        cheaper = len(batch) > 1 and 0 < len(columns) ** 2 < family.design.stored_values
+        if not (cheaper and self.working.is_whole) or len(family.free_columns(batch[0].alpha)):
+            return False
+        if self.grams.missing(columns):
+            return False
+        proofs = by_gram(family, models, self.grams.of(columns))
+        if not all(proof.bounds.meets(tol) for proof in proofs):
+            return False
+        for row, (task, proof) in enumerate(zip(batch, proofs, strict=True)):
+            task.offer(models.row(row), proof, tol)
+        self.rule.show(proofs[-1].bounds.relative_gap)
+        return True
+
+    def _check(self, batch: list[Task], models: Models) -> None:
+        """Judge the probes, then the tasks up to the first that fails, and move to that one."""
+        places = self._probes(batch)
+        probes = models if len(places) == len(batch) else models.rows(places)
+        found = evaluate(self.family, probes)
+        failed = self._judge([batch[place] for place in places], probes, found)
+        first, last = (failed[0], failed[-1]) if failed else (len(places) - 1,) * 2
+        if places[first] > first:
+            others = np.setdiff1d(np.arange(places[first]), places, assume_unique=True)
+            proofs = between(self.family, models.rows(others), probes.alphas, found)
+            for row, proof in zip(others.tolist(), proofs, strict=True):
+                batch[row].offer(models.row(row), proof, self.rule.tol)
+        self.working.move_to(probes, found, first, last)
+
+    def _probes(self, batch: list[Task]) -> Indices:
+        """Their places. If a task has met a limit, this is its last round, so all are judged."""
+        count, most = len(batch), max(task.iterations for task in batch)
+        free = self.family.free_columns(batch[0].alpha)
+        if count <= _PROBES or len(free) or self.rule.limit_reached(most):
+            return np.arange(count)
+        return np.arange(_PROBES) * (count - 1) // (_PROBES - 1)
+
+    def _judge(self, batch: list[Task], models: Models, found: Evaluation) -> list[int]:
+        """Give a status to each task that is done, and return the places of the others."""
+        failed: list[int] = []
+        for row, (task, proof) in enumerate(zip(batch, found.proofs, strict=True)):
+            advanced = task.offer(models.row(row), proof, self.rule.tol)
+            task.status = task.status or self.rule.limit_reached(task.iterations)
+            if task.status is None and not failed:
+                task.status = self._struggle(task, proof.bounds, found.gradients[:, row], advanced)
+            if task.status is None:
+                failed.append(row)
+        self.rule.show(found.proofs[failed[0] if failed else -1].bounds.relative_gap)
+        return failed
+
+    def _struggle(
+        self, task: Task, bounds: Bounds, gradient: Floats, advanced: bool
+    ) -> Status | None:
+        """Escalate on a task that has failed: accuracy, a sharper dual point, QR, surrender."""
+        assert task.bounds is not None
+        family, tol = self.family, self.rule.tol
+        complete = self.working.pressure(gradient).max() <= task.alpha * family.penalty.l1_ratio
+        if complete and bounds.relative_gap < 1e3 * task.accuracy * tol:
+            task.accuracy /= 3
+        task.stall = task.stall or StallDetector(patience=2)
+        slow = task.stall.stalled(bounds)
+        self.descent_crawled |= slow and self.descended
+        task.crawls += slow and (not advanced if self.descended else complete)
+        stalled = slow and (task.crawls > _CRAWLS or not (advanced or self.descended))
+        if stalled or (self.sharpening and complete and not self.descended):
+            task.bounds = sharpened(family, task.model, task.bounds)
+            if task.bounds.meets(tol):
+                self.sharpening = True
+                return Status.OPTIMAL
+        if stalled and not self.exact.careful:
+            self.exact.careful, task.stall, stalled = True, None, False
+        if stalled:
+            model = family.nudged(task.model, task.bounds.primal)
+            proof = evaluate(family, model).proofs[0]
+            task.offer(model, proof._replace(bounds=sharpened(family, model, proof.bounds)), tol)
+            return Status.STALLED
+        return None

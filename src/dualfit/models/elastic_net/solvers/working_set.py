@@ -1,0 +1,116 @@
+"""The elastic net's working set of columns, and the model on it from which a round starts.
+
+Ranking columns by a dual point follows Massias, Gramfort and Salmon, "Celer: a fast solver for the
+lasso with dual extrapolation" (2018).
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices
+from dualfit.models.elastic_net.duality_gap import Evaluation
+from dualfit.models.elastic_net.penalty import Models
+from dualfit.models.elastic_net.residuals import ElasticNetFamily
+
+# A round may add this many columns, or more once many are active and many violate.
+GROWTH = 64
+# A column is a candidate once its gradient is this share of a threshold that is soon to come.
+_NEAR = 0.5
+
+
+class WorkingColumns:
+    """`beta` goes by `columns`. Its `residuals` and its whole `gradient` come from the data."""
+
+    def __init__(self, family: ElasticNetFamily, alpha: float, start: Floats | None) -> None:
+        self._family, penalty = family, family.penalty
+        self.usable = (family.spreads > 0) & (penalty.factors < math.inf)
+        free = family.free_columns(alpha)
+        # Nothing would end a step along a dependence among free columns, so a basis stands for all.
+        basis = None if penalty.positive or not len(free) else family.projection(free).basis
+        if basis is not None:
+            self.usable[basis.dependent] = False
+        self.room = int(np.count_nonzero(self.usable))
+        beta, self.residuals = np.zeros(len(self.usable)), family.y
+        if start is not None:
+            beta = np.where(self.usable, np.maximum(start, 0.0) if penalty.positive else start, 0.0)
+            self.residuals = family.residuals(beta)
+        if basis:
+            descent = family.design.adjoint(family.design.weights * self.residuals, basis.columns)
+            beta[basis.columns] += basis.solve(descent)
+            self.residuals = family.residuals(beta)
+        self.columns: Indices = (self.usable & ((beta != 0) | (penalty.factors == 0))).nonzero()[0]
+        self.beta: Floats = beta[self.columns]
+        self.gradient = family.gradient(self.residuals) if self.beta.any() else family.slope
+        self._guides = [(alpha, self.gradient)]
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.columns) == self.room
+
+    def coefficients(self) -> Floats:
+        """`beta`, with an entry for every column."""
+        beta = np.zeros(len(self.usable))
+        beta[self.columns] = self.beta
+        return beta
+
+    def move_to(self, models: Models, found: Evaluation, row: int, last: int) -> None:
+        """Go to the model in `row`. Those from there to `last` will guide the choice of columns."""
+        guides = sorted({row, (row + last) // 2, last})
+        self._guides = [(models.alphas[k], found.gradients[:, k]) for k in guides]
+        self.beta, self.residuals = models.coefs[row], found.residuals[:, row].copy()
+        self.gradient = found.gradients[:, row]
+        if len(self._family.free_columns(models.alphas[row])):  # That was of a projected point.
+            self.gradient = self._family.gradient(self.residuals)
+
+    def pressure(self, gradient: Floats) -> Floats:
+        """The `αρ` below which each column outside the working set would want to enter."""
+        penalty = self._family.penalty
+        pressure = penalty.pull(gradient) * penalty.reciprocals * self.usable
+        pressure[self.columns] = 0.0
+        return pressure
+
+    def take_all(self) -> None:
+        if not self.is_whole:
+            self.beta = self.coefficients()[self.usable]
+            self.columns = self.usable.nonzero()[0]
+
+    def grow(self, alphas: list[float], cap: int | None) -> bool:
+        """For the next `alphas`, add the columns that are nearest to entering at each guide.
+
+        The set stays within `cap` columns if it can. Returns whether it now holds every violator
+        of the first guide.
+        """
+        penalty, guides = self._family.penalty, len(self._guides)
+        pressures = np.array([self.pressure(gradient) for _, gradient in self._guides])
+        thresholds = np.minimum([alpha for alpha, _ in self._guides], alphas[0]) * penalty.l1_ratio
+        violators = np.count_nonzero(pressures > thresholds[:, None], axis=1)
+        needed = (self.beta != 0) | (penalty.factors[self.columns] == 0)
+        active, most = int(np.count_nonzero(needed)), len(self.usable)
+        fewest = max(GROWTH // min(guides, 2), active // 4)
+        counts = np.maximum(np.minimum(4 * violators, 3 * active // 2), fewest)
+        if cap is not None and active + GROWTH <= cap:
+            counts, most = np.minimum(counts, (cap - active) // guides), cap
+        if len(alphas) == 1 and not violators[0] and len(self.columns) <= most:
+            return True
+        near = _NEAR * alphas[-1] * penalty.l1_ratio
+        picks = [_largest(p, count, near) for p, count in zip(pressures, counts, strict=True)]
+        new = np.unique(np.concatenate(picks))
+        kept = np.arange(len(self.columns))
+        if len(kept) > min(2 * active + 4 * GROWTH, most - len(new)):
+            pull = penalty.pull(self.gradient[self.columns]) * penalty.reciprocals[self.columns]
+            pull[needed] = math.inf
+            kept = np.sort(_largest(pull, min(3 * active // 2 + 2 * GROWTH, most - len(new)), -1.0))
+        self.columns = np.concatenate([self.columns[kept], new])
+        self.beta = np.concatenate([self.beta[kept], np.zeros(len(new))])
+        return bool(violators[0] <= min(counts[0], active // 100))
+
+
+def _largest(scores: Floats, count: int, above: float) -> Indices:
+    """The places of at most `count` of the largest scores that are `above`."""
+    places = np.flatnonzero(scores > above)
+    if len(places) <= count:
+        return places
+    return places[np.argpartition(scores[places], -count)[-count:]]

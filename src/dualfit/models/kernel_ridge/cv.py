@@ -1,0 +1,104 @@
+"""`KernelRidgeCV`"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from dualfit.core.arrays import Floats
+from dualfit.core.blas_threads import blas_limit
+from dualfit.core.parameters import keep_parameters, require_flag, require_number
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers
+from dualfit.kernels.choice import ridge_kernel
+from dualfit.models.base.kernel.grid import Folds
+from dualfit.models.base.kernel.search import KernelSearch, grid_values, mean_diagonal
+from dualfit.models.base.mixins import Regressor
+from dualfit.models.kernel_ridge.cv_folds import SharedKernel
+from dualfit.models.kernel_ridge.estimators import KernelRidge
+from dualfit.selection.folds import Sample
+from dualfit.selection.scoring import Answers, score_answers
+
+# The default alphas span these multiples of the mean `k(x, x)`.
+_ALPHA_RANGE = (1e-3, 10.0)
+
+
+class KernelRidgeCV(Regressor, KernelSearch):
+    """`KernelRidge`, with `alpha` and `gamma` chosen by cross-validation.
+
+    Parameters
+    ----------
+    alphas, gammas : the values to try, or how many to choose from the data; by default five, and
+        more beyond an edge at which the score is still rising.
+    cv : a number of folds, a splitter, or pairs of training and test rows.
+    scoring : one of scikit-learn's names or a callable; by default R².
+    rule : "best", or "one_se" for the simplest model within a standard error of the best.
+    preprocessor : a transformer, which is fitted inside each fold.
+    time_limit : seconds for the search and the final fit together.
+
+    The others are those of `KernelRidge`, but the default kernel is "rbf". Several targets share
+    one choice.
+
+    Attributes
+    ----------
+    best_estimator_ : the winning `KernelRidge`, fitted to all rows.
+    best_params_, best_score_, best_index_, cv_results_, n_splits_ : as in `GridSearchCV`.
+    preprocessor_ : the transformer fitted to all rows, or `None`.
+    certificate_ : that of `best_estimator_`.
+    """
+
+    _model, _penalty, _larger_is_simpler = KernelRidge, "alpha", True
+
+    def __init__(
+        self,
+        *,
+        alphas: Any = None,
+        gammas: Any = None,
+        cv: Any = None,
+        scoring: Any = None,
+        rule: str = "best",
+        preprocessor: Any = None,
+        kernel: Any = "rbf",
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        fit_intercept: bool = False,
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        cache_size: float | None = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        keep_parameters(self, locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _template(self, whole: Sample) -> Any:
+        require_flag("fit_intercept", self.fit_intercept)
+        if self.cache_size is not None:
+            require_number("cache_size", self.cache_size, above=0)
+        return super()._template(whole)
+
+    def _penalties(self, model: Any, whole: Sample) -> Floats:
+        X, _, weights = whole
+        kernel = ridge_kernel(model, X, weights)
+        kernel.check_rows(X)
+        return grid_values("alphas", self.alphas, mean_diagonal(kernel, whole), _ALPHA_RANGE)
+
+    def _shared_scores(
+        self, model: Any, folds: Folds, penalties: Floats, rule: StoppingRule, workers: Workers
+    ) -> Floats:
+        scores = np.full((len(penalties), len(folds.tests)), np.nan)
+        with blas_limit(1), suppress(TimeoutError):
+            if shared := SharedKernel.of(model, folds, workers):
+                for k, fold, predicted in shared.held_out(penalties, rule):
+                    test = folds.sample.take(folds.tests[fold])
+                    scores[k, fold] = score_answers(self.scoring, Answers(predicted), test)
+        return scores

@@ -1,0 +1,104 @@
+"""From `KernelRidge`'s data to one problem for each target, and from their solutions back."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dualfit.core.arrays import EPS, Floats, Matrix, dot
+from dualfit.core.certificate import Bounds, Certificate, Status
+from dualfit.core.devices import on_device, to_host
+from dualfit.core.parameters import require_number
+from dualfit.inputs.duplicates import Merged
+from dualfit.inputs.rows import RegressionData, regression_data
+from dualfit.models.kernel_ridge.problem import KernelRidgeProblem
+from dualfit.operators.gram.protocol import Gram
+
+# The share of the residuals' size that cancelling coefficients may cost the predictions.
+_HARMLESS = 1e-10
+
+
+def ridge_data(
+    model: Any, X: Any, y: Any, sample_weight: Any, reset: bool = False
+) -> RegressionData:
+    data = regression_data(model, to_host(X), y, sample_weight, reset)
+    return data._replace(X=float64_rows(data.X))
+
+
+def float64_rows(X: Matrix) -> Matrix:
+    if sparse.issparse(X):
+        return sparse.csr_array(X, dtype=np.float64)
+    return X if on_device(X) else np.ascontiguousarray(X, np.float64)
+
+
+def target_alphas(alpha: Any, targets: int) -> list[float]:
+    """One penalty for each target, from one for all or a list."""
+    values = np.ravel(np.asarray(alpha, object)).tolist()
+    if len(values) not in (1, targets):
+        raise ValueError(f"alpha has {len(values)} values, but y has {targets} target(s).")
+    alphas = [require_number("alpha", value, at_least=0) for value in values]
+    return alphas * (targets // len(alphas))
+
+
+class Pooled:
+    """The rows of positive weight, with equal ones as one: they would make `K` singular.
+
+    Each target is divided by a power of two, which is exact, so that its squares stay in range.
+    Arrays of coefficients have a column for each target.
+    """
+
+    def __init__(self, data: RegressionData) -> None:
+        X, y, weights = data
+        self._members = np.flatnonzero(weights)
+        merged = Merged.find(X, np.zeros(len(y)), self._members)
+        leader = np.zeros(len(y), np.intp)
+        leader[merged.rows] = merged.leaders[merged.sets]
+        self.rows, self._sets = np.unique(leader[self._members], return_inverse=True)
+        self._count, self._own_weights = len(y), weights[self._members, None]
+        self.weights = self._totals(self._own_weights)[:, 0]
+        y = y.reshape(len(y), -1)
+        self.units = np.ldexp(0.5, np.frexp(np.abs(y[self._members]).max(axis=0))[1])
+        first = y[self.rows] / self.units
+        deviations = y[self._members] / self.units - first[self._sets]
+        shifts = self._totals(self._own_weights * deviations) / self.weights[:, None]
+        self._y, self._deviations = first + shifts, deviations - shifts[self._sets]
+
+    def problems(
+        self, gram: Gram, alphas: list[float], fit_intercept: bool
+    ) -> list[KernelRidgeProblem]:
+        weights = self._own_weights[:, 0]
+        return [
+            KernelRidgeProblem(
+                gram, self.rows, y.copy(), self.weights, alpha, fit_intercept, dot(weights * d, d)
+            )
+            for y, d, alpha in zip(self._y.T, self._deviations.T, alphas, strict=True)
+        ]
+
+    def gather(self, dual_coef: Floats) -> Floats:
+        """The problems' `a` for the same functions as `dual_coef`."""
+        return self._totals(dual_coef.reshape(self._count, -1)[self._members] / self.units)
+
+    def scatter(self, a: Floats, gram: Gram, alphas: list[float]) -> Floats:
+        """`dual_coef_`, which is `w·r/α`. But among equal rows that has terms that cancel in every
+        prediction, and where α is so small that they would spoil it, they are left out."""
+        shares = self._own_weights / self.weights[self._sets, None]
+        noise = EPS * np.abs(gram.diagonal[self.rows]).max() * self.weights.max()
+        noise *= math.sqrt(np.count_nonzero(self._deviations.any(axis=1)))
+        inverses = [1 / alpha if noise < _HARMLESS * alpha else 0.0 for alpha in alphas]
+        dual_coef = np.zeros((self._count, len(alphas)))
+        cancelling = self._own_weights * self._deviations * inverses
+        dual_coef[self._members] = (shares * a[self._sets] + cancelling) * self.units
+        return dual_coef
+
+    def certificate(self, target: int, bounds: Bounds, tol: float, status: Status) -> Certificate:
+        """In the units of `y`."""
+        unit, found = float(self.units[target]), bounds.certificate(tol, status)
+        primal, dual, gap = (value * unit * unit for value in (found.primal, found.dual, found.gap))
+        return replace(found, primal=primal, dual=dual, gap=gap)
+
+    def _totals(self, values: Floats) -> Floats:
+        return np.column_stack([np.bincount(self._sets, column) for column in values.T])

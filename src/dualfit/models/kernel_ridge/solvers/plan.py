@@ -1,0 +1,139 @@
+"""Which ways to try on a `RidgeSystem`, from the cheapest that may do to the surest that fits.
+
+Each is a preconditioner for conjugate gradients; with a whole factor, one step solves the system.
+An attempt may iterate for as long as the next would take to build, so a wrong guess about the
+spectrum costs a small multiple of the right one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from dualfit.core.arrays import EPS, SINGLE_EPS
+from dualfit.core.interruptible import patiently
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers
+from dualfit.linalg.conjugate_gradients import Preconditioner
+from dualfit.linalg.tiled_cholesky import TiledCholesky, factor_bytes
+from dualfit.models.kernel_ridge.solvers.nystrom import Nystrom
+from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
+from dualfit.operators.gpu.gram import DeviceGram
+from dualfit.operators.gram.fused import FusedGram
+from dualfit.operators.gram.protocol import Gram, LinearGram
+
+# Up to here a factor takes a fraction of a second, and it gives every digit.
+_SMALL = 3000
+# Whatever the budget: a matrix of this side, or a preconditioner of this rank.
+_TINY, _LEAST_RANK = 256, 16
+# Costs count multiply-adds at the speed of a matrix product. This is one target's, per value of K.
+_TARGET_COST = 8
+# A value from NumPy's formulas, or gathered from a stored matrix.
+_PLAIN_COST = 500
+# A typical solve takes this many products, and its first preconditioner may cost this many.
+_TYPICAL_PRODUCTS, _FIRST_BUILD = 40, 10
+_RANK_GROWTH = 3
+# Iterations without progress that end an attempt. A rough preconditioner has long plateaus.
+_FACTOR_PATIENCE, _PATIENCE = 5, 200
+
+
+class Attempt(NamedTuple):
+    """`system` makes the products, which can shrink a residual by `reach` before they drift."""
+
+    system: RidgeSystem
+    build: Callable[[StoppingRule], Preconditioner]
+    reach: float
+    patience: int
+    iterations: float = math.inf
+
+
+@dataclass(frozen=True)
+class Planner:
+    """What one fit may use: threads, `budget` bytes, and perhaps a float32 `draft` of its Gram."""
+
+    workers: Workers
+    budget: int
+    draft: Gram | None = None
+
+    def definite(self, system: RidgeSystem, targets: int) -> Iterator[Attempt]:
+        """Building raises `LinAlgError` if the kernel proves indefinite."""
+        n = len(system.s)
+        factor = Attempt(system, partial(self._cholesky, system), EPS, _FACTOR_PATIENCE)
+        fits, factor_cost = n <= _TINY or factor_bytes(n) <= self.budget, n**3 / 6
+        product_cost = _product_cost(system, targets)
+        single = self.draft and system.suits_float32
+        if fits and (n <= _SMALL or factor_cost < _TYPICAL_PRODUCTS * product_cost):
+            yield factor
+            return
+        itemsize = 4 if single else 8
+        fitting = partial(self._fitting_rank, system, itemsize)
+        ranks = [fitting(math.sqrt(_FIRST_BUILD * product_cost / n))]
+        while (rank := fitting(_RANK_GROWTH * ranks[-1])) > 1.5 * ranks[-1]:
+            if fits and n * rank**2 > factor_cost / 2:
+                break
+            ranks.append(rank)
+        next_costs: list[float] = [n * rank**2 for rank in ranks[1:]]
+        next_costs.append(factor_cost * 8 / itemsize if fits else math.inf)
+        for rank, cost in zip(ranks, next_costs, strict=True):
+            attempt = self._nystrom(system, rank, self.draft if single else None)
+            yield attempt._replace(iterations=cost / (product_cost + n * rank * _TARGET_COST))
+        if fits:
+            yield factor
+        elif single:
+            yield self._nystrom(system, self._fitting_rank(system, 8, ranks[-1]), None)
+
+    def indefinite(self, system: RidgeSystem) -> Iterator[Attempt]:
+        n = len(system.s)
+        if n <= _TINY or (n <= _SMALL and 16 * n * n <= self.budget):
+            yield Attempt(system, lambda _: _lu(system), EPS, _FACTOR_PATIENCE)
+        yield Attempt(system, lambda _: np.copy, EPS, _PATIENCE)
+
+    def _fitting_rank(self, system: RidgeSystem, itemsize: int, wanted: float) -> int:
+        """The root of `n·rank·itemsize + 4·rank² = budget`, if that is less than `wanted`."""
+        n = len(system.s)
+        if isinstance(system.gram, LinearGram):
+            wanted = min(wanted, system.gram.width)
+        half = n * itemsize / 8
+        most = math.sqrt(half * half + self.budget / 4) - half
+        return min(max(int(min(wanted, most)), _LEAST_RANK), n)
+
+    def _nystrom(self, system: RidgeSystem, rank: int, draft: Gram | None) -> Attempt:
+        system = replace(system, gram=draft or system.gram)
+        dtype, eps = (np.float32, SINGLE_EPS) if draft else (np.float64, EPS)
+
+        def build(rule: StoppingRule) -> Preconditioner:
+            return Nystrom(system, rank, dtype, self.workers, rule).solve
+
+        return Attempt(system, build, 16 * eps, _PATIENCE)
+
+    def _cholesky(self, system: RidgeSystem, rule: StoppingRule) -> Preconditioner:
+        """Where rounding spoils the factor, that of a larger shift still preconditions."""
+        floors = (0.0, 4 * system.rounding, system.single_rounding)
+        for shift in sorted({max(system.shift, floor) for floor in floors}):
+            try:
+                return TiledCholesky(len(system.s), system.tile, shift, self.workers, rule).solve
+            except np.linalg.LinAlgError:
+                continue
+        raise np.linalg.LinAlgError
+
+
+def _product_cost(system: RidgeSystem, targets: int) -> float:
+    n, gram = len(system.s), system.gram
+    if isinstance(gram, LinearGram):
+        # Its products are cheap, but a preconditioner pays only once it has the rank of X.
+        return n * n / 2 * _TARGET_COST
+    per_value = gram.cost if isinstance(gram, FusedGram | DeviceGram) else _PLAIN_COST
+    return n * n / 2 * (per_value + min(_TARGET_COST * targets, per_value + 2 * targets))
+
+
+def _lu(system: RidgeSystem) -> Preconditioner:
+    A = system.tile(slice(None), slice(None))
+    A[np.diag_indices(len(A))] += system.shift
+    factor, pivots, _ = patiently(lapack.dgetrf, A, overwrite_a=True)
+    return lambda r: np.asarray(lapack.dgetrs(factor, pivots, r)[0])

@@ -1,0 +1,87 @@
+"""Kernel ridge regression's linear system, in the symmetric form that its solvers see.
+
+    (A + shift·I) z = s∘(y − b),      A = diag(s) K diag(s),      a = s∘z,      sᵀz = 0†
+
+Here `s² = w/unit` and `shift = α/unit`, where `unit` makes the largest `|Aᵢᵢ|` equal to 1. The
+duality gap is `unit` times the squared length of the residual. † holds with an intercept.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dualfit.core.arrays import EPS, SINGLE_EPS, Floats, Indices
+from dualfit.models.kernel_ridge.problem import KernelRidgeProblem
+from dualfit.operators.gram.protocol import Gram
+
+
+@dataclass(frozen=True)
+class RidgeSystem:
+    """Vectors are the columns of matrices, one for each target."""
+
+    gram: Gram
+    rows: Indices
+    s: Floats
+    diagonal: Floats
+    shift: float
+    unit: float
+    constrained: bool
+
+    @classmethod
+    def of(cls, problem: KernelRidgeProblem) -> RidgeSystem:
+        diagonal = problem.weights * np.abs(problem.gram.diagonal[problem.rows])
+        # Where α drowns the kernel, a vast shift would take the solver's products out of range.
+        unit = max(float(diagonal.max()) or 1.0, EPS * problem.alpha)
+        s, shift = np.sqrt(problem.weights / unit), problem.alpha / unit
+        return cls(
+            problem.gram, problem.rows, s, diagonal / unit, shift, unit, problem.fit_intercept
+        )
+
+    @property
+    def rounding(self) -> float:
+        """How far float64 can move an eigenvalue of `A`."""
+        return 4 * EPS * max(float(self.diagonal.sum()), 1.0)
+
+    @property
+    def single_rounding(self) -> float:
+        """The same for float32, in which users often compute their own kernels."""
+        return self.rounding * SINGLE_EPS / EPS
+
+    @property
+    def suits_float32(self) -> bool:
+        """Float32 moves the eigenvalues by about eps·√n, which the shift must hide."""
+        return bool(self.shift > 8 * SINGLE_EPS * np.sqrt(self.diagonal.sum()))
+
+    @property
+    def normals(self) -> Floats:
+        return self.s[:, None]
+
+    def tile(self, i: slice | Indices, j: slice | Indices) -> Floats:
+        """`A[i, j]`, in the precision of the `Gram`."""
+        tile = self.gram.block(self.rows[i], self.rows[j])
+        tile *= self.s[i, None].astype(tile.dtype)
+        tile *= self.s[j].astype(tile.dtype)
+        return tile
+
+    def product(self, z: Floats) -> Floats:
+        """`(A + shift·I) z`"""
+        return self.kernel_product(self.s[:, None] * z) * self.s[:, None] + self.shift * z
+
+    def kernel_product(self, a: Floats) -> Floats:
+        """`Ka`, for columns of any size."""
+        sizes = column_sizes(a)
+        return self.gram.product(self.rows, self.rows, a / sizes) * sizes
+
+    def project(self, z: Floats) -> Floats:
+        """Onto `sᵀz = 0`. For a residual, that chooses the best intercept."""
+        if not self.constrained:
+            return z
+        return z - np.outer(self.s, self.s @ z / (self.s @ self.s))
+
+
+def column_sizes(z: Floats) -> Floats:
+    """Divisors that bring each column into the range of float32."""
+    sizes = np.abs(z).max(axis=0)
+    return np.where(sizes > 0, sizes, 1.0)

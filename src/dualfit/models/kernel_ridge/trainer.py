@@ -1,0 +1,91 @@
+"""Solves kernel ridge problems on one set of rows and one kernel, for any penalties."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Matrix
+from dualfit.core.certificate import Certificate, Status
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers
+from dualfit.kernels import Custom, Kernel, Linear, Precomputed
+from dualfit.linalg.tiled_cholesky import factor_bytes
+from dualfit.models.kernel_ridge.pooled_rows import Pooled
+from dualfit.models.kernel_ridge.solvers.plan import Planner
+from dualfit.models.kernel_ridge.solvers.refinement import Point, solve
+from dualfit.operators.dask.cluster import Cluster
+from dualfit.operators.gram.cluster import on_cluster
+from dualfit.operators.gram.fused import FusedGram, fast_gram
+from dualfit.operators.gram.protocol import Gram, LinearGram, PlainGram, is_convex, require_in_range
+
+
+class RidgeFit(NamedTuple):
+    """Arrays have a column, or an entry, for each target."""
+
+    dual_coef: Floats
+    intercepts: Floats
+    certificate: Certificate
+    iterations: int
+
+
+def ridge_gram(kernel: Kernel, X: Matrix, workers: Workers) -> Gram:
+    """The `Gram` with the fastest products, once `X` is known to suit the kernel."""
+    kernel.check_rows(X)
+    linear = type(kernel) is Linear and not workers.device
+    gram = LinearGram(kernel, X) if linear else fast_gram(kernel, X, X, workers)
+    require_in_range(gram)
+    return on_cluster(gram, kernel, X, Cluster.chosen())
+
+
+class RidgeTrainer:
+    def __init__(
+        self, kernel: Kernel, X: Matrix, pooled: Pooled, workers: Workers, budget: int
+    ) -> None:
+        self._pooled = pooled
+        gram, n = ridge_gram(kernel, X, workers), X.shape[0]
+        slow = type(gram) is PlainGram and not isinstance(kernel, Precomputed)
+        if slow and 8 * n * n + factor_bytes(n) <= budget:
+            # Outside the fused loop a value is dear, so each is computed once.
+            gram = PlainGram(Precomputed(), gram.block(np.arange(n), np.arange(n)))
+            budget -= 8 * n * n
+        elif isinstance(kernel, Custom):
+            workers = Workers(1)  # A user's function may not be safe to call from two threads.
+        self._gram = gram
+        self._convex = is_convex(kernel, gram, pooled.rows, pooled.rows[:0], everywhere=True)
+        draft = gram.in_float32() if isinstance(gram, FusedGram) else None
+        self._planner = Planner(workers, budget, draft)
+
+    def train(
+        self,
+        alphas: list[float],
+        fit_intercept: bool,
+        rule: StoppingRule,
+        start: Floats | None = None,
+    ) -> RidgeFit:
+        """`alphas` has a penalty for each target, and `start` is an earlier `dual_coef`."""
+        pooled = self._pooled
+        problems = pooled.problems(self._gram, alphas, fit_intercept)
+        ends: dict[int, tuple[Point, Status]] = {}
+        distinct, iterations = sorted(set(alphas)), 0
+        for done, alpha in enumerate(distinct):
+            targets = [t for t, own in enumerate(alphas) if own == alpha]
+            share = rule.with_time_share(1 / (len(distinct) - done))
+            a = None if start is None else pooled.gather(start)[:, targets]
+            found = solve([problems[t] for t in targets], self._planner, share, self._convex, a)
+            ends |= {t: (p, found.status) for t, p in zip(targets, found.points, strict=True)}
+            iterations = max(iterations, found.iterations)
+        points, statuses = zip(*(ends[t] for t in range(len(alphas))), strict=True)
+        a = np.column_stack([point.a for point in points])
+        dual_coef = pooled.scatter(a, self._gram, alphas)
+        bounds = [point.bounds for point in points]
+        if not np.array_equal(kept := pooled.gather(dual_coef), a):
+            # Sharing among equal rows has rounded the model, and the certificate is the model's.
+            parts = zip(problems, kept.T, points, problems[0].values(kept).T, strict=True)
+            bounds = [problem.bounds(c, point.b, values) for problem, c, point, values in parts]
+        certificates = [
+            pooled.certificate(t, bounds[t], rule.tol, status) for t, status in enumerate(statuses)
+        ]
+        intercepts = pooled.units * [point.b for point in points]
+        return RidgeFit(dual_coef, intercepts, Certificate.combine(certificates), iterations)

@@ -1,0 +1,51 @@
+"""The certificate of a `KernelRidge`, dualfit's or scikit-learn's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualfit.core.certificate import Certificate, Status
+from dualfit.kernels import Linear
+from dualfit.kernels.choice import ridge_kernel
+from dualfit.models.kernel_ridge.pooled_rows import Pooled, ridge_data, target_alphas
+from dualfit.models.kernel_svm.verify import equal_rows
+from dualfit.operators.gram.protocol import LinearGram, PlainGram, is_convex
+
+
+def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
+    data = ridge_data(model, X, y, sample_weight)
+    if not equal_rows(model.X_fit_, data.X):
+        raise ValueError("The model was altered or fitted to other data: X_fit_ is not X.")
+    alphas = target_alphas(model.alpha, data.y[0].size)
+    dual_coef = np.asarray(model.dual_coef_, np.float64)
+    intercepts = np.ravel(getattr(model, "intercept_", np.zeros(len(alphas))))
+    if dual_coef.shape[:1] != data.y.shape[:1] or not (
+        dual_coef[0].size == len(intercepts) == len(alphas)
+    ):
+        raise ValueError(
+            f"dual_coef_ has shape {dual_coef.shape} and there are {len(intercepts)} intercepts, "
+            f"but y has shape {data.y.shape}."
+        )
+    if not (np.isfinite(dual_coef).all() and np.isfinite(intercepts).all()):
+        raise ValueError("dual_coef_ and intercept_ must be finite.")
+    fit_intercept = bool(getattr(model, "fit_intercept", False))
+    if intercepts.any() and not fit_intercept:
+        raise ValueError(f"intercept_ is {model.intercept_}, but fit_intercept is False.")
+    if dual_coef[data.weights == 0].any():
+        raise ValueError("The model was fitted to other data: it uses a row that has no weight.")
+    kernel = getattr(model, "kernel_", None) or ridge_kernel(model, data.X, data.weights)
+    gram = (LinearGram if type(kernel) is Linear else PlainGram)(kernel, data.X)
+    pooled = Pooled(data)
+    convex = is_convex(kernel, gram, pooled.rows, pooled.rows[:0], everywhere=True)
+    if hasattr(model, "certificate_") and model.certificate_.status is Status.NONCONVEX:
+        convex = False  # The solver met negative curvature, which the sample above can miss.
+    otherwise = Status.UNVERIFIED if convex else Status.NONCONVEX
+    problems, a, parts = pooled.problems(gram, alphas, fit_intercept), pooled.gather(dual_coef), []
+    with np.errstate(all="ignore"):
+        values = problems[0].values(a)
+        for t, problem in enumerate(problems):
+            bounds = problem.bounds(a[:, t], intercepts[t] / pooled.units[t], values[:, t])
+            parts.append(pooled.certificate(t, bounds, tol, otherwise))
+    return Certificate.combine(parts)

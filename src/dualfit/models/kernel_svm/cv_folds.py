@@ -1,0 +1,139 @@
+"""An SVM's values on held-out rows, for every `C` and fold at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers, memory_budget
+from dualfit.inputs import class_pairs
+from dualfit.kernels import Custom, Linear
+from dualfit.kernels.choice import chosen_kernel
+from dualfit.models.base.targets import centred
+from dualfit.models.kernel_svm.programs import Program, SoftMargin, Tube
+from dualfit.models.kernel_svm.solvers.cost_grid import solve_grid
+from dualfit.operators.gram.fused import FusedGram, fast_gram
+from dualfit.operators.gram.protocol import Gram, require_in_range
+from dualfit.selection.folds import Sample
+
+# SMO scans every variable at every step. Beyond this many, working sets are faster.
+_MOST_VARIABLES = 12_000
+# Folds stop at a violation of these many times `tol`, in units of the targets' spread. The first
+# is for a small `C`, where the function is small too.
+_VIOLATION_PER_TOL = (10, 100)
+# Float32 serves while its rounding of `C·k(x, x)` stays well below the targets' spread, and
+# below the violation that `tol` asks for.
+_SINGLE_UP_TO, _SINGLE_PER_TOL = 2e4, 2e8
+# The smaller blocks that one fold copies, as a share of the whole one.
+_COPIES = 0.45
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """`coefficients` are by fold, line of `dual_coef_`, cost and row; `intercepts` by fold, class
+    pair and cost. Both are multiples of `unit`. Each of `runs` has the rows of one class."""
+
+    gram: Gram
+    runs: Sequence[Indices]
+    coefficients: Floats
+    intercepts: Floats
+    unit: float
+
+    def solved(self, fold: int) -> Indices:
+        """The costs whose values are of use."""
+        return np.flatnonzero(~np.isnan(self.intercepts[fold]).any(axis=0))
+
+    def values(self, fold: int, rows: Indices) -> Floats:
+        """`f + b` by cost, row and class pair."""
+        lines, costs = self.coefficients.shape[1:3]
+        products = []
+        for run in self.runs:
+            a = self.coefficients[fold].reshape(lines * costs, -1)[:, run]
+            used = a.any(axis=0)
+            product = self.gram.product(rows, run[used], a[:, used].T).T
+            products.append(product.reshape(lines, -1).T)
+        values = class_pairs.by_pair(products) if len(products) > 1 else products[0]
+        values = values.T.reshape(-1, costs, len(rows))
+        values += self.intercepts[fold, :, :, None]
+        return np.asarray(self.unit * values.transpose(1, 2, 0))
+
+
+def held_out(
+    model: Any,
+    sample: Sample,
+    training: Floats,
+    costs: Floats,
+    rule: StoppingRule,
+    workers: Workers,
+) -> HeldOut | None:
+    """For an `SVR`, or an `SVC` whose `sample.y` numbers the classes from 0. Each row of `training`
+    holds a fold's weights. Gives `None` where the model's own solver is the better way."""
+    X, y, weights = sample
+    kernel = chosen_kernel(model.kernel, model.gamma, model.degree, model.coef0, X, weights)
+    regression = hasattr(model, "epsilon")
+    labels = np.where(training.any(axis=0), 0 if regression else y, -1)
+    runs = [np.flatnonzero(labels == k) for k in range(1 if regression else y.max() + 1)]
+    size = sum(sorted(map(len, runs * 2 if regression else runs))[-2:])
+    if type(kernel) is Linear or size > _MOST_VARIABLES:
+        return None
+
+    kernel.check_rows(X)
+    gram = fast_gram(kernel, X, X, workers)
+    require_in_range(gram)
+    spread, unit = 1.0, 1.0
+    if regression:  # Targets may be beyond float32's range. A power of two changes no digit.
+        spread, exponent = math.frexp(spread_of(y, weights))
+        unit = 2.0**exponent
+        y, costs = y / unit, costs / unit
+    pull = training.max() * np.abs(gram.diagonal).max()  # The most that a row moves f at C = 1.
+    draft, limit = None, min(_SINGLE_UP_TO, _SINGLE_PER_TOL * rule.tol)
+    if isinstance(gram, FusedGram) and costs.max() * pull < limit * spread:
+        draft = gram.in_float32()
+    gram = draft or gram
+    shape = (len(training), max(len(runs) - 1, 1), len(costs), len(y))
+    needed = int(size * size * (4 if draft else 8) * (1 + _COPIES * min(workers.count, shape[0])))
+    threads = (memory_budget(model.cache_size) - 8 * int(np.prod(shape))) // needed
+    if threads < 1:
+        return None
+
+    order, coefficients = np.argsort(costs), np.zeros(shape)
+    low, high = _VIOLATION_PER_TOL
+    violations = rule.tol * np.clip(high * pull * costs[order], low * spread, high * spread)
+
+    def solve(task: tuple[Program, Indices, Indices, float]) -> Floats:
+        program, rows, lines, level = task
+        folds = training[:, rows[program.owners]]
+        a, b = solve_grid(program.problem, costs[order], violations, folds, rule, workers)
+        a = a.reshape(*b.shape, -1, len(rows)).sum(axis=2)
+        coefficients[:, lines, order[:, None], rows] = a
+        return np.asarray(b[:, np.argsort(order)] + level)
+
+    # A user's function may not be safe to call from two threads.
+    threads = 1 if isinstance(kernel, Custom) else threads
+    intercepts = workers.map(solve, list(_tasks(model, gram, runs, y, unit)), threads)
+    return HeldOut(gram, runs, coefficients, np.stack(intercepts, axis=1), unit)
+
+
+def _tasks(
+    model: Any, gram: Gram, runs: Sequence[Indices], y: Any, unit: float
+) -> Iterator[tuple[Program, Indices, Indices, float]]:
+    """Each problem at `C = 1`, its rows, their lines of `dual_coef_`, and what its `b` lacks."""
+    if len(runs) == 1:
+        rows = runs[0]
+        tube = Tube(gram, rows, y[rows], np.ones(len(rows)), 1.0, model.epsilon / unit)
+        yield tube, rows, np.zeros_like(rows), tube.level
+    for pair in class_pairs.pairs(len(runs)):
+        rows = np.concatenate([runs[k] for k in pair])
+        signs = np.where(y[rows] == pair[0], 1.0, -1.0)
+        program = SoftMargin(gram, rows, signs, np.ones(len(rows)), 1.0)
+        yield program, rows, class_pairs.line(y[rows], pair), 0.0
+
+
+def spread_of(y: Floats, weights: Floats) -> float:
+    return float(np.sqrt(weights @ centred(y, weights)[0] ** 2 / weights.sum())) or 1.0

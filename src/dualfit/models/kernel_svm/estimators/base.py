@@ -1,0 +1,150 @@
+"""What the five kernel SVMs share: input checks, the fitted expansion, and its values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from dualfit.core.arrays import Floats, Indices, Matrix, dense, sums_by
+from dualfit.core.certificate import Certificate, Status
+from dualfit.core.devices import Device, device_of, on_device
+from dualfit.core.parameters import require_flag, require_number
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers
+from dualfit.inputs.kernel_rows import kernel_rows
+from dualfit.kernels import Custom, Kernel, Linear, Precomputed
+from dualfit.kernels.choice import chosen_kernel
+from dualfit.kernels.rkhs import KernelFunction
+from dualfit.models.base.fitting import stopping_rule
+from dualfit.models.base.mixins import KernelEstimator
+from dualfit.models.kernel_svm.programs import Settings
+from dualfit.models.kernel_svm.tasks import Task, Trained
+from dualfit.models.kernel_svm.trainer import Trainer
+from dualfit.operators.design.fast import row_products
+from dualfit.operators.gram.fused import fast_gram
+
+IF_STALLED = "Standardise the columns of X, lower C, or raise tol."
+
+
+class KernelSVM(KernelEstimator):
+    """`_kind` names the program, which a user's subclass must not change."""
+
+    _kind: ClassVar[str]
+    kernel_: Kernel
+    device: str | None = None  # For pickles older than the parameter.
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel in ("precomputed", Precomputed())
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "dual_coef_")
+
+    @property
+    def function_(self) -> KernelFunction:
+        """`f`, without the intercept, if the model has one output."""
+        return KernelFunction.of_model(self.kernel_, self.support_vectors_, self.dual_coef_)
+
+    @contextmanager
+    def _training(
+        self, X: Matrix, weights: Floats, device: Device | None
+    ) -> Iterator[tuple[Trainer, StoppingRule]]:
+        settings = Settings.of(self._kind, self.get_params(deep=False))
+        require_flag("shrinking", self.shrinking)
+        if self.cache_size is not None:
+            require_number("cache_size", self.cache_size, above=0)
+        with stopping_rule(self) as rule, Workers(self.n_jobs, device) as workers:
+            kernel = chosen_kernel(self.kernel, self.gamma, self.degree, self.coef0, X, weights)
+            kernel.check_rows(X)
+            yield Trainer(kernel, X, settings, workers, self.cache_size), rule
+
+    def _fit_one_function(
+        self, X: Matrix, y: Floats, weights: Floats, device: Device | None
+    ) -> None:
+        """The whole fit of a model that has no classes."""
+        with self._training(X, weights, device) as (trainer, rule):
+            merged = trainer.merged(y, weights)
+            start = self._earlier_table(len(y), 1)[0, merged.rows]
+            task = Task(merged, y[merged.leaders], weights[merged.rows], start)
+            (result,) = trainer.train([task], rule)
+        coefficients = sums_by(merged.rows, result.coefficients, len(y))
+        support = np.flatnonzero(coefficients)
+        self._keep(trainer.kernel, X, support, coefficients[None, support], [result])
+        self.n_support_: Indices = np.array([len(support)], np.int32)
+        self.n_iter_: Any = result.iterations
+
+    def _earlier_table(self, rows: int, lines: int) -> Floats:
+        """For a warm start, `dual_coef_` with a column per training row; else zeros."""
+        table = np.zeros((lines, rows))
+        fitted = self.warm_start and self.__sklearn_is_fitted__()
+        if fitted and (self.dual_coef_.shape[0], self.shape_fit_[0]) == table.shape:
+            table[:, self.support_] = dense(self.dual_coef_)
+        return table
+
+    def _keep(
+        self,
+        kernel: Kernel,
+        X: Matrix,
+        support: Indices,
+        dual_coef: Floats,
+        results: Sequence[Trained],
+    ) -> None:
+        """Replace the common attributes, and drop those that only an earlier fit had."""
+        for name in ("coef_", "margin_", "multipliers_", "slack_"):
+            self.__dict__.pop(name, None)
+        # As in scikit-learn, a model of sparse input has sparse attributes.
+        stored = sparse.csr_matrix if sparse.issparse(X) else np.ascontiguousarray
+        self.kernel_, self.shape_fit_ = kernel, X.shape
+        self.support_ = support.astype(np.int32)
+        vectors = np.empty((0, 0)) if isinstance(kernel, Precomputed) else X[support]
+        self.support_vectors_ = (
+            vectors if isinstance(kernel, Custom | Precomputed) else stored(vectors)
+        )
+        self.dual_coef_ = stored(dual_coef)
+        self.intercept_ = np.array([result.intercept for result in results])
+        if isinstance(kernel, Linear):
+            self.coef_ = stored(np.array([result.coef for result in results]))
+        self.certificate_ = Certificate.combine([result.certificate for result in results])
+        self.fit_status_ = int(self.certificate_.status is not Status.OPTIMAL)
+
+    def _checked(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        X = kernel_rows(self, X)
+        self.kernel_.check_rows(X)
+        return X
+
+    def _values(self, X: Matrix) -> Floats:
+        """`f + b` at checked rows, with a column for each intercept."""
+        if isinstance(self.kernel_, Linear):
+            f = row_products(X, dense(self.coef_).T) if on_device(X) else dense(X @ self.coef_.T)
+            return np.asarray(f + self.intercept_)
+        coefficients, rows = dense(self.dual_coef_).T, np.arange(X.shape[0])
+        precomputed = isinstance(self.kernel_, Precomputed)
+        stated = (len(coefficients), *X.shape[1:])
+        axes = 1 if isinstance(self.kernel_, Custom) else 2
+        if self.n_support_.sum() != len(coefficients) or not (
+            precomputed or self.support_vectors_.shape[:axes] == stated[:axes]
+        ):
+            raise ValueError(
+                f"The internal representation of {type(self).__name__} was altered: "
+                "support_vectors_, n_support_ and dual_coef_ do not match."
+            )
+        runs = np.split(np.arange(len(coefficients)), np.cumsum(self.n_support_)[:-1])
+        with Workers(self.n_jobs, device_of(X)) as workers:
+            gram = fast_gram(self.kernel_, X, self.support_vectors_, workers)
+            products = [
+                gram.product(rows, self.support_[run] if precomputed else run, coefficients[run])
+                for run in runs
+            ]
+        return np.asarray(self._combined(products) + self.intercept_)
+
+    def _combined(self, products: list[Floats]) -> Floats:
+        """`f` from the products with each run of `n_support_`."""
+        return products[0]

@@ -1,0 +1,68 @@
+"""The one-class support vector machine."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from dualfit.core.arrays import Floats, Indices
+from dualfit.core.devices import chosen_device
+from dualfit.core.parameters import keep_parameters
+from dualfit.inputs.kernel_rows import kernel_rows
+from dualfit.inputs.weights import sample_weights
+from dualfit.models.base.fitting import warn_unless_optimal
+from dualfit.models.kernel_svm.estimators.base import KernelSVM
+
+
+class OneClassSVM(OutlierMixin, KernelSVM):  # type: ignore[misc]
+    """A region `f ≥ ρ` that leaves out at most a share `nu` of the training rows.
+
+    It minimises `½‖f‖² − νWρ + Σ wᵢ (ρ − f(xᵢ))₊`, takes the parameters of scikit-learn's
+    `OneClassSVM` and has its attributes. `kernel`, `tol`, `cache_size`, `time_limit`,
+    `warm_start`, `n_jobs`, `device`, `certificate_`, `kernel_` and `function_` are as in `SVC`.
+    """
+
+    _kind = "OneClassSVM"
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-4,
+        nu: float = 0.5,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: bool | int = False,
+        max_iter: int | None = -1,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        keep_parameters(self, locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit until the relative duality gap is within `tol`. `y` is ignored."""
+        device, X = chosen_device(self, X), kernel_rows(self, X, reset=True)
+        weights = sample_weights(sample_weight, X.shape[0])
+        self._fit_one_function(X, np.zeros(X.shape[0]), weights, device)
+        self.offset_ = -self.intercept_
+        warn_unless_optimal(type(self).__name__, self.certificate_, self.tol)
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """`f − ρ`: positive inside the region, and negative outside."""
+        return self._values(self._checked(X))[:, 0]
+
+    def score_samples(self, X: Any) -> Floats:
+        """`f`, which is low for unusual rows."""
+        return np.asarray(self.decision_function(X) + self.offset_)
+
+    def predict(self, X: Any) -> Indices:
+        """1 inside the region, and −1 outside."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)

@@ -1,0 +1,231 @@
+"""The quadratic program behind every kernel SVM, and its duality gap.
+
+    dual     D(a) = tᵀa − ½ aᵀKa      over  lower ≤ a ≤ upper,  Σ a = total in each group
+    primal   P(a, b) = ½ aᵀKa + Σ max(upper·r, lower·r) + Σ b·total,      r = t − Ka − b
+
+with one intercept `b` per group. For a feasible `a` the gap is a sum of non-negative terms:
+
+    P − D = Σ (upper − a)·r₊ + (a − lower)·(−r)₊
+
+The classifier has `t = y`, `a = λy` and the box `[0, C]` or `[−C, 0]`, which makes `P` the hinge
+objective. Chang and Lin, "LIBSVM: a library for support vector machines" (2011), section 4.1,
+put the other SVMs into the same form.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dualfit.core.arrays import EPS, Floats, Indices, dot, sums_by
+from dualfit.core.certificate import Bounds
+from dualfit.operators.gram.protocol import Gram
+from dualfit.operators.gram.rounding import error_size
+
+# How far rounding may leave a group's total from its value, as a share of the size of its terms.
+TOTAL_ROUNDING = 16 * EPS
+_ALL = slice(None)
+# Beyond this many candidates for an intercept, a histogram is cheaper than a sort.
+_BINS = 1000
+# Rounding is taken at its worst, which is quick, if that widens the gap by less than this factor.
+_HARMLESS = 1.001
+
+
+@dataclass(frozen=True)
+class BoxQP:
+    """Variable `i` belongs to row `rows[i]` of `gram`; a row may have several variables.
+
+    Groups are consecutive runs of variables, and `ends` says where each one ends.
+    """
+
+    gram: Gram
+    rows: Indices
+    targets: Floats
+    lower: Floats
+    upper: Floats
+    ends: tuple[int, ...]
+    totals: tuple[float, ...]
+    exact_below: float = -math.inf
+
+    @classmethod
+    def classifier(cls, gram: Gram, rows: Indices, y: Floats, C: Floats) -> BoxQP:
+        """The soft-margin SVM for labels `y = ±1` and a cost `C` per row."""
+        return cls(gram, rows, y, np.minimum(y * C, 0), np.maximum(y * C, 0), (len(y),), (0.0,))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def groups(self) -> list[slice]:
+        return [slice(*span) for span in zip((0, *self.ends), self.ends, strict=False)]
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """`√k(x, x)` of each variable's row."""
+        return np.sqrt(np.abs(self.gram.diagonal[self.rows]))
+
+    @cached_property
+    def shares_rows(self) -> bool:
+        return bool(np.bincount(self.rows).max(initial=0) > 1)
+
+    def restricted(self, kept: Indices, a: Floats) -> BoxQP:
+        """The box and constraints of the variables `kept` (ascending), the others held at `a`."""
+        ends = tuple(np.searchsorted(kept, self.ends).tolist())
+        totals = tuple(float(part.sum()) for part in np.split(a[kept], ends[:-1]))
+        targets, lower, upper = self.targets[kept], self.lower[kept], self.upper[kept]
+        return BoxQP(self.gram, self.rows[kept], targets, lower, upper, ends, totals)
+
+    def product(self, at: Indices | slice, variables: Indices, amounts: Floats) -> Floats:
+        """`K[at, variables] @ amounts`, with a row that has several variables taken once."""
+        rows, columns = self.rows[at], self.rows[variables]
+        if not self.shares_rows:
+            return self.gram.product(rows, columns, amounts)
+        wanted, net = np.bincount(rows).astype(float), sums_by(columns, amounts)
+        distinct, columns = np.flatnonzero(wanted), np.flatnonzero(net)
+        wanted[distinct] = self.gram.product(distinct, columns, net[columns])
+        return wanted[rows]
+
+    def gradient(self, a: Floats, at: Indices | slice = _ALL) -> Floats:
+        """`t − Ka`, the gradient of the dual, computed afresh from the data."""
+        support = np.flatnonzero(a)
+        return self.targets[at] - self.product(at, support, a[support])
+
+    def dual(self, a: Floats, gradient: Floats) -> float:
+        """`D`, less its rounding error, so that noise around an optimum of 0 is no progress."""
+        return 0.5 * dot(a, self.targets + gradient) - _doubt(self.size(a))
+
+    def primal(self, a: Floats, gradient: Floats, b: Floats) -> float:
+        r = self.residuals(gradient, b)
+        loss = _excess(self.upper, r) + _excess(-self.lower, -r)
+        return 0.5 * dot(a, self.targets - gradient) + loss + dot(b, np.array(self.totals))
+
+    def residuals(self, gradient: Floats, b: Floats) -> Floats:
+        return gradient - np.repeat(b, np.diff((0, *self.ends)))
+
+    def gap(self, a: Floats, r: Floats, noise: Floats | float = 0.0) -> float:
+        """`P − D` for residuals `r`, or more than its worst if each may be off by `noise`."""
+        return _excess(self.upper - a, r + noise) + _excess(a - self.lower, noise - r)
+
+    def intercepts(self, a: Floats, gradient: Floats) -> Floats:
+        """The `b` that minimises the primal at a feasible `a`."""
+        up, down = self.upper - a, a - self.lower
+        return np.array([balance_point(gradient[g], up[g], down[g]) for g in self.groups])
+
+    def middle_intercepts(self, a: Floats, gradient: Floats) -> Floats:
+        """As `intercepts`, but a variable that is off its bound by rounding does not pin them."""
+        slack = TOTAL_ROUNDING * np.abs(a).sum()
+        a = np.where(self.upper - a <= slack, self.upper, a)
+        return self.intercepts(np.where(a - self.lower <= slack, self.lower, a), gradient)
+
+    def bounds(self, a: Floats, gradient: Floats, b: Floats) -> Bounds:
+        """Both values at a feasible `a`, moved apart by the noise in `Ka`.
+
+        A solver can tune `a` to the rounding errors of its own products, and with a huge `C` or
+        huge kernel values those errors decide the gap. The allowance keeps that from passing.
+        """
+        r, size = self.residuals(gradient, b), float(np.abs(self._terms(a)[1]).sum())
+        if not (gap := self._widened_gap(a, r, size)) <= _HARMLESS * self.gap(a, r):
+            size = error_size(self.gram, *self._terms(a))
+            gap = self._widened_gap(a, r, size)
+        dual = 0.5 * dot(a, self.targets + gradient) - _doubt(size)
+        return Bounds(dual + gap, dual, gap, self.infeasibility(a), self.exact_below)
+
+    def _widened_gap(self, a: Floats, r: Floats, size: float) -> float:
+        return self.gap(a, r, 2 * EPS * size * self.lengths) + 2 * _doubt(size)
+
+    def noise(self, a: Floats) -> Floats:
+        """The size of the rounding error in each element of `Ka`."""
+        return 2 * EPS * error_size(self.gram, *self._terms(a)) * self.lengths
+
+    def size(self, a: Floats) -> float:
+        """The norm that `f` would have if its terms were orthogonal."""
+        terms = self._terms(a)[1]
+        return math.sqrt(np.einsum("i,i", terms, terms))
+
+    def _terms(self, a: Floats) -> tuple[Indices, Floats]:
+        """Distinct rows, and the signed length of each one's term in `f`."""
+        if not self.shares_rows:
+            return self.rows, a * self.lengths
+        terms = sums_by(self.rows, a * self.lengths)
+        return np.arange(len(terms)), terms
+
+    def infeasibility(self, a: Floats) -> float:
+        """The largest error in a group's total or in the box, relative to the size of the terms."""
+        worst = 0.0
+        for group, total in zip(self.groups, self.totals, strict=True):
+            part = a[group]
+            outside = np.abs(part - np.clip(part, self.lower[group], self.upper[group])).sum()
+            error = abs(part.sum() - total) + outside
+            worst = max(worst, error / (np.abs(part).sum() + abs(total)) if error else 0.0)
+        return float(worst)
+
+    def feasible(self, a: Floats) -> Floats:
+        """A feasible point near `a`, which keeps its zeros and its bounds where it can."""
+        a = np.clip(a, self.lower, self.upper)
+        for group, total in zip(self.groups, self.totals, strict=True):
+            part, lower, upper = a[group], self.lower[group], self.upper[group]
+            for movable in ((lower < part) & (part < upper), part != 0, None):
+                excess = part.sum() - total
+                if abs(excess) <= 8 * EPS * np.abs(part).sum():
+                    break
+                end = lower if excess > 0 else upper
+                room = np.minimum(np.abs(end - part), abs(excess))
+                if movable is None:  # Each zero that moves costs a column, so fill one by one.
+                    room = np.clip(abs(excess) - (np.cumsum(room) - room), 0.0, room)
+                else:
+                    room *= movable
+                if room.any():
+                    part -= np.copysign(room * min(1.0, abs(excess) / room.sum()), excess)
+                    np.clip(part, lower, upper, out=part)
+        return a
+
+    def with_gram(self, gram: Gram) -> BoxQP:
+        return replace(self, gram=gram)
+
+
+def _doubt(size: float) -> float:
+    """The rounding error in `½ aᵀKa`."""
+    return float(2 * EPS * np.square(size))
+
+
+def _excess(costs: Floats, r: Floats) -> float:
+    """`Σ costs·r₊`, where an infinite cost counts only if its `r` is positive."""
+    with np.errstate(invalid="ignore"):
+        total = dot(costs, np.maximum(r, 0.0))
+    return float(np.sum(np.where(r <= 0, 0.0, costs) * r)) if math.isnan(total) else total
+
+
+def balance_point(gradient: Floats, up: Floats, down: Floats) -> float:
+    """Minimise `Σ up·(gradient − b)₊ + down·(b − gradient)₊`: a weighted order statistic."""
+    if not len(gradient):
+        return 0.0
+    highest = np.where(up > 0, gradient, -np.inf).max()
+    lowest = np.where(down > 0, gradient, np.inf).min()
+    if highest <= lowest:  # The sum is 0 all the way between them: take the middle.
+        return float(np.mean([end for end in (highest, lowest) if np.isfinite(end)] or [0.0]))
+    between = np.flatnonzero((lowest <= gradient) & (gradient <= highest))
+    gradient, up, down = gradient[between], up[between], down[between]
+    if len(between) > _BINS and math.isfinite(highest - lowest):
+        # Only one bin needs sorting. The weight of the others goes to that bin's two ends.
+        bins = ((gradient - lowest) / (highest - lowest) * _BINS).astype(np.intp)
+        ups, downs = sums_by(bins, up), sums_by(bins, down)
+        turn = _turning_point(ups, downs)
+        if (inside := bins == turn).any():
+            gradient, up, down = gradient[inside], up[inside], down[inside]
+            up[gradient.argmax()] += ups[turn + 1 :].sum()
+            down[gradient.argmin()] += downs[:turn].sum()
+    order = np.argsort(gradient)
+    return float(gradient[order[_turning_point(up[order], down[order])]])
+
+
+def _turning_point(up: Floats, down: Floats) -> int:
+    """The first of ascending candidates above which the slope is not negative.
+
+    That slope is the `down` at or below the candidate less the `up` above it. The two sums run
+    from opposite ends, so that a huge C cannot swamp a small multiplier.
+    """
+    above = np.append(np.cumsum(up[::-1])[::-1][1:], 0.0)
+    return int(np.argmax(np.cumsum(down) >= above))

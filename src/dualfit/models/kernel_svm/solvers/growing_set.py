@@ -1,0 +1,139 @@
+"""Rounds of a classifier whose working set only grows, in compiled code.
+
+A round admits a few dozen violators and computes their kernel columns. SMO then works on the block
+of all those admitted, and the columns carry its steps to the other variables, which stay at 0. So
+most rows beyond the margin never get a column, and none gets it twice.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from dualfit.core.arrays import Floats, Indices
+from dualfit.models.kernel_svm.solvers.kkt_violations import Group, intercept
+from dualfit.models.kernel_svm.solvers.smo import Box, Scan, mark_bounds
+from dualfit.operators.gram.column_cache import combine
+from dualfit.operators.simd.jit import ZERO, inlined, pasted
+from dualfit.operators.simd.loop import Loop, sweep_all
+from dualfit.operators.simd.vectors import item, lanes, store
+
+# A round admits this many variables, or this share of those admitted before if that is more.
+_FEWEST, _GROWTH = 24, 0.25
+# Rows this near the margin come in with the violators, because they soon may be among them.
+_NEAR = 0.02
+
+
+class Problem(NamedTuple):
+    """An entry per variable. `lengths` and `errors` are those of `BoxQP` and of the draft."""
+
+    rows: Indices
+    targets: Floats
+    lower: Floats
+    upper: Floats
+    lengths: Floats
+    errors: Floats
+    a: Floats
+    gradient: Floats
+
+
+class Work(NamedTuple):
+    """Memory for the largest problem.
+
+    `K[j]` is the column of variable `members[j]`, and `sums` is `Ka`. `block`, `box` and `scan` are
+    SMO's, in the order of `members`; `places` is the inverse of that order, or −1.
+    """
+
+    K: Floats
+    block: Floats
+    box: Box
+    scan: Scan
+    members: Indices
+    places: Indices
+    found: Indices
+    rows: Indices
+    columns: Indices
+    weights: Floats
+    amounts: Floats
+    sums: Floats
+    mirrored: Floats
+    allowances: Floats
+
+
+@inlined
+def begin(p: Problem, work: Work, draft: Loop) -> float:
+    """Start at 0, with no variable admitted. Returns the greatest of the `lengths`."""
+    longest = 0.0
+    for i in range(len(work.places)):
+        work.places[i], work.members[i], work.sums[0, i] = -1, 0, 0.0
+    for i in range(len(p.a)):
+        p.a[i], p.gradient[i], longest = 0.0, p.targets[i], max(longest, p.lengths[i])
+    for i in range(len(draft.scratch.norms)):
+        draft.scratch.norms[i] = -1.0
+    return longest
+
+
+@inlined
+def nominate(p: Problem, work: Work, b: float, admitted: int) -> tuple[int, float]:
+    """Put the worst outsider of each stretch of variables in `found`, which scatters the choice.
+
+    Returns their number, and how far the worst of all lies inside the margin.
+    """
+    parts, count, worst = max(_FEWEST, int(_GROWTH * admitted) // 6 * 6), 0, 0.0
+    for part in range(parts):
+        best, choice = -_NEAR, -1
+        for i in range(len(p.a) * part // parts, len(p.a) * (part + 1) // parts):
+            inside = item(p.targets, i) * (item(p.gradient, i) - b)
+            if inside > best and item(work.places, i) < 0:
+                best, choice = inside, i
+        if choice >= 0:
+            work.found[count], count, worst = choice, count + 1, max(worst, best)
+    return count, worst
+
+
+@pasted
+def admit(p: Problem, work: Work, draft: Loop, admitted: int, count: int) -> None:
+    for j in range(count):
+        work.members[admitted + j], work.columns[j] = work.found[j], p.rows[work.found[j]]
+        work.rows[j] = work.places[work.found[j]] = admitted + j
+    columns, places, nothing = work.columns[:count], work.rows[:count], work.sums[:0]
+    sweep_all(draft, p.rows, columns, work.weights[:0], nothing, nothing, work.K, places)
+    _widen(p, work, admitted, admitted + count)
+
+
+@inlined
+def _widen(p: Problem, work: Work, old: int, new: int) -> None:
+    """Extend SMO's problem to `new` members, padded with variables that cannot move."""
+    (a, lower, upper, ends), scan, stride = work.box, work.scan, len(work.K)
+    ends[0] = end = new + -new % lanes(work.K)
+    for j in range(old, end):
+        i, real = work.members[j], j < new
+        a[j], lower[j], upper[j] = 0.0, p.lower[i] if real else 0.0, p.upper[i] if real else 0.0
+        scan.gradient[j], scan.diagonal[j] = p.gradient[i], work.K[j, i] if real else 0.0
+        mark_bounds(a, lower, upper, scan, j, 0.0)
+    for j in range(new):
+        for k in range(old if j < old else 0, end):
+            store(work.block, j * stride + k, item(work.K, j * stride + item(work.members, k)))
+
+
+@pasted
+def spread(p: Problem, work: Work, admitted: int) -> float:
+    """Carry SMO's steps to the whole problem. Returns the intercept of those admitted."""
+    (a, lower, upper, _), moved = work.box, 0
+    for j in range(admitted):
+        i = work.members[j]
+        work.found[moved], work.weights[0, moved] = j, a[j] - p.a[i]
+        moved, p.a[i] = moved + (a[j] != p.a[i]), a[j]
+    add_columns(p, work, moved)
+    own = work.allowances[:admitted]
+    for j in range(admitted):
+        work.scan.gradient[j] = own[j] = p.gradient[work.members[j]]
+    return intercept(Group(a[:admitted], lower[:admitted], upper[:admitted], own), 0.0, work.found)
+
+
+@pasted
+def add_columns(p: Problem, work: Work, count: int) -> None:
+    """Add `weights` times the columns `found` to `sums`, and take the gradient from that."""
+    end = len(p.a) + -len(p.a) % lanes(work.K)
+    combine(work.K, work.found[:count], work.weights[0], ZERO, end, work.sums[0])
+    for i in range(len(p.a)):
+        store(p.gradient, i, item(p.targets, i) - item(work.sums, i))

@@ -1,0 +1,331 @@
+"""Solves a kernel SVM's problems, sharing one kernel matrix, the threads, memory and time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices, Matrix, dot, sums_by
+from dualfit.core.certificate import Status
+from dualfit.core.errors import NotSeparableError
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers, memory_budget
+from dualfit.inputs.duplicates import Merged
+from dualfit.kernels import Custom, Kernel, Linear, Precomputed
+from dualfit.models.kernel_svm.probability import calibration_folds
+from dualfit.models.kernel_svm.programs import Program, Settings
+from dualfit.models.kernel_svm.solvers import decomposition
+from dualfit.models.kernel_svm.solvers.decomposition import LARGEST_BLOCK, SMALL, Solution
+from dualfit.models.kernel_svm.solvers.linear_kernel import solve_linear_svm
+from dualfit.models.kernel_svm.solvers.small_pairs import Attempt, Batch, attempts, batches
+from dualfit.models.kernel_svm.solvers.small_problems import SmallSolver
+from dualfit.models.kernel_svm.tasks import Task, Trained
+from dualfit.models.kernel_svm.translation import Translation
+from dualfit.operators.dask.cluster import Cluster
+from dualfit.operators.dask.independent_fits import fit_each, leaves_process
+from dualfit.operators.gram.cluster import on_cluster
+from dualfit.operators.gram.column_cache import ColumnCache
+from dualfit.operators.gram.fused import FusedGram, fast_gram
+from dualfit.operators.gram.protocol import Gram, is_convex, require_in_range
+
+# A block in float64, and the Cholesky factor of its Newton steps.
+_BLOCK_ENTRY_BYTES = 16
+_SMALLEST_BLOCK = 128
+# Where nearly all of this many rows are free, one block of them all beats dozens of large ones.
+_WHOLE_BLOCK = 9600
+# Above this cost per kernel value, reading a column back from memory beats computing it again.
+_WORTH_CACHING = 150
+# The solver stops a little inside `tol`, so that scaling the model or checking it in another
+# order of summation cannot tip it over.
+_INSIDE = 0.99
+# Decision values that only calibrate a sigmoid need no more than this relative gap.
+_FOLD_TOL = 1e-3
+
+
+class Trainer:
+    def __init__(
+        self,
+        kernel: Kernel,
+        X: Matrix,
+        settings: Settings,
+        workers: Workers,
+        cache_size: float | None,
+    ) -> None:
+        self.kernel, self._X, self.settings, self._workers = kernel, X, settings, workers
+        self._budget, self._cache_size = memory_budget(cache_size), cache_size
+        self._cluster = Cluster.chosen()
+        if math.isinf(settings.C) and kernel.is_psd is False:
+            raise ValueError(
+                f"C=inf needs a positive semidefinite kernel, which {kernel} is not: without one "
+                "there is no margin to maximise. Use a finite C, or another kernel."
+            )
+        self._is_linear = type(kernel) is Linear and settings.kind in ("SVC", "SVR")
+        self._idle: list[SmallSolver] = []  # Their memory serves one batch after another.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In another process it starts afresh, with the threads and the memory there."""
+        return Trainer, (self.kernel, self._X, self.settings, self._workers, self._cache_size)
+
+    @cached_property
+    def gram(self) -> Gram:
+        X = self._translation.rows if self._translation else self._X
+        gram = fast_gram(self.kernel, X, X, self._workers)
+        require_in_range(gram)
+        return on_cluster(gram, self.kernel, X, self._cluster)
+
+    @cached_property
+    def _translation(self) -> Translation | None:
+        moves = type(self.kernel) is Linear and self.settings.kind in ("NuSVC", "NuSVR")
+        return Translation.of(self._X) if moves else None
+
+    def merged(self, y: Floats | Indices, weights: Floats) -> Merged:
+        """The rows of positive weight, with equal ones as one."""
+        rows = np.flatnonzero(weights)
+        if isinstance(self.kernel, Precomputed) or (self._X.dtype, self._X.ndim) != (np.float64, 2):
+            return Merged.none(rows)
+        return Merged.find(self._X, y, rows)
+
+    def folds(self, merged: Merged, labels: Indices, weights: Floats, random: Any) -> Floats:
+        """Those that calibrate probabilities."""
+        present = np.bincount(merged.leaders, minlength=len(labels)).astype(float)
+        distinct = len(self.merged(np.zeros(len(labels)), present).leaders)
+        return calibration_folds(merged, labels, weights, distinct, random)
+
+    def train(self, tasks: Sequence[Task], rule: StoppingRule) -> list[Trained]:
+        """Each task gets a share of the time, and what some leave over goes to the others."""
+        tried = self._attempts(tasks, rule)
+        results = {index: attempt.trained for index, attempt in tried.items()}
+        waiting = [k for k in range(len(tasks)) if k not in tried or not tried[k].final]
+        while waiting:
+            resumed = [_resumed(tasks[k], results.get(k)) for k in waiting]
+            results.update(zip(waiting, self._each(resumed, rule), strict=True))
+            cut_short = [k for k in waiting if results[k].certificate.status is Status.TIME_LIMIT]
+            waiting = [] if rule.out_of_time else cut_short
+        return [results[k] for k in range(len(tasks))]
+
+    def _attempts(self, tasks: Sequence[Task], rule: StoppingRule) -> dict[int, Attempt]:
+        """What the solver of small problems makes of the tasks that it can take."""
+        soft = self.settings.kind == "SVC" and math.isfinite(self.settings.C)
+        plain = soft and self.kernel.is_psd and not self._is_linear and rule.violation is None
+        # A lone task would gain a millisecond or two, and pay seconds of compilation for it.
+        if not (len(tasks) > 1 and plain and isinstance(self.gram, FusedGram)):
+            return {}
+        work, threads = batches(tasks, self.gram.cost, self._budget)
+        if leaves_process(tasks):
+            sizes = {k: batch.size for batch in work for k in batch.tasks}
+            jobs = [(task, sizes.get(k)) for k, task in enumerate(tasks)]
+            return dict(enumerate(fit_each(self._attempt_alone, jobs, rule, shares=len(jobs))))
+        rule = rule.with_time_share(0.5)
+        parts = self._workers.map(lambda batch: self._attempt(batch, rule), work, threads)
+        self._idle.clear()
+        return {index: attempt for part in parts for index, attempt in part.items()}
+
+    def _attempt_alone(self, job: tuple[Task, int | None], rule: StoppingRule) -> Attempt:
+        """All that a task would go through at home, in its one trip to another process."""
+        task, size = job
+        tried = self._attempt(Batch({0: task}, size), rule).get(0) if size else None
+        if tried and tried.final:
+            return tried
+        result = self._train_quietly(_resumed(task, tried.trained if tried else None), rule)
+        return Attempt(result, result.certificate.status is not Status.TIME_LIMIT)
+
+    def _attempt(self, batch: Batch, rule: StoppingRule) -> dict[int, Attempt]:
+        assert isinstance(self.gram, FusedGram)
+        if rule.out_of_time:
+            return {}
+        try:
+            solver = self._idle.pop()
+        except IndexError:
+            solver = SmallSolver(self.gram, self._draft if batch.size > SMALL else None, batch.size)
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = attempts(solver, batch, self.settings.C, rule)
+        self._idle.append(solver)
+        rule.show(max(attempt.trained.certificate.relative_gap for attempt in found.values()))
+        return found
+
+    def _each(self, tasks: Sequence[Task], rule: StoppingRule) -> list[Trained]:
+        if leaves_process(tasks):
+            return fit_each(self._train_quietly, tasks, rule, shares=len(tasks))
+        # Many small problems are best given a thread each, and a few large ones all threads in
+        # turn. A user's function may not be safe to call from two threads.
+        threads = self._workers.count
+        if len(tasks) < 2 * threads or isinstance(self.kernel, Custom):
+            threads = 1
+        if not self._is_linear or rule.violation is not None:
+            needed = max(self._plan(len(task.y))[2] for task in tasks)
+            threads = max(1, min(threads, self._budget // needed))
+
+        def train(index: int) -> Trained:
+            share = rule.with_time_share(threads / (len(tasks) - index))
+            return self._train_quietly(tasks[index], share)
+
+        return self._workers.map(train, range(len(tasks)), threads)
+
+    def _train_quietly(self, task: Task, rule: StoppingRule) -> Trained:
+        with np.errstate(over="ignore", invalid="ignore"):
+            result = self._train(task, replace(rule, max_iter=rule.max_iter - task.spent))
+        return replace(result, iterations=task.spent + result.iterations)
+
+    @cached_property
+    def _draft(self) -> FusedGram | None:
+        return self.gram.in_float32() if isinstance(self.gram, FusedGram) else None
+
+    def _plan(self, rows: int) -> tuple[int, int, int]:
+        """The largest block, the number of columns to cache, and the bytes that both take."""
+        dear = rows > SMALL and self._draft is not None and self._draft.cost > _WORTH_CACHING
+        columns = min(self._budget // 2 // (4 * rows), rows) if dear else 0
+        if columns < SMALL:
+            columns = 0
+        side = math.isqrt((self._budget - 4 * rows * columns) // _BLOCK_ENTRY_BYTES)
+        largest = max(rows, LARGEST_BLOCK) if rows <= min(side, _WHOLE_BLOCK) else LARGEST_BLOCK
+        side = max(min(side, largest, columns if 0 < columns < rows else 2 * rows), _SMALLEST_BLOCK)
+        return side, columns, side**2 * _BLOCK_ENTRY_BYTES + 4 * rows * columns
+
+    def _train(self, task: Task, rule: StoppingRule) -> Trained:
+        if math.isinf(self.settings.C):
+            self._refuse_contradictions(task)
+        try:
+            result = (self._train_linear if self._is_linear else self._train_dual)(task, rule)
+        except NotSeparableError as error:
+            witness = sums_by(task.merged.leaders, error.witness, self._X.shape[0])
+            raise NotSeparableError(witness, error.distance) from None
+        if not self._is_linear or rule.violation is None:
+            return result
+        # That rule is about the multipliers, so the dual solver takes the last few steps.
+        last = self._train_dual(replace(task, start=result.coefficients, folds=None), rule)
+        steps = result.iterations + last.iterations
+        return replace(last, iterations=steps, held_out=result.held_out)
+
+    def _train_linear(self, task: Task, rule: StoppingRule) -> Trained:
+        """With an unknown per column, which is faster and far better conditioned."""
+        merged, settings = task.merged, self.settings
+        X, costs = self._X[merged.leaders], settings.C * merged.add(task.weights)
+        epsilon = settings.epsilon if settings.kind == "SVR" else None
+        start = merged.add(task.start) if task.start.any() else None
+        fit = solve_linear_svm(X, task.y, costs, rule, epsilon, self._workers, start)
+        decisions, held_out = X @ fit.coef + fit.intercept, None
+        if task.folds is not None:
+            rule = replace(rule, tol=_FOLD_TOL, bar=None)
+
+            def without(share: Floats) -> Floats:
+                kept = np.flatnonzero(share)
+                data = (X[kept], task.y[kept], costs[kept] * share[kept])
+                part = solve_linear_svm(*data, rule, None, self._workers, (fit.a * share)[kept])
+                return np.asarray(X @ part.coef + part.intercept)
+
+            held_out = _held_out(task, decisions, without)
+        return Trained(
+            merged.share(fit.a, settings.C * task.weights),
+            fit.intercept,
+            decisions[merged.sets],
+            math.sqrt(dot(fit.coef, fit.coef)),
+            fit.certificate,
+            fit.iterations,
+            held_out,
+            fit.coef,
+        )
+
+    def _train_dual(self, task: Task, rule: StoppingRule) -> Trained:
+        merged, rows = task.merged, task.merged.leaders
+        program = self.settings.program(self.gram, rows, task.y, merged.add(task.weights))
+        block_size, columns, _ = self._plan(len(rows))
+        draft: Gram | None = self._draft if len(rows) > SMALL else None
+        if columns and self._draft is not None:
+            draft = ColumnCache(self._draft, rows, columns)
+        solution = decomposition.solve(
+            program.problem,
+            program.variables(merged.add(task.start)),
+            replace(rule, tol=_INSIDE * rule.tol),
+            block_size,
+            draft,
+            convex=self.kernel.is_psd is not False,
+        )
+        a, gradient, ended = solution.a, solution.gradient + solution.leeway, solution.ended
+        if not np.isfinite(gradient).all():
+            raise ValueError("The fit overflows float64. Scale X and y, or lower C.")
+        if not is_convex(self.kernel, self.gram, rows, program.problem.rows[a != 0]):
+            ended = Status.NONCONVEX
+        if ended is Status.STALLED:
+            program.refuse_if_degenerate(a, gradient)
+        # Rescaling a model to close its gap would change the violation.
+        model = program.model(a, gradient, solution.b, math.inf if rule.violation else rule.tol)
+        coef, intercept, held_out = None, model.intercept, None
+        if moved := self._translation:
+            coef = moved.rows[rows].T @ model.coefficients
+            intercept = moved.moved_intercept(-coef, model.intercept)
+            model = model._replace(intercept=moved.moved_intercept(coef, intercept))
+        elif isinstance(self.kernel, Linear):
+            coef = self._X[rows].T @ model.coefficients
+        if task.folds is not None:
+            without = partial(_refitted, program, solution, rule, block_size, draft)
+            held_out = _held_out(task, model.values + model.intercept, without)
+        return Trained(
+            merged.share(model.coefficients, task.weights * model.cap),
+            intercept,
+            model.values[merged.sets] + model.intercept,
+            math.sqrt(abs(dot(model.coefficients, model.values))),
+            program.point(model).bounds().certificate(rule.tol, ended),
+            solution.iterations,
+            held_out,
+            coef,
+            solution.violation,
+        )
+
+    def _refuse_contradictions(self, task: Task) -> None:
+        """No kernel separates a row from its copy in the other class."""
+        count, rows = self._X.shape[0], task.merged.leaders
+        alike = self.merged(np.zeros(count), np.bincount(rows, minlength=count).astype(float))
+        if len(twice := np.flatnonzero(np.diff(alike.sets) == 0)):
+            witness = np.bincount(alike.rows[twice[0] :][:2], minlength=count).astype(float)
+            raise NotSeparableError(witness, 0.0)
+
+
+def _resumed(task: Task, earlier: Trained | None) -> Task:
+    if earlier is None or not np.isfinite(earlier.coefficients).all():
+        return task
+    return replace(task, start=earlier.coefficients, spent=earlier.iterations)
+
+
+def _held_out(task: Task, decisions: Floats, without: Callable[[Floats], Floats]) -> Floats:
+    """Each fold's decision values, by a classifier `without` it, which keeps a share of each set.
+
+    A fold that holds all of a class cannot be spared, and takes the whole problem's `decisions`.
+    """
+    assert task.folds is not None
+    values = np.tile(decisions, (len(task.folds), 1))
+    for fold, share in enumerate(1 - task.folds / task.folds.sum(axis=0)):
+        if share.min() < 1 and len(np.unique(task.y[share > 0])) == 2:
+            values[fold] = without(share)
+    return values
+
+
+def _refitted(
+    program: Program,
+    solution: Solution,
+    rule: StoppingRule,
+    block_size: int,
+    draft: Gram | None,
+    share: Floats,
+) -> Floats:
+    """The decision values of the sets that keep less than their whole weight.
+
+    The fit starts from the whole problem's solution and gradient, and shares its cached columns.
+    """
+    whole, kept, values = program.problem, share[program.owners], np.zeros(len(share))
+    rough, rule = whole.with_gram(draft or whole.gram), replace(rule, tol=_FOLD_TOL, bar=None)
+    room = whole.upper - whole.lower
+    left = min(dot(room[g], kept[g]) / room[g].sum() for g in whole.groups)
+    totals = tuple(left * total for total in whole.totals)
+    problem = replace(whole, lower=whole.lower * kept, upper=whole.upper * kept, totals=totals)
+    a, b = decomposition.adjust(problem, solution, rule, block_size, draft)
+    left_out, support = np.flatnonzero(kept < 1), np.flatnonzero(a)
+    # With an intercept per class, the margin is half their difference.
+    margin = next((m for m in (np.ptp(b) / 2, np.ptp(solution.b) / 2) if m > 0), 1.0)
+    decisions = rough.product(left_out, support, a[support]) + b.mean()
+    values[program.owners[left_out]] = decisions / margin
+    return values

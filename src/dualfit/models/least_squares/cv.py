@@ -1,0 +1,239 @@
+"""`RidgeCV`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.metrics import r2_score
+
+from dualfit.core.arrays import Floats
+from dualfit.core.certificate import Certificate
+from dualfit.core.devices import chosen_device
+from dualfit.core.parameters import require_flag, require_option
+from dualfit.core.stopping import StoppingRule
+from dualfit.core.workers import Workers
+from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.base.linear.factors import Factors
+from dualfit.models.base.linear.search import TunedLinearRegressor
+from dualfit.models.base.targets import require_target_range
+from dualfit.models.least_squares.duality_gap import SquaredLoss
+from dualfit.models.least_squares.estimators.base import IF_STALLED, fit_each_alpha, record
+from dualfit.models.least_squares.estimators.ridge import Ridge
+from dualfit.models.least_squares.leave_one_out import score_tables
+from dualfit.models.least_squares.parameters import penalty_list
+from dualfit.models.least_squares.solvers.dispatch import solve
+from dualfit.models.least_squares.solvers.ridge_path import HeldOut, RidgePath
+from dualfit.operators.dask.independent_fits import fit_each
+from dualfit.operators.design.fast import fast_design
+from dualfit.operators.design.plain import PlainDesign
+from dualfit.selection.folds import Fold, Sample, detached, prepared, split
+from dualfit.selection.rule import require_rule, select
+from dualfit.selection.scoring import scorer
+
+
+class RidgeCV(TunedLinearRegressor):
+    """`Ridge` with `alpha` chosen by exact leave-one-out cross-validation, or by folds.
+
+    Parameters
+    ----------
+    alphas : the candidates. They must be positive unless `cv` is given.
+    cv : `None` leaves out one row at a time, at the cost of a few fits for all rows and alphas.
+        Otherwise the number of folds, a splitter, or a list of `(train, test)` rows.
+    scoring : a scorer's name or a callable. As in scikit-learn, the default is the mean squared
+        error without `cv`, and R² with it.
+    rule : `"best"`, or `"one_se"` for the largest alpha within one standard error of the best.
+    preprocessor : a transformer, of which a clone is fitted to the training rows of each fold.
+        Without `cv` that takes a fit for every row.
+    store_cv_results : whether to keep `cv_results_`. Only without `cv`.
+    alpha_per_target : whether each target chooses its own alpha. Only without `cv`.
+    gcv_mode : this has no effect. The data's shape picks the factorisation.
+    fit_intercept, tol, max_iter, time_limit, verbose, n_jobs, device : as in `Ridge`.
+
+    Attributes
+    ----------
+    alpha_, best_params_, best_score_ : the choice, and its mean score.
+    cv_results_ : by row, target (if `y` has columns) and alpha, the weighted squared error of
+        leaving that row out; with `scoring`, its prediction instead.
+    preprocessor_ : the clone fitted to all rows, or `None`.
+    coef_, intercept_, certificate_, solver_, n_iter_ : those of the fit to all rows.
+    """
+
+    _several_targets: ClassVar[bool] = True
+
+    cv_results_: Floats
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        cv: Any = None,
+        scoring: Any = None,
+        rule: str = "best",
+        preprocessor: Any = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+        gcv_mode: str | None = None,
+        fit_intercept: bool = True,
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.preprocessor = preprocessor
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+        self.gcv_mode = gcv_mode
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
+        self._require_options(groups)
+        alphas = penalty_list("alphas", self.alphas, above=0 if self.cv is None else None)
+        if hasattr(self, "cv_results_"):
+            del self.cv_results_
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
+            sample = self._sample(X, y, sample_weight)
+            whole = self._final_sample(sample)
+            Y, factors = _columns(whole.y), self._factors(whole, workers, self.cv is None)
+            require_target_range(Y)
+            in_place = self.cv is None and self.preprocessor is None
+            search = _Search(self if in_place else detached(self), sample, alphas, workers)
+            if self.cv is not None:
+                tables = [search.fold_scores(split(self.cv, sample, groups), rule)]
+            else:
+                pieces = search.held_out(factors, Y, rule)
+                wanted = self.scoring, self.alpha_per_target, self.store_cv_results
+                tables, results = score_tables(pieces, sample, len(alphas), *wanted)
+                if results is not None:
+                    self.cv_results_ = results
+            chosen = [select(table, alphas, self.rule) for table in tables]
+            each = alphas[chosen].repeat(Y.shape[1] // len(chosen))
+            fits = fit_each_alpha(factors, Y, each, rule)
+
+        scores = np.array([table[k].mean() for table, k in zip(tables, chosen, strict=True)])
+        self.alpha_ = alphas[chosen] if len(chosen) > 1 else float(alphas[chosen[0]])
+        self.best_score_ = scores if len(chosen) > 1 else float(scores[0])
+        self.best_params_ = {"alpha": self.alpha_}
+        record(self, fits, whole.y, flat=len(fits) == 1)
+        name = type(self).__name__
+        if search.proofs:
+            proof = Certificate.combine(search.proofs)
+            warn_unless_optimal(f"A fold of {name}", proof, self.tol, IF_STALLED)
+        warn_unless_optimal(name, self.certificate_, self.tol, IF_STALLED)
+        return self
+
+    def _require_options(self, groups: Any) -> None:
+        require_rule(self.rule)
+        require_option("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
+        scorer(self.scoring)
+        for name in ("store_cv_results", "alpha_per_target"):
+            require_flag(name, getattr(self, name))
+            if getattr(self, name) and self.cv is not None:
+                raise ValueError(f"cv!=None and {name}=True are incompatible.")
+        if self.cv is None and groups is not None:
+            raise ValueError("groups needs a cv that keeps them together, such as GroupKFold().")
+        if self.cv is None and self.scoring is not None and self.rule == "one_se":
+            raise ValueError(
+                "rule='one_se' with scoring needs cv, because a score of all left-out rows "
+                "together has no standard error."
+            )
+
+    def _factors(self, sample: Sample, workers: Workers, unlimited: bool) -> Factors:
+        design = fast_design(sample.X, sample.weights, bool(self.fit_intercept), workers)
+        return Factors(design, unlimited=unlimited)
+
+
+class _Search:
+    """Tries every alpha on held-out rows. `proofs` gathers those of the fits that iterate."""
+
+    def __init__(self, model: RidgeCV, sample: Sample, alphas: Floats, workers: Workers) -> None:
+        self._model, self._sample, self._alphas, self._workers = model, sample, alphas, workers
+        self.proofs: list[Certificate] = []
+
+    def held_out(self, factors: Factors, Y: Floats, rule: StoppingRule) -> Iterator[HeldOut]:
+        """`factors` and `Y` are those of the rows of positive weight."""
+        if len(Y) < 2:
+            raise ValueError("Leaving one row out needs two of positive weight; X has 1 sample.")
+        if self._model.preprocessor is None:
+            yield from RidgePath(factors, Y, self._alphas).held_out()
+            return
+        rows, every = np.flatnonzero(self._sample.weights), np.arange(len(self._alphas))
+        for k, (found, proofs) in enumerate(fit_each(self._left_out, rows.tolist(), rule)):
+            self.proofs += proofs
+            yield HeldOut(slice(k, k + 1), every, Y[k, :, None] - found)
+
+    def fold_scores(self, folds: list[Fold], rule: StoppingRule) -> Floats:
+        """By alpha and fold."""
+        found = fit_each(
+            self._scored, folds, rule, shares=len(folds) + 1
+        )  # One is the final fit's.
+        self.proofs += [proof for _, proofs in found for proof in proofs]
+        return np.transpose([scores for scores, _ in found])
+
+    def _left_out(self, row: int, rule: StoppingRule) -> tuple[Floats, list[Certificate]]:
+        rows = np.flatnonzero(self._sample.weights)
+        fitted, proofs = self._fitted(
+            Fold(rows[rows != row], np.array([row])), rule, unlimited=True
+        )
+        return _predictions(*fitted), proofs
+
+    def _scored(self, fold: Fold, rule: StoppingRule) -> tuple[list[float], list[Certificate]]:
+        fitted, proofs = self._fitted(fold, rule)
+        return self._scores(*fitted), proofs
+
+    def _fitted(
+        self, fold: Fold, rule: StoppingRule, unlimited: bool = False
+    ) -> tuple[tuple[Floats, Floats, Sample], list[Certificate]]:
+        """The coefficients and intercepts from a fold's training rows, and its test rows."""
+        model, alphas, proofs = self._model, self._alphas, []
+        train, test = map(model._checked, prepared(fold, self._sample, model.preprocessor))
+        factors, Y = model._factors(train, self._workers, unlimited), _columns(train.y)
+        coefs = np.empty((train.X.shape[1], Y.shape[1], len(alphas)))
+        intercepts = np.empty(coefs.shape[1:])
+        shared = (alphas > 0) & factors.affords(min(train.X.shape))
+        if shared.any():
+            coefs[..., shared], intercepts[:, shared] = RidgePath(
+                factors, Y, alphas[shared]
+            ).models()
+        start = None
+        for k in np.flatnonzero(~shared)[np.argsort(-alphas[~shared])]:
+            fits = solve(SquaredLoss(factors, Y, float(alphas[k])), rule, start=start)
+            coefs[..., k] = start = np.column_stack([fit.coef for fit in fits])
+            intercepts[:, k] = [fit.intercept for fit in fits]
+            proofs += [fit.bounds.certificate(rule.tol, fit.otherwise) for fit in fits]
+        return (coefs, intercepts, test), proofs
+
+    def _scores(self, coefs: Floats, intercepts: Floats, test: Sample) -> list[float]:
+        if self._model.scoring is None:
+            found = _predictions(coefs, intercepts, test).transpose(2, 0, 1)
+            return [r2_score(test.y, values, sample_weight=test.weights) for values in found]
+        score, scores = scorer(self._model.scoring), []
+        one = 0 if coefs.shape[1] == 1 else slice(None)
+        for k, alpha in enumerate(self._alphas.tolist()):
+            ridge = Ridge(alpha, fit_intercept=self._model.fit_intercept)
+            ridge.coef_, ridge.intercept_ = coefs[:, one, k].T, intercepts[one, k]
+            scores.append(score(ridge, test))
+        return scores
+
+
+def _columns(y: Floats) -> Floats:
+    return y.reshape(len(y), -1)
+
+
+def _predictions(coefs: Floats, intercepts: Floats, test: Sample) -> Floats:
+    values = PlainDesign(test.X, centred=False).product(_columns(coefs))
+    return values.reshape(-1, *intercepts.shape) + intercepts

@@ -1,0 +1,201 @@
+"""`LinearRegression`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from dualfit.core.arrays import Floats, Indices, dense
+from dualfit.core.devices import chosen_device, rows_at, to_host
+from dualfit.core.interruptible import patiently
+from dualfit.core.parameters import require_flag, require_option
+from dualfit.core.workers import Workers
+from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.base.linear.estimator import LinearRegressor
+from dualfit.models.base.linear.factors import Factors, require_column_range
+from dualfit.models.least_squares.aliases import Aliases
+from dualfit.models.least_squares.duality_gap import SquaredLoss
+from dualfit.models.least_squares.estimators.base import IF_STALLED, record, warm_coefficients
+from dualfit.models.least_squares.solvers.dispatch import solve
+from dualfit.models.least_squares.solvers.running_factor import RunningFactor
+from dualfit.operators.design.fast import fast_design
+from dualfit.operators.design.plain import PlainDesign
+from dualfit.operators.design.protocol import BLOCK_VALUES
+
+if TYPE_CHECKING:
+    from dualfit.models.least_squares.inference.summary import Summary
+
+
+class LinearRegression(LinearRegressor):
+    """Least squares, certified by a duality gap.
+
+    Minimises `Σ w r²`. Where dependent columns leave a choice, `coef_` has the least norm.
+
+    Parameters
+    ----------
+    fit_intercept : whether the model has an intercept.
+    positive : whether no coefficient may be negative.
+    solver : `"auto"` factors the Gram matrix where that is safe and the data otherwise, and uses
+        LSMR for sparse data with more than 4000 columns. `"qr"` always factors the data, and
+        `"lsmr"` iterates, turning to an affordable factor only if it stalls.
+    tol : the relative duality gap to reach. A factorisation goes far below it.
+    max_iter : the most steps of LSMR, or passes with `positive`; by default no limit.
+    time_limit : seconds after which those stop. A factorisation always runs to its end.
+    warm_start : whether those start from the last fit's `coef_`.
+    verbose : whether to show a progress bar with the gap.
+    n_jobs : threads to use; by default every core.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
+    copy_X : this has no effect. `X` is never modified.
+
+    Attributes
+    ----------
+    coef_ : one coefficient per column, or a row of them per column of `y`.
+    intercept_ : a number, or one per column of `y`.
+    certificate_ : the proof of the fit, with a part for each of several targets.
+    aliased_ : the columns that the intercept and those to their left determine, to rounding.
+    rank_, singular_ : the rank and the singular values of the centred, weighted `X`.
+    factor_ : what `partial_fit` needs of the rows so far. It and the three above are `None` if
+        the columns were not factored.
+    solver_ : the method used: `"direct"`, `"qr"`, `"lsmr"` or `"active_set"`.
+    n_iter_ : its steps for each target; 1 for a factorisation.
+    """
+
+    aliased_: Indices | None
+    rank_: int | None
+    factor_: tuple[Any, ...] | None
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        copy_X: bool = True,
+        device: str | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.copy_X = copy_X
+        self.device = device
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit one target, or each column of `y`. Rows given earlier are forgotten."""
+        self._require_options()
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
+            X, y, weights = self._fitting_data(X, y, sample_weight).without_idle_rows()
+            Y, by_qr, by_lsmr = y.reshape(len(y), -1), self.solver == "qr", self.solver == "lsmr"
+            design = fast_design(X, weights, bool(self.fit_intercept), workers)
+            loss = SquaredLoss(Factors(design, by_qr, by_qr), Y, 0.0)
+            start = warm_coefficients(self, X.shape[1], Y.shape[1])
+            fits = solve(loss, rule, self.positive, by_lsmr, start)
+            basis = None if by_lsmr or rule.out_of_time else loss.factors.basis(0.0)
+            self.factor_ = self.aliased_ = self.rank_ = None
+            if basis is not None:
+                self._describe(loss.factors)
+                # The model keeps no factor that would dwarf sparse data.
+                if len(basis) * X.shape[1] <= max(design.stored_values, BLOCK_VALUES):
+                    free = solve(loss, rule) if self.positive else fits
+                    first_row = dense(to_host(rows_at(X, slice(0, 1))))[0]
+                    self.factor_ = tuple(RunningFactor.of(loss, basis, free, first_row))
+        record(self, fits, y, flat=y.ndim == 1)
+        warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add these rows to those of `fit` and earlier calls, and fit all of them exactly.
+
+        Only a triangular factor is kept, whatever `solver` is, and the certificate comes from it.
+        """
+        self._require_options()
+        first = not hasattr(self, "coef_")
+        if not first and self.factor_ is None:
+            raise ValueError(
+                "partial_fit cannot go on from this fit, which kept no factor of the columns. "
+                "Give all the rows to partial_fit of a new model."
+            )
+        with stopping_rule(self) as rule, Workers(self.n_jobs):
+            data = self._training_data(to_host(X), y, sample_weight, first)
+            X, y, weights = data.without_idle_rows()
+            Y, batch = y.reshape(len(y), -1), PlainDesign(X, weights, centred=False)
+            require_column_range(batch)
+            if first or self.factor_ is None:
+                factor = RunningFactor.before(PlainDesign(X, weights, self.fit_intercept), Y)
+            else:
+                factor = self._continued(RunningFactor(*self.factor_), Y)
+            factor = factor.with_rows(batch, Y)
+            loss = factor.loss()
+            fits = [
+                factor.completed(fit, k, loss)
+                for k, fit in enumerate(solve(loss, rule, self.positive))
+            ]
+        self.factor_ = tuple(factor)
+        self._describe(loss.factors)
+        record(self, fits, y, flat=y.ndim == 1)
+        warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
+        return self
+
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        cov_type: str = "classical",
+        groups: Any = None,
+        *,
+        maxlags: int | None = None,
+        level: float = 0.95,
+    ) -> Summary:
+        """Standard errors, tests and influence, from the rows that the model was fitted to.
+
+        `cov_type` is `"classical"`, `"HC0"` to `"HC3"`, `"cluster"` with a label for each row in
+        `groups`, or `"HAC"` with `maxlags`. Intervals cover the share `level`.
+        """
+        from dualfit.models.least_squares.inference.standard_errors import (
+            summarise,  # It imports pandas, which is slow.
+        )
+
+        check_is_fitted(self)
+        data = self._training_data(to_host(X), y, sample_weight, reset=False)
+        return summarise(self, data, cov_type, groups, maxlags, level)
+
+    @property
+    def singular_(self) -> Floats | None:
+        if self.factor_ is None:
+            return None
+        factor = RunningFactor(*self.factor_)
+        count = min(factor.rows, factor.width)
+        values = patiently(np.linalg.svd, factor.R[1:, 1 : 1 + factor.width], compute_uv=False)
+        return np.pad(values, (0, count))[:count]
+
+    def _require_options(self) -> None:
+        require_option("solver", self.solver, ("auto", "qr", "lsmr"))
+        require_flag("positive", self.positive)
+        require_flag("copy_X", self.copy_X)
+
+    def _continued(self, factor: RunningFactor, Y: Floats) -> RunningFactor:
+        if Y.shape[1] != len(factor.largest):
+            raise ValueError(f"y has {Y.shape[1]} targets, but had {len(factor.largest)} before.")
+        if factor.intercept != self.fit_intercept:
+            raise ValueError("fit_intercept has changed since the first rows. Start a new model.")
+        return factor
+
+    def _describe(self, factors: Factors) -> None:
+        if (basis := factors.basis(0.0)) is not None:
+            self.rank_, self.aliased_ = len(basis), basis.dependent
+            if len(basis.dependent):
+                self.aliased_ = Aliases(basis, factors.noise).redundant()

@@ -1,0 +1,97 @@
+"""`Ridge`."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from dualfit.core.devices import chosen_device
+from dualfit.core.parameters import require_flag, require_option
+from dualfit.core.workers import Workers
+from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.base.linear.estimator import LinearRegressor
+from dualfit.models.base.linear.factors import Factors
+from dualfit.models.least_squares.estimators.base import (
+    IF_STALLED,
+    fit_each_alpha,
+    record,
+    warm_coefficients,
+)
+from dualfit.models.least_squares.parameters import alpha_for_each
+from dualfit.operators.design.fast import fast_design
+
+_SOLVERS = ("auto", "qr", "lsmr", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+
+
+class Ridge(LinearRegressor):
+    """Least squares with an L2 penalty, certified by a duality gap.
+
+    Minimises `Σ w r² + alpha · ‖β‖²`. The intercept is not penalised.
+
+    Parameters
+    ----------
+    alpha : the strength of the penalty, at least 0; or one for each target.
+    fit_intercept : whether the model has an intercept.
+    positive : whether no coefficient may be negative.
+    solver : `"auto"` factors the Gram matrix of the columns or of the rows, whichever is smaller,
+        and uses LSMR if both are too large. `"qr"` and `"lsmr"` are as in `LinearRegression`.
+        scikit-learn's other names all mean `"auto"`.
+    tol : the relative duality gap to reach. A factorisation goes far below it.
+    max_iter, time_limit, warm_start, verbose, n_jobs : as in `LinearRegression`.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
+    copy_X, random_state : these have no effect. `X` is never modified.
+
+    Attributes
+    ----------
+    coef_ : one coefficient per column, or a row of them per target.
+    intercept_ : a number, or one per target.
+    certificate_ : the proof of the fit, with a part for each of several targets.
+    solver_, n_iter_ : as in `LinearRegression`.
+    """
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        copy_X: bool = True,
+        random_state: Any = None,
+        device: str | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.copy_X = copy_X
+        self.random_state = random_state
+        self.device = device
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit one target, or each column of `y`."""
+        require_option("solver", self.solver, _SOLVERS)
+        require_flag("positive", self.positive)
+        require_flag("copy_X", self.copy_X)
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
+            X, y, weights = self._fitting_data(X, y, sample_weight).without_idle_rows()
+            Y, by_qr = y.reshape(len(y), -1), self.solver == "qr"
+            alphas = alpha_for_each(self.alpha, Y.shape[1])
+            design = fast_design(X, weights, bool(self.fit_intercept), workers)
+            start = warm_coefficients(self, X.shape[1], Y.shape[1])
+            factors, by_lsmr = Factors(design, by_qr, by_qr), self.solver == "lsmr"
+            fits = fit_each_alpha(factors, Y, alphas, rule, self.positive, by_lsmr, start)
+        record(self, fits, y, flat=len(fits) == 1)
+        warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
+        return self

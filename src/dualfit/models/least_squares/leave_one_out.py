@@ -1,0 +1,74 @@
+"""Scores of several candidates from their leave-one-out residuals, as scikit-learn defines them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+
+from dualfit.core.arrays import Floats
+from dualfit.models.least_squares.solvers.ridge_path import HeldOut
+from dualfit.selection.folds import Sample
+from dualfit.selection.scoring import scorer
+
+
+def score_tables(
+    pieces: Iterable[HeldOut], sample: Sample, count: int, scoring: Any, apart: bool, keep: bool
+) -> tuple[list[Floats], Floats | None]:
+    """A table for `select`, or one for each target if `apart`, and with `keep`, `cv_results_`.
+
+    `pieces` cover the rows of positive weight and `count` candidates.
+    """
+    used = np.flatnonzero(sample.weights)
+    Y, w = sample.y.reshape(len(sample.y), -1)[used], sample.weights[used]
+    results = None
+    if keep or scoring is not None:
+        blank = 0.0 if scoring is None else math.nan
+        results = np.full((len(sample.y), Y.shape[1], count), blank)
+    sums, spreads = np.zeros((2, Y.shape[1] if apart else 1, count))
+    for rows, chosen, residuals in pieces:
+        if scoring is None:
+            values = w[rows, None, None] * residuals**2
+            errors = values if apart else values.mean(axis=1, keepdims=True)
+            sums[:, chosen] += errors.sum(axis=0)
+            spreads[:, chosen] = np.hypot(spreads[:, chosen], _lengths(errors))
+        else:
+            values = Y[rows, :, None] - residuals
+        if results is not None:
+            results[np.ix_(used[rows], np.arange(Y.shape[1]), chosen)] = values
+    if results is None or scoring is None:
+        tables = _as_two_folds(sums, spreads, len(used))
+        tables *= len(used) / len(sample.y)  # scikit-learn's mean counts rows of weight 0 too.
+    else:
+        score = scorer(scoring)
+        parts = range(Y.shape[1]) if apart or Y.shape[1] == 1 else [slice(None)]
+        tests = (Sample(results[used, p, k], Y[:, p], w) for p in parts for k in range(count))
+        tables = np.reshape([score(_Echo(), test) for test in tests], (-1, count, 1))
+    stored = results.reshape(*sample.y.shape, count) if keep and results is not None else None
+    return list(tables), stored
+
+
+def _lengths(errors: Floats) -> Floats:
+    """Along the rows. These are squares already, so their own squares could overflow."""
+    units = errors.max(axis=0) + np.finfo(np.float64).tiny
+    scaled = errors / units
+    return np.asarray(units * np.sqrt(np.einsum("ijk,ijk->jk", scaled, scaled)))
+
+
+def _as_two_folds(sums: Floats, lengths: Floats, rows: int) -> Floats:
+    """Two scores with the same mean and standard error as those of all the rows."""
+    means = sums / rows
+    level = means * math.sqrt(rows)
+    deviation = np.sqrt(np.maximum(lengths - level, 0.0)) * np.sqrt(lengths + level)
+    error = deviation / math.sqrt(rows * (rows - 1))
+    return np.stack([-means - error, -means + error], axis=-1)
+
+
+class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Lets a scorer judge predictions that no single model made."""
+
+    def predict(self, X: Floats) -> Floats:
+        return X

@@ -1,0 +1,187 @@
+"""`min Σ w r² + α‖β‖²` for `α ≥ 0` and several targets, by the cheapest method that proves it.
+
+A factor of the smaller Gram matrix or of the data is refined until the certificate holds: Björck,
+"Iterative refinement of linear least squares solutions" (1967). Data too large for that go to LSMR.
+With `β ≥ 0`, the elastic net's solver finds the columns in use, which are then solved likewise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from dualfit.core.arrays import Floats
+from dualfit.core.certificate import Bounds, Status
+from dualfit.core.stopping import StoppingRule
+from dualfit.linalg.double_double import Pair
+from dualfit.models.base.linear.arithmetic import Arithmetic
+from dualfit.models.base.linear.basis import Basis
+from dualfit.models.base.linear.intercepts import nudged
+from dualfit.models.elastic_net.penalty import Penalty
+from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.solvers.gram_cache import GramCache
+from dualfit.models.elastic_net.solvers.path import solve_path
+from dualfit.models.least_squares.aliases import Aliases
+from dualfit.models.least_squares.duality_gap import DualPoint, Residuals, SquaredLoss
+from dualfit.models.least_squares.problem import certify
+from dualfit.models.least_squares.solvers.lsmr import solve_by_lsmr
+from dualfit.models.least_squares.solvers.polish import polished
+from dualfit.operators.design.sharded import is_split
+from dualfit.operators.design.small import WholeDesign
+
+# A gap this small tells which coefficients are 0, unless the problem is degenerate.
+_SUPPORT_TOL = 1e-10
+# Rounding errors below this share of the residuals leave the objective nearly all its digits.
+_CLEAN = 1e-12
+
+_Optimum: TypeAlias = tuple[Arithmetic, Residuals, DualPoint]
+
+
+class Fit(NamedTuple):
+    """That of one target. `otherwise` is its status unless `bounds` prove it optimal."""
+
+    coef: Floats
+    intercept: float
+    bounds: Bounds
+    method: str
+    iterations: int = 1
+    otherwise: Status = Status.STALLED
+
+
+def solve(
+    loss: SquaredLoss,
+    rule: StoppingRule,
+    positive: bool = False,
+    iterative: bool = False,
+    start: Floats | None = None,
+) -> list[Fit]:
+    """`start` has a column for each target, and matters only to the iterative methods."""
+    iterative = iterative and not is_split(loss.design)  # There each step would read all the data.
+    if not (positive or iterative) and (fits := _by_factor(loss, rule.tol)):
+        rule.show(max(fit.bounds.relative_gap for fit in fits))
+        return fits
+    start, count = loss.zeros if start is None else start, loss.Y.shape[1]
+    grams, fits = GramCache(loss.design), []
+    for k in range(count):
+        task = loss.target(k), rule.with_time_share(1 / (count - k)), start[:, [k]]
+        fits.append(_not_negative(*task, grams) if positive else _by_lsmr(*task))
+    return fits
+
+
+def _by_factor(loss: SquaredLoss, tol: float) -> list[Fit]:
+    """Empty if no factor is affordable."""
+    best: list[Fit] = []
+    if loss.wants_every_digit and (fits := _by_polishing(loss, tol)):
+        return fits
+    for arithmetic, model, point in _optima(loss):
+        # The optimum's own intercept has the most correct digits. The other suits the rounded
+        # coefficients, which matters where the columns lie far from 0.
+        for intercept in (point.intercept.high, model.intercept.high):
+            fits = _fits(loss, model, intercept, point)
+            if loss.settles(model, [fit.bounds for fit in fits], tol):
+                return fits
+            if arithmetic.is_final:
+                best = [_better(pair, tol) for pair in zip(best or fits, fits, strict=True)]
+        if arithmetic.is_final and not all(fit.bounds.meets(tol) for fit in best):
+            model = loss.residuals(arithmetic, _nudged(loss, model))
+            fits = _fits(loss, model, model.intercept.high, point)
+            best = [_better(pair, tol) for pair in zip(best, fits, strict=True)]
+        if best and all(fit.bounds.meets(tol) for fit in best):
+            break
+    return best
+
+
+def _by_polishing(loss: SquaredLoss, tol: float) -> list[Fit]:
+    """Empty unless the data are so benign that only one gradient needs twice the digits."""
+    design = loss.design
+    if not isinstance(design, WholeDesign) or (basis := loss.factors.basis(0.0)) is None:
+        return []
+    if (found := polished(design, basis, loss.Y, *loss.first_guess(basis))) is None:
+        return []
+    coef, intercept = found
+    model = loss.residuals(loss.plain, coef)
+    if not (model.noise + model.level_noise < _CLEAN * model.length).all():
+        return []
+    fits = _fits(loss, model, intercept, loss.primal_optimum(loss.plain, basis, model))
+    return fits if loss.settles(model, [fit.bounds for fit in fits], tol) else []
+
+
+def _fits(loss: SquaredLoss, model: Residuals, intercept: Floats, point: DualPoint) -> list[Fit]:
+    parts = zip(model.coef.T, intercept.tolist(), loss.bounds(model, intercept, point), strict=True)
+    return [Fit(*part, "qr" if loss.factors.householder else "direct") for part in parts]
+
+
+def _nudged(loss: SquaredLoss, model: Residuals) -> Floats:
+    design = loss.design
+    spreads = np.sqrt((design.norms**2 + loss.alpha) / design.weights.sum())
+    targets = zip(model.coef.T, map(Pair, *model.intercept), strict=True)
+    return np.column_stack([nudged(*target, design.means, spreads)[0] for target in targets])
+
+
+def _optima(loss: SquaredLoss) -> Iterator[_Optimum]:
+    """Ever more careful solutions."""
+    if (R := loss.factors.row_factor(loss.alpha)) is not None:
+        for arithmetic in loss.arithmetics():
+            point = loss.dual_optimum(arithmetic, R)
+            yield arithmetic, loss.residuals(arithmetic, point.coef.high), point
+    if (basis := loss.factors.basis(loss.alpha)) is None:
+        return
+    guess, _ = loss.first_guess(basis)
+    for arithmetic in loss.arithmetics(basis):
+        found = _refined(loss, arithmetic, basis, guess)
+        if basis.beyond.any():
+            start = Aliases(basis, loss.factors.noise).shortest(found[1].coef)
+            yield _refined(loss, arithmetic, basis, start)
+            if not arithmetic.is_final:
+                continue
+        yield found
+
+
+def _refined(loss: SquaredLoss, arithmetic: Arithmetic, basis: Basis, start: Floats) -> _Optimum:
+    model = loss.residuals(arithmetic, start)
+    point = loss.primal_optimum(arithmetic, basis, model)
+    if point.v is not model.r:  # It took a step.
+        model = loss.residuals(arithmetic, point.coef.high)
+    return arithmetic, model, point
+
+
+def _better(fits: Sequence[Fit], tol: float) -> Fit:
+    """The first that meets `tol`, or else the one with the smallest gap."""
+    return min(fits, key=lambda fit: (0, 0.0) if fit.bounds.meets(tol) else (1, fit.bounds.gap))
+
+
+def _by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Fit:
+    coef, intercept, steps, limit = solve_by_lsmr(loss, rule, start)
+    factored = limit is Status.STALLED and loss.factors.affords(min(loss.design.shape))
+    (bounds,) = certify(loss, coef, intercept, rule.tol, hurried=bool(limit) and not factored)
+    fit = Fit(coef[:, 0], float(intercept[0]), bounds, "lsmr", steps, limit or Status.STALLED)
+    if fit.otherwise is not Status.STALLED or bounds.meets(rule.tol):
+        return fit
+    # Where a factor is affordable the certificate has made it already, and it has more digits.
+    affordable = loss.factors.affords(min(loss.design.shape))
+    return _better([fit, *(_by_factor(loss, rule.tol) if affordable else [])], rule.tol)
+
+
+def _not_negative(loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: GramCache) -> Fit:
+    design, total = loss.design, float(loss.design.weights.sum())
+    penalty = Penalty(0.0, np.ones(design.shape[1]), positive=True)
+    family = ElasticNetFamily(design, loss.Y[:, 0].copy(), penalty)
+    factored = loss.factors.affords(min(design.shape))
+    sharper = replace(rule, tol=min(rule.tol, _SUPPORT_TOL) if factored else rule.tol / 2)
+    path = solve_path(
+        family, np.array([loss.alpha / total]), sharper, np.maximum(start[:, 0], 0.0), grams
+    )
+    coef, intercept = path.all_coefs(design.shape[1]), path.intercepts
+    status = path.certificates[0].status
+    hurried = status in (Status.MAX_ITER, Status.TIME_LIMIT)
+    if not hurried and (basis := loss.factors.basis(loss.alpha, np.flatnonzero(coef))) is not None:
+        arithmetic = next(loss.arithmetics(basis))
+        point = loss.primal_optimum(arithmetic, basis, loss.residuals(arithmetic, coef))
+        if np.all(point.coef.high >= 0):
+            coef, intercept = point.coef.high, point.intercept.high
+    (bounds,) = certify(loss, coef, intercept, rule.tol, True, hurried)
+    otherwise = status if hurried else Status.STALLED
+    return Fit(coef[:, 0], float(intercept[0]), bounds, "active_set", path.iterations[0], otherwise)

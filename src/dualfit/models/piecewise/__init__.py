@@ -1,0 +1,1 @@
+"""Linear models with a piecewise loss: the linear SVMs and quantile regression."""

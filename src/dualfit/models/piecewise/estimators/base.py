@@ -1,0 +1,65 @@
+"""The fit that `LinearSVR` and `QuantileRegressor` share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices
+from dualfit.core.devices import chosen_device
+from dualfit.core.workers import Workers
+from dualfit.inputs.rows import RegressionData
+from dualfit.models.base.fitting import stopping_rule
+from dualfit.models.base.linear.estimator import LinearRegressor
+from dualfit.models.piecewise.parameters import Builder
+from dualfit.models.piecewise.solvers.dispatch import solve_piecewise
+from dualfit.models.piecewise.solvers.iterate import Point
+from dualfit.operators.dask import beside, exported, rowwise
+from dualfit.operators.design.fast import fast_design
+
+IF_STALLED = "Standardise the columns of X, lower C, or raise tol."
+
+
+def per_row(values: Floats, kept: Indices, weights: Floats) -> Any:
+    """The `kept` rows' values, with zeros at the other `weights`. In Dask's array, if split."""
+    return exported(rowwise(_spread, weights, kept, values))
+
+
+def _spread(weights: Floats, kept: Indices, values: Floats) -> Floats:
+    spread = np.zeros(len(weights))
+    spread[kept] = values
+    return spread
+
+
+def earlier_values(values: Any, weights: Floats, kept: Indices) -> Floats:
+    """What the last fit found for the `kept` rows, or zeros if it had other rows."""
+    same = np.shape(values) == weights.shape
+    found: Floats = beside(weights, values, "The last fit") if same else np.zeros_like(weights)
+    return found[kept]
+
+
+class PiecewiseRegressor(LinearRegressor):
+    _several_targets = False
+
+    dual_point_: Floats
+
+    def _solve(
+        self, X: Any, y: Any, sample_weight: Any, build: Builder, dual: bool | None = None
+    ) -> RegressionData:
+        """Set the common attributes, and return the checked data."""
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
+            data = self._fitting_data(X, y, sample_weight)
+            kept = np.flatnonzero(data.weights)
+            X, y, weights = data.without_idle_rows()
+            problem = build(fast_design(X, weights, bool(self.fit_intercept), workers), y)
+            start = None
+            if self.warm_start and hasattr(self, "coef_") and self.coef_.shape == X.shape[1:]:
+                a = earlier_values(self.dual_point_, data.weights, kept)
+                intercept = float(np.sum(self.intercept_)) if self.fit_intercept else 0.0
+                start = Point(self.coef_, intercept, a).or_origin(problem)
+            fit = solve_piecewise(problem, rule, start, dual)
+        self.coef_, self.intercept_ = fit.coef, fit.intercept
+        self.dual_point_ = per_row(fit.a, kept, data.weights)
+        self.certificate_, self.n_iter_ = fit.certificate, fit.iterations
+        return data

@@ -1,0 +1,190 @@
+"""`LinearSVC`."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from dualfit.core.arrays import Floats, Matrix, column_norms, dense
+from dualfit.core.certificate import Certificate
+from dualfit.core.devices import chosen_device
+from dualfit.core.errors import NotSeparableError
+from dualfit.core.workers import Workers
+from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.base.linear.estimator import LinearModel, affine, at_rows
+from dualfit.models.base.mixins import Classifier
+from dualfit.models.piecewise.estimators.base import IF_STALLED, earlier_values, per_row
+from dualfit.models.piecewise.parameters import AgainstRest, svc_builder, wants_dual
+from dualfit.models.piecewise.solvers.dispatch import solve_piecewise
+from dualfit.models.piecewise.solvers.iterate import Point, Solution
+from dualfit.operators.dask import exported, is_lazy
+from dualfit.operators.dask.collections import mapped_rows
+from dualfit.operators.design.fast import fast_design
+
+
+class LinearSVC(Classifier, LinearModel):
+    """A linear support vector classifier, certified by a duality gap.
+
+    Minimises `½‖β‖² + Σ Cᵢ γᵢ²`, or with `γᵢ` for the hinge loss, or with `‖β‖₁` for the L1
+    penalty. The slack is `γᵢ = max(0, 1 − yᵢ(βᵀxᵢ + b))`, and `Cᵢ` is `C` times the row's weight
+    and its class's. The intercept is not penalised. More than two classes are fitted each against
+    the rest, and a class's weight then counts only in its own problem.
+
+    Parameters
+    ----------
+    penalty : "l2", or "l1" for sparse coefficients, which needs the squared hinge.
+    loss : "squared_hinge" or "hinge".
+    dual : whether to solve the dual program, with one unknown per row, or the primal, with one per
+        column. "auto" takes the cheaper. Both give the same model and the same attributes.
+    tol : the relative duality gap to reach.
+    C : the cost of slack. `inf` is the hard margin, which raises `NotSeparableError` if the
+        classes overlap.
+    multi_class : only "ovr".
+    fit_intercept : whether the model has an intercept.
+    class_weight : a dict of factors by class, or "balanced".
+    max_iter : the most Newton steps or passes over the rows, per class; by default no limit.
+    time_limit : seconds after which iterating stops.
+    warm_start : whether to start from the last fit.
+    verbose : whether to show a progress bar with the gap.
+    n_jobs : threads to use; by default every core.
+    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
+    intercept_scaling, random_state : accepted, and without effect.
+
+    Attributes
+    ----------
+    classes_ : the classes that have weight. Of two, the second is `y = +1`.
+    class_weight_ : the factor of each class.
+    coef_, intercept_ : one row and one number for two classes, and otherwise one per class.
+    margin_ : `2/‖β‖`, the distance between the supporting hyperplanes.
+    multipliers_, slack_ : `λ` and `γ` of each training row. With more than two classes these and
+        `margin_` have a first axis over the classes.
+    certificate_ : the proof of the fit, with a part for each of more than two classes.
+    n_iter_ : the most iterations that a class took.
+    """
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        verbose: bool | int = 0,
+        random_state: Any = None,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A row of weight 2 counts as that row twice."""
+        build, dual = svc_builder(self), wants_dual(self)
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
+            data = AgainstRest.of(self, X, y, sample_weight, reset=True)
+            (rows, costs), centred = data.kept_rows(self.C), bool(self.fit_intercept)
+            shared = fast_design(rows, costs, centred, workers)
+            signs, weights = data.signs(), data.classes.weights
+            count, starts = len(signs), self._starts(data, signs)
+            threads = 1 if is_lazy(X) else workers.count  # Each class takes the whole cluster.
+
+            def solve(k: int) -> Solution:
+                design = shared
+                if costs is not None and (own := data.own_weights(k)) is not None:
+                    design = fast_design(rows, own[data.kept], centred, workers)
+                problem = build(design, signs[k][data.kept])
+                share = rule.with_time_share(threads / (count - k))
+                try:
+                    start = starts[k].or_origin(problem) if starts else None
+                    return solve_piecewise(problem, share, start, dual)
+                except NotSeparableError as error:
+                    witness = per_row(error.witness, data.kept, weights)
+                    raise NotSeparableError(witness, error.distance) from None
+
+            fits = workers.map(solve, range(count), threads)
+
+        one = 0 if count == 1 else slice(None)
+        self.classes_, self.class_weight_ = data.classes.names, data.classes.factors
+        self.coef_: Matrix = np.array([fit.coef for fit in fits])
+        self.intercept_ = np.array([fit.intercept for fit in fits]) if self.fit_intercept else 0.0
+        multipliers = [per_row(np.abs(fit.a), data.kept, weights) for fit in fits]
+        scores = zip(signs, affine(self.coef_, self.intercept_, data.X).T, strict=True)
+        slacks = [exported(np.maximum(np.abs(y) - y * f, 0.0)) for y, f in scores]
+        self.multipliers_, self.slack_ = (
+            each[0] if count == 1 else np.stack(each) for each in (multipliers, slacks)
+        )
+        with np.errstate(divide="ignore"):
+            self.margin_ = (2 / column_norms(self.coef_.T))[one]
+        self.certificate_ = Certificate.combine([fit.certificate for fit in fits])
+        self.n_iter_ = max(fit.iterations for fit in fits)
+        warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """`βᵀx + b`: positive for the second of two classes, and otherwise a column per class."""
+        check_is_fitted(self)
+        scores: Floats = at_rows(self, X, partial(_scores, dense(self.coef_), self.intercept_))
+        return scores
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class of each row of `X`."""
+        scores, choose = self.decision_function(X), partial(_chosen, self.classes_)
+        return mapped_rows(choose, scores, self.classes_[:0]) if is_lazy(X) else choose(scores)
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix, which saves memory after an L1 penalty."""
+        check_is_fitted(self)
+        self.coef_ = sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array again."""
+        check_is_fitted(self)
+        self.coef_ = dense(self.coef_)
+        return self
+
+    def _starts(self, data: AgainstRest, signs: list[Floats]) -> list[Point]:
+        """The last fit, if it is wanted and suits the data's shape."""
+        shape = (len(signs), data.X.shape[1])
+        if not (self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape):
+            return []
+        lasts = zip(signs, self.multipliers_.reshape(len(signs), -1), strict=True)
+        a = [y[data.kept] * earlier_values(x, data.classes.weights, data.kept) for y, x in lasts]
+        intercepts = np.broadcast_to(self.intercept_ if self.fit_intercept else 0.0, len(signs))
+        return list(map(Point, dense(self.coef_), intercepts.tolist(), a))
+
+
+def _scores(coef: Floats, intercept: Any, X: Matrix) -> Floats:
+    scores = affine(coef, intercept, X)
+    return scores[:, 0] if len(coef) == 1 else scores
+
+
+def _chosen(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
+    return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]

@@ -1,0 +1,236 @@
+"""The dual solver of a `PiecewiseProblem` with the penalty `½‖β‖²`: coordinate ascent on `a`.
+
+With `β = Zᵀa` kept up to date, the best `aᵢ` for the others fixed costs one row's non-zeros:
+
+    aᵢ ← clip(soft(rᵢ + kᵢaᵢ, ε) / (kᵢ + qᵢ), lowerᵢ, upperᵢ),      kᵢ = ‖zᵢ‖² + ρ
+
+The intercept is the multiplier of `Σa = 0`: a pass sees `level + ρΣa`, which then becomes the
+level. Rows that rest at a bound are left out until a check finds them wrong. Hsieh, Chang, Lin,
+Keerthi and Sundararajan, "A dual coordinate descent method for large-scale linear SVM" (2008).
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices, dot, spans
+from dualfit.core.stopping import StoppingRule
+from dualfit.linalg.cholesky_updates import add_multiple, inner
+from dualfit.models.piecewise.problem import PiecewiseProblem
+from dualfit.models.piecewise.solvers.iterate import AIM, Point, Solution
+from dualfit.operators.design.protocol import Slab
+from dualfit.operators.simd.jit import compiled, inlined
+
+# `ρ` over the mean `‖zᵢ‖²`, unless the rows in play are so few that `1/count` is more. More slows
+# every row's step, and less slows the intercept.
+_PULL = 0.01
+# The ascent crawls once this many checks in a row fail to halve the gap.
+_PATIENCE = 30
+# The gap is checked after visits to this share of the rows, or after this many passes.
+_CHECKED_SHARE, _MAX_PASSES = 0.25, 20
+# Nearly equal rows take hundreds of visits to settle between them, long after the others have. So
+# after the first few passes, the share of the rows that moved most is visited several times more.
+_PLAIN_PASSES, _FOCUS, _REVISITS, _FEWEST_REVISITED = 5, 0.2, 3, 32
+# About 50 ms of work, after which Python can see Ctrl-C.
+_CHUNK_VALUES = 2**25
+
+
+class _State(NamedTuple):
+    """`β = v − shifts·sums[0]`, where `sums` holds `Σa` and `shiftsᵀv`.
+
+    `offset` is `‖shifts‖²`, `squares` are the `‖zᵢ‖²`, and `along` is `S·shifts`.
+    """
+
+    rows: Slab
+    offset: float
+    y: Floats
+    lower: Floats
+    upper: Floats
+    softness: Floats
+    epsilon: float
+    squares: Floats
+    along: Floats
+    a: Floats
+    r: Floats
+    v: Floats
+    sums: Floats
+
+
+def dual_descent(problem: PiecewiseProblem, rule: StoppingRule, start: Point) -> Solution:
+    """Solve from `start`, a pass to an iteration. It ends `STALLED` as soon as it crawls."""
+    ascent = _Ascent(problem, start)
+    passes, idle, lowest, aim = 0, 0, math.inf, AIM * rule.tol
+    while True:
+        visited = 0
+        for _ in range(_MAX_PASSES):
+            if visited >= _CHECKED_SHARE * len(problem.y) or rule.limit_reached(passes):
+                break
+            visited += ascent.make_pass(rule, focus=passes >= _PLAIN_PASSES)
+            passes += 1
+        gap, size = ascent.running_gap()
+        idle, lowest = (0, gap) if gap < lowest / 2 else (idle + 1, lowest)
+        # Residuals noted during a pass are older than the model, and overstate its gap.
+        fresh = gap <= 2 * aim * size or idle == _PATIENCE // 2
+        if fresh:
+            ascent.refresh()
+            gap, size = ascent.running_gap()
+        rule.show(gap / size if size else 0.0)
+        ended = rule.limit_reached(passes) or idle >= _PATIENCE
+        if ended or (fresh and gap <= aim * size):
+            found = Solution.certified(problem, rule, ascent.point(), passes)
+            if ended or found.is_optimal:
+                return found
+            aim /= 2
+
+
+class _Ascent:
+    """The multipliers, their model, and the rows that are still in play."""
+
+    def __init__(self, problem: PiecewiseProblem, start: Point) -> None:
+        self._problem = problem
+        design, loss, n = problem.design, problem.loss, len(problem.y)
+        rows, a = design.local_rows(), np.clip(start.a, loss.lower, loss.upper)
+        v = design.adjoint(a) + rows.shifts * a.sum() if a.any() else np.zeros(design.shape[1])
+        squares, along, r = np.zeros((3, n))
+        self._state = _State(
+            rows, dot(rows.shifts, rows.shifts), problem.y,
+            loss.lower, loss.upper, loss.softness, float(loss.epsilon),
+            squares, along, a, r, v, np.array([a.sum(), dot(rows.shifts, v)]),
+        )  # fmt: skip
+        _measure(self._state)
+        self._stiffness = (float(squares.mean()) or 1.0) if design.centred else 0.0
+        self._level = start.intercept + dot(design.means, start.coef)
+        self._chunk = max(_CHUNK_VALUES * n // max(design.stored_values, 1), 1)
+        self._shuffle = np.random.default_rng(0).shuffle
+        self._active: Indices = np.arange(n)
+        self._slack, self._pull = math.inf, 0.0
+
+    def point(self) -> Point:
+        s = self._state
+        beta = s.v - s.rows.shifts * s.sums[0]
+        return Point(beta, self._level - dot(self._problem.design.means, beta), s.a)
+
+    def running_gap(self) -> tuple[float, float]:
+        return self._problem.rough_gap(self.point().coef, self._state.a, self._state.r)
+
+    def make_pass(self, rule: StoppingRule, focus: bool) -> int:
+        """Returns the number of rows that were in play."""
+        count, before = len(self._active), self._state.a.copy()
+        self._pull = self._stiffness * max(_PULL, 1 / max(count, 1))
+        self._active, self._slack = self._visit(self._active, self._slack)
+        self._level += self._pull * self._state.sums[0]
+        if focus:
+            self._revisit(self._active, before[self._active], rule)
+        return count
+
+    def refresh(self) -> None:
+        """Compute every residual, and bring back the rows that no longer rest."""
+        s, slack = self._state, self._slack
+        s.r[:] = self._problem.residuals(*self.point()[:2])
+        rise = s.r - s.softness * s.a - np.where(s.a >= 0, s.epsilon, -s.epsilon)
+        fall = s.softness * s.a - s.r + np.where(s.a > 0, s.epsilon, -s.epsilon)
+        rests = ((s.a == s.upper) | (rise < -slack)) & ((s.a == s.lower) | (fall < -slack))
+        self._active = np.flatnonzero(~rests)
+
+    def _revisit(self, rows: Indices, before: Floats, rule: StoppingRule) -> None:
+        """Go over those of `rows` that moved most, and likewise over some of those."""
+        a, count = self._state.a, int(_FOCUS * len(rows))
+        if count < _FEWEST_REVISITED or rule.out_of_time:
+            return
+        chosen = rows[np.argpartition(-np.abs(a[rows] - before), count)[:count]]
+        for _ in range(_REVISITS):
+            before = a[chosen]
+            self._visit(chosen.copy(), math.inf)
+            self._revisit(chosen, before, rule)
+
+    def _visit(self, rows: Indices, slack: float) -> tuple[Indices, float]:
+        """Update `rows` in a random order. Returns those in play, and the steepest slope met."""
+        self._shuffle(rows)
+        kept, worst = 0, 0.0
+        for span in spans(len(rows), self._chunk):
+            kept, most = _sweep(
+                self._state, rows, span.start, span.stop, kept, self._level, self._pull, slack
+            )
+            worst = max(worst, most)
+        return rows[:kept], worst
+
+
+@compiled
+def _measure(s: _State) -> None:
+    values, starts, offset = s.rows.values, s.rows.starts, s.offset
+    for i in range(len(s.y)):
+        s.along[i] = _row_dot(s.rows, i, s.rows.shifts) if offset else 0.0
+        stored = inner(values, starts[i], values, starts[i], starts[i + 1] - starts[i])
+        s.squares[i] = max(stored - 2 * s.along[i] + offset, 0.0)
+
+
+@compiled
+def _sweep(
+    s: _State,
+    active: Indices,
+    begin: int,
+    end: int,
+    kept: int,
+    level: float,
+    pull: float,
+    slack: float,
+) -> tuple[int, float]:
+    """Update `active[begin:end]`, and move those still in play down to `kept`.
+
+    Returns the new `kept` and the steepest slope met.
+    """
+    worst = 0.0
+    for position in range(begin, end):
+        i, total = active[position], s.sums[0]
+        a = s.a[i]
+        fitted = _row_dot(s.rows, i, s.v) - s.sums[1] + total * (s.offset - s.along[i] + pull)
+        s.r[i] = r = s.y[i] - level - fitted
+        slope = r - s.softness[i] * a
+        rise = slope - (s.epsilon if a >= 0 else -s.epsilon) if a < s.upper[i] else -math.inf
+        fall = (s.epsilon if a > 0 else -s.epsilon) - slope if a > s.lower[i] else -math.inf
+        steepest = max(rise, fall)
+        if steepest < -slack:
+            continue
+        active[kept] = i
+        kept += 1
+        if steepest > 0:
+            worst = max(worst, steepest)
+            stiffness = s.squares[i] + pull
+            z = r + stiffness * a
+            best = (z - min(max(z, -s.epsilon), s.epsilon)) / (stiffness + s.softness[i])
+            best = min(max(best, s.lower[i]), s.upper[i])
+            if math.isfinite(best):  # A row of zeros may have no best multiplier.
+                s.a[i] = best
+                s.sums[0] += best - a
+                s.sums[1] += (best - a) * s.along[i]
+                _add_row(s.rows, i, best - a, s.v)
+    return kept, worst
+
+
+@inlined
+def _row_dot(rows: Slab, i: int, v: Floats) -> float:
+    start, stop = rows.starts[i], rows.starts[i + 1]
+    if len(rows.indices) == 0:
+        return inner(rows.values, start, v, 0, stop - start)
+    # Unsigned places spare the test for a negative index, and two sums overlap their latencies.
+    even = odd = 0.0
+    for pair in range((stop - start) // 2):
+        k, j = np.uintp(start + 2 * pair), np.uintp(start + 2 * pair + 1)
+        even += rows.values[k] * v[np.uint32(rows.indices[k])]
+        odd += rows.values[j] * v[np.uint32(rows.indices[j])]
+    if (stop - start) % 2:
+        even += rows.values[stop - 1] * v[rows.indices[stop - 1]]
+    return even + odd
+
+
+@inlined
+def _add_row(rows: Slab, i: int, factor: float, v: Floats) -> None:
+    start, stop = rows.starts[i], rows.starts[i + 1]
+    if len(rows.indices) == 0:
+        add_multiple(v, factor, rows.values, start, stop - start)
+    else:
+        for k in range(np.uintp(start), np.uintp(stop)):
+            v[np.uint32(rows.indices[k])] += factor * rows.values[k]

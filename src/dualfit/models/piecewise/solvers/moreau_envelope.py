@@ -1,0 +1,235 @@
+"""A `PiecewiseLoss` smoothed around its last multipliers `a₀`, and a line search on it.
+
+Subtracting `(a − a₀)²/2σ` inside the loss's maximum gives its Moreau envelope, whose slope is
+
+    a(z) = clip(s · (z − clip(z, −ε, ε)), lower, upper),      z = r + a₀/σ,      s = 1/(1/σ + q)
+
+Its second derivative is `s` on the *free* rows and 0 on the rest. Newton's method forgets a row the
+moment it leaves that thin band, and then overshoots. So a row outside keeps the slope of the secant
+from a running `estimate` of its multiplier, as in Hintermüller and Stadler, "An infeasible
+primal-dual algorithm for total bounded variation-based inf-convolution-type image restoration"
+(2006). That takes from two to twenty times fewer steps.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices
+from dualfit.models.piecewise.loss import PiecewiseLoss
+from dualfit.operators.simd.jit import compiled, inlined
+
+# A secant flatter than this share of `s` is dropped, which keeps the Hessian's rows few.
+_FAINT = 1e-3
+# The line search ends when the slope has fallen to this share.
+_FLAT = 1e-3
+# Enough to halve a step down to any size at which it still changes a residual.
+_SEARCHES = 200
+
+
+class _Rows(NamedTuple):
+    """Arrays with one entry per row, which the compiled functions below update in place.
+
+    `r` and `z` follow the steps and are not computed afresh. Their rounding errors then act as a
+    fixed change of the targets, where fresh ones, multiplied by a large `s`, would be noise in `a`.
+    """
+
+    lower: Floats
+    upper: Floats
+    epsilon: float
+    r: Floats
+    z: Floats
+    s: Floats
+    width: Floats
+    centre: Floats
+    estimate: Floats
+    curvature: Floats
+    a: Floats
+    crossing: Indices
+
+
+class Envelope:
+    """A row of weight `w` is smoothed over `1/σw`. A `v` is a change of the fitted values."""
+
+    def __init__(self, loss: PiecewiseLoss, weights: Floats, r: Floats, a: Floats) -> None:
+        self._weights, self._softness, self._count = weights, loss.softness, 0
+        z, s, width, centre, estimate, self.curvature = (np.zeros(len(r)) for _ in range(6))
+        self.a: Floats = loss.clipped(a)
+        rows = (r, z, s, width, centre, estimate, self.curvature, self.a)
+        crossing = np.empty(len(r), np.uintp)
+        self.rows = _Rows(loss.lower, loss.upper, float(loss.epsilon), *rows, crossing)
+
+    @property
+    def r(self) -> Floats:
+        return self.rows.r
+
+    @r.setter
+    def r(self, residuals: Floats) -> None:
+        self.rows.r[:] = residuals
+
+    def recentre(self, sigma: float) -> int:
+        """Smooth around the present `a`. Returns the number of secants in use."""
+        return _smooth(self.rows, sigma, self._weights, self._softness, True)
+
+    def restore(self, sigma: float, z: Floats, centre: Floats, estimate: Floats) -> None:
+        """Become the envelope that had these."""
+        self.rows.z[:], self.rows.centre[:], self.rows.estimate[:] = z, centre, estimate
+        _smooth(self.rows, sigma, self._weights, self._softness, False)
+
+    def advance(self, v: Floats, step: float) -> int:
+        """Move by `step·v`. Returns the number of secants in use."""
+        return _advance(self.rows, v, step)
+
+    def travelled(self) -> float:
+        """`Σ (a − a₀)²/σ`"""
+        return _travelled(self.rows)
+
+    def probe(self, v: Floats, reach: float) -> tuple[int, float, float, float]:
+        """How many rows change their piece within `reach`; the others' curvature; `rise` there."""
+        found = _probe(self.rows, v, reach)
+        self._count = found[0]
+        return found
+
+    def rise(self, v: Floats, step: float) -> tuple[float, float]:
+        """What the rows that `probe` counted add to the slope after `step`, and to its rate."""
+        return _rise(self.rows, v, self._count, step)
+
+
+def line_search(
+    moves: Sequence[tuple[Any, Floats]], slope: float, bend: float
+) -> tuple[float, int]:
+    """Minimise the sum of envelopes, each along its `v`, from a negative `slope`.
+
+    `bend` is the second derivative of the smooth penalty. Returns the step, and how many rows
+    would change their piece within a full one.
+    """
+    low, high = 0.0, 1.0
+    steady: float
+    rise: float
+    rate: float
+    for _ in range(_SEARCHES):
+        count, steady, rise, rate = map(
+            sum, zip(*(e.probe(v, high) for e, v in moves), strict=True)
+        )
+        steady += bend
+        if slope + steady * high + rise >= _FLAT * slope:
+            break
+        low, high = high, 4 * high
+    step = high
+    for _ in range(_SEARCHES):
+        value = slope + steady * step + rise
+        if abs(value) <= -_FLAT * slope:
+            break
+        low, high = (step, high) if value < 0 else (low, step)
+        step -= value / (steady + rate) if steady + rate else math.inf
+        if not low < step < high:
+            step = (low + high) / 2 if low > 0 else high / 8
+        rise, rate = map(sum, zip(*(e.rise(v, step) for e, v in moves), strict=True))
+    return step, count
+
+
+@compiled
+def _smooth(e: _Rows, sigma: float, weights: Floats, softness: Floats, recentre: bool) -> int:
+    for i in range(len(e.r)):
+        # A squared loss that is soft enough by itself needs no smoothing.
+        e.width[i] = max(1 / (sigma * weights[i]) - softness[i], 0.0)
+        e.s[i] = 1 / (e.width[i] + softness[i])
+    for i in range(len(e.r) * recentre):
+        e.z[i] = e.r[i] + e.a[i] * e.width[i]
+        e.estimate[i] = e.centre[i] = e.a[i]
+    return _linearise(e)
+
+
+@compiled
+def _travelled(e: _Rows) -> float:
+    total = 0.0
+    for i in range(len(e.a)):
+        total += (e.a[i] - e.centre[i]) ** 2 * e.width[i]
+    return total
+
+
+@compiled
+def _advance(e: _Rows, v: Floats, step: float) -> int:
+    for i in range(len(v)):
+        side = e.a[i] if e.a[i] != 0 else e.estimate[i]
+        low = 0.0 if e.epsilon > 0 and side >= 0 else e.lower[i]
+        high = 0.0 if e.epsilon > 0 and side <= 0 else e.upper[i]
+        e.estimate[i] = min(max(e.a[i] - e.curvature[i] * v[i], low), high)
+        e.r[i] -= step * v[i]
+        e.z[i] -= step * v[i]
+    return _linearise(e)
+
+
+@compiled
+def _probe(e: _Rows, v: Floats, reach: float) -> tuple[int, float, float, float]:
+    count, steady = _find_crossings(e, v, reach)
+    rise, rate = _rise(e, v, count, reach)
+    return count, steady, rise, rate
+
+
+@inlined
+def _unclipped(z: float, s: float, epsilon: float) -> float:
+    return s * (z - min(max(z, -epsilon), epsilon))
+
+
+@inlined
+def _is_free(u: float, lower: float, upper: float, epsilon: float) -> bool:
+    return (lower < u) & (u < upper) & ((u != 0) | (epsilon == 0))
+
+
+@inlined
+def _linearise(e: _Rows) -> int:
+    secants = 0
+    for i in range(len(e.z)):
+        z, s, estimate = e.z[i], e.s[i], e.estimate[i]
+        u = _unclipped(z, s, e.epsilon)
+        a = min(max(u, e.lower[i]), e.upper[i])
+        kink = math.copysign(e.epsilon, estimate if estimate != 0 else z)
+        share = (a - estimate) / (s * (z - kink) - estimate)
+        free = _is_free(u, e.lower[i], e.upper[i], e.epsilon)
+        secant = (share > _FAINT) & (not free)
+        e.a[i] = a
+        e.curvature[i] = s if free else s * min(share, 1.0) if secant else 0.0
+        secants += secant
+    return secants
+
+
+@inlined
+def _find_crossings(e: _Rows, v: Floats, reach: float) -> tuple[int, float]:
+    """List the rows that change their piece within `reach`, and sum the others' curvature."""
+    # Two light passes, of which the first is vectorised, leave few rows for a closer look.
+    for i in range(len(v)):
+        then = _unclipped(e.z[i] - reach * v[i], e.s[i], e.epsilon)
+        e.crossing[i] = (min(max(then, e.lower[i]), e.upper[i]) != e.a[i]) | (e.curvature[i] > 0)
+    moving = 0
+    for i in range(len(v)):
+        moves = e.crossing[i] != 0
+        e.crossing[moving] = i
+        moving += moves
+    count, steady = 0, 0.0
+    for k in range(moving):
+        i = e.crossing[k]
+        lower, upper = e.lower[i], e.upper[i]
+        now = _unclipped(e.z[i], e.s[i], e.epsilon)
+        then = _unclipped(e.z[i] - reach * v[i], e.s[i], e.epsilon)
+        free = _is_free(now, lower, upper, e.epsilon) & _is_free(then, lower, upper, e.epsilon)
+        free &= (e.epsilon == 0) | ((now > 0) == (then > 0))
+        steady += e.s[i] * v[i] * v[i] * free
+        e.crossing[count] = i
+        count += (not free) & (min(max(then, lower), upper) != e.a[i])
+    return count, steady
+
+
+@compiled
+def _rise(e: _Rows, v: Floats, count: int, step: float) -> tuple[float, float]:
+    rise = rate = 0.0
+    for k in range(count):
+        i = e.crossing[k]
+        u = _unclipped(e.z[i] - step * v[i], e.s[i], e.epsilon)
+        rise += v[i] * (e.a[i] - min(max(u, e.lower[i]), e.upper[i]))
+        rate += e.s[i] * v[i] * v[i] * _is_free(u, e.lower[i], e.upper[i], e.epsilon)
+    return rise, rate

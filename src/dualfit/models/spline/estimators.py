@@ -1,0 +1,121 @@
+"""`SmoothingSpline`"""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from dualfit.core.certificate import Status
+from dualfit.core.parameters import require_integer, require_number
+from dualfit.models.base.fitting import warn_unless_optimal
+from dualfit.models.spline.curve import SplineCurve
+from dualfit.models.spline.inputs import positions, spline_problem
+from dualfit.models.spline.solvers.smoothing import SplineSolver, posterior_variance
+
+
+class SmoothingSpline(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """The curve that minimises `Σ w (y − f(x))² + alpha ∫ (f⁽ᵐ⁾)²`, in time linear in the rows.
+
+    Parameters
+    ----------
+    order : m. 1 gives a broken line, and 2 the natural cubic spline.
+    alpha : the weight of roughness, at least 0. If it and `df` are `None`, generalised
+        cross-validation chooses it. Dates count in days.
+    df : the degrees of freedom (the trace of the smoother) to choose `alpha` for.
+    origin : a point at or below every `x`, where `f` and its derivatives below m are 0.
+    tol : the relative duality gap that counts as `optimal`. The method is direct, so `tol` does
+        not change the curve.
+
+    Attributes
+    ----------
+    alpha_, df_, gcv_ : the smoothing used, its degrees of freedom and its GCV score.
+    sigma_ : the estimated standard deviation of the noise in a row of weight 1.
+    knots_ : the distinct `x` of positive weight, after the origin if there is one.
+    knot_weights_ : the total weight at each knot.
+    derivatives_ : shape (m + 1, knots); `f`, `f′`, … `f⁽ᵐ⁾` just right of each knot.
+    epoch_ : the date from which `knots_` and `origin_` count days, or `None` if `x` held numbers.
+    origin_ : `origin` as a number, or `None`.
+    dual_point_ : the dual variable of each knot.
+    certificate_ : the proof of how close to optimal the curve is, at `alpha_`.
+    """
+
+    def __init__(
+        self,
+        order: int = 2,
+        alpha: float | None = None,
+        df: float | None = None,
+        origin: Any = None,
+        *,
+        tol: float = 1e-6,
+    ) -> None:
+        self.order = order
+        self.alpha = alpha
+        self.df = df
+        self.origin = origin
+        self.tol = tol
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`X` is flat or one column, of numbers or dates, in any order and with any ties."""
+        if require_integer("order", self.order) not in (1, 2):
+            raise ValueError(f"order must be 1 (a broken line) or 2 (cubic); got {self.order!r}.")
+        if self.alpha is not None and self.df is not None:
+            raise ValueError("Give alpha or df, not both: each fixes the other.")
+        tol = require_number("tol", self.tol, at_least=0)
+        self.__dict__.pop("certificate_", None)  # A fit that fails must not leave a mixture.
+        problem = spline_problem(self, positions(self, X, reset=True), y, sample_weight, 0.0)
+        with np.errstate(all="ignore"):  # Whatever overflows shows in the certificate.
+            solver = SplineSolver(problem)
+            self.alpha_ = self._chosen_alpha(solver)
+            curve, self.dual_point_, self.df_, self.gcv_, self.sigma_ = solver.fit(self.alpha_)
+            bounds = problem.with_alpha(self.alpha_).bounds(curve, self.dual_point_)
+        self.knots_, self.derivatives_ = curve.knots, curve.table
+        self.knot_weights_ = problem.knot_weights
+        self.certificate_ = bounds.certificate(tol, Status.STALLED)
+        warn_unless_optimal(
+            "SmoothingSpline", self.certificate_, tol, "Centre and scale y, or raise alpha or tol."
+        )
+        return self
+
+    def _chosen_alpha(self, solver: SplineSolver) -> float:
+        if self.alpha is not None:
+            return require_number("alpha", self.alpha, at_least=0)
+        if self.df is None:
+            return solver.alpha_by_gcv()
+        least, most = solver.df_range
+        return solver.alpha_for_df(require_number("df", self.df, at_least=least, at_most=most))
+
+    def predict(self, X: Any, derivative: int = 0, return_std: bool = False) -> Any:
+        """`f` or one of its derivatives; beyond the data, `f` is a polynomial of degree m − 1.
+
+        With `return_std`, also the Bayesian standard error of each value, for `derivative < m`.
+        """
+        check_is_fitted(self)
+        derivative = require_integer("derivative", derivative, at_least=0)
+        x, curve = positions(self, X), SplineCurve(self.knots_, self.derivatives_)
+        if not return_std:
+            return curve(x, derivative)
+        if derivative >= curve.order:
+            raise ValueError(
+                f"return_std needs derivative below order={curve.order}: higher derivatives have "
+                "no finite standard error."
+            )
+        if self.alpha_ == 0 or not np.isfinite(self.sigma_):
+            raise ValueError(
+                "return_std needs a spline that smooths, but this one interpolates its knots."
+            )
+        pinned = self.origin_ is not None
+        variances = posterior_variance(
+            curve, self.knot_weights_, self.alpha_, pinned, x, derivative
+        )
+        return curve(x, derivative), self.sigma_ * np.sqrt(variances)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "certificate_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array, tags.input_tags.two_d_array = True, False
+        return tags

@@ -1,0 +1,68 @@
+"""The fastest `Design` for each kind of storage."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from dualfit.core.arrays import Floats, Indices, Mask, Matrix
+from dualfit.core.devices import device_of, to_host
+from dualfit.core.workers import Workers
+from dualfit.operators.dask import Split, rowwise
+from dualfit.operators.design import protocol as design
+from dualfit.operators.design.plain import PlainDesign
+from dualfit.operators.design.protocol import Design
+from dualfit.operators.design.sharded import SplitDesign
+from dualfit.operators.design.small import WholeDesign
+from dualfit.operators.design.sparse import SparseDesign
+from dualfit.operators.gpu.design import DeviceDesign
+
+# Copying a dense row out costs about as much as this many products with it.
+_GATHER_COST = 8
+
+
+def fast_design(X: Matrix, weights: Floats | None, centred: bool, workers: Workers) -> Design:
+    """`X` is dense (float32 or float64, either order), or CSR or CSC without repeated entries."""
+    if isinstance(X, Split):
+        if workers.device:
+            raise ValueError("A Dask collection is fitted on its workers' processors: drop device.")
+        return SplitDesign(X, weights, centred)
+    if workers.device:
+        return DeviceDesign(workers.device, X, weights, centred)
+    if sparse.issparse(X):
+        return SparseDesign(X, weights, centred, workers)
+    X = to_host(X)
+    kind = WholeDesign if X.size <= design.CACHED_VALUES else _DenseDesign
+    return kind(X, weights, centred)
+
+
+def row_products(X: Matrix, beta: Floats) -> Floats:
+    """`X @ beta` in float64, computed where `X` lies."""
+    if isinstance(X, Split):
+        products: Floats = rowwise(row_products, X, beta, kept=True)
+        return products
+    if device := device_of(X):
+        return DeviceDesign(device, X, None, centred=False).product(beta)
+    if isinstance(X, np.ndarray) and X.size <= design.CACHED_VALUES:
+        return np.asarray(X @ beta, np.float64)
+    return PlainDesign(X, centred=False).product(beta)
+
+
+class _DenseDesign(PlainDesign):
+    """Hands `X` to BLAS where it lies, unless a column is far from 0 or is not float64."""
+
+    def __init__(self, X: Floats, weights: Floats | None, centred: bool) -> None:
+        super().__init__(X, weights, centred)
+        if not self._in_place and X.size <= design.BLOCK_VALUES:  # One block is worth keeping.
+            self._X, self._offsets = X - self._offsets, np.zeros(X.shape[1])
+
+    def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
+        if u.ndim == 1 and self._X.flags.c_contiguous and columns is None:
+            count = np.count_nonzero(u != 0)
+            if count * _GATHER_COST < len(u) and count * self.shape[1] < design.BLOCK_VALUES:
+                rows = np.flatnonzero(u != 0)
+                return np.asarray(u[rows] @ self._stored(rows, None) - self._shifts * u.sum())
+        return super().adjoint(u, columns)
+
+    def _far_columns(self, means: Floats) -> Mask:
+        return np.full(len(means), self._exceeds_spread(means).any())

@@ -1,0 +1,121 @@
+"""How problems and solvers see the data of a linear model.
+
+A design stands for `Z = X − 1μᵀ` and the row weights `w`. With an intercept, `μ` holds the weighted
+column means, so `Zᵀw = 0` and the intercept of `Zβ + c` is `b = c − μᵀβ`; without one, `Z = X`.
+Products take and give section 1's own vectors: `Zβ`, and `Zᵀu` for a dual point such as `u = wr`.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices, Matrix
+from dualfit.linalg.double_double import Pair
+
+# Values in a block of rows: 16 MB, which keeps BLAS at full speed and Ctrl-C prompt.
+BLOCK_VALUES = 2**21
+# Values in a block that is read only once or twice after it is made, so should stay in the cache.
+CACHED_VALUES = 2**16
+# Subtracting a mean after a product loses the digits by which it exceeds the column's spread, so
+# beyond this ratio it is subtracted before. A sparse column that far from 0 is 94% full anyway.
+FAR_FROM_ZERO = 4.0
+
+_NO_INDICES = np.empty(0, np.int32)
+
+
+class Slab(NamedTuple):
+    """Some columns or some rows of `Z` as flat arrays for compiled loops, which must not write.
+
+    Vector `k` has `values[starts[k]:starts[k + 1]]` at the places in the same span of `indices`,
+    or at every place if `indices` is empty. `shifts` has one number for each column, still to be
+    subtracted from all its entries, zeros included. It is 0 for dense data.
+    """
+
+    values: Floats  # float64
+    indices: Indices  # int32
+    starts: Indices  # int64
+    shifts: Floats
+
+
+class Design(Protocol):
+    """The matrix `Z`, which is never stored. `None` chooses all rows or all columns."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def is_sparse(self) -> bool: ...
+
+    @property
+    def stored_values(self) -> int:
+        """The number of terms in a product, by which to estimate costs."""
+
+    @property
+    def centred(self) -> bool:
+        """Whether the model has an intercept."""
+
+    @property
+    def weights(self) -> Floats:
+        """`w ≥ 0`, with a positive sum."""
+
+    @property
+    def means(self) -> Floats:
+        """`μ`"""
+
+    @property
+    def norms(self) -> Floats:
+        """`√Σᵢ wᵢ zᵢⱼ²` for every column: exactly 0 for a constant one that is centred."""
+
+    def product(self, beta: Floats, columns: Indices | None = None) -> Floats:
+        """`Z[:, columns] @ beta`, for a vector or a matrix `beta`."""
+
+    def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
+        """`Z[:, columns].T @ u`, for a vector or a matrix `u`."""
+
+    def precise_product(self, beta: Pair) -> Pair:
+        """`X @ beta` for a matrix `beta`, with twice the digits. `X` is not centred."""
+
+    def precise_adjoint(self, u: Pair) -> Pair:
+        """`X.T @ u` likewise."""
+
+    def gram(
+        self,
+        columns: Indices | None = None,
+        others: Indices | None = None,
+        weights: Floats | None = None,
+    ) -> Floats:
+        """`Z[:, columns].T @ diag(weights) @ Z[:, others]`, by default with `others = columns`.
+
+        `weights ≥ 0` replaces `w` but not `μ`. Rows where it is 0 cost nothing.
+        """
+
+    def row_gram(self, rows: Indices | None = None) -> Floats:
+        """`Z[rows] @ Z[rows].T`, without weights."""
+
+    def triangle(self, columns: Indices | None = None, beside: Floats | None = None) -> Floats:
+        """`R` in the QR factorisation of `√w · [Z[:, columns], beside]`."""
+
+    def block(self, rows: Indices | slice | None = None, columns: Indices | None = None) -> Floats:
+        """`Z[rows, columns]` as a new dense array."""
+
+    def local_columns(self, columns: Indices | None = None) -> Slab: ...
+
+    def local_rows(self, rows: Indices | None = None) -> Slab: ...
+
+
+def block_rows(width: int, large: bool = True) -> int:
+    return max((BLOCK_VALUES if large else CACHED_VALUES) // max(width, 1), 8)
+
+
+def sparse_slab(S: Matrix, shifts: Floats) -> Slab:
+    # Numba compiles again for an array that is read-only.
+    values = np.require(S.data, np.float64, ("C", "W"))
+    indices = np.require(S.indices, np.int32, ("C", "W"))
+    return Slab(values, indices, S.indptr.astype(np.int64), shifts)
+
+
+def dense_slab(vectors: Floats, columns: int) -> Slab:
+    starts = np.arange(len(vectors) + 1, dtype=np.int64) * vectors.shape[1]
+    return Slab(np.ascontiguousarray(vectors).ravel(), _NO_INDICES, starts, np.zeros(columns))

@@ -1,0 +1,1 @@
+"""`Design` and `Gram` on a GPU."""

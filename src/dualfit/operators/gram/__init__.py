@@ -1,0 +1,1 @@
+"""`Gram`: the protocol with its plain twin, and the fast versions."""

@@ -1,0 +1,97 @@
+"""A `Gram` that keeps the columns it has computed, for kernels whose values are dear."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices, spans
+from dualfit.operators.gram.fused import FusedGram
+from dualfit.operators.simd.jit import compiled
+from dualfit.operators.simd.vectors import add_to, aligned, fma, item, lanes, load, padded
+
+# Rows per task: a stretch of each column that is long enough for the prefetcher.
+_STRETCH = 2048
+# Columns read side by side.
+_STREAMS = 4
+
+
+class ColumnCache:
+    """Whole columns of `gram` over the rows `universe`; the least recently used ones give way.
+
+    Requests name rows and columns within `universe`, and a block has at most `capacity` columns.
+    """
+
+    def __init__(self, gram: FusedGram, universe: Indices, capacity: int) -> None:
+        self._gram, self._universe, self.dtype = gram, universe, gram.dtype
+        self._position = np.zeros(universe.max() + 1, np.intp)
+        self._position[universe] = np.arange(len(universe))
+        # Pages are not touched, and so take no memory, until a column is written to them.
+        self._store = aligned((capacity, padded(len(universe), gram.dtype)), gram.dtype)
+        self._place = np.full(len(self._position), -1)
+        self._tenant = np.full(capacity, -1)
+        self._last_used = np.zeros(capacity, np.intp)
+
+    @property
+    def diagonal(self) -> Floats:
+        return self._gram.diagonal
+
+    @property
+    def value_errors(self) -> Floats:
+        return self._gram.value_errors
+
+    def block(self, rows: Indices, columns: Indices, memory: Floats | None = None) -> Floats:
+        places, positions = self._fetch(columns), self._position[rows]
+        shape = (len(columns), len(rows))
+        block = aligned(shape, self.dtype) if memory is None else memory.reshape(shape)
+        self._gram.workers.map(
+            lambda span: gather(self._store, places[span], positions, block[span]),
+            list(spans(len(columns), 256)),
+        )
+        return block.T
+
+    def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
+        if a.ndim > 1 or len(columns) > len(self._store):
+            return self._gram.product(rows, columns, a)
+        places, weights = self._fetch(columns), a.astype(self.dtype)
+        sums = np.zeros(self._store.shape[1])
+        self._gram.workers.map(
+            lambda span: combine(self._store, places, weights, span.start, span.stop, sums),
+            list(spans(len(sums), _STRETCH)),
+        )
+        return sums[self._position[rows]]
+
+    def _fetch(self, columns: Indices) -> Indices:
+        """Where these columns are kept, after computing the missing ones."""
+        now = self._last_used.max() + 1
+        places = self._place[columns]
+        self._last_used[places[places >= 0]] = now
+        missing = np.unique(columns[places < 0])
+        if missing.size:
+            vacant = np.argsort(self._last_used, kind="stable")[: missing.size]
+            evicted = self._tenant[vacant]
+            self._place[evicted[evicted >= 0]] = -1
+            self._gram.fill(self._universe, missing, self._store, vacant)
+            self._place[missing], self._tenant[vacant] = vacant, missing
+            self._last_used[vacant] = now
+        return self._place[columns]
+
+
+@compiled
+def gather(store: Floats, places: Indices, positions: Indices, block: Floats) -> None:
+    """`block = store[places][:, positions]`"""
+    for j in range(len(places)):
+        start = places[j] * store.shape[1]
+        for i in range(len(positions)):
+            block[j, i] = item(store, start + item(positions, i))
+
+
+@compiled
+def combine(store: Floats, places: Indices, a: Floats, first: int, last: int, sums: Floats) -> None:
+    """Add `a @ store[places, first:last]` to `sums[first:last]`, which is whole vectors."""
+    stride = store.shape[1]
+    for j in range(0, len(places), _STREAMS):
+        for i in range(first, last, lanes(store)):
+            total = load(store, item(places, j) * stride + i) * item(a, j)
+            for k in range(j + 1, min(j + _STREAMS, len(places))):
+                total = fma(load(store, item(places, k) * stride + i), item(a, k), total)
+            add_to(sums, i, total)

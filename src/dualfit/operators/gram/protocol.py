@@ -1,0 +1,118 @@
+"""How problems and solvers see a kernel matrix, and its plain NumPy implementation."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from dualfit.core.arrays import SINGLE_EPS, Floats, Indices, Matrix, dense, spans
+from dualfit.kernels import Kernel, Precomputed
+
+# Blocks of this side hold 2 MB, so NumPy's passes over them stay in the processor's cache.
+_BLOCK_SIDE = 512
+# Rows whose block is tested for negative curvature; its Cholesky factor takes about 10 ms.
+_CURVATURE_ROWS = 1000
+# Sums of products of the kernel's values must stay far below float64's limit, 1e308.
+_LARGEST_VALUE = 1e150
+
+
+class Gram(Protocol):
+    """The matrix `K[i, j] = k(xᵢ, zⱼ)`, which is never stored whole."""
+
+    @property
+    def diagonal(self) -> Floats:
+        """`k(xᵢ, xᵢ)` for every row."""
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        """`K[rows, columns]`"""
+
+    def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
+        """`K[rows, columns] @ a` in float64, for a vector or a matrix `a`."""
+
+
+class PlainGram:
+    """`Gram` from the kernel's own formula, a block at a time.
+
+    For a `Precomputed` kernel, `X` is the matrix itself.
+    """
+
+    def __init__(self, kernel: Kernel, X: Matrix, Z: Matrix = None) -> None:
+        self._kernel, self._X, self._Z = kernel, X, X if Z is None else Z
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        if isinstance(self._kernel, Precomputed):
+            return np.asarray(self._X.diagonal())
+        return self._kernel.diagonal(self._X)
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        K = np.empty((len(rows), len(columns)), order="F")
+        for j in spans(len(columns), _BLOCK_SIDE):
+            for i in spans(len(rows), _BLOCK_SIDE):
+                K[i, j] = self._small_block(rows[i], columns[j])
+        return K
+
+    def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
+        result = np.zeros((len(rows), *a.shape[1:]))
+        for i in spans(len(rows), _BLOCK_SIDE):
+            for j in spans(len(columns), _BLOCK_SIDE):
+                # einsum, because the rounding of BLAS depends on its thread count.
+                block = self._small_block(rows[i], columns[j])
+                result[i] += np.einsum("ij,j...->i...", block, a[j])
+        return result
+
+    def _small_block(self, rows: Indices, columns: Indices) -> Floats:
+        if isinstance(self._kernel, Precomputed):
+            return dense(self._X[np.ix_(rows, columns)])
+        return self._kernel.matrix(self._X[rows], self._Z[columns])
+
+
+class LinearGram(PlainGram):
+    """`K = XZᵀ`, whose product `X(Zᵀa)` takes time linear in the rows."""
+
+    @property
+    def width(self) -> int:
+        """The number of columns of `X`, which bounds the rank of `K`."""
+        return int(self._X.shape[1])
+
+    def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
+        coefficients = np.zeros((self._Z.shape[0], *a.shape[1:]))
+        np.add.at(coefficients, columns, a)
+        return np.asarray(self._X @ (self._Z.T @ coefficients))[rows]
+
+
+def require_in_range(gram: Gram) -> None:
+    if not (sizes := np.abs(gram.diagonal)).max() < _LARGEST_VALUE:
+        raise ValueError(
+            f"The kernel overflows at row {np.argmax(sizes)} of X, where it is "
+            f"{sizes.max():.3g}. Scale X, or lower gamma or degree."
+        )
+
+
+def is_convex(
+    kernel: Kernel, gram: Gram, rows: Indices, support: Indices, everywhere: bool = False
+) -> bool:
+    """Whether `aᵀKa` may be taken as convex over `rows`: where `Σa` is constant, or `everywhere`.
+
+    A kernel without a formula is believed until it shows asymmetry or negative curvature, on an
+    even sample of the support rows and of the others.
+    """
+    if kernel.is_psd is not None:
+        return kernel.is_psd
+    if len(rows) > _CURVATURE_ROWS:
+        rows = np.union1d(*(r[:: 2 * len(r) // _CURVATURE_ROWS + 1] for r in (rows, support)))
+    K = gram.block(rows, rows)
+    # Users often compute their matrices in float32, which moves eigenvalues by up to this much.
+    rounding = 4 * SINGLE_EPS * np.linalg.norm(K) + np.finfo(float).tiny
+    if np.abs(K - K.T).max() > rounding:
+        return False
+    if not everywhere:
+        K -= K.mean(axis=0)
+        K -= K.mean(axis=1, keepdims=True)
+    try:
+        np.linalg.cholesky(K + rounding * np.eye(len(K)))
+    except np.linalg.LinAlgError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""The compiled loops' toolkit, and the fused loop that computes kernel values."""

@@ -1,0 +1,110 @@
+"""A linear model's coefficients, in the data's own units.
+
+The model sees `(x − offset) / scale`, so a unit of `x` is worth `coef / scale`, and the intercept
+gives up `Σ coef · offset / scale`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices, dense
+from dualfit.inputs.class_pairs import pairs
+from dualfit.io.tables.grid import counted
+from dualfit.report.panels import Table
+from dualfit.report.subject import Subject
+from dualfit.report.wording import label, signed
+
+# With several outputs, each gets a table of at most this many rows.
+_SHORT = 8
+
+
+@dataclass(frozen=True)
+class Output:
+    """One linear function of a model. `weights` are for encoded columns, and `slopes` for raw."""
+
+    name: str
+    weights: Floats
+    slopes: Floats
+    intercept: float
+
+
+def outputs(subject: Subject, most: int) -> Iterator[Output]:
+    model, columns = subject.fitted, subject.columns
+    table = model.coef_[None] if model.coef_.ndim == 1 else model.coef_
+    intercepts = np.broadcast_to(model.intercept_, table.shape[0])
+    for k, name in enumerate(_names(subject, table.shape[0])[:most]):
+        weights = dense(table[k : k + 1]).ravel()
+        slopes = weights / columns.scales
+        yield Output(name, weights, slopes, float(intercepts[k] - slopes @ columns.offsets))
+
+
+def _names(subject: Subject, count: int) -> list[str]:
+    model = subject.fitted
+    if not hasattr(model, "classes_"):
+        return [""] if count == 1 else [f"target {k + 1}" for k in range(count)]
+    names = [label(name, 30) for name in model.classes_]
+    if count == 1 or hasattr(model, "support_"):
+        return [f"{names[i]} against {names[j]}" for i, j in pairs(len(names))]
+    return [f"{name} against the rest" for name in names]
+
+
+def largest(effects: Floats, most: int) -> Indices:
+    """The columns with the largest effects, none of which is zero."""
+    used = np.flatnonzero(effects)
+    return used[np.argsort(-np.abs(effects[used]), kind="stable")[:most]]
+
+
+def coefficient_tables(
+    subject: Subject, spreads: Floats | None, most_rows: int, most_tables: int
+) -> list[Table]:
+    """`spreads` are the encoded columns' standard deviations, if there is data."""
+    if not hasattr(subject.fitted, "coef_"):
+        return []
+    count = len(subject.fitted.certificate_.parts) or 1
+    most_rows = most_rows if count == 1 else min(most_rows, _SHORT)
+    return [
+        _table(subject, output, spreads, most_rows, f" ({k} of {count:,})" * (count > most_tables))
+        for k, output in enumerate(outputs(subject, most_tables), 1)
+    ]
+
+
+def _table(subject: Subject, output: Output, spreads: Floats | None, most: int, nth: str) -> Table:
+    effects = output.weights if spreads is None else output.weights * spreads
+    # A column that is constant in these rows has no effect in them, but it has a coefficient.
+    order = np.where(effects == 0, np.sign(output.weights) * np.finfo(float).tiny, effects)
+    shown, columns = largest(order, most), subject.columns
+    rows = [[columns.name(j), signed(output.slopes[j]) + columns.per(j)] for j in shown]
+    used = np.count_nonzero(output.weights)
+    caption = f"The intercept is {signed(output.intercept)}."
+    if used < len(columns):
+        caption += f" The model uses {used:,} of {counted(len(columns), 'feature')}."
+    if len(shown) < used:
+        how = "that weigh most in the model" if spreads is None else "with the most effect"
+        caption += f" These are the {len(shown)} {how}."
+    longest = np.abs(effects).max() or 1.0
+    return Table(
+        f"Coefficients: {output.name}{nth}" if output.name else "Coefficients",
+        caption,
+        ["Feature", "Coefficient"],
+        rows,
+        (effects[shown] / longest).tolist(),
+    )
+
+
+def how_to_read(subject: Subject) -> str:
+    if hasattr(subject.fitted, "classes_"):
+        outcome = "score, which is positive for the class named first,"
+    elif subject.is_regression:
+        outcome = f"predicted {subject.target_name}"
+    else:
+        outcome = "score, which is negative for outliers,"
+    units = "in the data's own units" if subject.columns.own_units else "after preprocessing"
+    return (
+        f"A coefficient is the change in the {outcome} for one more unit of that feature, {units}, "
+        "with the others held fixed. For column=value, one unit is having that value. Bars compare "
+        "features by the effect of one standard deviation. Neither shows cause."
+    )

@@ -1,1 +1,0 @@
-"""Choosing hyperparameters by cross-validation: folds, scores, the rule, and the estimators."""
