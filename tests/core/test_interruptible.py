@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 from dualfit.core import interruptible as patience
-from dualfit.core.interruptible import patient_product, patiently
+from dualfit.core.interruptible import interruptible_product, run_interruptibly
 
 LARGE = np.zeros((1024, 1024))
 
 
 def test_results_and_errors_reach_the_caller():
-    assert patiently(np.sum, LARGE, axis=0).shape == (1024,)
+    assert run_interruptibly(np.sum, LARGE, axis=0).shape == (1024,)
     with pytest.raises(np.linalg.LinAlgError):
-        patiently(np.linalg.cholesky, LARGE)
+        run_interruptibly(np.linalg.cholesky, LARGE)
 
 
 def test_only_a_long_product_leaves_the_calling_thread(monkeypatch):
@@ -22,7 +22,7 @@ def test_only_a_long_product_leaves_the_calling_thread(monkeypatch):
             return threading.current_thread()
 
     monkeypatch.setattr(patience, "_BRIEF_TERMS", 8)
-    short, long = (patient_product(np.eye(n).view(Watched), np.eye(n)) for n in (2, 3))
+    short, long = (interruptible_product(np.eye(n).view(Watched), np.eye(n)) for n in (2, 3))
     assert short is threading.current_thread() is not long
 
 
@@ -38,7 +38,7 @@ def test_ctrl_c_is_heard_before_the_call_ends():
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            patiently(slow, LARGE)
+            run_interruptibly(slow, LARGE)
         assert not ended.is_set()
     finally:
         released.set()

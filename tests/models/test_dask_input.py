@@ -28,8 +28,8 @@ from dualfit import (
     verify,
 )
 from dualfit.linalg.weighted_quantile import middle_of_minimum
-from dualfit.operators.dask import Split, beside, places
-from dualfit.operators.dask.collections import split_rows
+from dualfit.operators.dask import ShardedArray, beside, places
+from dualfit.operators.dask.collections import shard_rows
 
 # Uneven, with empty ones. The chunk of 40 holds one class, and that of 7 has no weight.
 CHUNKS = (0, 40, 1, 7, 0, 252, 100, 0)
@@ -321,21 +321,21 @@ def test_best_intercept_from_histograms_is_that_from_sorting(seed):
     r = rng.normal(size=400).round(seed % 4 * 5) * 10.0 ** rng.integers(-9, 9)
     above = np.arange(400) % 2 if seed % 3 else rng.exponential(size=400)
     arrays, epsilon = (r, -1.0 * (above != 1), 1.0 * above), seed % 2 * 0.3
-    rows = split_rows(split(r)[0], np.asarray, r[:0], lambda *_: None)
+    rows = shard_rows(split(r)[0], np.asarray, r[:0], lambda *_: None)
     found = middle_of_minimum(*(beside(rows, a, "") for a in arrays), epsilon)
     assert found == middle_of_minimum(*arrays, epsilon)
 
 
 def test_rows_cannot_be_gathered_by_accident():
-    rows = split_rows(da.ones(9, chunks=3), np.asarray, np.empty(0), lambda *_: None)
-    assert isinstance(rows, Split)
+    rows = shard_rows(da.ones(9, chunks=3), np.asarray, np.empty(0), lambda *_: None)
+    assert isinstance(rows, ShardedArray)
     for use in (np.asarray, np.sort, list, bool, lambda a: np.add(a, 1, out=a), lambda a: a[3]):
         with pytest.raises(TypeError):
             use(rows)
 
 
 def test_a_long_chain_of_formulas():
-    rows = split_rows(da.ones(40, chunks=1), np.asarray, np.empty(0), lambda *_: None)
+    rows = shard_rows(da.ones(40, chunks=1), np.asarray, np.empty(0), lambda *_: None)
     for _ in range(3000):
         rows = rows + 1
     assert rows.sum() == 40 * 3001

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from dualfit.core.workers import Workers
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear import projection as projection_module
 from dualfit.models.base.linear.projection import Projection
 from dualfit.operators.design import plain as plain_module
@@ -117,7 +117,7 @@ def test_precise_products_agree_with_exact_arithmetic(build, storage):
     X, design = exact(sparse.csr_array(stored).toarray().astype(float)), build(stored, None, True)
     beta, u = rng.normal(size=(6, 2)) / scales[:, None], rng.normal(size=(40, 2))
     for call, A, B in [(design.precise_product, X, beta), (design.precise_adjoint, X.T, u)]:
-        high, low = call(Pair(B, B * 1e-17))
+        high, low = call(DoubleDouble(B, B * 1e-17))
         error = exact(high) + exact(low) - A @ (exact(B) + exact(B * 1e-17))
         assert np.all(abs(error) < 1e-27 * (abs(A) @ abs(B)))
 

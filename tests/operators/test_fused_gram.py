@@ -192,12 +192,12 @@ def test_the_drafts_error_stays_within_its_bound(layout, gamma, workers):
         X = random.random((200, 900))
     if layout == "one value":  # All roundings go the same way.
         X = np.repeat(random.choice([-0.7, 0.7], (200, 1)), 500, axis=1)
-    draft, every = both_precisions(RBF(gamma), X, X, workers)[1], np.arange(200)
-    K, errors = plain_matrix(RBF(gamma), X, X), draft.value_errors
+    gram_float32, every = both_precisions(RBF(gamma), X, X, workers)[1], np.arange(200)
+    K, errors = plain_matrix(RBF(gamma), X, X), gram_float32.value_errors
     bounds = errors[:, None] + errors
     assert errors.max() < 2e-3
-    assert (np.abs(draft.block(every, every) - K) <= bounds).all()
-    assert (np.abs(draft.product(every, every, K[0]) - K @ K[0]) <= bounds @ K[0]).all()
+    assert (np.abs(gram_float32.block(every, every) - K) <= bounds).all()
+    assert (np.abs(gram_float32.product(every, every, K[0]) - K @ K[0]) <= bounds @ K[0]).all()
 
 
 def test_no_bound_is_claimed_for_other_kernels_or_far_rows(workers):

@@ -14,7 +14,7 @@ from dualfit.core.workers import Workers
 from dualfit.kernels import RBF
 from dualfit.linalg.cholesky_updates import add_multiple, inner
 from dualfit.models.elastic_net.penalty import Penalty
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.coordinate_descent import CoordinateDescent
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.gram.column_cache import ColumnCache
@@ -52,7 +52,7 @@ def test_dot_products_and_updates_touch_only_their_span():
 def test_coordinate_descent():
     for rows in LENGTHS:
         x, y, w = np.random.default_rng(rows).uniform(1, 2, (3, rows))
-        family = ElasticNetFamily(PlainDesign(x[:, None], w, False), y, Penalty(1.0, np.ones(1)))
+        family = ElasticNetData(PlainDesign(x[:, None], w, False), y, Penalty(1.0, np.ones(1)))
         descent = CoordinateDescent(family)
         descent.restart(np.arange(1), np.zeros(1), family.slope, y)
         beta, _ = descent.solve(0.5, 1e-9, 3, StoppingRule(1e-9))

@@ -17,14 +17,16 @@ _BRIEF_VALUES = 2**19
 _BRIEF_TERMS = 2**33
 
 
-def patiently(function: Callable[..., Result], A: Floats, *args: Any, **options: Any) -> Result:
+def run_interruptibly(
+    function: Callable[..., Result], A: Floats, *args: Any, **options: Any
+) -> Result:
     """`function(A, ...)`, which must release the GIL. After Ctrl-C it runs out unobserved."""
     if A.size < _BRIEF_VALUES:
         return function(A, *args, **options)
     return on_another_thread(lambda: function(A, *args, **options))
 
 
-def patient_product(A: Matrix, B: Matrix) -> Matrix:
+def interruptible_product(A: Matrix, B: Matrix) -> Matrix:
     """`A @ B`, for two matrices."""
     return A @ B if A.size * B.shape[1] <= _BRIEF_TERMS else on_another_thread(lambda: A @ B)
 

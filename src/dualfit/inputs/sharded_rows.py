@@ -17,8 +17,8 @@ from dualfit.inputs.rows import STORAGE, RegressionData, canonical, finite_rows
 from dualfit.inputs.targets import require_present, require_target
 from dualfit.inputs.weights import require_some_weight, require_weights, sample_weights
 from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
-from dualfit.operators.dask import VECTOR, Split, beside, in_step, reduced, rowwise
-from dualfit.operators.dask.collections import first_rows, mapped_rows, split_rows, whole_rows
+from dualfit.operators.dask import VECTOR, ShardedArray, beside, in_step, reduced, rowwise
+from dualfit.operators.dask.collections import first_rows, mapped_rows, shard_rows, whole_rows
 from dualfit.operators.dask.partition import Chunks
 
 
@@ -69,14 +69,14 @@ def _checked_width(model: Any, X: Any, reset: bool) -> int:
     return int(no_rows.shape[1])
 
 
-def _checked_rows(model: Any, X: Any, y: Any, reset: bool) -> Split:
+def _checked_rows(model: Any, X: Any, y: Any, reset: bool) -> ShardedArray:
     require_target(model, y)
     if (width := _checked_width(model, X, reset)) > MAX_FACTORED_COLUMNS:
         raise ValueError(
             f"X has {width:,} columns, but a Dask collection may have {MAX_FACTORED_COLUMNS:,}: "
             "each shard sends a matrix of columns by columns. Pass X.compute() to fit it in memory."
         )
-    rows = split_rows(X, _stored, np.empty((0, width)), finite_rows)
+    rows = shard_rows(X, _stored, np.empty((0, width)), finite_rows)
     if not len(rows):
         raise ValueError("X has no rows.")
     return rows
@@ -92,11 +92,11 @@ def _stored(chunk: Any) -> Matrix:
         raise ValueError(f"X must hold numbers, but its columns {names} do not: {error}") from None
 
 
-def _weights(X: Split, sample_weight: Any) -> Any:
+def _weights(X: ShardedArray, sample_weight: Any) -> Any:
     if np.ndim(sample_weight) == 0:
         sizes = Chunks(X.sizes)
         weight = sample_weights(sample_weight, 1)[0]
-        return Split(X.partition, np.full, (sizes, weight), VECTOR, X.sizes)
+        return ShardedArray(X.partition, np.full, (sizes, weight), VECTOR, X.sizes)
     weights = beside(X, sample_weight, "sample_weight", partial(np.asarray, dtype=np.float64))
     if weights.ndim != 1:
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {len(X)} rows.")

@@ -13,7 +13,7 @@ import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Matrix, dense, dot, stacked
 from dualfit.core.devices import device_of
-from dualfit.core.interruptible import patiently
+from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.memory import require_matrices
 from dualfit.core.workers import Workers
 from dualfit.inputs.duplicates import Merged
@@ -208,7 +208,7 @@ class RKHS:
         K = dense(X) if isinstance(self.kernel, Precomputed) else self.kernel.matrix(X, X)
         if not (K.size and K.shape[0] == K.shape[1] and np.isfinite(K).all()):
             raise ValueError("X must give a kernel matrix that is square, finite and not empty.")
-        values, vectors = patiently(np.linalg.eigh, (K + K.T) / 2)
+        values, vectors = run_interruptibly(np.linalg.eigh, (K + K.T) / 2)
         rounding = (_ROUNDING + len(K) * EPS) * np.abs(values).max()
         witness = vectors[:, 0] if values[0] < -rounding else None
         is_psd = witness is None and bool(np.abs(K - K.T).max() <= rounding)

@@ -25,44 +25,46 @@ GAIN = 2.0**-34
 TRUSTED = 1e-11
 
 
-class Pair(NamedTuple):
+class DoubleDouble(NamedTuple):
     """The unevaluated sum `high + low`, where `high` is that sum rounded."""
 
     high: Floats
     low: Floats
 
     @classmethod
-    def of(cls, values: Floats) -> Pair:
+    def of(cls, values: Floats) -> DoubleDouble:
         return cls(values, np.zeros_like(values))
 
-    def plus(self, other: Pair | Floats) -> Pair:
-        high, low = other if isinstance(other, Pair) else (other, 0.0)
+    def plus(self, other: DoubleDouble | Floats) -> DoubleDouble:
+        high, low = other if isinstance(other, DoubleDouble) else (other, 0.0)
         total = _sum(self.high, high)
         return _sum(total.high, total.low + (self.low + low))
 
-    def minus(self, other: Pair) -> Pair:
-        return self.plus(Pair(-other.high, -other.low))
+    def minus(self, other: DoubleDouble) -> DoubleDouble:
+        return self.plus(DoubleDouble(-other.high, -other.low))
 
-    def times(self, factors: Floats | float) -> Pair:
+    def times(self, factors: Floats | float) -> DoubleDouble:
         product = self.high * factors
         (a, b), (c, d) = _halves(self.high), _halves(factors)
         return _sum(product, ((a * c - product) + a * d + b * c) + b * d + self.low * factors)
 
-    def over(self, divisor: Pair) -> Pair:
+    def over(self, divisor: DoubleDouble) -> DoubleDouble:
         quotient = self.high / divisor.high
         return _sum(quotient, self.minus(divisor.times(quotient)).high / divisor.high)
 
-    def total(self) -> Pair:
+    def total(self) -> DoubleDouble:
         """The sum along the first axis."""
-        return reduced(Pair.plus, Pair._total, self)
+        return reduced(DoubleDouble.plus, DoubleDouble._total, self)
 
-    def _total(self) -> Pair:
-        columns = Pair(*(part.reshape(len(part), -1) for part in self))
+    def _total(self) -> DoubleDouble:
+        columns = DoubleDouble(*(part.reshape(len(part), -1) for part in self))
         sums = product(np.ones((1, len(self.high))), columns)
-        return Pair(*(part.reshape(self.high.shape[1:]) for part in sums))
+        return DoubleDouble(*(part.reshape(self.high.shape[1:]) for part in sums))
 
 
-def product(A: Matrix, B: Pair, times: Callable[[Matrix, Floats], Floats] = matmul) -> Pair:
+def product(
+    A: Matrix, B: DoubleDouble, times: Callable[[Matrix, Floats], Floats] = matmul
+) -> DoubleDouble:
     """`A @ B` for matrices, where no entry of `A`, dense or sparse, is larger than 1.
 
     `times` is the ordinary product, for an `A` that NumPy cannot multiply.
@@ -83,7 +85,7 @@ def product(A: Matrix, B: Pair, times: Callable[[Matrix, Floats], Floats] = matm
     first, second, rest = products(A1, B1, B2, B3)
     third, more = products(A2, B1, B2 + B3)
     high, low = _sum(first, second + third).plus(rest + more + times(A3, B.high / units))
-    return Pair(high * units, low * units)
+    return DoubleDouble(high * units, low * units)
 
 
 def power_above(sizes: Floats) -> Floats:
@@ -113,13 +115,13 @@ def _slices(values: Floats, bits: int) -> list[Floats]:
     return [*slices, values]
 
 
-def _sum(a: Floats, b: Floats) -> Pair:
+def _sum(a: Floats, b: Floats) -> DoubleDouble:
     total = a + b
     part = total - a
-    return Pair(total, (a - (total - part)) + (b - part))
+    return DoubleDouble(total, (a - (total - part)) + (b - part))
 
 
-def _halves(values: Any) -> Pair:
+def _halves(values: Any) -> DoubleDouble:
     spread = values * (2.0**27 + 1)
     high = spread - (spread - values)
-    return Pair(high, values - high)
+    return DoubleDouble(high, values - high)

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, Mask
-from dualfit.operators.dask import Split, reduced
+from dualfit.operators.dask import ShardedArray, reduced
 
 # Costs on the two sides of an intercept that agree this well differ only by their summation.
 _TIED = 1e-12
@@ -21,7 +21,7 @@ _SIGN = np.uint64(2**63)
 
 
 def middle_of_minimum(r: Floats, lower: Floats, upper: Floats, epsilon: float) -> float:
-    if isinstance(r, Split):
+    if isinstance(r, ShardedArray):
         return _by_histograms(r, lower, upper, epsilon)
     kinks, costs = _kinks(r, lower, upper, epsilon)
     order = np.argsort(kinks)

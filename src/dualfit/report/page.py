@@ -19,7 +19,7 @@ from dualfit.report.figures.confusion import confusion_panels
 from dualfit.report.figures.curve import curve_pictures
 from dualfit.report.figures.margins import margin_pictures, outlier_picture
 from dualfit.report.figures.path import path_pictures
-from dualfit.report.figures.permutation_importance import reliance_tables
+from dualfit.report.figures.permutation_importance import importance_tables
 from dualfit.report.figures.residuals import residual_panels
 from dualfit.report.figures.tuning import tuning_pictures
 from dualfit.report.panels import Panel, Picture
@@ -106,6 +106,6 @@ def _sections(subject: Subject, evidence: Evidence) -> Iterator[Section]:
         tables = coefficient_tables(subject, evidence.spreads, _MOST_COEFFICIENTS, _MOST_OUTPUTS)
         yield Section("What it learnt", how_to_read(subject), tables)
     elif hasattr(model, "kernel_") and not is_outlier_detector(model):
-        yield Section("What it learnt", _SHUFFLING, list(reliance_tables(subject, evidence)))
+        yield Section("What it learnt", _SHUFFLING, list(importance_tables(subject, evidence)))
     pictures = [*tuning_pictures(subject, evidence), *path_pictures(subject, evidence)]
     yield Section("What other settings would give", "", pictures)

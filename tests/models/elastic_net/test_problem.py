@@ -10,7 +10,7 @@ from scipy import sparse
 from dualfit import ElasticNet
 from dualfit.models.elastic_net.duality_gap import between, by_gram, evaluate
 from dualfit.models.elastic_net.penalty import Models, Penalty
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.problems import ElasticNetProblem, PlainDesign
 
 
@@ -42,7 +42,7 @@ def test_bounds_from_the_gram_matrix_are_those_from_the_residuals_less_rounding(
     X, y, weights = generated(1, 200)
     design, alphas = PlainDesign(X, weights, centred), np.array([1, 0.1, 0.01])
     model = ElasticNet(0.1, l1_ratio=l1_ratio, fit_intercept=centred).fit(X, y, weights)
-    family = ElasticNetFamily(design, y, Penalty(l1_ratio, np.ones(12)))
+    family = ElasticNetData(design, y, Penalty(l1_ratio, np.ones(12)))
     models = Models(alphas, np.arange(12), np.tile(model.coef_, (3, 1)))
     quick = by_gram(family, models, design.gram() / weights.sum())
     for (found, _), (expected, _) in zip(quick, evaluate(family, models).proofs, strict=True):
@@ -79,7 +79,7 @@ def test_bounds_between_two_models_are_those_from_all_columns(l1_ratio, positive
     alphas = np.geomspace(0.3, 0.2, 6)
     fits = [ElasticNet(alpha, **options).fit(X, y, weights).coef_ for alpha in alphas]
     columns = np.flatnonzero(np.any(fits, axis=0))
-    family = ElasticNetFamily(
+    family = ElasticNetData(
         PlainDesign(stored(X), weights), y, Penalty(l1_ratio, factors, positive)
     )
     models = Models(alphas, columns, np.array(fits)[:, columns])

@@ -7,7 +7,7 @@ import pytest
 
 from dualfit.kernels import RBF
 from dualfit.models.kernel_svm.solvers.kkt_violations import Group, doubtful, intercepts
-from dualfit.models.kernel_svm.solvers.working_set import Survey
+from dualfit.models.kernel_svm.solvers.working_set import KKTViolations
 from dualfit.operators.gram.protocol import PlainGram
 from dualfit.problems import BoxQP
 
@@ -33,7 +33,7 @@ def test_the_intercepts_and_the_gap_are_the_plain_ones(size, kind):
     b = intercepts(problem, a, gradient)
     np.testing.assert_array_equal(b, problem.intercepts(a, gradient))
     gap = problem.gap(a, problem.residuals(gradient, b))
-    assert Survey.of(problem, a, gradient, b).gap == pytest.approx(gap, rel=1e-12)
+    assert KKTViolations.of(problem, a, gradient, b).gap == pytest.approx(gap, rel=1e-12)
 
 
 def test_a_variable_is_in_doubt_unless_its_whole_range_of_gradients_is_harmless():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from dualfit import kernels
 from dualfit.core.devices import cuda, to_host
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.gpu.design import DeviceDesign
 from dualfit.operators.gpu.gram import device_gram
@@ -103,7 +103,7 @@ def test_precise_products_keep_the_digits_that_float64_loses(device):
     X = rng.normal(size=(200, 5)) * [1e-8, 1, 1, 1e3, 1e9]
     ours, plain = DeviceDesign(device, X, None, True), PlainDesign(X)
     for call, length in [("precise_product", 5), ("precise_adjoint", 200)]:
-        operand = Pair.of(rng.normal(size=(length, 2))).times(1 / 3)
+        operand = DoubleDouble.of(rng.normal(size=(length, 2))).times(1 / 3)
         found, expected = getattr(ours, call)(operand), getattr(plain, call)(operand)
         assert np.abs(found.minus(expected).high / expected.high).max() < 1e-24
         assert found.low.any()

@@ -26,17 +26,17 @@ _ROUNDING = 1e-3
 _UNIT_ROWS, _FOOTER_ROWS = 2, 30
 
 
-def drop_asides(grid: Grid, gaps: Gaps) -> None:
+def drop_non_data_rows(grid: Grid, gaps: Gaps) -> None:
     """Each kind of row that goes leaves a note with its line numbers."""
-    asides = _Asides(grid, gaps)
-    grid.drop(asides.repeated_headers(), "a repeat of the header")
-    grid.drop(asides.comments(), "a comment")
-    grid.drop(asides.units(), "a row of units")
-    grid.drop(asides.footer(), "totals or notes below the data")
-    grid.drop(asides.subtotals(), "a subtotal")
+    non_data_rows = _NonDataRows(grid, gaps)
+    grid.drop(non_data_rows.repeated_headers(), "a repeat of the header")
+    grid.drop(non_data_rows.comments(), "a comment")
+    grid.drop(non_data_rows.units(), "a row of units")
+    grid.drop(non_data_rows.footer(), "totals or notes below the data")
+    grid.drop(non_data_rows.subtotals(), "a subtotal")
 
 
-class _Asides:
+class _NonDataRows:
     def __init__(self, grid: Grid, gaps: Gaps) -> None:
         self._grid, self._gaps = grid, gaps
         self._kinds: dict[int, str] = {}

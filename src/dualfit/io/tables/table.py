@@ -20,7 +20,7 @@ from dualfit.io.tables.dates import LAST_SHORT_YEAR, has_short_year, read_dates
 from dualfit.io.tables.grid import TEXT, Grid, listed, quoted
 from dualfit.io.tables.header import Names, tidy
 from dualfit.io.tables.kinds import NULLS, Gaps, likely_kind
-from dualfit.io.tables.non_data_rows import drop_asides
+from dualfit.io.tables.non_data_rows import drop_non_data_rows
 from dualfit.io.tables.numbers import is_number, parse_duration, read_numbers, unambiguous
 from dualfit.io.tables.sources import read_grid
 from dualfit.io.tables.typed import as_text
@@ -39,7 +39,7 @@ def read_table(path: StrPath, reading: Reading | None = None, wanted: Sequence[s
     reading = reading or Reading()
     grid, gaps = read_grid(Path(path), reading, wanted), Gaps(reading.missing)
     if all(column.dtype.kind == "T" for column in grid.columns):
-        drop_asides(grid, gaps)
+        drop_non_data_rows(grid, gaps)
     if not len(grid.lines):
         raise ValueError(f"{path} holds no rows of data below its header")
     return Table(grid, reading, gaps)

@@ -27,7 +27,7 @@ from dualfit.models.elastic_net.parameters import (
 )
 from dualfit.models.elastic_net.paths import IF_STALLED, enet_path, lasso_path
 from dualfit.models.elastic_net.penalty import Penalty
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.path import Path, first_entry, solve_path
 from dualfit.operators.dask.independent_fits import fit_each
@@ -81,7 +81,7 @@ class _PathSearch(TunedLinearRegressor):
             if parts:
                 pooled = Moments.pooled(parts)
                 grams = GramCache(design, pooled.scatter[:-1, :-1] / pooled.weight)
-            family = ElasticNetFamily(design, whole.y, penalty)
+            family = ElasticNetData(design, whole.y, penalty)
             final = solve_path(family, alphas[[chosen]], rule, None, grams)
 
         self.alpha_ = float(alphas[chosen])
@@ -122,7 +122,7 @@ class _PathSearch(TunedLinearRegressor):
         wanted = self._wanted_alphas()
         if (alphas := given_alphas(wanted)) is not None:
             return [Grid(penalty, alphas) for penalty in penalties]
-        entry = first_entry(ElasticNetFamily(design, y, penalties[0]), rule)
+        entry = first_entry(ElasticNetData(design, y, penalties[0]), rule)
         return [Grid(p, alpha_grid(entry, p.l1_ratio, self.eps, wanted)) for p in penalties]
 
     def _moments(self, sample: Sample, folds: list[Fold], workers: Workers) -> list[Moments]:

@@ -13,7 +13,7 @@ from dualfit.core.workers import Workers
 from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
 from dualfit.models.elastic_net.moments import Moments
 from dualfit.models.elastic_net.penalty import Penalty
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.path import Path, solve_path
 from dualfit.operators.design.fast import fast_design
@@ -36,7 +36,7 @@ def paths(design: Design, y: Floats, grids: Sequence[Grid], rule: StoppingRule) 
     grams, found = GramCache(design), []
     for done, (penalty, alphas) in enumerate(grids):
         share = rule.with_time_share(1 / (len(grids) - done))
-        found.append(solve_path(ElasticNetFamily(design, y, penalty), alphas, share, None, grams))
+        found.append(solve_path(ElasticNetData(design, y, penalty), alphas, share, None, grams))
     return found
 
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, dot
 from dualfit.core.certificate import Bounds
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.arithmetic import PreciseArithmetic
 from dualfit.models.base.linear.basis import Basis, rounding_errors
 from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
 from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE, DualPoints, evaluate_at
 from dualfit.models.elastic_net.penalty import Models
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 
 # A sharpened dual point keeps this many of the errors of a product inside each constraint.
 _MARGIN = 16
@@ -23,7 +23,7 @@ _BLURRED = 1e-9
 
 
 def sharpened(
-    family: ElasticNetFamily, model: Models, known: Bounds, intercept: float | None = None
+    family: ElasticNetData, model: Models, known: Bounds, intercept: float | None = None
 ) -> Bounds:
     """The better of `known` and the bounds from the residuals after a Newton step.
 
@@ -60,7 +60,7 @@ def sharpened(
 
 
 def _precisely(
-    family: ElasticNetFamily,
+    family: ElasticNetData,
     model: Models,
     intercept: float | None,
     r: Floats,
@@ -75,9 +75,13 @@ def _precisely(
     R = np.vstack([design.triangle(columns), np.diag(np.sqrt(total * q[columns]))])
     basis = Basis.from_triangle(R, rounding_errors(design, stored=False)[columns], columns)
     step[columns, 0] = beta
-    v, wanted, kept = Pair.of(family.targets[:, None]), t * np.sign(step[:, 0]), basis.columns
+    v, wanted, kept = (
+        DoubleDouble.of(family.targets[:, None]),
+        t * np.sign(step[:, 0]),
+        basis.columns,
+    )
     for _ in range(5):  # The first takes the model's own residuals.
-        v, _ = arithmetic.subtract(v, Pair.of(step))
+        v, _ = arithmetic.subtract(v, DoubleDouble.of(step))
         g, wanted = arithmetic.adjoint(v).high / total, wanted + q * step[:, 0]
         step[:] = 0.0
         if len(kept):

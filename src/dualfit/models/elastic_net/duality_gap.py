@@ -16,7 +16,7 @@ from dualfit.core.arrays import EPS, Floats, Indices
 from dualfit.core.certificate import Bounds
 from dualfit.linalg.double_double import TRUSTED
 from dualfit.models.elastic_net.penalty import Candidates, Models
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.operators.design.protocol import FAR_FROM_ZERO
 
 # The rounding error of `zᵀu`, relative to `‖z‖‖u‖`. Every bound allows for it, because a solver
@@ -55,9 +55,7 @@ class Evaluation(NamedTuple):
     gradients: Floats
 
 
-def evaluate(
-    family: ElasticNetFamily, models: Models, intercept: float | None = None
-) -> Evaluation:
+def evaluate(family: ElasticNetData, models: Models, intercept: float | None = None) -> Evaluation:
     """The bounds, from the data, of models with this intercept or else their best one."""
     count, free = len(models.alphas), family.free_columns(models.alphas[0])
     if count > 1 and not len(free) and (models.coefs == models.coefs[0]).all():
@@ -75,7 +73,7 @@ def evaluate(
 
 
 def evaluate_at(
-    family: ElasticNetFamily,
+    family: ElasticNetData,
     models: Models,
     intercept: float | None,
     r: Floats,
@@ -102,7 +100,7 @@ def evaluate_at(
 
 
 def between(
-    family: ElasticNetFamily, models: Models, alphas: Floats, known: Evaluation
+    family: ElasticNetData, models: Models, alphas: Floats, known: Evaluation
 ) -> list[Proof]:
     """As `evaluate`, given that of other models at falling `alphas`. No column may be free.
 
@@ -130,7 +128,7 @@ def between(
     return _proofs(family, models, None, r, DualPoints.of(r), vv, candidates)
 
 
-def by_gram(family: ElasticNetFamily, models: Models, gram: Floats) -> list[Proof]:
+def by_gram(family: ElasticNetData, models: Models, gram: Floats) -> list[Proof]:
     """From `ZᵀwZ / W` of the models' columns, at a cost that is free of the rows.
 
     Every other column must be constant or excluded, and none may be free. Sums that cancel
@@ -154,7 +152,7 @@ def by_gram(family: ElasticNetFamily, models: Models, gram: Floats) -> list[Proo
 
 
 def _proofs(
-    family: ElasticNetFamily,
+    family: ElasticNetData,
     models: Models,
     intercept: float | None,
     r: Floats,

@@ -16,7 +16,7 @@ from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
 from dualfit.models.elastic_net.parameters import by_column, checked_penalty, require_solver_options
 from dualfit.models.elastic_net.paths import IF_STALLED, enet_path
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.path import solve_path
 from dualfit.operators.design.fast import fast_design
@@ -108,7 +108,7 @@ class ElasticNet(LinearRegressor):
             design = fast_design(X, weights, bool(self.fit_intercept), workers)
             targets, grams, fits = y.reshape(len(y), -1).T, GramCache(design), []
             for k, start in enumerate(self._starts(len(targets), X.shape[1])):
-                family = ElasticNetFamily(design, targets[k].copy(), penalty)
+                family = ElasticNetData(design, targets[k].copy(), penalty)
                 share = rule.with_time_share(1 / (len(targets) - k))
                 fits.append(solve_path(family, alpha, share, start, grams))
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, dot
-from dualfit.core.interruptible import patiently
+from dualfit.core.interruptible import run_interruptibly
 from dualfit.linalg.lapack import pivoted_cholesky
 from dualfit.models.base.targets import centred
 from dualfit.operators.design.protocol import Design
@@ -60,7 +60,7 @@ class Moments(NamedTuple):
         correlations = self.scatter * scales * scales[:, None]
         np.fill_diagonal(correlations, 1.0)  # Also for a constant column, which `norms` zeroes.
         try:
-            rows = patiently(np.linalg.cholesky, correlations).T
+            rows = run_interruptibly(np.linalg.cholesky, correlations).T
         except np.linalg.LinAlgError:  # Pivoting takes several times as long, but allows any rank.
             R, order, rank = pivoted_cholesky(correlations.T, self.noise)
             rows = np.zeros((rank, len(norms)))

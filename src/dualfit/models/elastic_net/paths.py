@@ -22,7 +22,7 @@ from dualfit.models.elastic_net.parameters import (
     given_alphas,
     require_solver_options,
 )
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.path import first_entry, solve_path
 from dualfit.operators.design.fast import fast_design
 
@@ -88,7 +88,7 @@ def enet_path(
                 "problem, the multi-task lasso. Compute a path for each column of y."
             )
         penalty = checked_penalty(l1_ratio, penalty_factor, positive, X.shape[1])
-        family = ElasticNetFamily(fast_design(X, weights, False, workers), y.ravel(), penalty)
+        family = ElasticNetData(fast_design(X, weights, False, workers), y.ravel(), penalty)
         count = n_alphas if alphas is None else alphas
         grid = given_alphas(count)
         if grid is None:

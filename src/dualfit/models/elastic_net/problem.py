@@ -26,7 +26,7 @@ from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.models.elastic_net.dual_refinement import sharpened
 from dualfit.models.elastic_net.duality_gap import evaluate
 from dualfit.models.elastic_net.penalty import Models, Penalty
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.operators.design.protocol import Design
 
 
@@ -42,10 +42,10 @@ class ElasticNetProblem:
     positive: bool = False
 
     @cached_property
-    def _family(self) -> ElasticNetFamily:
+    def _family(self) -> ElasticNetData:
         given, width = self.penalty_factor, self.design.shape[1]
         factors = np.ones(width) if given is None else np.asarray(given, np.float64)
-        return ElasticNetFamily(self.design, self.y, Penalty(self.l1_ratio, factors, self.positive))
+        return ElasticNetData(self.design, self.y, Penalty(self.l1_ratio, factors, self.positive))
 
     def primal(self, coef: Floats, intercept: float = 0.0) -> float:
         """`P`, which is infinite for a coefficient that is not allowed."""

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, dot
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.arithmetic import PreciseArithmetic
 from dualfit.models.base.linear.factors import require_column_range
 from dualfit.models.base.linear.intercepts import nudged
@@ -18,7 +18,7 @@ from dualfit.models.elastic_net.penalty import Models, Penalty
 from dualfit.operators.design.protocol import Design
 
 
-class ElasticNetFamily:
+class ElasticNetData:
     def __init__(self, design: Design, y: Floats, penalty: Penalty) -> None:
         require_column_range(design)
         require_target_range(y)
@@ -70,26 +70,26 @@ class ElasticNetFamily:
         """One model's `Σ w r² / 2W`, from residuals with twice the digits."""
         coef = np.zeros((self.design.shape[1], 1))
         coef[model.columns] = model.coefs.T
-        y = Pair.of(self.targets[:, None])
-        r, _ = PreciseArithmetic(self.design).subtract(y, Pair.of(coef))
+        y = DoubleDouble.of(self.targets[:, None])
+        r, _ = PreciseArithmetic(self.design).subtract(y, DoubleDouble.of(coef))
         return dot(self.shares, r.high[:, 0] ** 2) / 2
 
-    def intercepts(self, models: Models, objectives: Floats | float) -> Pair:
+    def intercepts(self, models: Models, objectives: Floats | float) -> DoubleDouble:
         """The best intercept for each model. `low` is what storing it in float64 loses.
 
         Where that loss could show in the `objectives`, it is found with twice the digits.
         """
         _, columns, coefs = models
         if not self.design.centred:
-            return Pair.of(np.zeros(len(coefs)))
+            return DoubleDouble.of(np.zeros(len(coefs)))
         means = self.design.means[columns]
         errors = (len(columns) + 4) * EPS * (abs(self.y_mean) + np.abs(coefs) @ np.abs(means))
         if (errors * errors <= EPS * objectives).all():
-            return Pair.of(self.y_mean - coefs @ means)
+            return DoubleDouble.of(self.y_mean - coefs @ means)
         y_mean, (high, low) = self._precise_means
         if not len(columns):
             return y_mean.plus(np.zeros(len(coefs)))
-        return y_mean.minus(Pair(high[columns], low[columns]).times(coefs.T).total())
+        return y_mean.minus(DoubleDouble(high[columns], low[columns]).times(coefs.T).total())
 
     def nudged(self, model: Models, objective: float) -> Models:
         """One model, moved a little so that float64 holds its intercept better."""
@@ -123,8 +123,8 @@ class ElasticNetFamily:
         return self._projections[key]
 
     @cached_property
-    def _precise_means(self) -> tuple[Pair, Pair]:
+    def _precise_means(self) -> tuple[DoubleDouble, DoubleDouble]:
         """Of `y`, and of the columns as a matrix with a row for each."""
-        w = Pair.of(self.design.weights[:, None])
+        w = DoubleDouble.of(self.design.weights[:, None])
         sums = w.times(self.targets[:, None]).total(), self.design.precise_adjoint(w)
         return sums[0].over(w.total()), sums[1].over(w.total())

@@ -32,11 +32,12 @@ _SHARED_ABOVE = 0.6
 
 @dataclass(frozen=True)
 class SharedKernel:
-    """One kernel on the rows of `folds`. `draft` is `gram` in float32, and `budget` is in bytes."""
+    """One kernel on the rows of `folds`. `gram_float32` is `gram` in float32, and `budget` is in
+    bytes."""
 
     folds: Folds
     gram: Gram
-    draft: Gram | None
+    gram_float32: Gram | None
     fit_intercept: bool
     workers: Workers
     budget: int
@@ -47,17 +48,21 @@ class SharedKernel:
         X, _, weights = folds.sample
         kernel, budget = ridge_kernel(model, X, weights), memory_budget(model.cache_size)
         gram, values = ridge_gram(kernel, X, workers), len(weights) ** 2
-        draft: Gram | None = gram.in_float32() if isinstance(gram, FusedGram) else None
+        gram_float32: Gram | None = gram.in_float32() if isinstance(gram, FusedGram) else None
         if type(gram) is PlainGram:
             if 8 * values > budget / 2:
                 return None
             gram, budget = StoredGram(gram, workers), budget - 8 * values
-        elif isinstance(draft, FusedGram) and draft.cost > _DEAR and 4 * values <= budget / 2:
-            draft, budget = StoredGram(draft, workers), budget - 4 * values
+        elif (
+            isinstance(gram_float32, FusedGram)
+            and gram_float32.cost > _DEAR
+            and 4 * values <= budget / 2
+        ):
+            gram_float32, budget = StoredGram(gram_float32, workers), budget - 4 * values
         rows = np.flatnonzero(weights)
         if not is_convex(kernel, gram, rows, rows[:0], everywhere=True):
             return None
-        return cls(folds, gram, draft, bool(model.fit_intercept), workers, budget)
+        return cls(folds, gram, gram_float32, bool(model.fit_intercept), workers, budget)
 
     def held_out(self, alphas: Floats, rule: StoppingRule) -> Iterator[tuple[int, int, Floats]]:
         """The place in `alphas`, the fold and its predictions, for each that could be solved."""
@@ -68,11 +73,11 @@ class SharedKernel:
         for batch in spans(len(training), together):
             numbers = range(len(training))[batch]
             single = np.array([self._whole(batch, alpha).suits_float32 for alpha in alphas])
-            single &= self.draft is not None
-            for group, draft in ((single, self.draft), (~single, None)):
+            single &= self.gram_float32 is not None
+            for group, gram_float32 in ((single, self.gram_float32), (~single, None)):
                 for part in spans(int(group.sum()), max(room, 1)):
                     chosen = np.flatnonzero(group)[part]
-                    values = self._values(batch, alphas[chosen], draft, rule)
+                    values = self._values(batch, alphas[chosen], gram_float32, rule)
                     for fold, k in np.argwhere(np.isfinite(values).all(axis=(0, 3))):
                         found = values[self.folds.tests[numbers[fold]], fold, k]
                         yield chosen[k], numbers[fold], found.reshape(-1, *y.shape[1:])
@@ -86,7 +91,7 @@ class SharedKernel:
         )
 
     def _values(
-        self, batch: slice, alphas: Floats, draft: Gram | None, rule: StoppingRule
+        self, batch: slice, alphas: Floats, gram_float32: Gram | None, rule: StoppingRule
     ) -> Floats:
         """By row, fold, alpha and target."""
         (_, y, weights), tests = self.folds.sample, self.folds.tests[batch]
@@ -98,5 +103,5 @@ class SharedKernel:
         testing = (weights * [np.bincount(rows, minlength=n) for rows in tests]).T
         y = np.tile(y.reshape(n, targets), len(tests) * len(alphas))
         testing = np.repeat(testing, len(columns), axis=1)
-        values = solve_folds(system, y, testing, draft, rule, self.workers, self.budget // 2)
+        values = solve_folds(system, y, testing, gram_float32, rule, self.workers, self.budget // 2)
         return values.reshape(n, len(tests), len(alphas), targets)

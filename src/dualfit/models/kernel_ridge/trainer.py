@@ -54,8 +54,8 @@ class RidgeTrainer:
             workers = Workers(1)  # A user's function may not be safe to call from two threads.
         self._gram = gram
         self._convex = is_convex(kernel, gram, pooled.rows, pooled.rows[:0], everywhere=True)
-        draft = gram.in_float32() if isinstance(gram, FusedGram) else None
-        self._planner = Planner(workers, budget, draft)
+        gram_float32 = gram.in_float32() if isinstance(gram, FusedGram) else None
+        self._planner = Planner(workers, budget, gram_float32)
 
     def train(
         self,

@@ -92,12 +92,14 @@ def held_out(
         unit = 2.0**exponent
         y, costs = y / unit, costs / unit
     pull = training.max() * np.abs(gram.diagonal).max()  # The most that a row moves f at C = 1.
-    draft, limit = None, min(_SINGLE_UP_TO, _SINGLE_PER_TOL * rule.tol)
+    gram_float32, limit = None, min(_SINGLE_UP_TO, _SINGLE_PER_TOL * rule.tol)
     if isinstance(gram, FusedGram) and costs.max() * pull < limit * spread:
-        draft = gram.in_float32()
-    gram = draft or gram
+        gram_float32 = gram.in_float32()
+    gram = gram_float32 or gram
     shape = (len(training), max(len(runs) - 1, 1), len(costs), len(y))
-    needed = int(size * size * (4 if draft else 8) * (1 + _COPIES * min(workers.count, shape[0])))
+    needed = int(
+        size * size * (4 if gram_float32 else 8) * (1 + _COPIES * min(workers.count, shape[0]))
+    )
     threads = (memory_budget(model.cache_size) - 8 * int(np.prod(shape))) // needed
     if threads < 1:
         return None

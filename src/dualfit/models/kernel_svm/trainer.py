@@ -141,7 +141,9 @@ class Trainer:
         try:
             solver = self._idle.pop()
         except IndexError:
-            solver = SmallSolver(self.gram, self._draft if batch.size > SMALL else None, batch.size)
+            solver = SmallSolver(
+                self.gram, self._gram_float32 if batch.size > SMALL else None, batch.size
+            )
         with np.errstate(over="ignore", invalid="ignore"):
             found = attempts(solver, batch, self.settings.C, rule)
         self._idle.append(solver)
@@ -172,12 +174,16 @@ class Trainer:
         return replace(result, iterations=task.spent + result.iterations)
 
     @cached_property
-    def _draft(self) -> FusedGram | None:
+    def _gram_float32(self) -> FusedGram | None:
         return self.gram.in_float32() if isinstance(self.gram, FusedGram) else None
 
     def _plan(self, rows: int) -> tuple[int, int, int]:
         """The largest block, the number of columns to cache, and the bytes that both take."""
-        dear = rows > SMALL and self._draft is not None and self._draft.cost > _WORTH_CACHING
+        dear = (
+            rows > SMALL
+            and self._gram_float32 is not None
+            and self._gram_float32.cost > _WORTH_CACHING
+        )
         columns = min(self._budget // 2 // (4 * rows), rows) if dear else 0
         if columns < SMALL:
             columns = 0
@@ -234,15 +240,15 @@ class Trainer:
         merged, rows = task.merged, task.merged.leaders
         program = self.settings.program(self.gram, rows, task.y, merged.add(task.weights))
         block_size, columns, _ = self._plan(len(rows))
-        draft: Gram | None = self._draft if len(rows) > SMALL else None
-        if columns and self._draft is not None:
-            draft = ColumnCache(self._draft, rows, columns)
+        gram_float32: Gram | None = self._gram_float32 if len(rows) > SMALL else None
+        if columns and self._gram_float32 is not None:
+            gram_float32 = ColumnCache(self._gram_float32, rows, columns)
         solution = decomposition.solve(
             program.problem,
             program.variables(merged.add(task.start)),
             replace(rule, tol=_INSIDE * rule.tol),
             block_size,
-            draft,
+            gram_float32,
             convex=self.kernel.is_psd is not False,
         )
         a, gradient, ended = solution.a, solution.gradient + solution.leeway, solution.ended
@@ -262,7 +268,7 @@ class Trainer:
         elif isinstance(self.kernel, Linear):
             coef = self._X[rows].T @ model.coefficients
         if task.folds is not None:
-            without = partial(_refitted, program, solution, rule, block_size, draft)
+            without = partial(_refitted, program, solution, rule, block_size, gram_float32)
             held_out = _held_out(task, model.values + model.intercept, without)
         return Trained(
             merged.share(model.coefficients, task.weights * model.cap),
@@ -309,7 +315,7 @@ def _refitted(
     solution: Solution,
     rule: StoppingRule,
     block_size: int,
-    draft: Gram | None,
+    gram_float32: Gram | None,
     share: Floats,
 ) -> Floats:
     """The decision values of the sets that keep less than their whole weight.
@@ -317,12 +323,15 @@ def _refitted(
     The fit starts from the whole problem's solution and gradient, and shares its cached columns.
     """
     whole, kept, values = program.problem, share[program.owners], np.zeros(len(share))
-    rough, rule = whole.with_gram(draft or whole.gram), replace(rule, tol=_FOLD_TOL, bar=None)
+    rough, rule = (
+        whole.with_gram(gram_float32 or whole.gram),
+        replace(rule, tol=_FOLD_TOL, bar=None),
+    )
     room = whole.upper - whole.lower
     left = min(dot(room[g], kept[g]) / room[g].sum() for g in whole.groups)
     totals = tuple(left * total for total in whole.totals)
     problem = replace(whole, lower=whole.lower * kept, upper=whole.upper * kept, totals=totals)
-    a, b = decomposition.adjust(problem, solution, rule, block_size, draft)
+    a, b = decomposition.adjust(problem, solution, rule, block_size, gram_float32)
     left_out, support = np.flatnonzero(kept < 1), np.flatnonzero(a)
     # With an intercept per class, the margin is half their difference.
     margin = next((m for m in (np.ptp(b) / 2, np.ptp(solution.b) / 2) if m > 0), 1.0)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from dualfit.core.arrays import Floats, Matrix, dense
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 
 
 class Translation(NamedTuple):
@@ -37,5 +37,5 @@ class Translation(NamedTuple):
         used = np.flatnonzero(self.origin)
         if not len(used):
             return intercept
-        terms = Pair.of(self.origin[used]).times(coef[used])
+        terms = DoubleDouble.of(self.origin[used]).times(coef[used])
         return float(terms.total().plus(np.array(intercept)).high)

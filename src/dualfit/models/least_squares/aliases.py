@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, Mask
-from dualfit.core.interruptible import patiently
+from dualfit.core.interruptible import run_interruptibly
 from dualfit.models.base.linear.basis import Basis
 
 # A share of a column this small is rounding, however well conditioned the others are.
@@ -64,8 +64,8 @@ class Aliases:
 def _damped_solution(C: Floats, b: Floats) -> Floats:
     """The `t` that minimises `‖b − Ct‖² + ‖t‖²`."""
     if len(C) < C.shape[1] and np.linalg.norm(C) < _MODEST:
-        return np.asarray(C.T @ patiently(np.linalg.solve, C @ C.T + np.eye(len(C)), b))
-    U, s, Vt = patiently(np.linalg.svd, C, full_matrices=False)
+        return np.asarray(C.T @ run_interruptibly(np.linalg.solve, C @ C.T + np.eye(len(C)), b))
+    U, s, Vt = run_interruptibly(np.linalg.svd, C, full_matrices=False)
     return np.asarray(Vt.T @ ((1 / (s + 1 / np.maximum(s, EPS**2)))[:, None] * (U.T @ b)))
 
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, column_norms
 from dualfit.core.certificate import Bounds
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.linalg.lapack import cholesky_solve
 from dualfit.models.base.linear.arithmetic import Arithmetic, PreciseArithmetic
 from dualfit.models.base.linear.basis import SAFE_GRAM, Basis
@@ -43,9 +43,9 @@ class DualPoint(NamedTuple):
     Rounding leaves an error in `Zᵀwv = αβ*`, which adds at most `doubt` to the root of the gap.
     """
 
-    v: Pair
-    coef: Pair
-    intercept: Pair
+    v: DoubleDouble
+    coef: DoubleDouble
+    intercept: DoubleDouble
     doubt: Floats
     infeasibility: Floats
 
@@ -54,9 +54,9 @@ class Residuals(NamedTuple):
     """Those of `coef` at its best `intercept`, and bounds on the errors of their two lengths."""
 
     coef: Floats
-    r: Pair
+    r: DoubleDouble
     length: Floats
-    intercept: Pair
+    intercept: DoubleDouble
     noise: Floats
     level_noise: Floats
 
@@ -144,7 +144,7 @@ class SquaredLoss:
         self, arithmetic: Arithmetic, model: Residuals, positive: bool = False
     ) -> DualPoint:
         """The model's own residuals, which need no solve but bound nothing if `α = 0`."""
-        coef = Pair.of(model.coef)
+        coef = DoubleDouble.of(model.coef)
         e = arithmetic.descent(model.r, coef, self.alpha)
         if positive:
             e = np.where(model.coef > 0, e, np.maximum(e, 0.0))
@@ -156,7 +156,9 @@ class SquaredLoss:
         points = [project(w * r) for r in model.r.high.T]
         v = np.column_stack(points) / np.where(w > 0, w, math.inf)[:, None]
         errors = np.array([project.infeasibility(u) for u in points])
-        return DualPoint(Pair.of(v), Pair.of(model.coef), model.intercept, 0 * errors, errors)
+        return DualPoint(
+            DoubleDouble.of(v), DoubleDouble.of(model.coef), model.intercept, 0 * errors, errors
+        )
 
     def first_guess(self, basis: Basis) -> tuple[Floats, Floats]:
         """The coefficients and intercepts from one solve in float64."""
@@ -199,14 +201,16 @@ class SquaredLoss:
 
     def dual_optimum(self, arithmetic: Arithmetic, R: Floats) -> DualPoint:
         """From `Factors.row_factor`: `β = Zᵀwa` and `v = αa`, where `(ZZᵀw + αI) a = y`."""
-        roots, none = np.sqrt(self.design.weights)[:, None], Pair.of(self.zeros)
-        rest, intercept = arithmetic.subtract(Pair.of(self.Y), none)
-        v, coef = Pair.of(np.zeros_like(self.Y)), none
+        roots, none = np.sqrt(self.design.weights)[:, None], DoubleDouble.of(self.zeros)
+        rest, intercept = arithmetic.subtract(DoubleDouble.of(self.Y), none)
+        v, coef = DoubleDouble.of(np.zeros_like(self.Y)), none
         last = size = arithmetic.lengths(rest.high)
         floor = _SETTLED * arithmetic.roundoff * size
         for _ in range(_MAX_STEPS):
             whitened = cholesky_solve(R, roots * rest.high)
-            a, _ = arithmetic.subtract(Pair.of(whitened / np.where(roots > 0, roots, np.inf)), none)
+            a, _ = arithmetic.subtract(
+                DoubleDouble.of(whitened / np.where(roots > 0, roots, np.inf)), none
+            )
             step, part = arithmetic.adjoint(a), a.times(self.alpha)
             rest, shift = arithmetic.subtract(rest.minus(part), step)
             v, coef, intercept = v.plus(part), coef.plus(step), intercept.plus(shift)
@@ -216,7 +220,12 @@ class SquaredLoss:
         return self._point(arithmetic, v, coef, intercept, arithmetic.descent(v, coef, self.alpha))
 
     def _point(
-        self, arithmetic: Arithmetic, v: Pair, coef: Pair, intercept: Pair, e: Floats
+        self,
+        arithmetic: Arithmetic,
+        v: DoubleDouble,
+        coef: DoubleDouble,
+        intercept: DoubleDouble,
+        e: Floats,
     ) -> DualPoint:
         """Without a factor, the error `e` of `Zᵀwv = αβ*` is charged to the penalty alone."""
         noise = np.linalg.norm(arithmetic.errors) * arithmetic.lengths(v.high)
@@ -230,7 +239,7 @@ class SquaredLoss:
         """`√α‖β‖`"""
         return column_norms(self._root * coef)
 
-    def _imbalance(self, v: Pair) -> Floats:
+    def _imbalance(self, v: DoubleDouble) -> Floats:
         if not self.design.centred:
             return np.zeros(self.Y.shape[1])
         u = self.design.weights[:, None] * v.high

@@ -24,7 +24,7 @@ from scipy import sparse
 
 from dualfit.core.arrays import EPS, Floats, Indices, Mask, Matrix, dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
-from dualfit.linalg.double_double import TRUSTED, Pair
+from dualfit.linalg.double_double import TRUSTED, DoubleDouble
 from dualfit.models.base.linear.projection import Projection
 from dualfit.models.base.targets import centred, exact_residual, require_target_range
 from dualfit.models.piecewise.loss import PiecewiseLoss
@@ -197,8 +197,8 @@ class PiecewiseProblem:
         doubt = error * float(slopes.sum())
         if not TRUSTED * (self.penalty(beta) + value) < doubt < math.inf:
             return r
-        scores = self.design.precise_product(Pair.of(beta[:, None])).plus(np.array(b))
-        return Pair.of(self.y[:, None]).minus(scores).high[:, 0]
+        scores = self.design.precise_product(DoubleDouble.of(beta[:, None])).plus(np.array(b))
+        return DoubleDouble.of(self.y[:, None]).minus(scores).high[:, 0]
 
     def _trusted_adjoint(self, a: Floats) -> Floats:
         """`Zᵀa`, with twice the digits where the rounding of its long sums could rival `α`."""
@@ -208,7 +208,7 @@ class PiecewiseProblem:
         error = EPS * math.sqrt(design.shape[0]) * float(self._term_sizes(a).max())
         if not _SHARE_OF_ALPHA * self.alpha < error < math.inf:
             return design.adjoint(a)
-        u = Pair.of(a[:, None])
+        u = DoubleDouble.of(a[:, None])
         return design.precise_adjoint(u).minus(u.total().times(design.means[:, None])).high[:, 0]
 
     def _without_slack(self, beta: Floats, scores: Floats) -> tuple[Floats, float] | None:

@@ -1,8 +1,8 @@
 """A stand-in for a NumPy array with one row for each row of the data, wherever those lie.
 
-Problems and solvers are written for NumPy, and run unchanged on a `Split`. An operation within
-rows only records its formula. A sum over rows sends the formulas behind it to every shard, and
-brings back one small result from each. What has no such form is a `TypeError`, so no row can
+Problems and solvers are written for NumPy, and run unchanged on a `ShardedArray`. An operation
+within rows only records its formula. A sum over rows sends the formulas behind it to every shard,
+and brings back one small result from each. What has no such form is a `TypeError`, so no row can
 travel by accident.
 """
 
@@ -33,23 +33,24 @@ _OVER_ROWS = {np.sum: np.add, np.max: np.maximum, np.min: np.minimum}
 def rowwise(function: Callable[..., Any], *arguments: Any, like: Any = None, **options: Any) -> Any:
     """`function(*arguments)`, where each row of the result depends on that row alone.
 
-    Among `Split` arguments, the first gives the rows. `like` is a result of no rows, for a function
-    that cannot be tried on none. `options` are those of `Node`.
+    Among `ShardedArray` arguments, the first gives the rows. `like` is a result of no rows, for a
+    function that cannot be tried on none. `options` are those of `Node`.
     """
-    first = next((leaf for leaf in leaves(arguments) if isinstance(leaf, Split)), None)
+    first = next((leaf for leaf in leaves(arguments) if isinstance(leaf, ShardedArray)), None)
     if first is None:
         return function(*arguments)
     if like is None:
-        like = function(*mapped(lambda x: x.like if isinstance(x, Split) else x, arguments))
+        like = function(*mapped(lambda x: x.like if isinstance(x, ShardedArray) else x, arguments))
     options.setdefault("sizes", first.sizes)
-    return Split(first.partition, function, arguments, like, **options)
+    return ShardedArray(first.partition, function, arguments, like, **options)
 
 
 def reduced(
     combine: Callable[..., Any], function: Callable[..., Result], *arguments: Any
 ) -> Result:
-    """`function(*arguments)`. For `Split` arguments, `combine` merges the shards' results."""
-    first = next((leaf for leaf in leaves(arguments) if isinstance(leaf, Split)), None)
+    """`function(*arguments)`. For `ShardedArray` arguments, `combine` merges the shards'
+    results."""
+    first = next((leaf for leaf in leaves(arguments) if isinstance(leaf, ShardedArray)), None)
     if first is None:
         return function(*arguments)
     results = first.partition.gather(function, arguments, first.empty, combine)
@@ -57,7 +58,7 @@ def reduced(
     return result
 
 
-class Split(Node, NDArrayOperatorsMixin):
+class ShardedArray(Node, NDArrayOperatorsMixin):
     """It never changes: `a += b` binds `a` to a new one."""
 
     @property
@@ -69,7 +70,7 @@ class Split(Node, NDArrayOperatorsMixin):
         return len(self.shape)
 
     @property
-    def T(self) -> list[Split]:
+    def T(self) -> list[ShardedArray]:
         """The columns of a matrix."""
         return [self[:, k] for k in range(self.shape[1])]
 
@@ -101,8 +102,9 @@ class Split(Node, NDArrayOperatorsMixin):
         return NotImplemented
 
     def __getitem__(self, key: Any) -> Any:
-        """Some columns; the rows that another `Split` picks; or, as NumPy's, the first row."""
-        if isinstance(key, Split):
+        """Some columns; the rows that another `ShardedArray` picks; or, as NumPy's, the first
+        row."""
+        if isinstance(key, ShardedArray):
             rows: Any = np.flatnonzero(key) if key.like.dtype == bool else key
             if rows.sizes == self.sizes:
                 return self
@@ -124,7 +126,7 @@ class Split(Node, NDArrayOperatorsMixin):
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __iand__ = _declined
 
-    def copy(self) -> Split:
+    def copy(self) -> ShardedArray:
         return self
 
     def reshape(self, rows: int, _: int) -> Any:

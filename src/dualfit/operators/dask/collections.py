@@ -1,4 +1,4 @@
-"""From Dask's arrays and data frames to `Split` arrays, and back."""
+"""From Dask's arrays and data frames to `ShardedArray` arrays, and back."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, dense
 from dualfit.core.extras import optional
-from dualfit.operators.dask.array import Split
+from dualfit.operators.dask.array import ShardedArray
 from dualfit.operators.dask.partition import Chunks, Partition
 from dualfit.operators.dask.places import Here, OnCluster, chosen_place
 
@@ -48,9 +48,9 @@ def whole_rows(values: Any) -> Any:
     return values.rechunk({1: -1})
 
 
-def split_rows(
+def shard_rows(
     X: Any, convert: Callable[[Any], Any], like: Any, check: Callable[[Any, int], object]
-) -> Split:
+) -> ShardedArray:
     """`convert` of each chunk of `X`, which a first pass measures and checks.
 
     `check` is given a chunk and the number of its first row, and raises `ValueError`.
@@ -70,12 +70,12 @@ def split_rows(
         raise ValueError(_UNSTABLE)
     if recipes and sum(held) <= _HELD_SHARE * place.memory():
         chunks = Chunks(place.map(_opened, [convert] * len(sizes), chunks.items))
-    return Split(partition, _opened, (convert, chunks), like, sizes)
+    return ShardedArray(partition, _opened, (convert, chunks), like, sizes)
 
 
 def beside(X: Any, values: Any, name: str, convert: Callable[[Any], Any] = np.asarray) -> Any:
     """`convert(values)`, which have an entry for each row of `X`, split as that is."""
-    if not isinstance(X, Split):
+    if not isinstance(X, ShardedArray):
         return convert(gathered(values))
     if hasattr(values, "map_partitions"):
         values = values.map_partitions(np.asarray, meta=np.asarray(values._meta))
@@ -91,17 +91,17 @@ def beside(X: Any, values: Any, name: str, convert: Callable[[Any], Any] = np.as
     else:
         chunks = Chunks(place.put([values[a:b] for a, b in pairwise(np.cumsum((0, *X.sizes)))]))
     like = np.empty((0, *values.shape[1:]))
-    return Split(X.partition, _opened, (convert, chunks), like, X.sizes, kept=True)
+    return ShardedArray(X.partition, _opened, (convert, chunks), like, X.sizes, kept=True)
 
 
-def first_rows(X: Split) -> Chunks:
+def first_rows(X: ShardedArray) -> Chunks:
     """The number of each shard's first row, for messages."""
     return Chunks(np.cumsum((0, *X.sizes[:-1])).tolist())
 
 
 def exported(values: Any) -> Any:
-    """A `Split` as a Dask array that stays on the workers. NumPy's come back as they are."""
-    if not isinstance(values, Split):
+    """A `ShardedArray` as a Dask array that stays on the workers. NumPy's come back as they are."""
+    if not isinstance(values, ShardedArray):
         return values
     parts = values.partition.submit(np.asarray, (values,), frozenset())
     place = values.partition.place

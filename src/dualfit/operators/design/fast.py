@@ -8,12 +8,12 @@ from scipy import sparse
 from dualfit.core.arrays import Floats, Indices, Mask, Matrix
 from dualfit.core.devices import device_of, to_host
 from dualfit.core.workers import Workers
-from dualfit.operators.dask import Split, rowwise
+from dualfit.operators.dask import ShardedArray, rowwise
 from dualfit.operators.design import protocol as design
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.design.protocol import Design
-from dualfit.operators.design.sharded import SplitDesign
-from dualfit.operators.design.small import WholeDesign
+from dualfit.operators.design.sharded import ShardedDesign
+from dualfit.operators.design.small import SmallDesign
 from dualfit.operators.design.sparse import SparseDesign
 from dualfit.operators.gpu.design import DeviceDesign
 
@@ -23,22 +23,22 @@ _GATHER_COST = 8
 
 def fast_design(X: Matrix, weights: Floats | None, centred: bool, workers: Workers) -> Design:
     """`X` is dense (float32 or float64, either order), or CSR or CSC without repeated entries."""
-    if isinstance(X, Split):
+    if isinstance(X, ShardedArray):
         if workers.device:
             raise ValueError("A Dask collection is fitted on its workers' processors: drop device.")
-        return SplitDesign(X, weights, centred)
+        return ShardedDesign(X, weights, centred)
     if workers.device:
         return DeviceDesign(workers.device, X, weights, centred)
     if sparse.issparse(X):
         return SparseDesign(X, weights, centred, workers)
     X = to_host(X)
-    kind = WholeDesign if X.size <= design.CACHED_VALUES else _DenseDesign
+    kind = SmallDesign if X.size <= design.CACHED_VALUES else _DenseDesign
     return kind(X, weights, centred)
 
 
 def row_products(X: Matrix, beta: Floats) -> Floats:
     """`X @ beta` in float64, computed where `X` lies."""
-    if isinstance(X, Split):
+    if isinstance(X, ShardedArray):
         products: Floats = rowwise(row_products, X, beta, kept=True)
         return products
     if device := device_of(X):

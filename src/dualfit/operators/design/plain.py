@@ -12,9 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from dualfit.core.arrays import Floats, Indices, Mask, Matrix, dense, spans
-from dualfit.core.interruptible import patient_product
+from dualfit.core.interruptible import interruptible_product
 from dualfit.linalg import double_double as precise
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.linalg.qr import stacked_rows, stacked_triangle
 from dualfit.operators.design.protocol import (
     CACHED_VALUES,
@@ -131,16 +131,16 @@ class PlainDesign:
             result -= np.multiply.outer(self._shifts[_chosen(columns)], u.sum(axis=0))
         return result
 
-    def precise_product(self, beta: Pair) -> Pair:
-        scaled = Pair(*(part * self._units[:, None] for part in beta))
+    def precise_product(self, beta: DoubleDouble) -> DoubleDouble:
+        scaled = DoubleDouble(*(part * self._units[:, None] for part in beta))
         parts = [precise.product(A, scaled) for _, A in self._scaled_blocks()]
-        return Pair(*map(np.vstack, zip(*parts, strict=True)))
+        return DoubleDouble(*map(np.vstack, zip(*parts, strict=True)))
 
-    def precise_adjoint(self, u: Pair) -> Pair:
-        total = Pair.of(np.zeros((self.shape[1], u.high.shape[1])))
+    def precise_adjoint(self, u: DoubleDouble) -> DoubleDouble:
+        total = DoubleDouble.of(np.zeros((self.shape[1], u.high.shape[1])))
         for rows, A in self._scaled_blocks():
-            total = total.plus(precise.product(A.T, Pair(u.high[rows], u.low[rows])))
-        return Pair(*(part * self._units[:, None] for part in total))
+            total = total.plus(precise.product(A.T, DoubleDouble(u.high[rows], u.low[rows])))
+        return DoubleDouble(*(part * self._units[:, None] for part in total))
 
     @cached_property
     def _units(self) -> Floats:
@@ -193,7 +193,7 @@ class PlainDesign:
                 A = B = A if unit else A * np.sqrt(w[rows, None])
             else:
                 A, B = A if unit else A * w[rows, None], self._stored(rows, others)
-            G += dense(patient_product(A.T, B))
+            G += dense(interruptible_product(A.T, B))
         return G
 
     def row_gram(self, rows: Indices | None = None) -> Floats:
@@ -202,7 +202,7 @@ class PlainDesign:
         step = self.shape[1] if self.is_sparse else max(block_rows(count), _GRAM_ROWS)
         for span in spans(self.shape[1], step):
             S = self._stored(_chosen(rows), span)
-            K += dense(patient_product(S, S.T))
+            K += dense(interruptible_product(S, S.T))
             along += S @ self._shifts[span]
         along -= self._shifts @ self._shifts / 2
         K -= along[:, None] + along

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, Matrix
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 
 # Values in a block of rows: 16 MB, which keeps BLAS at full speed and Ctrl-C prompt.
 BLOCK_VALUES = 2**21
@@ -74,10 +74,10 @@ class Design(Protocol):
     def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
         """`Z[:, columns].T @ u`, for a vector or a matrix `u`."""
 
-    def precise_product(self, beta: Pair) -> Pair:
+    def precise_product(self, beta: DoubleDouble) -> DoubleDouble:
         """`X @ beta` for a matrix `beta`, with twice the digits. `X` is not centred."""
 
-    def precise_adjoint(self, u: Pair) -> Pair:
+    def precise_adjoint(self, u: DoubleDouble) -> DoubleDouble:
         """`X.T @ u` likewise."""
 
     def gram(

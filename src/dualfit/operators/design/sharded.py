@@ -1,4 +1,5 @@
-"""The `Design` of rows that are split into shards. Its vectors over the rows are `Split` too.
+"""The `Design` of rows that are split into shards. Its vectors over the rows are `ShardedArray`
+too.
 
 Each shard has a `PlainDesign` about the means of all rows, and its products are added up. The
 means and norms take one pass: Chan, Golub and LeVeque, "Algorithms for computing the sample
@@ -12,28 +13,28 @@ from typing import Any, NamedTuple, NoReturn, cast
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, Matrix
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.linalg.qr import stacked_triangle
-from dualfit.operators.dask import VECTOR, Split, reduced, rowwise
+from dualfit.operators.dask import VECTOR, ShardedArray, reduced, rowwise
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.design.protocol import FAR_FROM_ZERO, Design
 
 
 def plain_design(X: Matrix, weights: Floats | None, centred: bool) -> Design:
-    return (SplitDesign if isinstance(X, Split) else PlainDesign)(X, weights, centred)
+    return (ShardedDesign if isinstance(X, ShardedArray) else PlainDesign)(X, weights, centred)
 
 
-def is_split(design: Design) -> bool:
+def is_sharded(design: Design) -> bool:
     """Then no loop can run over all rows, or over a whole column."""
-    return isinstance(design, SplitDesign)
+    return isinstance(design, ShardedDesign)
 
 
 def parts(design: Design) -> Any:
     """As an argument of `reduced` or `rowwise`, the design of each shard's own rows."""
-    return design.parts if isinstance(design, SplitDesign) else design
+    return design.parts if isinstance(design, ShardedDesign) else design
 
 
-class SplitDesign:
+class ShardedDesign:
     def __init__(self, X: Any, weights: Floats | None, centred: bool) -> None:
         self.shape: tuple[int, int] = X.shape
         self.centred = centred
@@ -57,13 +58,15 @@ class SplitDesign:
     def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
         return reduced(np.add, PlainDesign.adjoint, self.parts, u, columns)
 
-    def precise_product(self, beta: Pair) -> Pair:
+    def precise_product(self, beta: DoubleDouble) -> DoubleDouble:
         like = np.empty((0, beta.high.shape[1]))
-        both = rowwise(PlainDesign.precise_product, self.parts, beta, like=Pair.of(like), kept=True)
-        return Pair(*(rowwise(tuple.__getitem__, both, k) for k in (0, 1)))
+        both = rowwise(
+            PlainDesign.precise_product, self.parts, beta, like=DoubleDouble.of(like), kept=True
+        )
+        return DoubleDouble(*(rowwise(tuple.__getitem__, both, k) for k in (0, 1)))
 
-    def precise_adjoint(self, u: Pair) -> Pair:
-        return reduced(Pair.plus, PlainDesign.precise_adjoint, self.parts, u)
+    def precise_adjoint(self, u: DoubleDouble) -> DoubleDouble:
+        return reduced(DoubleDouble.plus, PlainDesign.precise_adjoint, self.parts, u)
 
     def gram(
         self,
@@ -98,7 +101,7 @@ class _Moments(NamedTuple):
     """The weight of some rows, their weighted means, and the sums of squares about those."""
 
     total: float
-    means: Pair
+    means: DoubleDouble
     squares: Floats
     stored_values: int
     is_sparse: bool
@@ -106,7 +109,7 @@ class _Moments(NamedTuple):
     @classmethod
     def of(cls, X: Matrix, weights: Floats, centred: bool) -> _Moments:
         part = PlainDesign(X, weights, centred)
-        means = Pair.of(part.origin[0]).plus(part.origin[1])
+        means = DoubleDouble.of(part.origin[0]).plus(part.origin[1])
         return cls(float(weights.sum()), means, part.norms**2, part.stored_values, part.is_sparse)
 
     def merged(self, other: _Moments) -> _Moments:

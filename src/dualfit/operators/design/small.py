@@ -10,7 +10,7 @@ from dualfit.core.arrays import Floats, Indices
 from dualfit.operators.design.plain import PlainDesign
 
 
-class WholeDesign(PlainDesign):
+class SmallDesign(PlainDesign):
     """Stores `Z` itself, in float64."""
 
     def __init__(self, X: Floats, weights: Floats | None, centred: bool) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from dualfit.core.arrays import Floats, Indices, Matrix, spans
 from dualfit.core.devices import Device
 from dualfit.linalg import double_double as precise
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.operators.design.protocol import Slab, dense_slab
 from dualfit.operators.gpu.gram import require_dense
 
@@ -72,19 +72,19 @@ class DeviceDesign:
             blocks = self._row_blocks(columns)
             return device.get(sum(Z.T @ device.floats(u[rows]) for rows, Z in blocks))
 
-    def precise_product(self, beta: Pair) -> Pair:
-        scaled = Pair(*(part * self._units[:, None] for part in beta))
+    def precise_product(self, beta: DoubleDouble) -> DoubleDouble:
+        scaled = DoubleDouble(*(part * self._units[:, None] for part in beta))
         with self._device.active():
             parts = [precise.product(A, scaled, self._times) for _, A in self._scaled_blocks()]
-        return Pair(*map(np.vstack, zip(*parts, strict=True)))
+        return DoubleDouble(*map(np.vstack, zip(*parts, strict=True)))
 
-    def precise_adjoint(self, u: Pair) -> Pair:
-        total = Pair.of(np.zeros((self.shape[1], u.high.shape[1])))
+    def precise_adjoint(self, u: DoubleDouble) -> DoubleDouble:
+        total = DoubleDouble.of(np.zeros((self.shape[1], u.high.shape[1])))
         with self._device.active():
             for rows, A in self._scaled_blocks():
-                part = Pair(u.high[rows], u.low[rows])
+                part = DoubleDouble(u.high[rows], u.low[rows])
                 total = total.plus(precise.product(A.T, part, self._times))
-        return Pair(*(part * self._units[:, None] for part in total))
+        return DoubleDouble(*(part * self._units[:, None] for part in total))
 
     def _times(self, A: Any, B: Floats) -> Floats:
         return self._device.get(A @ self._device.floats(B))

@@ -88,6 +88,7 @@ def _digest(name: str) -> str:
         value.__name__ if isinstance(value, ModuleType) else str(getattr(value, "__module__", ""))
         for value in vars(module).values()
     }
-    imported = sorted(home for home in homes - {name} if home.startswith("dualfit."))
+    own = sorted(home for home in homes - {name} if home.startswith("dualfit."))
+    imported = [home for home in own if not hasattr(sys.modules.get(home, np), "__path__")]
     source = Path(module.__file__ or "").read_bytes()
     return hashlib.sha256(source + "".join(map(_digest, imported)).encode()).hexdigest()

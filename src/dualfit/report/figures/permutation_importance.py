@@ -27,7 +27,7 @@ _WORK = 2e10
 _KERNEL_OVERHEAD = 30
 
 
-def reliance_tables(subject: Subject, evidence: Evidence) -> Iterator[Table]:
+def importance_tables(subject: Subject, evidence: Evidence) -> Iterator[Table]:
     """Nothing, if the columns are too many to shuffle quickly."""
     model, width = subject.fitted, len(subject.columns)
     if width > _MOST_FEATURES or get_tags(model).input_tags.pairwise:

@@ -11,7 +11,7 @@ import numpy as np
 
 from dualfit.core.arrays import EPS, Floats
 from dualfit.linalg import double_double as precise
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.basis import uncentred_norms
 from dualfit.operators.design.protocol import Design
 
@@ -30,32 +30,32 @@ class Arithmetic:
         self.design = design
         self._w, self._weight = design.weights[:, None], design.weights.sum()
 
-    def pair(self, values: Floats) -> Pair:
-        return Pair(values, _NONE)
+    def pair(self, values: Floats) -> DoubleDouble:
+        return DoubleDouble(values, _NONE)
 
-    def add(self, a: Pair, b: Pair) -> Pair:
-        return Pair(a.high + b.high, _NONE)
+    def add(self, a: DoubleDouble, b: DoubleDouble) -> DoubleDouble:
+        return DoubleDouble(a.high + b.high, _NONE)
 
-    def subtract(self, v: Pair, coef: Pair) -> tuple[Pair, Pair]:
+    def subtract(self, v: DoubleDouble, coef: DoubleDouble) -> tuple[DoubleDouble, DoubleDouble]:
         """`v − Xβ − b` and `b`, where the intercept `b`, if there is one, is the best for `β`."""
         design, r = self.design, v.high
         if np.count_nonzero(coef.high):
             r = r - design.product(coef.high)
         if not design.centred:
-            return self.pair(r), Pair.of(np.zeros(coef.high.shape[1]))
+            return self.pair(r), DoubleDouble.of(np.zeros(coef.high.shape[1]))
         mean = self._mean(r)
         r = r - mean
         rest = self._mean(r)  # The first subtraction may have cancelled most of `r`.
-        return self.pair(r - rest), Pair(mean, rest).plus(-design.means @ coef.high)
+        return self.pair(r - rest), DoubleDouble(mean, rest).plus(-design.means @ coef.high)
 
     def _mean(self, r: Floats) -> Floats:
         return np.asarray(np.einsum("i,ij->j", self.design.weights, r) / self._weight)
 
-    def adjoint(self, v: Pair) -> Pair:
+    def adjoint(self, v: DoubleDouble) -> DoubleDouble:
         """`Zᵀwv`, for a `v` that `subtract` gave."""
-        return Pair.of(self.design.adjoint(self._w * v.high))
+        return DoubleDouble.of(self.design.adjoint(self._w * v.high))
 
-    def descent(self, v: Pair, coef: Pair, alpha: float) -> Floats:
+    def descent(self, v: DoubleDouble, coef: DoubleDouble, alpha: float) -> Floats:
         """`Zᵀwv − αβ`"""
         g = self.design.adjoint(self._w * v.high)
         return g - alpha * coef.high if alpha else g
@@ -74,28 +74,28 @@ class PreciseArithmetic(Arithmetic):
     roundoff = EPS * precise.GAIN
     is_final = True
 
-    def pair(self, values: Floats) -> Pair:
-        return Pair.of(values)
+    def pair(self, values: Floats) -> DoubleDouble:
+        return DoubleDouble.of(values)
 
-    def add(self, a: Pair, b: Pair) -> Pair:
+    def add(self, a: DoubleDouble, b: DoubleDouble) -> DoubleDouble:
         return a.plus(b)
 
-    def subtract(self, v: Pair, coef: Pair) -> tuple[Pair, Pair]:
+    def subtract(self, v: DoubleDouble, coef: DoubleDouble) -> tuple[DoubleDouble, DoubleDouble]:
         r = v.minus(self.design.precise_product(coef)) if coef.high.any() else v
-        intercept = Pair.of(np.zeros(coef.high.shape[1]))
+        intercept = DoubleDouble.of(np.zeros(coef.high.shape[1]))
         for _ in range(2 * self.design.centred):
             mean = r.times(self._w).total().over(self._total)
             r, intercept = r.minus(mean), intercept.plus(mean)
         return r, intercept
 
     @cached_property
-    def _total(self) -> Pair:
-        return Pair.of(self._w).total()
+    def _total(self) -> DoubleDouble:
+        return DoubleDouble.of(self._w).total()
 
-    def adjoint(self, v: Pair) -> Pair:
+    def adjoint(self, v: DoubleDouble) -> DoubleDouble:
         return self.design.precise_adjoint(v.times(self._w))
 
-    def descent(self, v: Pair, coef: Pair, alpha: float) -> Floats:
+    def descent(self, v: DoubleDouble, coef: DoubleDouble, alpha: float) -> Floats:
         g = self.adjoint(v)
         return (g.minus(coef.times(alpha)) if alpha else g).high
 

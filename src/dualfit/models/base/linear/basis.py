@@ -16,7 +16,7 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from dualfit.core.arrays import EPS, Floats, Indices, Mask, spans
-from dualfit.core.interruptible import patiently
+from dualfit.core.interruptible import run_interruptibly
 from dualfit.linalg.lapack import pivoted_cholesky, triangular_inverse, triangular_solve
 from dualfit.operators.design.protocol import Design
 
@@ -99,7 +99,9 @@ class Basis:
     def from_triangle(cls, R: Floats, noise: Floats, names: Indices) -> Basis:
         """From any matrix `R` whose Gram matrix is that of the columns."""
         noise = np.where(noise > 0, noise, 1.0)
-        R, order = patiently(linalg.qr, R / noise, mode="r", pivoting=True, check_finite=False)
+        R, order = run_interruptibly(
+            linalg.qr, R / noise, mode="r", pivoting=True, check_finite=False
+        )
         rank = _leading(np.abs(R.diagonal()) > 1)
         if rank:
             # Column k of the inverse combines the first k columns into a unit vector. From a
@@ -190,7 +192,7 @@ def _cholesky(G: Floats) -> Floats | None:
         R, failed = lapack.dpotrf(G.T)
         return None if failed else R
     try:
-        return patiently(np.linalg.cholesky, G).T
+        return run_interruptibly(np.linalg.cholesky, G).T
     except np.linalg.LinAlgError:
         return None
 

@@ -23,7 +23,7 @@ from dualfit.models.base.linear.basis import (
 from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
 from dualfit.models.base.targets import LARGEST
 from dualfit.operators.design.protocol import Design
-from dualfit.operators.design.sharded import is_split
+from dualfit.operators.design.sharded import is_sharded
 
 # Above this reciprocal condition number, a Gram matrix gives eight digits without refinement.
 SHARP_GRAM = 1e-8
@@ -133,7 +133,7 @@ class Factors:
     def row_factor(self, alpha: float) -> Floats | None:
         """`R` with `RᵀR = row_gram + αI`, if that is the cheaper form and is well conditioned."""
         rows, width = self.design.shape
-        by_columns = self.householder or not alpha or rows >= width or is_split(self.design)
+        by_columns = self.householder or not alpha or rows >= width or is_sharded(self.design)
         if by_columns or not self.affords(rows):
             return None
         return safe_cholesky(self.row_gram + alpha * np.eye(rows))[0]

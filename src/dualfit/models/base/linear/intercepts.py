@@ -12,13 +12,15 @@ import math
 import numpy as np
 
 from dualfit.core.arrays import Floats
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 
 # Intercepts to try on each side. The best of them misses a float by about the reciprocal.
 _REACH = 2**16
 
 
-def nudged(coef: Floats, intercept: Pair, means: Floats, spreads: Floats) -> tuple[Floats, float]:
+def nudged(
+    coef: Floats, intercept: DoubleDouble, means: Floats, spreads: Floats
+) -> tuple[Floats, float]:
     """Both, from `coef` and its best `intercept`. A step `δ` of `coef[j]` costs `spreads[j]·δ`."""
     levers = np.abs(means) / np.where((coef != 0) & (spreads > 0), spreads, math.inf)
     if not levers.any():

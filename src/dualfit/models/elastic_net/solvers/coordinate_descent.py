@@ -17,7 +17,7 @@ import numpy as np
 from dualfit.core.arrays import EPS, Floats, Indices, dot
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.cholesky_updates import add_multiple
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.operators.design.protocol import Slab
 from dualfit.operators.simd.jit import compiled, inlined
 from dualfit.operators.simd.vectors import fma, item, lanes, load, splat, total
@@ -31,7 +31,7 @@ _MAX_EPOCHS = 500
 class CoordinateDescent:
     """The residuals are held as `r + shiftsᵀ(β − anchor)`, so that sparse columns stay sparse."""
 
-    def __init__(self, family: ElasticNetFamily) -> None:
+    def __init__(self, family: ElasticNetData) -> None:
         self._family = family
         self._columns: Indices | None = None
 

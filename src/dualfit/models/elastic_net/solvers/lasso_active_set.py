@@ -25,10 +25,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices
-from dualfit.core.interruptible import patiently
+from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.cholesky_updates import add_multiple, backward, forward, inner, remove_row
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.operators.simd.jit import compiled, inlined
 
@@ -65,10 +65,10 @@ class _State(NamedTuple):
     marks: Indices
 
 
-class FeatureSigns:
+class LassoActiveSet:
     """Keeps its factor from one `α` to the next."""
 
-    def __init__(self, family: ElasticNetFamily, grams: GramCache) -> None:
+    def __init__(self, family: ElasticNetData, grams: GramCache) -> None:
         self._family, self._grams = family, grams
         # Whether to factor by QR, which costs a pass over the data but keeps twice the digits.
         self.careful = False
@@ -130,14 +130,14 @@ class FeatureSigns:
         for ridge in _RIDGES:
             np.fill_diagonal(H, diagonal * (1 + ridge))
             with suppress(np.linalg.LinAlgError):
-                return patiently(np.linalg.cholesky, H).T
+                return run_interruptibly(np.linalg.cholesky, H).T
         return np.diag(np.sqrt(diagonal))
 
     def _by_qr(self, support: Indices, q: Floats) -> Floats:
         design = self._family.design
         R = design.triangle(self._columns[support]) / math.sqrt(design.weights.sum())
         ridge = np.hypot(np.sqrt(q), _DEPENDENT * self._state.spreads[support])
-        return np.asarray(patiently(np.linalg.qr, np.vstack([R, np.diag(ridge)]), mode="r"))
+        return np.asarray(run_interruptibly(np.linalg.qr, np.vstack([R, np.diag(ridge)]), mode="r"))
 
 
 @compiled

@@ -25,14 +25,14 @@ from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
 from dualfit.models.elastic_net.dual_refinement import sharpened
 from dualfit.models.elastic_net.duality_gap import Evaluation, between, by_gram, evaluate
 from dualfit.models.elastic_net.penalty import Models, Penalty
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.alpha_state import Task
 from dualfit.models.elastic_net.solvers.coordinate_descent import CoordinateDescent
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
-from dualfit.models.elastic_net.solvers.lasso_active_set import FeatureSigns
+from dualfit.models.elastic_net.solvers.lasso_active_set import LassoActiveSet
 from dualfit.models.elastic_net.solvers.working_set import GROWTH, WorkingColumns
 from dualfit.operators.design.protocol import BLOCK_VALUES
-from dualfit.operators.design.sharded import is_split
+from dualfit.operators.design.sharded import is_sharded
 
 # A product with this many vectors is still bound by memory, so fewer would save little.
 _PROBES = 8
@@ -72,7 +72,7 @@ class Path(NamedTuple):
 
 
 def solve_path(
-    family: ElasticNetFamily,
+    family: ElasticNetData,
     alphas: Floats,
     rule: StoppingRule,
     start: Floats | None = None,
@@ -85,9 +85,9 @@ def solve_path(
     for _, group in groupby(tasks, lambda task: task.alpha > 0):
         alike = list(group)
         working = WorkingColumns(family, alike[0].alpha, start)
-        follower = _Follower(family, rule, grams, working)
-        alike[0].iterations = follower.approach(alike[0].alpha)
-        follower.finish(alike)
+        solver = PathSolver(family, rule, grams, working)
+        alike[0].iterations = solver.approach(alike[0].alpha)
+        solver.finish(alike)
         start = working.coefficients()
     return Path(
         *_side_by_side([task.model for task in tasks]),
@@ -115,30 +115,30 @@ def _side_by_side(models: list[Models]) -> tuple[Indices, Floats]:
     return columns, table
 
 
-def first_entry(family: ElasticNetFamily, rule: StoppingRule) -> float:
+def first_entry(family: ElasticNetData, rule: StoppingRule) -> float:
     """The `αρ` below which a penalised coefficient leaves 0."""
     penalty = family.penalty
     if len(penalty.free):
         only_free = Penalty(1.0, np.where(penalty.factors == 0, 0.0, math.inf), penalty.positive)
-        fit = solve_path(ElasticNetFamily(family.design, family.y, only_free), np.ones(1), rule)
+        fit = solve_path(ElasticNetData(family.design, family.y, only_free), np.ones(1), rule)
         gradient = family.gradient(family.residuals(fit.all_coefs(len(penalty.factors))[:, 0]))
     else:
         gradient = family.slope
     return float(np.max(penalty.pull(gradient) * penalty.reciprocals))
 
 
-class _Follower:
+class PathSolver:
     """Runs the rounds, and remembers how its two solvers have fared."""
 
     def __init__(
         self,
-        family: ElasticNetFamily,
+        family: ElasticNetData,
         rule: StoppingRule,
         grams: GramCache,
         working: WorkingColumns,
     ) -> None:
         self.family, self.rule, self.grams, self.working = family, rule, grams, working
-        self.exact, self.descent = FeatureSigns(family, grams), CoordinateDescent(family)
+        self.exact, self.descent = LassoActiveSet(family, grams), CoordinateDescent(family)
         self.descent_work = 0.0
         self.descended = self.descent_crawled = self.sharpening = False
 
@@ -220,7 +220,7 @@ class _Follower:
         size = len(columns)
         if size > MAX_FACTORED_COLUMNS:
             return 0.0, math.inf
-        if self.descent_crawled or self.exact.careful or size <= 2 * GROWTH or is_split(design):
+        if self.descent_crawled or self.exact.careful or size <= 2 * GROWTH or is_sharded(design):
             return 0.0, 0.0
         rows = design.shape[0]
         stored = len(design.local_columns(columns).values) if design.is_sparse else rows * size
@@ -281,13 +281,13 @@ class _Follower:
             advanced = task.offer(models.row(row), proof, self.rule.tol)
             task.status = task.status or self.rule.limit_reached(task.iterations)
             if task.status is None and not failed:
-                task.status = self._struggle(task, proof.bounds, found.gradients[:, row], advanced)
+                task.status = self._escalate(task, proof.bounds, found.gradients[:, row], advanced)
             if task.status is None:
                 failed.append(row)
         self.rule.show(found.proofs[failed[0] if failed else -1].bounds.relative_gap)
         return failed
 
-    def _struggle(
+    def _escalate(
         self, task: Task, bounds: Bounds, gradient: Floats, advanced: bool
     ) -> Status | None:
         """Escalate on a task that has failed: accuracy, a sharper dual point, QR, surrender."""

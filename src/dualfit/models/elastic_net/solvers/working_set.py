@@ -13,7 +13,7 @@ import numpy as np
 from dualfit.core.arrays import Floats, Indices
 from dualfit.models.elastic_net.duality_gap import Evaluation
 from dualfit.models.elastic_net.penalty import Models
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 
 # A round may add this many columns, or more once many are active and many violate.
 GROWTH = 64
@@ -24,7 +24,7 @@ _NEAR = 0.5
 class WorkingColumns:
     """`beta` goes by `columns`. Its `residuals` and its whole `gradient` come from the data."""
 
-    def __init__(self, family: ElasticNetFamily, alpha: float, start: Floats | None) -> None:
+    def __init__(self, family: ElasticNetData, alpha: float, start: Floats | None) -> None:
         self._family, penalty = family, family.penalty
         self.usable = (family.spreads > 0) & (penalty.factors < math.inf)
         free = family.free_columns(alpha)

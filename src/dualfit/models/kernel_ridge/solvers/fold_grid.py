@@ -37,15 +37,16 @@ def solve_folds(
     system: FoldSystem,
     y: Floats,
     testing: Floats,
-    draft: Gram | None,
+    gram_float32: Gram | None,
     rule: StoppingRule,
     workers: Workers,
     budget: int,
 ) -> Floats:
     """`f + b` by row of the `Gram` and column of `system`, or NaN in a column that was not solved.
 
-    `y` has the same shape, and so has `testing`, with the weights of the held-out rows. `draft` is
-    the `Gram` in float32, and `budget` the bytes that the preconditioner may take.
+    `y` has the same shape, and so has `testing`, with the weights of the held-out rows.
+    `gram_float32` is the `Gram` in float32, and `budget` the bytes that the preconditioner may
+    take.
     """
     rows, s = system.whole.rows, system.s
     totals, testing = column_dots(s, s), testing / testing.sum(axis=0)
@@ -55,9 +56,9 @@ def solve_folds(
     levels *= system.constrained
     y = (y - levels) / sizes
 
-    rough = replace(system, whole=replace(system.whole, gram=draft or system.whole.gram))
-    nystrom = FoldNystrom(rough, np.float32 if draft else np.float64, workers, rule, budget)
-    reach = 16 * (SINGLE_EPS if draft else EPS)
+    rough = replace(system, whole=replace(system.whole, gram=gram_float32 or system.whole.gram))
+    nystrom = FoldNystrom(rough, np.float32 if gram_float32 else np.float64, workers, rule, budget)
+    reach = 16 * (SINGLE_EPS if gram_float32 else EPS)
     z, values, residual = np.zeros_like(s), np.zeros_like(y), system.project(s * y[rows])
     gaps, errors = column_dots(residual, residual), _FIRST_GUESS * variances
     hopeful, steps = np.ones(len(gaps), bool), max(len(rows) // _ROWS_PER_STEP, _LEAST_STEPS)

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dualfit.core.arrays import Floats, spans
-from dualfit.core.interruptible import patiently
+from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.linalg.conjugate_gradients import Preconditioner
@@ -60,7 +60,7 @@ class FoldNystrom:
                 return np.empty(0), np.empty(0)
             lacking = np.flatnonzero(shares < 1)
             roots = np.sqrt(1 - shares[lacking, None] ** 2).astype(dtype)
-            values, vectors = patiently(np.linalg.eigh, whole - _square(F[lacking] * roots))
+            values, vectors = run_interruptibly(np.linalg.eigh, whole - _square(F[lacking] * roots))
             return np.maximum(values, 0), vectors
 
         self._spectra = workers.map(decompose, list(shares.T))

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dualfit.core.arrays import EPS, SINGLE_EPS
-from dualfit.core.interruptible import patiently
+from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.linalg.conjugate_gradients import Preconditioner
@@ -55,11 +55,12 @@ class Attempt(NamedTuple):
 
 @dataclass(frozen=True)
 class Planner:
-    """What one fit may use: threads, `budget` bytes, and perhaps a float32 `draft` of its Gram."""
+    """What one fit may use: threads, `budget` bytes, and perhaps a float32 `gram_float32` of its
+    Gram."""
 
     workers: Workers
     budget: int
-    draft: Gram | None = None
+    gram_float32: Gram | None = None
 
     def definite(self, system: RidgeSystem, targets: int) -> Iterator[Attempt]:
         """Building raises `LinAlgError` if the kernel proves indefinite."""
@@ -67,7 +68,7 @@ class Planner:
         factor = Attempt(system, partial(self._cholesky, system), EPS, _FACTOR_PATIENCE)
         fits, factor_cost = n <= _TINY or factor_bytes(n) <= self.budget, n**3 / 6
         product_cost = _product_cost(system, targets)
-        single = self.draft and system.suits_float32
+        single = self.gram_float32 and system.suits_float32
         if fits and (n <= _SMALL or factor_cost < _TYPICAL_PRODUCTS * product_cost):
             yield factor
             return
@@ -81,7 +82,7 @@ class Planner:
         next_costs: list[float] = [n * rank**2 for rank in ranks[1:]]
         next_costs.append(factor_cost * 8 / itemsize if fits else math.inf)
         for rank, cost in zip(ranks, next_costs, strict=True):
-            attempt = self._nystrom(system, rank, self.draft if single else None)
+            attempt = self._nystrom(system, rank, self.gram_float32 if single else None)
             yield attempt._replace(iterations=cost / (product_cost + n * rank * _TARGET_COST))
         if fits:
             yield factor
@@ -103,9 +104,9 @@ class Planner:
         most = math.sqrt(half * half + self.budget / 4) - half
         return min(max(int(min(wanted, most)), _LEAST_RANK), n)
 
-    def _nystrom(self, system: RidgeSystem, rank: int, draft: Gram | None) -> Attempt:
-        system = replace(system, gram=draft or system.gram)
-        dtype, eps = (np.float32, SINGLE_EPS) if draft else (np.float64, EPS)
+    def _nystrom(self, system: RidgeSystem, rank: int, gram_float32: Gram | None) -> Attempt:
+        system = replace(system, gram=gram_float32 or system.gram)
+        dtype, eps = (np.float32, SINGLE_EPS) if gram_float32 else (np.float64, EPS)
 
         def build(rule: StoppingRule) -> Preconditioner:
             return Nystrom(system, rank, dtype, self.workers, rule).solve
@@ -135,5 +136,5 @@ def _product_cost(system: RidgeSystem, targets: int) -> float:
 def _lu(system: RidgeSystem) -> Preconditioner:
     A = system.tile(slice(None), slice(None))
     A[np.diag_indices(len(A))] += system.shift
-    factor, pivots, _ = patiently(lapack.dgetrf, A, overwrite_a=True)
+    factor, pivots, _ = run_interruptibly(lapack.dgetrf, A, overwrite_a=True)
     return lambda r: np.asarray(lapack.dgetrs(factor, pivots, r)[0])

@@ -23,14 +23,14 @@ from dualfit.core.stopping import StallDetector, StoppingRule
 from dualfit.models.kernel_svm.problem import TOTAL_ROUNDING, BoxQP
 from dualfit.models.kernel_svm.solvers.active_set import active_set
 from dualfit.models.kernel_svm.solvers.kkt_violations import (
-    allow_for_draft,
+    bound_float32_errors,
     doubtful,
     groups_of,
     intercepts,
 )
 from dualfit.models.kernel_svm.solvers.smo import smo
 from dualfit.models.kernel_svm.solvers.subproblem import Blocks, Subproblem
-from dualfit.models.kernel_svm.solvers.working_set import Survey, working_set
+from dualfit.models.kernel_svm.solvers.working_set import KKTViolations, working_set
 from dualfit.operators.gram.column_cache import ColumnCache
 from dualfit.operators.gram.fused import FusedGram
 from dualfit.operators.gram.protocol import Gram
@@ -48,8 +48,8 @@ _ROUND_GAIN, _LAST_GAIN = 0.2, 0.001
 # SMO that needs more steps than this per variable in one round is crawling.
 CRAWL = 30
 # Each exact gradient lets the draft gain a few more digits. After this many it has had its chance.
-_DRAFT_CORRECTIONS = 3
-_DRAFT_ROUNDING = SINGLE_EPS / EPS
+_FLOAT32_CORRECTIONS = 3
+_FLOAT32_ROUNDING = SINGLE_EPS / EPS
 
 
 @dataclass(frozen=True)
@@ -81,25 +81,25 @@ def solve(
     start: Floats,
     rule: StoppingRule,
     block_size: int = LARGEST_BLOCK,
-    draft: Gram | None = None,
+    gram_float32: Gram | None = None,
     convex: bool = True,
 ) -> Solution:
     """Solve from `start`, with blocks of at most `block_size` variables.
 
-    `draft` is a cheaper, rounder version of the problem's `Gram`. Without `convex`, the result is
-    a stationary point.
+    `gram_float32` is a cheaper, rounder version of the problem's `Gram`. Without `convex`, the
+    result is a stationary point.
     """
     a = problem.feasible(start)
-    rough = problem.with_gram(draft or problem.gram)
+    rough = problem.with_gram(gram_float32 or problem.gram)
     gradient = rough.gradient(a) if a.any() else problem.targets.copy()
-    search = _Search(problem, a, gradient, rule, block_size, draft, convex)
+    search = _Search(problem, a, gradient, rule, block_size, gram_float32, convex)
     best: Solution | None = None
     verdicts = StallDetector(patience=3)
     while True:
         ended = search.run()
         stuck = ended is Status.STALLED
         limited = ended is not None and not stuck
-        if search.refresh_active() > rule.tol and search.drafting and not limited:
+        if search.refresh_active() > rule.tol and search.uses_float32 and not limited:
             search.climb(stuck)
             continue
         found = search.certify(ended or Status.STALLED)
@@ -115,14 +115,18 @@ def solve(
 
 
 def adjust(
-    problem: BoxQP, near: Solution, rule: StoppingRule, block_size: int, draft: Gram | None = None
+    problem: BoxQP,
+    near: Solution,
+    rule: StoppingRule,
+    block_size: int,
+    gram_float32: Gram | None = None,
 ) -> tuple[Floats, Floats]:
     """`a` and `b`, without a certificate, from the solution of a problem with another box."""
     a = problem.feasible(near.a)
     moved = np.flatnonzero(a != near.a)
-    rough = problem.with_gram(draft or problem.gram)
+    rough = problem.with_gram(gram_float32 or problem.gram)
     gradient = near.gradient - rough.product(slice(None), moved, (a - near.a)[moved])
-    search = _Search(problem, a, gradient, rule, block_size, draft, convex=True)
+    search = _Search(problem, a, gradient, rule, block_size, gram_float32, convex=True)
     while search.run() is Status.STALLED and search.climb(stuck=True):
         pass
     active = search.active
@@ -139,13 +143,13 @@ class _Search:
         gradient: Floats,
         rule: StoppingRule,
         block_size: int,
-        draft: Gram | None,
+        gram_float32: Gram | None,
         convex: bool,
     ) -> None:
         self.problem, self.a, self.gradient, self.rule = problem, a, gradient, rule
         self.sizes = (min(USUAL_BLOCK, block_size), block_size)
         self.convex, self.newton = convex, False
-        self.gram = draft or problem.gram
+        self.gram = gram_float32 or problem.gram
         self.corrections = 0
         self.active: Indices = np.arange(len(problem))
         self.dual = problem.dual(a, self.gradient)
@@ -157,15 +161,15 @@ class _Search:
         self.length, self.target = problem.lengths.mean(), np.abs(problem.targets).max()
 
     @property
-    def drafting(self) -> bool:
+    def uses_float32(self) -> bool:
         return self.gram is not self.problem.gram
 
     def climb(self, stuck: bool) -> bool:
         """After an exact gap fell short: move to a stronger method, if one is left."""
         self.aim /= 2
-        if self.drafting:
+        if self.uses_float32:
             self.corrections += 1
-            if stuck or self.corrections > _DRAFT_CORRECTIONS:
+            if stuck or self.corrections > _FLOAT32_CORRECTIONS:
                 self.gram = self.problem.gram
         elif stuck and self.convex and not self.newton:
             self.newton = True
@@ -181,15 +185,15 @@ class _Search:
         self.active = np.union1d(self.active, np.flatnonzero(self.a))
         self.gradient[self.active] = self.problem.gradient(self.a, self.active)
         part = self.problem.restricted(self.active, self.a)
-        survey, estimate = self._survey(part, self.a[self.active], self.gradient[self.active])
-        return self.rule.distance(estimate.relative_gap, survey.worst)
+        kkt, estimate = self._kkt_violations(part, self.a[self.active], self.gradient[self.active])
+        return self.rule.distance(estimate.relative_gap, kkt.worst)
 
     def certify(self, ended: Status) -> Solution:
         """The rest of that pass, after which every variable is active again."""
         problem, a, gradient = self.problem, self.a, self.gradient
         stale = np.ones(len(a), bool)
         stale[self.active] = False
-        allowances = self._draft_gradient(stale)
+        allowances = self._float32_gradient(stale)
         wanted: Indices = np.flatnonzero(stale & (allowances == 0))
         slack = TOTAL_ROUNDING * np.abs(a).sum()
         while True:
@@ -201,15 +205,15 @@ class _Search:
         self.active, self.dual = np.arange(len(problem)), problem.dual(a, gradient)
         leeway = np.where(a < problem.upper, allowances, -allowances)
         bounds = problem.bounds(a, gradient + leeway, b)
-        worst = Survey.of(problem, a, gradient + leeway, b).worst
+        worst = KKTViolations.of(problem, a, gradient + leeway, b).worst
         return Solution(a.copy(), b, gradient.copy(), bounds, ended, self.steps, worst, leeway)
 
-    def _draft_gradient(self, wanted: Mask) -> Floats:
+    def _float32_gradient(self, wanted: Mask) -> Floats:
         """Refresh those by the draft, if its error has a bound. Returns the bounds, 0 elsewhere."""
         problem, gram, allowances = self.problem, self.gram, np.zeros(len(wanted))
-        drafting = self.drafting and wanted.any() and not problem.shares_rows
-        if drafting and isinstance(gram, FusedGram | ColumnCache):
-            allow_for_draft(self.a, gram.value_errors[problem.rows], allowances)
+        uses_float32 = self.uses_float32 and wanted.any() and not problem.shares_rows
+        if uses_float32 and isinstance(gram, FusedGram | ColumnCache):
+            bound_float32_errors(self.a, gram.value_errors[problem.rows], allowances)
             # Residuals seldom lie beyond the size of the gradient, so wider bounds prove nothing.
             wanted = wanted & (allowances < np.abs(self.gradient).max())
             at = np.flatnonzero(wanted)
@@ -234,23 +238,23 @@ class _Search:
         polish, drift, crawled = len(self.problem) <= SMALL, 0.0, False
         while True:
             self.gradient[self.active] = gradient
-            survey, estimate = self._survey(part, a, gradient)
-            worst, noise = survey.worst, self._noise()
+            kkt, estimate = self._kkt_violations(part, a, gradient)
+            worst, noise = kkt.worst, self._noise()
             self.rule.show(estimate.relative_gap)
             if limit := self.rule.limit_reached(self.steps):
                 return limit
             distance = self.rule.distance(estimate.relative_gap, worst)
             if (abs(distance) <= self.aim and not polish) or worst <= noise:
                 return None
-            if stall.stalled(estimate) or (crawled and self.drafting):
+            if stall.stalled(estimate) or (crawled and self.uses_float32):
                 return Status.STALLED
-            settled = survey.settled(max(worst / 2, drift))
+            settled = kkt.settled(max(worst / 2, drift))
             if len(a) > self.sizes[0] and np.count_nonzero(settled) > 0.1 * len(a):
                 kept = np.flatnonzero(~settled)
-                part, survey = part.restricted(kept, a), survey.restricted(kept)
+                part, kkt = part.restricted(kept, a), kkt.restricted(kept)
                 self.active, last = self.active[kept], last[kept]
                 a, gradient = a[kept], gradient[kept]
-            chosen = working_set(survey, part.groups, self.sizes, last, self.random)
+            chosen = working_set(kkt, part.groups, self.sizes, last, self.random)
             last[:] = False
             last[chosen] = True
             # The gap falls about as the violation does.
@@ -258,7 +262,7 @@ class _Search:
             gain = min(0.5, 0.5 * aim / max(distance, EPS))
             if len(chosen) < len(self.problem):
                 gain = max(gain, _ROUND_GAIN if len(chosen) < len(part) else _LAST_GAIN)
-            block = Subproblem(part, chosen, a, survey.residuals, self.rule, blocks)
+            block = Subproblem(part, chosen, a, kkt.residuals, self.rule, blocks)
             crawled = self._optimise(block, max(gain * worst, noise))
             change = block.solution - a[chosen]
             self.a[self.active[chosen]] = a[chosen] = block.solution
@@ -269,13 +273,15 @@ class _Search:
                 shift = part.product(slice(None), moved, change[change != 0])
             del block  # The next one must not be made beside it.
             gradient -= shift
-            self.dual += dot(change[change != 0], survey.residuals[moved] - 0.5 * shift[moved])
+            self.dual += dot(change[change != 0], kkt.residuals[moved] - 0.5 * shift[moved])
             polish, drift = False, float(np.ptp(shift)) / 2
 
-    def _survey(self, part: BoxQP, a: Floats, gradient: Floats) -> tuple[Survey, Bounds]:
+    def _kkt_violations(
+        self, part: BoxQP, a: Floats, gradient: Floats
+    ) -> tuple[KKTViolations, Bounds]:
         """At the best intercepts, with the bounds that hold if no resting row violates."""
-        survey = Survey.of(part, a, gradient, intercepts(part, a, gradient))
-        return survey, Bounds(self.dual + survey.gap, self.dual, survey.gap)
+        kkt = KKTViolations.of(part, a, gradient, intercepts(part, a, gradient))
+        return kkt, Bounds(self.dual + kkt.gap, self.dual, kkt.gap)
 
     def _optimise(self, block: Subproblem, violation: float) -> bool:
         """Run the inner solvers, and say whether SMO crawled."""
@@ -283,7 +289,7 @@ class _Search:
         size = len(block.a)
         met = smo(block, violation, int(min(allowed, (1 if self.newton else CRAWL) * size)))
         crawled = not met and block.steps < allowed
-        if crawled and self.convex and not self.drafting:
+        if crawled and self.convex and not self.uses_float32:
             self.newton = True
             active_set(block, violation / 2, int(min(allowed - block.steps, CRAWL * size)))
         self.steps += block.steps
@@ -292,7 +298,7 @@ class _Search:
     def _noise(self) -> float:
         """The size of the rounding error in the gradient: no smaller violation means anything."""
         size = self.problem.size(self.a)
-        if self.drafting:
-            size += self.problem.size(self.a - self.anchor) * _DRAFT_ROUNDING
+        if self.uses_float32:
+            size += self.problem.size(self.a - self.anchor) * _FLOAT32_ROUNDING
         # A twentieth of `BoxQP.noise`, which errs on the high side: stopping too early is worse.
         return float(EPS * (size * self.length / 10 + self.target))

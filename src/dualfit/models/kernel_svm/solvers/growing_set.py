@@ -60,15 +60,15 @@ class Work(NamedTuple):
 
 
 @inlined
-def begin(p: Problem, work: Work, draft: Loop) -> float:
+def begin(p: Problem, work: Work, gram_float32: Loop) -> float:
     """Start at 0, with no variable admitted. Returns the greatest of the `lengths`."""
     longest = 0.0
     for i in range(len(work.places)):
         work.places[i], work.members[i], work.sums[0, i] = -1, 0, 0.0
     for i in range(len(p.a)):
         p.a[i], p.gradient[i], longest = 0.0, p.targets[i], max(longest, p.lengths[i])
-    for i in range(len(draft.scratch.norms)):
-        draft.scratch.norms[i] = -1.0
+    for i in range(len(gram_float32.scratch.norms)):
+        gram_float32.scratch.norms[i] = -1.0
     return longest
 
 
@@ -91,12 +91,12 @@ def nominate(p: Problem, work: Work, b: float, admitted: int) -> tuple[int, floa
 
 
 @pasted
-def admit(p: Problem, work: Work, draft: Loop, admitted: int, count: int) -> None:
+def admit(p: Problem, work: Work, gram_float32: Loop, admitted: int, count: int) -> None:
     for j in range(count):
         work.members[admitted + j], work.columns[j] = work.found[j], p.rows[work.found[j]]
         work.rows[j] = work.places[work.found[j]] = admitted + j
     columns, places, nothing = work.columns[:count], work.rows[:count], work.sums[:0]
-    sweep_all(draft, p.rows, columns, work.weights[:0], nothing, nothing, work.K, places)
+    sweep_all(gram_float32, p.rows, columns, work.weights[:0], nothing, nothing, work.K, places)
     _widen(p, work, admitted, admitted + count)
 
 

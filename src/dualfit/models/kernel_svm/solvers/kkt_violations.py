@@ -112,7 +112,7 @@ def violations(
 
 
 @compiled
-def allow_for_draft(a: Floats, errors: Floats, allowances: Floats) -> None:
+def bound_float32_errors(a: Floats, errors: Floats, allowances: Floats) -> None:
     """Bound the error of a draft's `Ka`, given the `value_errors` of the variables' rows."""
     size, weighted = 0.0, _UNDERFLOW
     for i in range(len(a)):

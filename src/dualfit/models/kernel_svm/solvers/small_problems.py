@@ -30,7 +30,7 @@ from dualfit.models.kernel_svm.solvers.growing_set import (
 )
 from dualfit.models.kernel_svm.solvers.kkt_violations import (
     Group,
-    allow_for_draft,
+    bound_float32_errors,
     doubtful,
     gap_term,
     intercept,
@@ -56,14 +56,14 @@ class Outcome(NamedTuple):
 
 
 class SmallSolver:
-    """For one thread, and for problems of up to `size` variables. Without a `draft`, it works in
-    float64 and, like `decomposition`, goes on to `tol²`."""
+    """For one thread, and for problems of up to `size` variables. Without a `gram_float32`, it
+    works in float64 and, like `decomposition`, goes on to `tol²`."""
 
-    def __init__(self, gram: FusedGram, draft: FusedGram | None, size: int) -> None:
-        self.gram, rough, side = gram, draft or gram, padded(size, np.float32)
-        self._draft, self._loops = (
-            draft,
-            (rough.loop(size).linked(), gram.loop().linked() if draft else None),
+    def __init__(self, gram: FusedGram, gram_float32: FusedGram | None, size: int) -> None:
+        self.gram, rough, side = gram, gram_float32 or gram, padded(size, np.float32)
+        self._gram_float32, self._loops = (
+            gram_float32,
+            (rough.loop(size).linked(), gram.loop().linked() if gram_float32 else None),
         )
         self._eps = rough.eps
         g, diagonal, no_rise, no_fall, weights = aligned((5, side), rough.dtype)
@@ -78,11 +78,15 @@ class SmallSolver:
     def solve(self, problems: BoxQP, rule: StoppingRule) -> tuple[Floats, Floats, list[Outcome]]:
         """`a`, the gradient and the rest, where each group is a classifier of its own."""
         rows, (a, gradient) = problems.rows, np.empty((2, len(problems)))
-        errors = np.empty(len(rows)) if self._draft is None else self._draft.value_errors[rows]
+        errors = (
+            np.empty(len(rows))
+            if self._gram_float32 is None
+            else self._gram_float32.value_errors[rows]
+        )
         box = (problems.lower, problems.upper)
         every = Problem(rows, problems.targets, *box, problems.lengths, errors, a, gradient)
         reports = np.empty((len(problems.ends), 6))
-        finest = rule.tol**2 if self._draft is None else math.inf
+        finest = rule.tol**2 if self._gram_float32 is None else math.inf
         limits = (AIM * rule.tol, finest, self._eps, float(rule.max_iter))
         _solve_each(every, np.array((0, *problems.ends)), self._work, *self._loops, limits, reports)
         return a, gradient, list(_outcomes(reports))
@@ -98,7 +102,7 @@ def _solve_each(
     every: Problem,
     edges: Indices,
     work: Work,
-    draft: Loop,
+    gram_float32: Loop,
     exact: Loop | None,
     limits: tuple[float, float, float, float],
     reports: Floats,
@@ -109,7 +113,7 @@ def _solve_each(
         rows, targets, lower, upper, lengths, errors, a, g = every
         p = Problem(rows[s], targets[s], lower[s], upper[s], lengths[s], errors[s], a[s], g[s])
         group, report = Group(p.a, p.lower, p.upper, p.gradient), reports[k]
-        longest = begin(p, work, draft)
+        longest = begin(p, work, gram_float32)
         allowed, flat = int(min(max_iter, CRAWL * len(p.a))), eps * (longest * longest or 1.0)
         admitted = steps = ZERO
         violation, b = 1.0, 0.0
@@ -123,7 +127,7 @@ def _solve_each(
             if done or steps == allowed or not max(violation, worst) > noise:
                 break
             if worst > 0:
-                admit(p, work, draft, admitted, count)
+                admit(p, work, gram_float32, admitted, count)
                 admitted += count
             # The gap falls about as the violation does.
             violation = min(finest, violation * min(0.5, 0.7 * aim / distance))
@@ -153,7 +157,7 @@ def _refresh(p: Problem, group: Group, work: Work, exact: Loop | None) -> float:
     if exact is None:
         return intercept(group, TOTAL_ROUNDING * total, work.found)
     allowances, columns = work.allowances[: len(p.a)], work.columns[:support]
-    allow_for_draft(p.a, p.errors, allowances)
+    bound_float32_errors(p.a, p.errors, allowances)
     # First come the support vectors, whose block is symmetric, and then the rows in doubt.
     count, mirrored = support, work.mirrored
     for j in range(support):

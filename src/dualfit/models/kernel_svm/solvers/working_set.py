@@ -17,7 +17,7 @@ _ROOM, _CARRIED = 1.3, 0.3
 _BYSTANDERS = 0.15
 
 
-class Survey(NamedTuple):
+class KKTViolations(NamedTuple):
     """A point of a problem, measured at given intercepts.
 
     `rise` and `fall` are the gain per unit from raising and from lowering each variable, or −∞ at
@@ -31,7 +31,7 @@ class Survey(NamedTuple):
     worst: float
 
     @classmethod
-    def of(cls, problem: BoxQP, a: Floats, gradient: Floats, b: Floats) -> Survey:
+    def of(cls, problem: BoxQP, a: Floats, gradient: Floats, b: Floats) -> KKTViolations:
         table, gap, worst = np.empty((3, len(a))), 0.0, -np.inf
         for k, group in enumerate(groups_of(problem, a, gradient)):
             part, spread = violations(group, b[k], *table[:, problem.groups[k]])
@@ -42,12 +42,14 @@ class Survey(NamedTuple):
         """The variables that stay at their bound unless their gradient moves by `margin`."""
         return np.maximum(self.rise, self.fall) < -margin
 
-    def restricted(self, kept: Indices) -> Survey:
-        return Survey(self.residuals[kept], self.rise[kept], self.fall[kept], self.gap, self.worst)
+    def restricted(self, kept: Indices) -> KKTViolations:
+        return KKTViolations(
+            self.residuals[kept], self.rise[kept], self.fall[kept], self.gap, self.worst
+        )
 
 
 def working_set(
-    survey: Survey,
+    kkt: KKTViolations,
     groups: list[slice],
     sizes: tuple[int, int],
     last: Mask,
@@ -61,7 +63,7 @@ def working_set(
     """
     if len(last) <= sizes[0]:
         return np.arange(len(last))
-    sides = (survey.rise, survey.fall)
+    sides = (kkt.rise, kkt.fall)
     free, wrong = (sides[0] > -np.inf) & (sides[1] > -np.inf), [side > 0 for side in sides]
     count = np.count_nonzero(free)
     size = sizes[0] if count > sizes[1] else min(max(sizes[0], int(_ROOM * count)), sizes[1])
@@ -71,7 +73,7 @@ def working_set(
     if sum(map(np.count_nonzero, wrong)) > 2 * size:
         taken[random.integers(len(free), size=int(_BYSTANDERS * size))] = True
     kept = np.flatnonzero(free & last)
-    taken[kept[_highest(np.abs(survey.residuals[kept]), int(_CARRIED * size))]] = True
+    taken[kept[_highest(np.abs(kkt.residuals[kept]), int(_CARRIED * size))]] = True
     ends = [(k, group) for group in groups for k in range(2)]
     for done, (k, group) in enumerate(ends):
         share = (size - int(np.count_nonzero(taken))) // (len(ends) - done)

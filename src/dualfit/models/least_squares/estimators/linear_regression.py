@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualfit.core.arrays import Floats, Indices, dense
 from dualfit.core.devices import chosen_device, rows_at, to_host
-from dualfit.core.interruptible import patiently
+from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.parameters import require_flag, require_option
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
@@ -179,7 +179,9 @@ class LinearRegression(LinearRegressor):
             return None
         factor = RunningFactor(*self.factor_)
         count = min(factor.rows, factor.width)
-        values = patiently(np.linalg.svd, factor.R[1:, 1 : 1 + factor.width], compute_uv=False)
+        values = run_interruptibly(
+            np.linalg.svd, factor.R[1:, 1 : 1 + factor.width], compute_uv=False
+        )
         return np.pad(values, (0, count))[:count]
 
     def _require_options(self) -> None:

@@ -13,7 +13,7 @@ from scipy import stats
 
 from dualfit.core.arrays import EPS, Floats, Mask, column_norms, dot, spans
 from dualfit.core.devices import to_host
-from dualfit.core.interruptible import patient_product, patiently
+from dualfit.core.interruptible import interruptible_product, run_interruptibly
 from dualfit.core.memory import require_matrices
 from dualfit.core.parameters import require_number
 from dualfit.inputs.rows import RegressionData, checked_rows
@@ -116,7 +116,7 @@ def summarise(
     if design.centred:
         names, values = ["intercept", *names], np.append(model.intercept_, coef)
         terms = np.vstack([uncertainty.rows(np.zeros((1, len(coef))), 1.0), terms])
-    covariance = patient_product(patient_product(terms, S), terms.T)
+    covariance = interruptible_product(interruptible_product(terms, S), terms.T)
     touched = uncertainty.touched(terms).astype(float)
     covariance[touched @ touched.T > 0] = math.nan
     errors = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
@@ -181,7 +181,7 @@ def _checked_fit(model: Any, data: RegressionData) -> tuple[SquaredLoss, Floats]
 
 def _wald(effects: Floats, S: Floats) -> float:
     """The F statistic of `effects = 0`, or NaN if `S` is singular, as with too few clusters."""
-    values, V = patiently(np.linalg.eigh, S)
+    values, V = run_interruptibly(np.linalg.eigh, S)
     if not len(S) or values[0] <= len(S) * EPS * values[-1]:
         return math.nan
     return float(np.mean((V.T @ effects) ** 2 / values))

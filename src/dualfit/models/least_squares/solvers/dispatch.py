@@ -16,12 +16,12 @@ import numpy as np
 from dualfit.core.arrays import Floats
 from dualfit.core.certificate import Bounds, Status
 from dualfit.core.stopping import StoppingRule
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.arithmetic import Arithmetic
 from dualfit.models.base.linear.basis import Basis
 from dualfit.models.base.linear.intercepts import nudged
 from dualfit.models.elastic_net.penalty import Penalty
-from dualfit.models.elastic_net.residuals import ElasticNetFamily
+from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.path import solve_path
 from dualfit.models.least_squares.aliases import Aliases
@@ -29,8 +29,8 @@ from dualfit.models.least_squares.duality_gap import DualPoint, Residuals, Squar
 from dualfit.models.least_squares.problem import certify
 from dualfit.models.least_squares.solvers.lsmr import solve_by_lsmr
 from dualfit.models.least_squares.solvers.polish import polished
-from dualfit.operators.design.sharded import is_split
-from dualfit.operators.design.small import WholeDesign
+from dualfit.operators.design.sharded import is_sharded
+from dualfit.operators.design.small import SmallDesign
 
 # A gap this small tells which coefficients are 0, unless the problem is degenerate.
 _SUPPORT_TOL = 1e-10
@@ -59,7 +59,9 @@ def solve(
     start: Floats | None = None,
 ) -> list[Fit]:
     """`start` has a column for each target, and matters only to the iterative methods."""
-    iterative = iterative and not is_split(loss.design)  # There each step would read all the data.
+    iterative = iterative and not is_sharded(
+        loss.design
+    )  # There each step would read all the data.
     if not (positive or iterative) and (fits := _by_factor(loss, rule.tol)):
         rule.show(max(fit.bounds.relative_gap for fit in fits))
         return fits
@@ -97,7 +99,7 @@ def _by_factor(loss: SquaredLoss, tol: float) -> list[Fit]:
 def _by_polishing(loss: SquaredLoss, tol: float) -> list[Fit]:
     """Empty unless the data are so benign that only one gradient needs twice the digits."""
     design = loss.design
-    if not isinstance(design, WholeDesign) or (basis := loss.factors.basis(0.0)) is None:
+    if not isinstance(design, SmallDesign) or (basis := loss.factors.basis(0.0)) is None:
         return []
     if (found := polished(design, basis, loss.Y, *loss.first_guess(basis))) is None:
         return []
@@ -117,7 +119,7 @@ def _fits(loss: SquaredLoss, model: Residuals, intercept: Floats, point: DualPoi
 def _nudged(loss: SquaredLoss, model: Residuals) -> Floats:
     design = loss.design
     spreads = np.sqrt((design.norms**2 + loss.alpha) / design.weights.sum())
-    targets = zip(model.coef.T, map(Pair, *model.intercept), strict=True)
+    targets = zip(model.coef.T, map(DoubleDouble, *model.intercept), strict=True)
     return np.column_stack([nudged(*target, design.means, spreads)[0] for target in targets])
 
 
@@ -168,7 +170,7 @@ def _by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Fit:
 def _not_negative(loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: GramCache) -> Fit:
     design, total = loss.design, float(loss.design.weights.sum())
     penalty = Penalty(0.0, np.ones(design.shape[1]), positive=True)
-    family = ElasticNetFamily(design, loss.Y[:, 0].copy(), penalty)
+    family = ElasticNetData(design, loss.Y[:, 0].copy(), penalty)
     factored = loss.factors.affords(min(design.shape))
     sharper = replace(rule, tol=min(rule.tol, _SUPPORT_TOL) if factored else rule.tol / 2)
     path = solve_path(

@@ -12,16 +12,16 @@ import math
 import numpy as np
 
 from dualfit.core.arrays import Floats
-from dualfit.linalg.double_double import Pair, exact_bits, power_above, rounded
+from dualfit.linalg.double_double import DoubleDouble, exact_bits, power_above, rounded
 from dualfit.models.base.linear.basis import Basis
-from dualfit.operators.design.small import WholeDesign
+from dualfit.operators.design.small import SmallDesign
 
 # Of the gradient's extra bits, these many must be left after the conditioning has taken its share.
 _SPARE_BITS = 8
 
 
 def polished(
-    design: WholeDesign, basis: Basis, Y: Floats, coef: Floats, intercept: Floats
+    design: SmallDesign, basis: Basis, Y: Floats, coef: Floats, intercept: Floats
 ) -> tuple[Floats, Floats] | None:
     """Both, with a column or an entry for each target, or `None` if one step would not do."""
     if len(basis.dependent):
@@ -46,7 +46,9 @@ def polished(
     return coef + step, intercept + shift
 
 
-def _product(leading: Floats, rest: Floats, B: Floats, low: Floats | float, bits: int) -> Pair:
+def _product(
+    leading: Floats, rest: Floats, B: Floats, low: Floats | float, bits: int
+) -> DoubleDouble:
     """`(leading + rest) @ (B + low)` as an exact part and a small one."""
     first = rounded(B, bits, power_above(np.abs(B).max(axis=0)))
-    return Pair(leading @ first, leading @ (B - first + low) + rest @ B)
+    return DoubleDouble(leading @ first, leading @ (B - first + low) + rest @ B)

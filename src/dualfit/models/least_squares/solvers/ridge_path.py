@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, spans
-from dualfit.core.interruptible import patient_product, patiently
-from dualfit.linalg.double_double import Pair
+from dualfit.core.interruptible import interruptible_product, run_interruptibly
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.linalg.qr import stacked_triangle
 from dualfit.models.base.linear.arithmetic import Arithmetic
 from dualfit.models.base.linear.factors import SHARP_GRAM, Factors
@@ -57,8 +57,8 @@ class RidgePath:
         rows, width = self._design.shape
         self._w, self._targets = self._design.weights[:, None], Y.shape[1]
         self._by_rows = rows - self._design.centred <= width
-        zeros = Pair.of(np.zeros((width, self._targets)))
-        deviations, levels = Arithmetic(self._design).subtract(Pair.of(Y), zeros)
+        zeros = DoubleDouble.of(np.zeros((width, self._targets)))
+        deviations, levels = Arithmetic(self._design).subtract(DoubleDouble.of(Y), zeros)
         self._Y, self._levels = deviations.high, levels.high
 
     def models(self) -> tuple[Floats, Floats]:
@@ -110,25 +110,25 @@ class RidgePath:
             basis = self._factors.sharp_basis(least)
             inverse = np.zeros((self._design.shape[1], len(basis)))
             inverse[basis.columns] = basis.coefficients(np.eye(len(basis)))
-            values, U = patiently(np.linalg.eigh, patient_product(inverse.T, inverse))
+            values, U = run_interruptibly(np.linalg.eigh, interruptible_product(inverse.T, inverse))
             steps = self._alphas[waiting] - least
             near = steps * values.max(initial=0.0) * SHARP_GRAM <= 1
             if basis.beyond.any():  # A larger penalty would bring the dependent columns back.
                 near = steps == 0
             gains = 1 / (1 + np.outer(np.maximum(values, 0.0), steps[near]))
-            yield _Spectrum(waiting[near], patient_product(inverse, U), gains)
+            yield _Spectrum(waiting[near], interruptible_product(inverse, U), gains)
             waiting = waiting[~near]
 
     def _row_spectrum(self) -> _Spectrum:
         design, K = self._design, self._factors.row_gram
-        values, Q = patiently(np.linalg.eigh, K)
+        values, Q = run_interruptibly(np.linalg.eigh, K)
         level = design.centred * np.sqrt(self._w / self._w.sum())
         blurred = values[0] + self._alphas.min() < SHARP_GRAM * values[-1]
         if blurred and math.prod(design.shape) <= max(design.stored_values, 16 * BLOCK_VALUES):
             # The data keep twice the digits of their Gram matrix, and more if sorted by size.
             Z = np.sqrt(self._w) * design.block(None, np.argsort(-design.norms))
             Z = np.hstack([Z, level * np.median(design.norms)])
-            _, roots, Qt = patiently(np.linalg.svd, stacked_triangle(Z.T[:0], Z.T))
+            _, roots, Qt = run_interruptibly(np.linalg.svd, stacked_triangle(Z.T[:0], Z.T))
             values, Q = roots**2, Qt.T
         gains = 1 / np.add.outer(np.maximum(values, 0.0), self._alphas)
         return _Spectrum(np.arange(len(self._alphas)), Q - level @ (level.T @ Q), gains)

@@ -16,7 +16,7 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, dot, spans
 from dualfit.linalg import double_double as precise
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.linalg.qr import stacked_rows, stacked_triangle
 from dualfit.models.base.linear.basis import Basis, column_errors
 from dualfit.models.base.linear.factors import Factors, require_room_to_factor
@@ -98,8 +98,10 @@ class RunningFactor(NamedTuple):
 
     def completed(self, fit: Fit, target: int, loss: SquaredLoss) -> Fit:
         """A fit to the stand-in with its intercept, and a gap that allows for the errors of `R`."""
-        terms = Pair(*(part[: self.width] for part in self._means())).times(-fit.coef)
-        intercept = terms.total().plus(Pair(*(m[self.width + target] for m in self._means())))
+        terms = DoubleDouble(*(part[: self.width] for part in self._means())).times(-fit.coef)
+        intercept = terms.total().plus(
+            DoubleDouble(*(m[self.width + target] for m in self._means()))
+        )
         size = abs(intercept.low) + precise.GAIN * math.ulp(np.abs(terms.high).sum())
         offset = float(self.R[0, 0] * size) ** 2
         primal = fit.bounds.primal + offset
@@ -110,5 +112,5 @@ class RunningFactor(NamedTuple):
         bounds = replace(fit.bounds, primal=primal, dual=primal - gap, gap=gap)
         return fit._replace(intercept=float(intercept.high), bounds=bounds)
 
-    def _means(self) -> Pair:
-        return Pair.of(self.origin).plus(self.R[0, 1:] / self.R[0, 0])
+    def _means(self) -> DoubleDouble:
+        return DoubleDouble.of(self.origin).plus(self.R[0, 1:] / self.R[0, 0])

@@ -1,7 +1,7 @@
 """The augmented Lagrangian of a `PiecewiseProblem`, and semismooth Newton steps that minimise it.
 
-It is the penalty plus the loss's `Envelope` around the last multipliers, a function of `(β, b)`
-with a continuous gradient. The penalty `α∣βⱼ∣` is one more row, with residual `−βⱼ` and the box
+It is the penalty plus the loss's `MoreauEnvelope` around the last multipliers, a function of `(β,
+b)` with a continuous gradient. The penalty `α∣βⱼ∣` is one more row, with residual `−βⱼ` and the box
 `[−α, α]`. Columns join only once they break `∣xⱼᵀa∣ ≤ α`, so a wide problem costs what its support
 does. Yan and Li, "An efficient augmented Lagrangian method for support vector machine" (2020).
 """
@@ -18,10 +18,10 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.models.piecewise.loss import PiecewiseLoss
 from dualfit.models.piecewise.problem import PiecewiseProblem
 from dualfit.models.piecewise.solvers.iterate import Point
-from dualfit.models.piecewise.solvers.moreau_envelope import Envelope, line_search
+from dualfit.models.piecewise.solvers.moreau_envelope import MoreauEnvelope, line_search
 from dualfit.models.piecewise.solvers.newton_system import NewtonSystem
-from dualfit.models.piecewise.solvers.sharded_envelope import SplitEnvelope
-from dualfit.operators.design.sharded import is_split
+from dualfit.models.piecewise.solvers.sharded_envelope import ShardedEnvelope
+from dualfit.operators.design.sharded import is_sharded
 
 MAX_STEPS = 100
 # At first the loss bends at most this much more than an L2 or an L1 penalty does.
@@ -57,8 +57,8 @@ class Lagrangian:
             # A penalty row is as stiff as all the data rows together.
             self._stiffness = np.where(design.norms > 0, design.norms**2, 1)
             loss, a = PiecewiseLoss(-box, box, np.zeros(p)), -design.adjoint(start.a)
-            self._penalty = Envelope(loss, self._stiffness, -self._beta, a)
-        kind = SplitEnvelope if is_split(design) else Envelope
+            self._penalty = MoreauEnvelope(loss, self._stiffness, -self._beta, a)
+        kind = ShardedEnvelope if is_sharded(design) else MoreauEnvelope
         self._rows = kind(problem.loss, design.weights, self._residuals(), start.a)
         self._envelopes = [self._rows, self._penalty] if problem.alpha else [self._rows]
         deviations = np.abs(problem.y - Point.origin(problem).intercept)

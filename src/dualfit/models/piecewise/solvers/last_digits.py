@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from dualfit.linalg.double_double import Pair
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.intercepts import nudged
 from dualfit.models.piecewise.problem import PiecewiseProblem
 from dualfit.models.piecewise.solvers.iterate import Point
 from dualfit.operators.design.protocol import BLOCK_VALUES
-from dualfit.operators.design.sharded import is_split
+from dualfit.operators.design.sharded import is_sharded
 
 
 def with_storable_intercept(problem: PiecewiseProblem, point: Point) -> Point:
@@ -22,7 +22,7 @@ def with_storable_intercept(problem: PiecewiseProblem, point: Point) -> Point:
         shift = a.sum() / (np.sum((a != 0) / loss.softness) or 1.0)
     else:
         shift = loss.best_shift(r)
-    best = Pair.of(np.array(point.intercept)).plus(np.array(shift))
+    best = DoubleDouble.of(np.array(point.intercept)).plus(np.array(shift))
     return Point(*nudged(point.coef, best, problem.design.means, problem.spreads), point.a)
 
 
@@ -32,7 +32,7 @@ def with_aligned_multipliers(problem: PiecewiseProblem, point: Point) -> Point:
     Newton's method finds them as residuals times a huge `σ`, and huge columns magnify that noise.
     """
     design, loss, (beta, _, a) = problem.design, problem.loss, point
-    if is_split(design):  # The free rows would have to travel.
+    if is_sharded(design):  # The free rows would have to travel.
         return point
     free = np.flatnonzero((loss.lower < a) & (a < loss.upper) & ((a != 0) | (not loss.epsilon)))
     columns = np.flatnonzero(design.norms if problem.alpha is None else beta)

@@ -52,7 +52,7 @@ class _Rows(NamedTuple):
     crossing: Indices
 
 
-class Envelope:
+class MoreauEnvelope:
     """A row of weight `w` is smoothed over `1/σw`. A `v` is a change of the fitted values."""
 
     def __init__(self, loss: PiecewiseLoss, weights: Floats, r: Floats, a: Floats) -> None:

@@ -22,8 +22,8 @@ from dualfit.linalg.qr import stacked_triangle
 from dualfit.models.piecewise.problem import stored_rows
 from dualfit.operators.dask import reduced
 from dualfit.operators.design.protocol import BLOCK_VALUES, CACHED_VALUES, Design
-from dualfit.operators.design.sharded import is_split, parts
-from dualfit.operators.design.small import WholeDesign
+from dualfit.operators.design.sharded import is_sharded, parts
+from dualfit.operators.design.small import SmallDesign
 
 # A factor of this order takes about 0.2 s, so Ctrl-C stays prompt.
 MAX_ORDER = 2500
@@ -56,7 +56,7 @@ class NewtonSystem:
 
     def solve(self, g: Floats, accuracy: float, rule: StoppingRule) -> Floats:
         """`d`, of which an iterative method leaves about `accuracy` of the residual."""
-        if is_split(self.design):  # One pass over the rows, where iterating would take many.
+        if is_sharded(self.design):  # One pass over the rows, where iterating would take many.
             return self._by_columns(g)
         order, count = len(g), len(self.rows)
         by_rows = 0 < count < order / 2 and self.columns is None and (self.diagonal[:-1] == 1).all()
@@ -74,7 +74,7 @@ class NewtonSystem:
         return self._by_columns(g)
 
     def _by_columns(self, g: Floats) -> Floats:
-        if isinstance(self.design, WholeDesign) and self.columns is None:
+        if isinstance(self.design, SmallDesign) and self.columns is None:
             A = self.design.with_ones.take(self.rows, axis=0)
             A *= np.sqrt(self.curvature.take(self.rows))[:, None]
             H: Floats = (A.T @ A).T

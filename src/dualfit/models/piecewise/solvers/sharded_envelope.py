@@ -1,4 +1,4 @@
-"""An `Envelope` whose rows stay in their shards.
+"""An `MoreauEnvelope` whose rows stay in their shards.
 
 Between two rounds a shard keeps five of its arrays. It makes the others again, which costs less
 than reading a tenth of its columns.
@@ -13,7 +13,7 @@ import numpy as np
 
 from dualfit.core.arrays import Floats
 from dualfit.models.piecewise.loss import PiecewiseLoss
-from dualfit.models.piecewise.solvers.moreau_envelope import Envelope
+from dualfit.models.piecewise.solvers.moreau_envelope import MoreauEnvelope
 from dualfit.operators.dask import VECTOR, reduced, rowwise
 
 
@@ -25,12 +25,12 @@ class _Terms(NamedTuple):
     weights: Floats
     sigma: float
 
-    def envelope(self, r: Floats, a: Floats) -> Envelope:
+    def envelope(self, r: Floats, a: Floats) -> MoreauEnvelope:
         loss = PiecewiseLoss(self.lower, self.upper, self.softness, self.epsilon)
-        return Envelope(loss, np.require(self.weights, requirements=["C", "W"]), r.copy(), a)
+        return MoreauEnvelope(loss, np.require(self.weights, requirements=["C", "W"]), r.copy(), a)
 
 
-class SplitEnvelope:
+class ShardedEnvelope:
     def __init__(self, loss: PiecewiseLoss, weights: Floats, r: Floats, a: Floats) -> None:
         self._terms = _Terms(loss.lower, loss.upper, loss.softness, loss.epsilon, weights, 0.0)
         self.r, self.a = r, np.clip(a, loss.lower, loss.upper)
@@ -51,7 +51,7 @@ class SplitEnvelope:
         return self._secants()
 
     def travelled(self) -> float:
-        return reduced(operator.add, Envelope.travelled, self._restored())
+        return reduced(operator.add, MoreauEnvelope.travelled, self._restored())
 
     def probe(self, v: Floats, reach: float) -> tuple[int, float, float, float]:
         self._reach = reach
@@ -75,35 +75,35 @@ class SplitEnvelope:
         return int(reduced(operator.add, operator.itemgetter(-1), self._state))
 
 
-def _recentred(terms: _Terms, r: Floats, a: Floats) -> tuple[Envelope, int]:
+def _recentred(terms: _Terms, r: Floats, a: Floats) -> tuple[MoreauEnvelope, int]:
     envelope = terms.envelope(r, a)
     return envelope, envelope.recentre(terms.sigma)
 
 
-def _advanced(envelope: Envelope, v: Floats, step: float) -> tuple[Envelope, int]:
+def _advanced(envelope: MoreauEnvelope, v: Floats, step: float) -> tuple[MoreauEnvelope, int]:
     return envelope, envelope.advance(v, step)
 
 
-def _state(changed: tuple[Envelope, int]) -> tuple[Any, ...]:
+def _state(changed: tuple[MoreauEnvelope, int]) -> tuple[Any, ...]:
     rows = changed[0].rows
     return rows.r, rows.z, rows.centre, rows.estimate, changed[1]
 
 
-def _multipliers(changed: tuple[Envelope, int]) -> Floats:
+def _multipliers(changed: tuple[MoreauEnvelope, int]) -> Floats:
     return changed[0].a
 
 
-def _restored(state: tuple[Any, ...], terms: _Terms) -> Envelope:
+def _restored(state: tuple[Any, ...], terms: _Terms) -> MoreauEnvelope:
     r, z, centre, estimate, _ = state
     envelope = terms.envelope(r, centre)
     envelope.restore(terms.sigma, z, centre, estimate)
     return envelope
 
 
-def _probed(envelope: Envelope, v: Floats, reach: float) -> Floats:
+def _probed(envelope: MoreauEnvelope, v: Floats, reach: float) -> Floats:
     return np.array(envelope.probe(v, reach))
 
 
-def _risen(envelope: Envelope, v: Floats, reach: float, step: float) -> Floats:
+def _risen(envelope: MoreauEnvelope, v: Floats, reach: float, step: float) -> Floats:
     envelope.probe(v, reach)
     return np.array(envelope.rise(v, step))
