@@ -43,11 +43,11 @@ def test_links_to_other_files_lead_somewhere(page):
 def test_the_reference_lists_every_public_name_with_its_file():
     text = (CHECKOUT / "docs" / "api.md").read_text(encoding="utf-8")
     listed = dict(re.findall(r"^- \[`(.+)`\]\(\.\./src/(.+?)(?:/__init__)?\.py\)$", text, re.M))
-    assert listed == {
-        f"{module.__name__}.{public}": getattr(module, public).__module__.replace(".", "/")
-        for module in (dualfit, dualfit.kernels, dualfit.problems)
-        for public in module.__all__
-    }
+    modules = (dualfit, dualfit.kernels, dualfit.problems)
+    assert set(listed) == {f"{each.__name__}.{name}" for each in modules for name in each.__all__}
+    for public, path in listed.items():
+        source = (CHECKOUT / "src" / f"{path}.py").read_text(encoding="utf-8")
+        assert re.search(rf"^(class|def) {public.rpartition('.')[2]}\b", source, re.M), public
 
 
 def test_the_architecture_page_names_real_files_and_every_folder():

@@ -1,104 +1,63 @@
 """Fast convex learning in which every fit proves itself with a duality gap."""
 
+import sys
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from dualfit.core.certificate import Certificate, Status
-    from dualfit.core.errors import NotSeparableError
-    from dualfit.io.model_file import load, save
-    from dualfit.io.table_encoder import TableEncoder
-    from dualfit.kernels.rkhs import RKHS, KernelFunction
-    from dualfit.models.base.verify import verify
-    from dualfit.models.elastic_net.cv import ElasticNetCV, LassoCV
-    from dualfit.models.elastic_net.estimators import ElasticNet, Lasso
-    from dualfit.models.elastic_net.paths import enet_path, lasso_path
-    from dualfit.models.kernel_ridge.cv import KernelRidgeCV
-    from dualfit.models.kernel_ridge.estimators import KernelRidge
-    from dualfit.models.kernel_svm.cv import SVCCV, SVRCV
-    from dualfit.models.kernel_svm.estimators.one_class import OneClassSVM
-    from dualfit.models.kernel_svm.estimators.svc import SVC, NuSVC
-    from dualfit.models.kernel_svm.estimators.svr import SVR, NuSVR
-    from dualfit.models.least_squares.cv import RidgeCV
-    from dualfit.models.least_squares.estimators.linear_regression import LinearRegression
-    from dualfit.models.least_squares.estimators.ridge import Ridge
-    from dualfit.models.piecewise.estimators.linear_svc import LinearSVC
-    from dualfit.models.piecewise.estimators.linear_svr import LinearSVR
-    from dualfit.models.piecewise.estimators.quantile import QuantileRegressor
-    from dualfit.models.spline.estimators import SmoothingSpline
+from dualfit.models import FUNCTIONS as _FUNCTIONS, SPECS as _SPECS
+from dualfit.moved import MovedModules as _MovedModules
+
+if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getattr__`.
+    from dualfit.core.certificate import Certificate as Certificate, Status as Status
+    from dualfit.core.errors import NotSeparableError as NotSeparableError
+    from dualfit.io.model_file import load as load, save as save
+    from dualfit.io.table_encoder import TableEncoder as TableEncoder
+    from dualfit.kernels.rkhs import RKHS as RKHS, KernelFunction as KernelFunction
+    from dualfit.models.base.verify import verify as verify
+    from dualfit.models.elastic_net.cv import ElasticNetCV as ElasticNetCV, LassoCV as LassoCV
+    from dualfit.models.elastic_net.estimators import ElasticNet as ElasticNet, Lasso as Lasso
+    from dualfit.models.elastic_net.paths import enet_path as enet_path, lasso_path as lasso_path
+    from dualfit.models.kernel_ridge.cv import KernelRidgeCV as KernelRidgeCV
+    from dualfit.models.kernel_ridge.estimators import KernelRidge as KernelRidge
+    from dualfit.models.kernel_svm.cv import SVCCV as SVCCV, SVRCV as SVRCV
+    from dualfit.models.kernel_svm.estimators.one_class import OneClassSVM as OneClassSVM
+    from dualfit.models.kernel_svm.estimators.svc import SVC as SVC, NuSVC as NuSVC
+    from dualfit.models.kernel_svm.estimators.svr import SVR as SVR, NuSVR as NuSVR
+    from dualfit.models.least_squares.cv import RidgeCV as RidgeCV
+    from dualfit.models.least_squares.estimators.linear_regression import (
+        LinearRegression as LinearRegression,
+    )
+    from dualfit.models.least_squares.estimators.ridge import Ridge as Ridge
+    from dualfit.models.piecewise.estimators.linear_svc import LinearSVC as LinearSVC
+    from dualfit.models.piecewise.estimators.linear_svr import LinearSVR as LinearSVR
+    from dualfit.models.piecewise.estimators.quantile import QuantileRegressor as QuantileRegressor
+    from dualfit.models.spline.estimators import SmoothingSpline as SmoothingSpline
 
 __version__ = "0.1.0"
 
 # Names are imported on first use, because importing scikit-learn takes a second.
-_HOMES = {
-    "Certificate": "core.certificate",
-    "ElasticNet": "models.elastic_net.estimators",
-    "ElasticNetCV": "models.elastic_net.cv",
-    "Lasso": "models.elastic_net.estimators",
-    "LassoCV": "models.elastic_net.cv",
-    "LinearRegression": "models.least_squares.estimators.linear_regression",
-    "LinearSVC": "models.piecewise.estimators.linear_svc",
-    "LinearSVR": "models.piecewise.estimators.linear_svr",
-    "KernelFunction": "kernels.rkhs",
-    "KernelRidge": "models.kernel_ridge.estimators",
-    "KernelRidgeCV": "models.kernel_ridge.cv",
-    "NotSeparableError": "core.errors",
-    "RKHS": "kernels.rkhs",
-    "NuSVC": "models.kernel_svm.estimators.svc",
-    "NuSVR": "models.kernel_svm.estimators.svr",
-    "OneClassSVM": "models.kernel_svm.estimators.one_class",
-    "QuantileRegressor": "models.piecewise.estimators.quantile",
-    "Ridge": "models.least_squares.estimators.ridge",
-    "RidgeCV": "models.least_squares.cv",
-    "SVC": "models.kernel_svm.estimators.svc",
-    "SVCCV": "models.kernel_svm.cv",
-    "SVR": "models.kernel_svm.estimators.svr",
-    "SVRCV": "models.kernel_svm.cv",
-    "SmoothingSpline": "models.spline.estimators",
-    "Status": "core.certificate",
-    "TableEncoder": "io.table_encoder",
-    "enet_path": "models.elastic_net.paths",
-    "lasso_path": "models.elastic_net.paths",
-    "load": "io.model_file",
-    "save": "io.model_file",
-    "verify": "models.base.verify",
+_PATHS = {
+    path.partition(":")[2]: path
+    for path in (
+        *(spec.path for spec in _SPECS.values()),
+        *_FUNCTIONS,
+        "dualfit.core.certificate:Certificate",
+        "dualfit.core.certificate:Status",
+        "dualfit.core.errors:NotSeparableError",
+        "dualfit.io.model_file:load",
+        "dualfit.io.model_file:save",
+        "dualfit.io.table_encoder:TableEncoder",
+        "dualfit.kernels.rkhs:KernelFunction",
+        "dualfit.kernels.rkhs:RKHS",
+        "dualfit.models.base.verify:verify",
+    )
 }
-_PUBLIC_MODULES = ("kernels", "problems")
+_PUBLIC_MODULES = ("certificate", "kernels", "problems", "stopping")
 
-__all__ = [
-    "RKHS",
-    "SVC",
-    "SVCCV",
-    "SVR",
-    "SVRCV",
-    "Certificate",
-    "ElasticNet",
-    "ElasticNetCV",
-    "KernelFunction",
-    "KernelRidge",
-    "KernelRidgeCV",
-    "Lasso",
-    "LassoCV",
-    "LinearRegression",
-    "LinearSVC",
-    "LinearSVR",
-    "NotSeparableError",
-    "NuSVC",
-    "NuSVR",
-    "OneClassSVM",
-    "QuantileRegressor",
-    "Ridge",
-    "RidgeCV",
-    "SmoothingSpline",
-    "Status",
-    "TableEncoder",
-    "enet_path",
-    "lasso_path",
-    "load",
-    "save",
-    "verify",
-]
+__all__ = sorted(_PATHS)
 
+sys.meta_path.append(_MovedModules())
 # Our dependencies need these, which cannot be imported once the main thread has ended.
 import_module("concurrent.futures.process")
 import_module("concurrent.futures.thread")
@@ -107,8 +66,8 @@ import_module("concurrent.futures.thread")
 def __getattr__(name: str) -> Any:
     if name in _PUBLIC_MODULES:
         return import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _PATHS:
+        return resolve_name(_PATHS[name])
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

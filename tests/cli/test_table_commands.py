@@ -1,7 +1,6 @@
 import csv
 import io
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +16,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import dualfit
 from dualfit.cli.metrics import score
-from dualfit.cli.traits import TRAITS
 from dualfit.io.models import split_model, training_of
 from dualfit.io.registry import ESTIMATORS
+from dualfit.models import SPECS
 
 NAMES = [name for name in ESTIMATORS.class_names if not name.endswith("-cv")]
 
@@ -98,7 +97,7 @@ def test_tuning_fits_the_encoder_inside_each_fold(run, frame, monkeypatch):
 
 
 def test_a_large_kernel_ridge_is_tuned_on_samples_and_fitted_to_all(run, frame, monkeypatch):
-    monkeypatch.setitem(TRAITS, "kernel-ridge", replace(TRAITS["kernel-ridge"], tuning_rows=40))
+    monkeypatch.setitem(vars(SPECS["kernel-ridge"].traits), "tuning_rows", 40)
     line = "train t.csv --target y --model kernel-ridge --tune --folds 0 -o m"
     assert "compared fits to 40 rows each" in run(line).err
     search = dualfit.load("m")[-1]

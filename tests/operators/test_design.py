@@ -9,9 +9,11 @@ from dualfit.core.workers import Workers
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear import projection as projection_module
 from dualfit.models.base.linear.projection import Projection
-from dualfit.operators.design import plain as plain_module
-from dualfit.operators.design import protocol as design_module
-from dualfit.operators.design import sparse as sparse_module
+from dualfit.operators.design import (
+    plain as plain_module,
+    protocol as design_module,
+    sparse as sparse_module,
+)
 from dualfit.operators.design.fast import fast_design
 from dualfit.operators.design.plain import PlainDesign
 

@@ -145,14 +145,15 @@ def test_margins_are_one_less_the_slack_of_the_worst_problem(random, count, monk
     X = random.normal(size=(120, count)) + 2 * np.eye(count)[y]
     linear = dualfit.LinearSVC().fit(X, y)
     slack = np.atleast_2d(linear.slack_).max(axis=0)
-    assert_allclose(np.maximum(1 - margins(linear, X, y), 0), slack, atol=1e-9)
+    assert_allclose(np.maximum(1 - margins(Subject.of(linear), X, y), 0), slack, atol=1e-9)
 
     expected = np.full(120, np.inf)
     for i, j in zip(*np.triu_indices(count, 1), strict=True):
         rows = np.isin(y, [i, j])
         values = svm.SVC(gamma=0.3, tol=1e-8).fit(X[rows], y[rows]).decision_function(X[rows])
         expected[rows] = np.minimum(expected[rows], np.where(y[rows] == j, values, -values))
-    assert_allclose(margins(dualfit.SVC(gamma=0.3, tol=1e-9).fit(X, y), X, y), expected, atol=1e-3)
+    subject = Subject.of(dualfit.SVC(gamma=0.3, tol=1e-9).fit(X, y))
+    assert_allclose(margins(subject, X, y), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("model", [dualfit.SVC(kernel="linear"), dualfit.LinearSVC()])

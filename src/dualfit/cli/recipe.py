@@ -14,12 +14,12 @@ from dualfit.cli.data import Data
 from dualfit.cli.held_out import FOLDS, cross_validated, splitter
 from dualfit.cli.models import fit
 from dualfit.cli.params import checked_settings
-from dualfit.cli.traits import TRAITS
+from dualfit.core.spec import three_digits
 from dualfit.io.models import split_model
 from dualfit.io.registry import ESTIMATORS
 from dualfit.io.table_encoder import TableEncoder
 from dualfit.io.tables.grid import listed, quoted
-from dualfit.models.base.kernel.search import rounded
+from dualfit.models import SPECS
 
 # The grid that each parameter is chosen from, in a CV estimator.
 _GRID_NAMES = {"C": "Cs", "alpha": "alphas", "gamma": "gammas"}
@@ -39,22 +39,22 @@ class Recipe:
     def __post_init__(self) -> None:
         """Refuses a wrong name or parameter before any data is read."""
         ESTIMATORS.class_of(self.name)
-        self.tune |= self.name.endswith("-cv")
-        base = self.name.removesuffix("-cv")
-        self.plain, self.traits = ESTIMATORS.class_of(base)(), TRAITS[base]
-        searchable = self.tune and f"{base}-cv" in ESTIMATORS.class_names
-        self._search = ESTIMATORS.class_of(f"{base}-cv")() if searchable else None
+        self.tune |= SPECS[self.name].tunes is not None
+        self.spec = SPECS[self.name].tunes or SPECS[self.name]
+        self.plain, self.traits = ESTIMATORS.class_of(self.spec.key)(), self.spec.traits
+        search = next((key for key, spec in SPECS.items() if spec.tunes is self.spec), None)
+        self._search = ESTIMATORS.class_of(search)() if self.tune and search else None
         own = (self.plain if self._search is None else self._search).get_params()
         known = [name for name in own if name != "preprocessor"]  # That is the table's encoder.
         known += [one for one, grid in _GRID_NAMES.items() if grid in known]
         self._given = checked_settings(self.name, known, self.settings)
-        if self.tune and not self.traits.supervised:
+        if self.tune and self.spec.task == "outliers":
             raise ValueError(f"--tune needs a target to score, and {self.name} has none")
 
     def prepare(self, data: Data) -> dict[str, Any]:
         """Settle the encoder and the parameters, and return those that are set."""
         if data.is_table:
-            defaults = self.traits.defaults(data, self._given, self._search is not None)
+            defaults = self.traits.defaults(data.y, self._given, self._search is not None)
             self.defaults = {k: value for k, value in defaults.items() if k not in self._given}
         params = self.defaults | self._given
         self._encoder = self._encoder_for(data)
@@ -98,7 +98,7 @@ class Recipe:
         """The CV estimator fits the encoder inside each fold, and then hands it to the pipeline."""
         search: Any = self._search
         known = search.get_params()
-        options = {"cv": splitter(data, self.plain, FOLDS)} | self.traits.grids(data)
+        options = {"cv": splitter(data, self.plain, FOLDS)} | self.traits.grids(*data.X.shape)
         rows, most = data.X.shape[0] * (FOLDS - 1) / FOLDS, self.traits.tuning_rows
         if most and rows > most and "cv" not in params:
             tested = min(data.X.shape[0] // FOLDS, most)
@@ -126,7 +126,7 @@ class Recipe:
             data.notes.append(f"--tune had nothing to choose for {self.name}")
             return {}
         if name == "C":
-            values = tuple(rounded(self.plain.C * factor) for factor in values)
+            values = tuple(three_digits(self.plain.C * factor) for factor in values)
         losses, failure = {}, None
         for value in values:
             try:

@@ -59,7 +59,7 @@ class Trained(NamedTuple):
 def run_training(request: Request, output: Path, test: Path | None, folds: int) -> Trained:
     choices = {}
     recipe = request.recipe(request.model_name) if request.model_name else None
-    supervised = recipe is None or recipe.traits.supervised
+    supervised = recipe is None or recipe.spec.task != "outliers"
     data = read_training(request.path, request.reading, request.columns, supervised)
     if test:
         require_readable(test, request.reading, data)

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from dualfit.core.spec import public
+
 # A dual point whose equality constraints are off by more than rounding bounds nothing.
 MAX_INFEASIBILITY = 1e-12
 
 
+@public()
 class Status(StrEnum):
     """How a fit ended. From best to worst: `optimal`, `stalled` (float64 cannot do better),
     `max_iter`, `time_limit`, `nonconvex` (no bound is claimed) and `unverified` (from `verify`)."""
@@ -70,6 +73,7 @@ class Bounds:
         )
 
 
+@public()
 @dataclass(frozen=True)
 class Certificate:
     """How close a fitted model is to the best possible one.

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from dualfit.core.arrays import Floats
+from dualfit.core.spec import public
 
 
+@public()
 class NotSeparableError(ValueError):
     """No hard margin exists, because the two classes' convex hulls meet.
 

@@ -39,6 +39,16 @@ def kernel_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
     return np.ascontiguousarray(X, np.float64)
 
 
+def equal_rows(A: Matrix, B: Matrix) -> bool:
+    if object in (A.dtype, B.dtype):
+        return bool(A.shape[0] == B.shape[0])  # The user's objects need not compare.
+    if A.shape != B.shape:
+        return False
+    if sparse.issparse(A) or sparse.issparse(B):
+        return bool((sparse.csr_array(A) != sparse.csr_array(B)).nnz == 0)
+    return np.array_equal(A, B, equal_nan=A.dtype.kind == "f")
+
+
 def class_labels(model: Any, y: Any, rows: int) -> NDArray[Any]:
     labels = _one_per_row(model, y, rows, None)
     check_classification_targets(labels)

@@ -16,10 +16,10 @@ from dualfit.inputs.class_pairs import Classes
 from dualfit.inputs.rows import STORAGE, RegressionData, canonical, finite_rows
 from dualfit.inputs.targets import require_present, require_target
 from dualfit.inputs.weights import require_some_weight, require_weights, sample_weights
-from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
 from dualfit.operators.dask import VECTOR, ShardedArray, beside, in_step, reduced, rowwise
 from dualfit.operators.dask.collections import first_rows, mapped_rows, shard_rows, whole_rows
 from dualfit.operators.dask.partition import Chunks
+from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS
 
 
 def regression_shards(

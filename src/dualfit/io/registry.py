@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+from dualfit.models import SPECS
+
 
 @dataclass(frozen=True)
 class Registry:
@@ -32,32 +34,7 @@ class Registry:
         return None
 
 
-ESTIMATORS = Registry(
-    "model",
-    "dualfit",
-    {
-        "elastic-net": "ElasticNet",
-        "elastic-net-cv": "ElasticNetCV",
-        "kernel-ridge": "KernelRidge",
-        "kernel-ridge-cv": "KernelRidgeCV",
-        "lasso": "Lasso",
-        "lasso-cv": "LassoCV",
-        "linear-regression": "LinearRegression",
-        "linear-svc": "LinearSVC",
-        "linear-svr": "LinearSVR",
-        "quantile-regressor": "QuantileRegressor",
-        "ridge": "Ridge",
-        "ridge-cv": "RidgeCV",
-        "smoothing-spline": "SmoothingSpline",
-        "nu-svc": "NuSVC",
-        "nu-svr": "NuSVR",
-        "one-class-svm": "OneClassSVM",
-        "svc": "SVC",
-        "svc-cv": "SVCCV",
-        "svr": "SVR",
-        "svr-cv": "SVRCV",
-    },
-)
+ESTIMATORS = Registry("model", "dualfit", {key: spec.name for key, spec in SPECS.items()})
 
 KERNELS = Registry(
     "kernel",

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualfit.core.arrays import DAY, Floats, Indices, Matrix
 from dualfit.core.parameters import require_flag
+from dualfit.core.spec import public
 from dualfit.io.labels import booleans, places
 
 # Each category is a column, and solvers keep matrices of columns by columns.
@@ -47,6 +48,7 @@ class _Output(NamedTuple):
     scale: float = 1.0
 
 
+@public()
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Turns text into indicators and dates into days, fills and flags gaps, and standardises.
 

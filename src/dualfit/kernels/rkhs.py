@@ -15,6 +15,7 @@ from dualfit.core.arrays import EPS, Floats, Matrix, dense, dot, stacked
 from dualfit.core.devices import device_of
 from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.memory import require_matrices
+from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.inputs.duplicates import Merged
 from dualfit.inputs.rows import finite_rows
@@ -41,6 +42,7 @@ class PSDCheck(NamedTuple):
         return self.is_psd
 
 
+@public()
 class KernelFunction:
     """`f = Σ coefficients[i]·kernel(·, centres[i])`. Build one with `RKHS.function`.
 
@@ -149,6 +151,7 @@ class KernelFunction:
             )
 
 
+@public()
 class RKHS:
     """The space of functions of a kernel: a `Kernel`, its name (with its class's defaults), or a
     callable from two matrices of rows to their kernel matrix.

@@ -6,12 +6,6 @@ import numpy as np
 
 from dualfit.core.arrays import Floats
 from dualfit.linalg.lapack import qr_triangle
-from dualfit.operators.design.protocol import block_rows
-
-
-def stacked_rows(width: int) -> int:
-    """How many rows to give `stacked_triangle` at a time, so that `R` adds little to the cost."""
-    return max(block_rows(width), 4 * width)
 
 
 def stacked_triangle(R: Floats, block: Floats) -> Floats:

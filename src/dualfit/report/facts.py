@@ -12,22 +12,6 @@ from dualfit.io.tables.grid import counted
 from dualfit.report.subject import Subject
 from dualfit.report.wording import assignments, label, number, share
 
-_KINDS = {
-    "elastic-net": "Elastic net",
-    "kernel-ridge": "Kernel ridge regression",
-    "lasso": "Lasso",
-    "linear-regression": "Least squares",
-    "linear-svc": "Linear support vector classifier",
-    "linear-svr": "Linear support vector regression",
-    "nu-svc": "ν-support vector classifier",
-    "nu-svr": "ν-support vector regression",
-    "one-class-svm": "One-class support vector machine",
-    "quantile-regressor": "Quantile regression",
-    "ridge": "Ridge regression",
-    "smoothing-spline": "Smoothing spline",
-    "svc": "Support vector classifier",
-    "svr": "Support vector regression",
-}
 # These shape the answer, so they are shown even at their defaults.
 _ALWAYS_SHOWN = ("C", "alpha", "epsilon", "l1_ratio", "loss", "nu", "order", "quantile")
 # These have a line of their own, or show in the picture of the tuning.
@@ -37,7 +21,7 @@ _MOST_CLASSES, _DIGITS = 8, 4
 
 
 def title(subject: Subject) -> str:
-    kind = _KINDS[subject.family]
+    kind = subject.spec.title
     return f"{kind} for {label(subject.target)}" if subject.target else kind
 
 
@@ -48,11 +32,11 @@ def facts(subject: Subject) -> Iterator[tuple[str, str]]:
     if kept := subject.training:
         data = f"{label(kept.source)}: {counted(kept.rows, 'row')}, {data}"
     yield "Trained on", data
-    if hasattr(model, "classes_"):
+    if subject.is_classification:
         names = ", ".join(label(name, 30) for name in model.classes_[:_MOST_CLASSES])
         rest = len(model.classes_) - _MOST_CLASSES
         yield "Classes", names + (f" and {rest:,} more" if rest > 0 else "")
-    if hasattr(model, "kernel_"):
+    if subject.shows("kernel"):
         yield "Kernel", _kernel(model.kernel_)
     if chosen := getattr(subject.model, "best_params_", None):
         folds = getattr(subject.model.cv, "n_splits", subject.model.cv)
@@ -60,7 +44,7 @@ def facts(subject: Subject) -> Iterator[tuple[str, str]]:
         yield "Tuned to", assignments(chosen, _DIGITS) + how
     if not is_imported(model) and (settings := _settings(subject.model)):
         yield "Settings", assignments(settings, _DIGITS)
-    yield from _structure(model)
+    yield from _structure(subject)
 
 
 def notes(subject: Subject) -> list[str]:
@@ -83,8 +67,9 @@ def _kernel(kernel: Any) -> str:
     return f"{type(kernel).__name__}({assignments(vars(kernel), _DIGITS)})".removesuffix("()")
 
 
-def _structure(model: Any) -> Iterator[tuple[str, str]]:
-    if hasattr(model, "support_"):
+def _structure(subject: Subject) -> Iterator[tuple[str, str]]:
+    model = subject.fitted
+    if subject.shows("support_vectors"):
         count, rows = len(model.support_), model.shape_fit_[0]
         yield (
             "Support vectors",
@@ -92,7 +77,7 @@ def _structure(model: Any) -> Iterator[tuple[str, str]]:
         )
     if np.ndim(getattr(model, "margin_", ())) == 0:
         yield "Margin width", number(float(model.margin_))
-    if hasattr(model, "df_"):
+    if subject.shows("smoothing"):
         yield "Smoothing", f"{number(model.df_)} degrees of freedom, alpha={model.alpha_:.4g}"
         if np.isfinite(model.sigma_):
             yield "Noise", f"standard deviation {number(model.sigma_)}"

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from sklearn.base import is_outlier_detector
 
 from dualfit import __version__
 from dualfit.io.training import OWN_ROWS
@@ -97,15 +96,18 @@ def _sections(subject: Subject, evidence: Evidence) -> Iterator[Section]:
     if subject.is_regression:
         panels = [*curve_pictures(subject, evidence), *residual_panels(subject, evidence)]
         yield Section("How well it predicts", drawn, panels)
-    elif hasattr(model, "classes_"):
-        panels = [*confusion_panels(model.classes_, evidence), *margin_pictures(subject, evidence)]
+    elif subject.is_classification:
+        panels = [
+            *confusion_panels(model.classes_, evidence),
+        ]
+        panels += margin_pictures(subject, evidence) if subject.shows("margins") else []
         yield Section("How well it classifies", drawn, panels)
     else:
         yield Section("What it finds unusual", drawn, [outlier_picture(model, evidence)])
-    if hasattr(model, "coef_"):
+    if subject.shows("coefficients"):
         tables = coefficient_tables(subject, evidence.spreads, _MOST_COEFFICIENTS, _MOST_OUTPUTS)
         yield Section("What it learnt", how_to_read(subject), tables)
-    elif hasattr(model, "kernel_") and not is_outlier_detector(model):
+    elif subject.shows("kernel") and subject.spec.task != "outliers":
         yield Section("What it learnt", _SHUFFLING, list(importance_tables(subject, evidence)))
     pictures = [*tuning_pictures(subject, evidence), *path_pictures(subject, evidence)]
     yield Section("What other settings would give", "", pictures)

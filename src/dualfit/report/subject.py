@@ -9,22 +9,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import is_outlier_detector, is_regressor
 from sklearn.utils import get_tags
 
 from dualfit.core.arrays import Indices, Matrix, dense
+from dualfit.core.spec import ModelSpec, Panel
 from dualfit.io.models import split_model, training_of
 from dualfit.io.registry import ESTIMATORS
 from dualfit.io.training import Training
+from dualfit.kernels import Linear
+from dualfit.models import SPECS
 from dualfit.models.spline.inputs import positions
 from dualfit.report.columns import Columns
 
 
 @dataclass(frozen=True)
 class Subject:
-    """`model` may be a search, and `kind` is its key. `fitted` predicts from `encoded` rows."""
+    """`model` may be a search, which `spec` describes. `fitted` predicts from `encoded` rows."""
 
-    kind: str
+    spec: ModelSpec
     model: Any
     fitted: Any
     encoder: Any
@@ -39,15 +41,17 @@ class Subject:
             raise ValueError(f"a report needs a fitted dualfit model; got {type(model).__name__}")
         fitted = copy.copy(getattr(model, "best_estimator_", model))
         vars(fitted).pop("feature_names_in_", None)
-        if hasattr(fitted, "epoch_"):
+        if SPECS[kind].traits.one_column:  # Its dates are encoded as days.
             fitted.epoch_ = None
-        return cls(kind, model, fitted, encoder, Columns.of(encoder, model), training_of(saved))
+        return cls(
+            SPECS[kind], model, fitted, encoder, Columns.of(encoder, model), training_of(saved)
+        )
 
     def encoded(self, X: Any) -> Matrix:
         """The user's rows as a matrix of floats."""
         if self.encoder is not None:
             X = self.encoder.transform(X)
-        elif hasattr(self.model, "epoch_"):
+        elif self.spec.traits.one_column:
             X = positions(self.model, X)[:, None]
         if sparse.issparse(X) and get_tags(self.fitted).input_tags.sparse:
             return sparse.csr_matrix(X, dtype=np.float64)
@@ -57,7 +61,7 @@ class Subject:
         """Those of these rows. A model that has no targets gets zeros."""
         if self.is_regression and len(self.model.certificate_.parts) > 1:
             raise ValueError("a report shows one target, but this model has several")
-        if is_outlier_detector(self.fitted):
+        if self.spec.task == "outliers":
             return np.zeros(len(rows))
         if y is None:
             column = f"the column {self.target!r}" if self.target else "true values"
@@ -69,10 +73,14 @@ class Subject:
         """The number of columns before encoding."""
         return int((self.model if self.encoder is None else self.encoder).n_features_in_)
 
+    def shows(self, panel: Panel) -> bool:
+        if panel == "coefficients" and self.shows("kernel"):
+            return panel in self.spec.panels and isinstance(self.fitted.kernel_, Linear)
+        return panel in self.spec.panels
+
     @property
-    def family(self) -> str:
-        """`kind`, whether tuned or not."""
-        return self.kind.removesuffix("-cv")
+    def is_classification(self) -> bool:
+        return self.spec.task == "classification"
 
     @property
     def target(self) -> str | None:
@@ -84,4 +92,4 @@ class Subject:
 
     @property
     def is_regression(self) -> bool:
-        return bool(is_regressor(self.fitted))
+        return self.spec.task == "regression"

@@ -21,8 +21,7 @@ import dualfit
 from dualfit import LinearRegression, Ridge, RidgeCV, verify
 from dualfit.models.base.linear import factors, projection
 from dualfit.models.base.targets import exact_residual
-from dualfit.models.least_squares import duality_gap as squared_loss
-from dualfit.models.least_squares import problem as least_squares
+from dualfit.models.least_squares import duality_gap as squared_loss, problem as least_squares
 
 may_stop_short = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -9,9 +9,9 @@ from dualfit.cli.options import DataPath, JsonFlag, Scheduler, reads_tables
 from dualfit.cli.outcome import Outcome, collecting_warnings
 from dualfit.io.files import check_output, without_folders
 from dualfit.io.reading import Reading
-from dualfit.io.registry import ESTIMATORS
+from dualfit.models import SPECS
 
-_NAMES = ", ".join(sorted(name for name in ESTIMATORS.class_names if not name.endswith("-cv")))
+_NAMES = ", ".join(key for key, spec in SPECS.items() if not spec.tunes)
 
 
 def _option(*names: str, value: str | None = None, text: str) -> Any:

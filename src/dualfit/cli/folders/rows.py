@@ -20,18 +20,11 @@ from dualfit.io.models import split_model, training_of
 from dualfit.io.reading import Reading
 from dualfit.io.tables.formats.folder import Piece
 from dualfit.io.tables.grid import counted, quoted
+from dualfit.models import SPECS
 from dualfit.operators.dask.independent_fits import NO_LIMITS, fit_each
 
 # The models that leave their rows on the workers.
-SHARDED = (
-    "elastic-net",
-    "lasso",
-    "linear-regression",
-    "linear-svc",
-    "linear-svr",
-    "quantile-regressor",
-    "ridge",
-)
+SHARDED = [key for key, spec in SPECS.items() if spec.shards]
 # The client holds the predictions of this many pieces at a time.
 _PIECES_AT_ONCE = 256
 _MOST_NOTES = 10

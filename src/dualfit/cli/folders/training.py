@@ -68,7 +68,7 @@ def _require_possible(request: Request) -> None:
     name, path = request.model_name, request.path
     if name is not None:
         recipe = request.recipe(name)  # Refuses a wrong name or parameter.
-        if recipe.name.removesuffix("-cv") not in SHARDED:
+        if not recipe.spec.shards:
             raise ValueError(
                 f"{name} needs all rows in one process, so it takes one file and not the folder "
                 f"{path}; a folder can train {', '.join(SHARDED)}"

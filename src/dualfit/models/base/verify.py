@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -13,39 +13,12 @@ from dualfit.core.certificate import Certificate
 from dualfit.core.devices import to_host
 from dualfit.core.parameters import require_number
 from dualfit.inputs.weights import sample_weights
+from dualfit.models import SPECS
 from dualfit.selection.folds import Sample, transformed
 
-# For each class, by package and name: the module here whose `certify(model, X, y, sample_weight,
-# tol)` checks it, and the `tol` to use if the model's own is not a relative gap (else None).
-_CHECKS: dict[str, tuple[str, float | None]] = {
-    "dualfit.ElasticNet": ("elastic_net", None),
-    "dualfit.ElasticNetCV": ("elastic_net", None),
-    "dualfit.KernelRidge": ("kernel_ridge", None),
-    "dualfit.LassoCV": ("elastic_net", None),
-    "dualfit.LinearRegression": ("least_squares", None),
-    "dualfit.LinearSVC": ("piecewise", None),
-    "dualfit.LinearSVR": ("piecewise", None),
-    "dualfit.NuSVC": ("kernel_svm", None),
-    "dualfit.NuSVR": ("kernel_svm", None),
-    "dualfit.OneClassSVM": ("kernel_svm", None),
-    "dualfit.QuantileRegressor": ("piecewise", None),
-    "dualfit.Ridge": ("least_squares", None),
-    "dualfit.RidgeCV": ("least_squares", None),
-    "dualfit.SVC": ("kernel_svm", None),
-    "dualfit.SVR": ("kernel_svm", None),
-    "dualfit.SmoothingSpline": ("spline", None),
-    "sklearn.ElasticNet": ("elastic_net", 1e-6),
-    "sklearn.ElasticNetCV": ("elastic_net", 1e-6),
-    "sklearn.KernelRidge": ("kernel_ridge", 1e-6),
-    "sklearn.LassoCV": ("elastic_net", 1e-6),
-    "sklearn.LinearRegression": ("least_squares", 1e-6),
-    "sklearn.NuSVC": ("kernel_svm", 1e-4),
-    "sklearn.NuSVR": ("kernel_svm", 1e-4),
-    "sklearn.OneClassSVM": ("kernel_svm", 1e-4),
-    "sklearn.Ridge": ("least_squares", 1e-6),
-    "sklearn.RidgeCV": ("least_squares", 1e-6),
-    "sklearn.SVC": ("kernel_svm", 1e-4),
-    "sklearn.SVR": ("kernel_svm", 1e-4),
+# By package and class: its spec, and the `tol` to use if the model's own is not a relative gap.
+_CHECKS = {f"dualfit.{spec.name}": (spec, None) for spec in SPECS.values()} | {
+    f"sklearn.{spec.name}": (spec, spec.sklearn_tol) for spec in SPECS.values() if spec.sklearn_tol
 }
 
 
@@ -74,8 +47,7 @@ def verify(
             f"model is a {type(model).__name__}, but verify takes only {', '.join(_CHECKS)}."
         )
     check_is_fitted(model)
-    module, default = _CHECKS[known]
+    spec, default = _CHECKS[known]
     tol = require_number("tol", (default or model.tol) if tol is None else tol, at_least=0)
-    certify = import_module(f"dualfit.models.{module}.verify").certify
-    certificate: Certificate = certify(model, X, y, sample_weight, tol)
+    certificate: Certificate = resolve_name(spec.verifier)(model, X, y, sample_weight, tol)
     return certificate

@@ -11,6 +11,7 @@ from dualfit.core.arrays import Floats
 from dualfit.core.certificate import Certificate
 from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import require_grid_size
+from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
@@ -182,6 +183,7 @@ class _PathSearch(TunedLinearRegressor):
         return errors, np.array(scores)
 
 
+@public()
 class LassoCV(_PathSearch):
     """`Lasso` with `alpha` chosen by cross-validation along its path.
 
@@ -254,6 +256,7 @@ class LassoCV(_PathSearch):
         self.device = device
 
 
+@public()
 class ElasticNetCV(_PathSearch):
     """`ElasticNet` with `alpha` and `l1_ratio` chosen by cross-validation.
 

@@ -10,14 +10,13 @@ import numpy as np
 from dualfit.core.arrays import Floats
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
-from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
 from dualfit.models.elastic_net.moments import Moments
 from dualfit.models.elastic_net.penalty import Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.path import Path, solve_path
 from dualfit.operators.design.fast import fast_design
-from dualfit.operators.design.protocol import Design
+from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
 
 # Moments pay once the data hold this many times their values...
 _TALL = 4

@@ -11,10 +11,10 @@ from dualfit.core.certificate import Bounds
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.arithmetic import PreciseArithmetic
 from dualfit.models.base.linear.basis import Basis, rounding_errors
-from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
 from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE, DualPoints, evaluate_at
 from dualfit.models.elastic_net.penalty import Models
 from dualfit.models.elastic_net.residuals import ElasticNetData
+from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS
 
 # A sharpened dual point keeps this many of the errors of a product inside each constraint.
 _MARGIN = 16

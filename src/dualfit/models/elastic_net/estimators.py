@@ -11,6 +11,7 @@ from dualfit.core.arrays import Floats, Matrix
 from dualfit.core.certificate import Certificate
 from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import require_number
+from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
@@ -22,6 +23,7 @@ from dualfit.models.elastic_net.solvers.path import solve_path
 from dualfit.operators.design.fast import fast_design
 
 
+@public()
 class ElasticNet(LinearRegressor):
     """Least squares with both an L1 and an L2 penalty, certified by a duality gap.
 
@@ -136,6 +138,7 @@ class ElasticNet(LinearRegressor):
         return [None] * targets
 
 
+@public()
 class Lasso(ElasticNet):
     """Least squares with an L1 penalty, certified by a duality gap.
 

@@ -23,6 +23,7 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
+from dualfit.core.spec import public
 from dualfit.models.elastic_net.dual_refinement import sharpened
 from dualfit.models.elastic_net.duality_gap import evaluate
 from dualfit.models.elastic_net.penalty import Models, Penalty
@@ -30,6 +31,7 @@ from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.operators.design.protocol import Design
 
 
+@public("dualfit.problems")
 @dataclass(frozen=True)
 class ElasticNetProblem:
     """One problem. It has an intercept if `design` is centred, and is the lasso by default."""

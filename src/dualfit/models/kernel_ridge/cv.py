@@ -10,6 +10,7 @@ import numpy as np
 from dualfit.core.arrays import Floats
 from dualfit.core.blas_threads import blas_limit
 from dualfit.core.parameters import keep_parameters, require_flag, require_number
+from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.kernels.choice import ridge_kernel
@@ -25,6 +26,7 @@ from dualfit.selection.scoring import Answers, score_answers
 _ALPHA_RANGE = (1e-3, 10.0)
 
 
+@public()
 class KernelRidgeCV(Regressor, KernelSearch):
     """`KernelRidge`, with `alpha` and `gamma` chosen by cross-validation.
 

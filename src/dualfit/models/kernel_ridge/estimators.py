@@ -12,6 +12,7 @@ from dualfit.core.arrays import Floats
 from dualfit.core.blas_threads import blas_limit
 from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import require_flag, require_number
+from dualfit.core.spec import public
 from dualfit.core.workers import Workers, memory_budget
 from dualfit.inputs.rows import checked_rows
 from dualfit.kernels import Precomputed
@@ -25,6 +26,7 @@ from dualfit.models.kernel_ridge.trainer import RidgeTrainer
 IF_STALLED = "Standardise the columns of X, or raise alpha, cache_size or tol."
 
 
+@public()
 class KernelRidge(Regressor, KernelEstimator):
     """Minimises `Σ w (y − f(x) − b)² + alpha ‖f‖²` without storing the kernel matrix.
 

@@ -20,11 +20,13 @@ import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
+from dualfit.core.spec import public
 from dualfit.models.base.targets import centred, exact_residual
 from dualfit.operators.gram.protocol import Gram
 from dualfit.operators.gram.rounding import error_size
 
 
+@public("dualfit.problems")
 @dataclass(frozen=True)
 class KernelRidgeProblem:
     """One target on the `rows` of `gram`, whose weights are all positive.

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from dualfit.core.certificate import Certificate, Status
+from dualfit.inputs.kernel_rows import equal_rows
 from dualfit.kernels import Linear
 from dualfit.kernels.choice import ridge_kernel
 from dualfit.models.kernel_ridge.pooled_rows import Pooled, ridge_data, target_alphas
-from dualfit.models.kernel_svm.verify import equal_rows
 from dualfit.operators.gram.protocol import LinearGram, PlainGram, is_convex
 
 

@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from dualfit.core.arrays import Floats
 from dualfit.core.parameters import keep_parameters, require_number
+from dualfit.core.spec import public, three_digits
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.inputs import class_pairs
@@ -16,7 +17,7 @@ from dualfit.inputs.class_pairs import Classes
 from dualfit.inputs.weights import class_weights
 from dualfit.kernels.choice import chosen_kernel
 from dualfit.models.base.kernel.grid import Folds
-from dualfit.models.base.kernel.search import KernelSearch, grid_values, mean_diagonal, rounded
+from dualfit.models.base.kernel.search import KernelSearch, grid_values, mean_diagonal
 from dualfit.models.base.mixins import Classifier, Regressor
 from dualfit.models.kernel_svm.cv_folds import held_out, spread_of
 from dualfit.models.kernel_svm.estimators.svc import SVC, gives_probabilities
@@ -38,6 +39,7 @@ class _SVMSearch(KernelSearch):
         return grid_values("Cs", self.Cs, spread / mean_diagonal(kernel, whole), _C_RANGE)
 
 
+@public()
 class SVCCV(Classifier, _SVMSearch):
     """`SVC`, with `C` and `gamma` chosen by cross-validation.
 
@@ -132,6 +134,7 @@ class SVCCV(Classifier, _SVMSearch):
         return scores
 
 
+@public()
 class SVRCV(Regressor, _SVMSearch):
     """`SVR`, with `C` and `gamma` chosen by cross-validation, by default for the best R².
 
@@ -165,7 +168,7 @@ class SVRCV(Regressor, _SVMSearch):
         keep_parameters(self, locals())
 
     def _template(self, whole: Sample) -> Any:
-        default = rounded(_EPSILON_SHARE * spread_of(whole.y, whole.weights))
+        default = three_digits(_EPSILON_SHARE * spread_of(whole.y, whole.weights))
         epsilon = default if self.epsilon is None else self.epsilon
         require_number("epsilon", epsilon, at_least=0)
         return super()._template(whole).set_params(epsilon=epsilon)

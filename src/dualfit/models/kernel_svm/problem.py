@@ -22,6 +22,7 @@ import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, dot, sums_by
 from dualfit.core.certificate import Bounds
+from dualfit.core.spec import public
 from dualfit.operators.gram.protocol import Gram
 from dualfit.operators.gram.rounding import error_size
 
@@ -34,6 +35,7 @@ _BINS = 1000
 _HARMLESS = 1.001
 
 
+@public("dualfit.problems")
 @dataclass(frozen=True)
 class BoxQP:
     """Variable `i` belongs to row `rows[i]` of `gram`; a row may have several variables.

@@ -8,13 +8,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from dualfit.core.arrays import Floats, Indices, Matrix, dense
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds, Certificate, Status
 from dualfit.inputs import class_pairs
 from dualfit.inputs.class_pairs import Classes
-from dualfit.inputs.kernel_rows import class_labels, kernel_rows, real_targets
+from dualfit.inputs.kernel_rows import class_labels, equal_rows, kernel_rows, real_targets
 from dualfit.inputs.weights import sample_weights
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.kernels.choice import chosen_kernel
@@ -149,16 +148,6 @@ def _support(model: Any, kernel: Kernel, X: Matrix, weights: Floats) -> Indices:
             "of X that support_ names."
         )
     return support
-
-
-def equal_rows(A: Matrix, B: Matrix) -> bool:
-    if object in (A.dtype, B.dtype):
-        return bool(A.shape[0] == B.shape[0])  # The user's objects need not compare.
-    if A.shape != B.shape:
-        return False
-    if sparse.issparse(A) or sparse.issparse(B):
-        return bool((sparse.csr_array(A) != sparse.csr_array(B)).nnz == 0)
-    return np.array_equal(A, B, equal_nan=A.dtype.kind == "f")
 
 
 def _parts(model: Any, kind: str, support: Indices, y: Any, weights: Floats) -> Iterator[_Part]:

@@ -12,6 +12,7 @@ from dualfit.core.arrays import Floats
 from dualfit.core.certificate import Certificate
 from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import require_flag, require_option
+from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
@@ -33,6 +34,7 @@ from dualfit.selection.rule import require_rule, select
 from dualfit.selection.scoring import scorer
 
 
+@public()
 class RidgeCV(TunedLinearRegressor):
     """`Ridge` with `alpha` chosen by exact leave-one-out cross-validation, or by folds.
 

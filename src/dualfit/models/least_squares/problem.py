@@ -17,6 +17,7 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
+from dualfit.core.spec import public
 from dualfit.models.base.linear.arithmetic import Arithmetic
 from dualfit.models.base.linear.basis import uncentred_norms
 from dualfit.models.base.linear.factors import Factors
@@ -27,6 +28,7 @@ from dualfit.operators.design.protocol import Design
 _BRIEF_TERMS = 2**28
 
 
+@public("dualfit.problems")
 @dataclass(frozen=True)
 class RidgeProblem:
     """One target. There is an intercept if `design` is centred, and it comes first in the
@@ -80,6 +82,7 @@ class RidgeProblem:
         return (self.y - (intercept + dot(self.design.means, coef))) - self.design.product(coef)
 
 
+@public("dualfit.problems")
 @dataclass(frozen=True)
 class LeastSquaresProblem(RidgeProblem):
     """`RidgeProblem` with `α = 0`."""

@@ -15,11 +15,13 @@ from functools import cached_property
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, dot
+from dualfit.core.spec import public
 from dualfit.linalg.weighted_quantile import middle_of_minimum
 
 _LARGEST = float(np.finfo(np.float64).max)
 
 
+@public("dualfit.problems")
 @dataclass(frozen=True)
 class PiecewiseLoss:
     """One term per row, with `lower ≤ 0 ≤ upper`. `softness` is `q`: all 0, or all positive."""

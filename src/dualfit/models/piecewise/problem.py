@@ -24,6 +24,7 @@ from scipy import sparse
 
 from dualfit.core.arrays import EPS, Floats, Indices, Mask, Matrix, dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
+from dualfit.core.spec import public
 from dualfit.linalg.double_double import TRUSTED, DoubleDouble
 from dualfit.models.base.linear.projection import Projection
 from dualfit.models.base.targets import centred, exact_residual, require_target_range
@@ -40,6 +41,7 @@ _SHARE_OF_ALPHA = 1e-6
 _LARGEST_COST = 1e305
 
 
+@public("dualfit.problems")
 @dataclass(frozen=True)
 class PiecewiseProblem:
     """`alpha=None` is the penalty `½‖β‖²`. The design's weights must all be positive."""

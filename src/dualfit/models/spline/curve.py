@@ -9,8 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from dualfit.core.arrays import Floats, dot
+from dualfit.core.spec import public
 
 
+@public("dualfit.problems")
 @dataclass(frozen=True)
 class SplineCurve:
     """`table[k, j]` is `f⁽ᵏ⁾` just right of `knots[j]`, for `k` up to the order m.

@@ -10,12 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualfit.core.certificate import Status
 from dualfit.core.parameters import require_integer, require_number
+from dualfit.core.spec import public
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.spline.curve import SplineCurve
 from dualfit.models.spline.inputs import positions, spline_problem
 from dualfit.models.spline.solvers.smoothing import SplineSolver, posterior_variance
 
 
+@public()
 class SmoothingSpline(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """The curve that minimises `Σ w (y − f(x))² + alpha ∫ (f⁽ᵐ⁾)²`, in time linear in the rows.
 

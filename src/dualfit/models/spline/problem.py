@@ -23,6 +23,7 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, dot
 from dualfit.core.certificate import Bounds
+from dualfit.core.spec import public
 from dualfit.models.base.targets import centred, exact_residual
 from dualfit.models.spline.curve import SplineCurve, integral_of_square
 
@@ -40,6 +41,7 @@ class _Mended(NamedTuple):
     distance: float
 
 
+@public("dualfit.problems")
 @dataclass(frozen=True)
 class SplineProblem:
     """Row `i` lies at `knots[sites[i]]`. If `pinned`, the first knot is the origin, and it alone

@@ -13,9 +13,10 @@ from scipy import sparse
 
 from dualfit.core.arrays import Floats, Indices, Mask, Matrix, dense, spans
 from dualfit.core.interruptible import interruptible_product
+from dualfit.core.spec import public
 from dualfit.linalg import double_double as precise
 from dualfit.linalg.double_double import DoubleDouble
-from dualfit.linalg.qr import stacked_rows, stacked_triangle
+from dualfit.linalg.qr import stacked_triangle
 from dualfit.operators.design.protocol import (
     CACHED_VALUES,
     FAR_FROM_ZERO,
@@ -23,6 +24,7 @@ from dualfit.operators.design.protocol import (
     block_rows,
     dense_slab,
     sparse_slab,
+    stacked_rows,
 )
 
 # A block of rows costs a pass over the Gram matrix, which this many rows hide.
@@ -32,6 +34,7 @@ _IN_PLACE_TERMS = 2**30
 _IN_PLACE_GRAM_TERMS = 2**33
 
 
+@public("dualfit.problems")
 class PlainDesign:
     """`Design` from NumPy's and SciPy's own products, a block of rows at a time.
 

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, Matrix
+from dualfit.core.spec import public
 from dualfit.linalg.double_double import DoubleDouble
 
 # Values in a block of rows: 16 MB, which keeps BLAS at full speed and Ctrl-C prompt.
@@ -21,6 +22,8 @@ CACHED_VALUES = 2**16
 # Subtracting a mean after a product loses the digits by which it exceeds the column's spread, so
 # beyond this ratio it is subtracted before. A sparse column that far from 0 is 94% full anyway.
 FAR_FROM_ZERO = 4.0
+# The factor of this many columns holds 128 MB and takes about a second.
+MAX_FACTORED_COLUMNS = 4000
 
 _NO_INDICES = np.empty(0, np.int32)
 
@@ -39,6 +42,7 @@ class Slab(NamedTuple):
     shifts: Floats
 
 
+@public("dualfit.problems")
 class Design(Protocol):
     """The matrix `Z`, which is never stored. `None` chooses all rows or all columns."""
 
@@ -107,6 +111,11 @@ class Design(Protocol):
 
 def block_rows(width: int, large: bool = True) -> int:
     return max((BLOCK_VALUES if large else CACHED_VALUES) // max(width, 1), 8)
+
+
+def stacked_rows(width: int) -> int:
+    """How many rows to give `stacked_triangle` at a time, so that `R` adds little to the cost."""
+    return max(block_rows(width), 4 * width)
 
 
 def sparse_slab(S: Matrix, shifts: Floats) -> Slab:

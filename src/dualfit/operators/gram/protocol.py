@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from dualfit.core.arrays import SINGLE_EPS, Floats, Indices, Matrix, dense, spans
+from dualfit.core.spec import public
 from dualfit.kernels import Kernel, Precomputed
 
 # Blocks of this side hold 2 MB, so NumPy's passes over them stay in the processor's cache.
@@ -18,6 +19,7 @@ _CURVATURE_ROWS = 1000
 _LARGEST_VALUE = 1e150
 
 
+@public("dualfit.problems")
 class Gram(Protocol):
     """The matrix `K[i, j] = k(xᵢ, zⱼ)`, which is never stored whole."""
 
@@ -32,6 +34,7 @@ class Gram(Protocol):
         """`K[rows, columns] @ a` in float64, for a vector or a matrix `a`."""
 
 
+@public("dualfit.problems")
 class PlainGram:
     """`Gram` from the kernel's own formula, a block at a time.
 

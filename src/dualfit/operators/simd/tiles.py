@@ -47,9 +47,9 @@ from dualfit.operators.simd.vectors import (
     splat,
     store,
     stream,
+    total as lane_sum,
     zero_strip,
 )
-from dualfit.operators.simd.vectors import total as lane_sum
 
 # Columns that `_measure_dense` holds in registers, and columns in a tile.
 _AT_ONCE = 6

@@ -44,10 +44,10 @@ def outputs(subject: Subject, most: int) -> Iterator[Output]:
 
 def _names(subject: Subject, count: int) -> list[str]:
     model = subject.fitted
-    if not hasattr(model, "classes_"):
+    if not subject.is_classification:
         return [""] if count == 1 else [f"target {k + 1}" for k in range(count)]
     names = [label(name, 30) for name in model.classes_]
-    if count == 1 or hasattr(model, "support_"):
+    if count == 1 or subject.shows("support_vectors"):
         return [f"{names[i]} against {names[j]}" for i, j in pairs(len(names))]
     return [f"{name} against the rest" for name in names]
 
@@ -62,7 +62,7 @@ def coefficient_tables(
     subject: Subject, spreads: Floats | None, most_rows: int, most_tables: int
 ) -> list[Table]:
     """`spreads` are the encoded columns' standard deviations, if there is data."""
-    if not hasattr(subject.fitted, "coef_"):
+    if not subject.shows("coefficients"):
         return []
     count = len(subject.fitted.certificate_.parts) or 1
     most_rows = most_rows if count == 1 else min(most_rows, _SHORT)
@@ -96,7 +96,7 @@ def _table(subject: Subject, output: Output, spreads: Floats | None, most: int, 
 
 
 def how_to_read(subject: Subject) -> str:
-    if hasattr(subject.fitted, "classes_"):
+    if subject.is_classification:
         outcome = "score, which is positive for the class named first,"
     elif subject.is_regression:
         outcome = f"predicted {subject.target_name}"

@@ -47,9 +47,9 @@ def curve_pictures(subject: Subject, evidence: Evidence) -> Iterator[Picture]:
 
 def _band_kind(subject: Subject, evidence: Evidence) -> str:
     model = subject.fitted
-    if subject.kind == "smoothing-spline":
+    if subject.shows("smoothing"):
         return "spline" if model.alpha_ > 0 and np.isfinite(model.sigma_) else ""
-    if subject.kind == "linear-regression":
+    if subject.shows("confidence_band"):
         free = model.fit_intercept and not model.positive
         return "line" if free and evidence.training and len(evidence.y) > 2 else ""
     return "tube" if getattr(model, "epsilon", 0) > 0 else ""

@@ -34,10 +34,10 @@ _ON_THE_MARGIN = 0.01
 _MESH = 150
 
 
-def margins(model: Any, X: Matrix, classes: Indices) -> Floats:
+def margins(subject: Subject, X: Matrix, classes: Indices) -> Floats:
     """Each row's least `y·f(x)` among the two-class problems that it takes part in."""
-    count = len(model.classes_)
-    if hasattr(model, "decision_function_shape"):
+    model, count = subject.fitted, len(subject.fitted.classes_)
+    if subject.shows("support_vectors"):
         model = copy.copy(model).set_params(decision_function_shape="ovo")
         positive, negative = np.transpose(pairs(count))
     else:
@@ -59,7 +59,7 @@ def margin_pictures(subject: Subject, evidence: Evidence) -> Iterator[Picture]:
     if not len(known):
         return
     X, classes = evidence.X[known], classes[known]
-    values, few = margins(model, X, classes), len(model.classes_) <= len(PALETTE)
+    values, few = margins(subject, X, classes), len(model.classes_) <= len(PALETTE)
 
     def draw(axes: Axes) -> None:
         groups = [values[classes == k] for k in range(len(model.classes_))] if few else [values]

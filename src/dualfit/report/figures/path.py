@@ -32,7 +32,8 @@ _TOL = 1e-5
 
 
 def path_pictures(subject: Subject, evidence: Evidence) -> Iterator[Picture]:
-    if subject.family not in ("lasso", "elastic-net", "ridge") or evidence.training is False:
+    has_path = subject.shows("elastic_net_path") or subject.shows("ridge_path")
+    if evidence.training is False or not has_path:
         return
     spreads = evidence.spreads
     effects = np.ravel(subject.fitted.coef_) * spreads
@@ -68,13 +69,13 @@ def path_pictures(subject: Subject, evidence: Evidence) -> Iterator[Picture]:
 
 def _own_alpha(subject: Subject) -> float:
     model = subject.model
-    return float(np.ravel(model.alpha_ if hasattr(model, "alpha_") else model.alpha)[0])
+    return float(np.ravel(model.alpha_ if subject.spec.tunes else model.alpha)[0])
 
 
 def _l1_ratio(subject: Subject) -> float:
     model = subject.model
     ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", None))
-    return float(subject.family == "lasso") if ratio is None else float(ratio)
+    return float(subject.shows("elastic_net_path")) if ratio is None else float(ratio)
 
 
 def _alphas(subject: Subject, evidence: Evidence, spreads: Floats) -> Floats:
@@ -84,7 +85,7 @@ def _alphas(subject: Subject, evidence: Evidence, spreads: Floats) -> Floats:
         top = np.abs(evidence.X.T @ y).max() / len(y) / ratio
         bottom = top / 100
     else:
-        top = 100 * np.mean(spreads**2) * (evidence.total if subject.family == "ridge" else 1)
+        top = 100 * np.mean(spreads**2) * (evidence.total if subject.shows("ridge_path") else 1)
         bottom = top / 1e5
     if not top > 0:
         return np.empty(0)
@@ -101,7 +102,7 @@ def _traced(subject: Subject, evidence: Evidence, alphas: Floats) -> tuple[Float
         shared["penalty_factor"] = stated_factors(subject.model)
     model: Any = ElasticNet(l1_ratio=_l1_ratio(subject), tol=_TOL, warm_start=True, **shared)
     factor = 1.0
-    if subject.family == "ridge":
+    if subject.shows("ridge_path"):
         model = Ridge(tol=_TOL, warm_start=True, **shared)
         factor = len(evidence.y) / evidence.total  # Its loss is a sum over rows, not a mean.
     coefs, deadline = [], time.monotonic() + _SECONDS

@@ -43,7 +43,7 @@ def residual_panels(subject: Subject, evidence: Evidence) -> Iterator[Picture | 
     )
     half, most = np.quantile(np.abs(residuals), [0.5, 0.9], method="inverted_cdf")
     caption = f"Half of the predictions are within {number(half)}, and 90% within {number(most)}."
-    if hasattr(subject.fitted, "quantile"):
+    if subject.shows("quantile"):
         below, aim = share(np.mean(residuals < 0).item()), share(subject.fitted.quantile)
         caption += f" {below} of the rows lie below the prediction; the aim is {aim}."
     yield Picture("Size of the errors", caption, spread)

@@ -28,11 +28,11 @@ _MOST_FACTORED = 2000
 
 def tuning_pictures(subject: Subject, evidence: Evidence) -> Iterator[Picture]:
     model = subject.model
-    if hasattr(model, "score_path_"):
+    if subject.shows("scores_by_alpha"):
         yield _along_a_path(model)
-    elif subject.kind == "ridge-cv":
+    elif subject.shows("scores_left_out"):
         yield from _leaving_one_out(model, evidence)
-    elif isinstance(getattr(model, "cv_results_", None), dict):
+    elif subject.shows("scores_on_grid"):
         yield _on_a_grid(model)
 
 

@@ -22,6 +22,7 @@ from dualfit.core.arrays import Floats
 from dualfit.core.certificate import Status
 from dualfit.core.devices import chosen_device, to_host
 from dualfit.core.parameters import require_grid_size, require_number
+from dualfit.core.spec import three_digits
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.inputs.kernel_rows import class_labels, kernel_rows, real_targets
@@ -180,7 +181,7 @@ class KernelSearch(KernelEstimator, RoutesGroups):
                 ratio, most = _GROWTH[name]
                 if getattr(self, f"{name}s") is None and added[name, direction] < most:
                     added[name, direction] += 1
-                    beyond = {name: np.array([rounded(value * ratio**direction)])}
+                    beyond = {name: np.array([three_digits(value * ratio**direction)])}
                     grid = grid.joined(tasks(grid.axes | beyond).search(rule), edge)
                     break
             else:
@@ -238,17 +239,12 @@ def mean_diagonal(kernel: Kernel, sample: Sample) -> float:
     return float(np.average(np.abs(diagonal), weights=sample.weights)) or 1.0
 
 
-def rounded(value: float) -> float:
-    """To three digits, for a parameter that is chosen for the user to read."""
-    return float(f"{value:.3g}")
-
-
 def grid_values(name: str, given: Any, unit: float, span: tuple[float, float]) -> Floats:
     """The values listed, or that many (by default 5) in even ratios over `span` times `unit`."""
     if given is None or isinstance(given, Integral):
         count = 5 if given is None else require_grid_size(name, given)
         ratios = np.geomspace(*span, count) if count > 1 else np.sqrt([span[0] * span[1]])
-        return np.array([rounded(value) for value in unit * ratios])
+        return np.array([three_digits(value) for value in unit * ratios])
     values = np.ravel(np.asarray(given, object)).tolist()
     if not values:
         raise ValueError(f"{name} must be None, a count, or a list of at least one value.")

@@ -20,9 +20,8 @@ from dualfit.models.base.linear.basis import (
     safe_cholesky,
     uncentred_norms,
 )
-from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
 from dualfit.models.base.targets import LARGEST
-from dualfit.operators.design.protocol import Design
+from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
 from dualfit.operators.design.sharded import is_sharded
 
 # Above this reciprocal condition number, a Gram matrix gives eight digits without refinement.

@@ -15,10 +15,8 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 from dualfit.core.arrays import EPS, Floats, Indices, dot
 from dualfit.core.certificate import MAX_INFEASIBILITY
 from dualfit.models.base.linear.basis import Basis, uncentred_norms
-from dualfit.operators.design.protocol import Design
+from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
 
-# The factor of this many columns holds 128 MB and takes about a second.
-MAX_FACTORED_COLUMNS = 4000
 # Each pass gains several digits unless the columns are dependent to rounding.
 _PASSES = 8
 _SETTLED = MAX_INFEASIBILITY / 100

@@ -21,7 +21,6 @@ import numpy as np
 from dualfit.core.arrays import Floats, Indices, spans
 from dualfit.core.certificate import Bounds, Certificate, Status
 from dualfit.core.stopping import StallDetector, StoppingRule
-from dualfit.models.base.linear.projection import MAX_FACTORED_COLUMNS
 from dualfit.models.elastic_net.dual_refinement import sharpened
 from dualfit.models.elastic_net.duality_gap import Evaluation, between, by_gram, evaluate
 from dualfit.models.elastic_net.penalty import Models, Penalty
@@ -31,7 +30,7 @@ from dualfit.models.elastic_net.solvers.coordinate_descent import CoordinateDesc
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.lasso_active_set import LassoActiveSet
 from dualfit.models.elastic_net.solvers.working_set import GROWTH, WorkingColumns
-from dualfit.operators.design.protocol import BLOCK_VALUES
+from dualfit.operators.design.protocol import BLOCK_VALUES, MAX_FACTORED_COLUMNS
 from dualfit.operators.design.sharded import is_sharded
 
 # A product with this many vectors is still bound by memory, so fewer would save little.

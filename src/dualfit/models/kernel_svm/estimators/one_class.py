@@ -10,12 +10,14 @@ from sklearn.base import OutlierMixin
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import keep_parameters
+from dualfit.core.spec import public
 from dualfit.inputs.kernel_rows import kernel_rows
 from dualfit.inputs.weights import sample_weights
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.kernel_svm.estimators.base import KernelSVM
 
 
+@public()
 class OneClassSVM(OutlierMixin, KernelSVM):  # type: ignore[misc]
     """A region `f ≥ ρ` that leaves out at most a share `nu` of the training rows.
 

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from dualfit.core.arrays import Floats, Matrix
 from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import keep_parameters, require_flag, require_option
+from dualfit.core.spec import public
 from dualfit.inputs import class_pairs
 from dualfit.inputs.class_pairs import Classes
 from dualfit.inputs.kernel_rows import class_labels, kernel_rows
@@ -111,6 +112,7 @@ class KernelClassifier(Classifier, KernelSVM):
         self.slack_ = np.maximum(1 - (2 * labels - 1) * decisions, 0.0) * (labels >= 0)
 
 
+@public()
 class SVC(KernelClassifier):
     """The support vector classifier: minimises `½‖f‖² + Σ Cᵢ (1 − yᵢ(f(xᵢ) + b))₊`.
 
@@ -165,6 +167,7 @@ class SVC(KernelClassifier):
         keep_parameters(self, locals())
 
 
+@public()
 class NuSVC(KernelClassifier):
     """The classifier in which `nu` bounds the share of margin errors from above, and that of
     support vectors from below. The other parameters and the attributes are those of `SVC`.

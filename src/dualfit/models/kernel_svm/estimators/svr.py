@@ -7,6 +7,7 @@ from typing import Any, Self
 from dualfit.core.arrays import Floats
 from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import keep_parameters
+from dualfit.core.spec import public
 from dualfit.inputs.kernel_rows import kernel_rows, real_targets
 from dualfit.inputs.weights import sample_weights
 from dualfit.models.base.fitting import warn_unless_optimal
@@ -28,6 +29,7 @@ class KernelRegressor(Regressor, KernelSVM):
         return self._values(self._checked(X))[:, 0]
 
 
+@public()
 class SVR(KernelRegressor):
     """Regression that ignores errors below `epsilon`: minimises `½‖f‖² + Σ Cᵢ (|rᵢ| − ε)₊`.
 
@@ -60,6 +62,7 @@ class SVR(KernelRegressor):
         keep_parameters(self, locals())
 
 
+@public()
 class NuSVR(KernelRegressor):
     """`SVR` that chooses its own ε, which at most a share `nu` of the errors exceed."""
 

@@ -11,6 +11,7 @@ from dualfit.core.arrays import Floats, Indices, dense
 from dualfit.core.devices import chosen_device, rows_at, to_host
 from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.parameters import require_flag, require_option
+from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from dualfit.models.least_squares.inference.summary import Summary
 
 
+@public()
 class LinearRegression(LinearRegressor):
     """Least squares, certified by a duality gap.
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import require_flag, require_option
+from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
@@ -22,6 +23,7 @@ from dualfit.operators.design.fast import fast_design
 _SOLVERS = ("auto", "qr", "lsmr", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 
+@public()
 class Ridge(LinearRegressor):
     """Least squares with an L2 penalty, certified by a duality gap.
 

@@ -17,14 +17,14 @@ import numpy as np
 from dualfit.core.arrays import Floats, dot, spans
 from dualfit.linalg import double_double as precise
 from dualfit.linalg.double_double import DoubleDouble
-from dualfit.linalg.qr import stacked_rows, stacked_triangle
+from dualfit.linalg.qr import stacked_triangle
 from dualfit.models.base.linear.basis import Basis, column_errors
 from dualfit.models.base.linear.factors import Factors, require_room_to_factor
 from dualfit.models.base.targets import centred, exact_size, require_target_range
 from dualfit.models.least_squares.duality_gap import SquaredLoss
 from dualfit.models.least_squares.solvers.dispatch import Fit
 from dualfit.operators.design.plain import PlainDesign
-from dualfit.operators.design.protocol import Design
+from dualfit.operators.design.protocol import Design, stacked_rows
 
 
 class RunningFactor(NamedTuple):

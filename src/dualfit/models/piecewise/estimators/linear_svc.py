@@ -14,6 +14,7 @@ from dualfit.core.arrays import Floats, Matrix, column_norms, dense
 from dualfit.core.certificate import Certificate
 from dualfit.core.devices import chosen_device
 from dualfit.core.errors import NotSeparableError
+from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearModel, affine, at_rows
@@ -27,6 +28,7 @@ from dualfit.operators.dask.collections import mapped_rows
 from dualfit.operators.design.fast import fast_design
 
 
+@public()
 class LinearSVC(Classifier, LinearModel):
     """A linear support vector classifier, certified by a duality gap.
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from dualfit.core.arrays import Floats
+from dualfit.core.spec import public
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.piecewise.estimators.base import IF_STALLED, PiecewiseRegressor
 from dualfit.models.piecewise.parameters import svr_builder, wants_dual
@@ -14,6 +15,7 @@ from dualfit.operators.dask import exported
 from dualfit.operators.design.fast import row_products
 
 
+@public()
 class LinearSVR(PiecewiseRegressor):
     """Linear support vector regression, certified by a duality gap.
 

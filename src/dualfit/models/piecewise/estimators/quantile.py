@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from dualfit.core.parameters import require_option
+from dualfit.core.spec import public
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.piecewise.estimators.base import PiecewiseRegressor
 from dualfit.models.piecewise.parameters import quantile_builder
@@ -13,6 +14,7 @@ from dualfit.models.piecewise.parameters import quantile_builder
 _SOLVERS = ("highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex")
 
 
+@public()
 class QuantileRegressor(PiecewiseRegressor):
     """Linear regression of a quantile, certified by a duality gap.
 
