@@ -30,8 +30,7 @@ from dualfit.models.base.linear.projection import Projection
 from dualfit.models.base.targets import centred, exact_residual, require_target_range
 from dualfit.models.piecewise.loss import PiecewiseLoss
 from dualfit.operators.dask import reduced
-from dualfit.operators.design.protocol import Design
-from dualfit.operators.design.sharded import parts
+from dualfit.operators.design.protocol import Design, shard_designs
 
 # Two orders of summing a row's score differ by less than this share of the size of its terms.
 _SUMMATION = 8 * EPS
@@ -230,7 +229,7 @@ class PiecewiseProblem:
         design, sizes = self.design, np.abs(beta)
         most = dot(sizes, design.norms) / np.sqrt(design.weights)
         close = margins - 2 * _SUMMATION * most <= margins.min()
-        return reduced(min, _lowest_margin, parts(design), close, margins, sizes, level)
+        return reduced(min, _lowest_margin, shard_designs(design), close, margins, sizes, level)
 
     def _primal(self, beta: Floats, r: Floats) -> float:
         if not self.loss.is_hard:

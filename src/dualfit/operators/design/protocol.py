@@ -7,7 +7,7 @@ Products take and give section 1's own vectors: `Zβ`, and `Zᵀu` for a dual po
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -44,7 +44,10 @@ class Slab(NamedTuple):
 
 @public("dualfit.problems")
 class Design(Protocol):
-    """The matrix `Z`, which is never stored. `None` chooses all rows or all columns."""
+    """The matrix `Z`, which is never stored. `None` chooses all rows or all columns.
+
+    It may also have the attributes that the functions below ask for. Each has a default.
+    """
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -107,6 +110,31 @@ class Design(Protocol):
     def local_columns(self, columns: Indices | None = None) -> Slab: ...
 
     def local_rows(self, rows: Indices | None = None) -> Slab: ...
+
+
+def has_cheap_passes(design: Design) -> bool:
+    """Whether a product costs only its arithmetic. If not, one factor beats many iterations."""
+    return getattr(design, "cheap_passes", True)
+
+
+def has_local_access(design: Design) -> bool:
+    """Whether chosen rows and columns can be had here, by `block`, `row_gram` and as a `Slab`."""
+    return getattr(design, "local_access", True)
+
+
+def shard_designs(design: Design) -> Any:
+    """As an argument of `reduced` or `rowwise`, the design of each shard's own rows."""
+    return getattr(design, "shard_designs", design)
+
+
+def small_matrix(design: Design) -> Floats | None:
+    """`X` itself, if it is dense and fits in the cache."""
+    return getattr(design, "small_matrix", None)
+
+
+def small_with_ones(design: Design) -> Floats | None:
+    """`[Z 1]` likewise, whose last column is 0 without an intercept."""
+    return getattr(design, "small_with_ones", None)
 
 
 def block_rows(width: int, large: bool = True) -> int:

@@ -1,5 +1,4 @@
-"""The `Design` of rows that are split into shards. Its vectors over the rows are `ShardedArray`
-too.
+"""The `Design` of sharded rows. Its vectors over the rows are `ShardedArray`s.
 
 Each shard has a `PlainDesign` about the means of all rows, and its products are added up. The
 means and norms take one pass: Chan, Golub and LeVeque, "Algorithms for computing the sample
@@ -24,17 +23,9 @@ def plain_design(X: Matrix, weights: Floats | None, centred: bool) -> Design:
     return (ShardedDesign if isinstance(X, ShardedArray) else PlainDesign)(X, weights, centred)
 
 
-def is_sharded(design: Design) -> bool:
-    """Then no loop can run over all rows, or over a whole column."""
-    return isinstance(design, ShardedDesign)
-
-
-def parts(design: Design) -> Any:
-    """As an argument of `reduced` or `rowwise`, the design of each shard's own rows."""
-    return design.parts if isinstance(design, ShardedDesign) else design
-
-
 class ShardedDesign:
+    cheap_passes = local_access = False
+
     def __init__(self, X: Any, weights: Floats | None, centred: bool) -> None:
         self.shape: tuple[int, int] = X.shape
         self.centred = centred
@@ -48,25 +39,23 @@ class ShardedDesign:
         offsets = np.where(far if self.is_sparse else far.any(), found.means.high, 0.0)
         origin = (offsets, found.means.plus(-offsets).high)
         self.means: Floats = found.means.high
-        self.parts = rowwise(PlainDesign, X, self.weights, centred, origin, like=VECTOR)
+        self.shard_designs = rowwise(PlainDesign, X, self.weights, centred, origin, like=VECTOR)
 
     def product(self, beta: Floats, columns: Indices | None = None) -> Floats:
         like = np.empty((0, *beta.shape[1:]))
-        arguments = (self.parts, beta, columns)
+        arguments = (self.shard_designs, beta, columns)
         return cast(Floats, rowwise(PlainDesign.product, *arguments, like=like, kept=True))
 
     def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
-        return reduced(np.add, PlainDesign.adjoint, self.parts, u, columns)
+        return reduced(np.add, PlainDesign.adjoint, self.shard_designs, u, columns)
 
     def precise_product(self, beta: DoubleDouble) -> DoubleDouble:
-        like = np.empty((0, beta.high.shape[1]))
-        both = rowwise(
-            PlainDesign.precise_product, self.parts, beta, like=DoubleDouble.of(like), kept=True
-        )
+        like, parts = DoubleDouble.of(np.empty((0, beta.high.shape[1]))), self.shard_designs
+        both = rowwise(PlainDesign.precise_product, parts, beta, like=like, kept=True)
         return DoubleDouble(*(rowwise(tuple.__getitem__, both, k) for k in (0, 1)))
 
     def precise_adjoint(self, u: DoubleDouble) -> DoubleDouble:
-        return reduced(DoubleDouble.plus, PlainDesign.precise_adjoint, self.parts, u)
+        return reduced(DoubleDouble.plus, PlainDesign.precise_adjoint, self.shard_designs, u)
 
     def gram(
         self,
@@ -76,17 +65,18 @@ class ShardedDesign:
     ) -> Floats:
         # Given its weights, a shard does not take its own weighted sums for 0.
         w = self.weights if weights is None else weights
-        return reduced(np.add, PlainDesign.gram, self.parts, columns, others, w)
+        return reduced(np.add, PlainDesign.gram, self.shard_designs, columns, others, w)
 
     def triangle(self, columns: Indices | None = None, beside: Floats | None = None) -> Floats:
-        return reduced(stacked_triangle, PlainDesign.triangle, self.parts, columns, beside)
+        return reduced(stacked_triangle, PlainDesign.triangle, self.shard_designs, columns, beside)
 
     def block(self, rows: Indices | slice | None = None, columns: Indices | None = None) -> Floats:
         """Of all rows, or of leading ones."""
+        parts = self.shard_designs
         if rows is not None:
-            return cast(Floats, self.parts.in_first_shard(lambda part: part.block(rows, columns)))
+            return cast(Floats, parts.in_first_shard(lambda part: part.block(rows, columns)))
         like = np.empty((0, self.shape[1] if columns is None else len(columns)))
-        return cast(Floats, rowwise(PlainDesign.block, self.parts, None, columns, like=like))
+        return cast(Floats, rowwise(PlainDesign.block, parts, None, columns, like=like))
 
     def row_gram(self, rows: Indices | None = None) -> NoReturn:
         raise TypeError("The rows of a Dask collection stay in their shards.")

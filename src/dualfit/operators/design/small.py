@@ -16,6 +16,7 @@ class SmallDesign(PlainDesign):
     def __init__(self, X: Floats, weights: Floats | None, centred: bool) -> None:
         super().__init__(X, weights, centred)
         self._offsets = self._shifts = np.zeros(X.shape[1])
+        self.small_matrix = X
         if not centred:
             self._X = X.astype(np.float64, order="C")
 
@@ -33,8 +34,7 @@ class SmallDesign(PlainDesign):
         return np.asarray(np.sqrt(self.weights @ np.square(self._X)))
 
     @cached_property
-    def with_ones(self) -> Floats:
-        """`[Z 1]`, whose last column is 0 without an intercept."""
+    def small_with_ones(self) -> Floats:
         return np.concatenate([self._X, np.full((self.shape[0], 1), float(self.centred))], axis=1)
 
     def product(self, beta: Floats, columns: Indices | None = None) -> Floats:

@@ -21,8 +21,7 @@ from dualfit.models.base.linear.basis import (
     uncentred_norms,
 )
 from dualfit.models.base.targets import LARGEST
-from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
-from dualfit.operators.design.sharded import is_sharded
+from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design, has_local_access
 
 # Above this reciprocal condition number, a Gram matrix gives eight digits without refinement.
 SHARP_GRAM = 1e-8
@@ -132,8 +131,8 @@ class Factors:
     def row_factor(self, alpha: float) -> Floats | None:
         """`R` with `RᵀR = row_gram + αI`, if that is the cheaper form and is well conditioned."""
         rows, width = self.design.shape
-        by_columns = self.householder or not alpha or rows >= width or is_sharded(self.design)
-        if by_columns or not self.affords(rows):
+        by_columns = self.householder or not alpha or rows >= width
+        if by_columns or not has_local_access(self.design) or not self.affords(rows):
             return None
         return safe_cholesky(self.row_gram + alpha * np.eye(rows))[0]
 

@@ -30,8 +30,7 @@ from dualfit.models.elastic_net.solvers.coordinate_descent import CoordinateDesc
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.lasso_active_set import LassoActiveSet
 from dualfit.models.elastic_net.solvers.working_set import GROWTH, WorkingColumns
-from dualfit.operators.design.protocol import BLOCK_VALUES, MAX_FACTORED_COLUMNS
-from dualfit.operators.design.sharded import is_sharded
+from dualfit.operators.design.protocol import BLOCK_VALUES, MAX_FACTORED_COLUMNS, has_local_access
 
 # A product with this many vectors is still bound by memory, so fewer would save little.
 _PROBES = 8
@@ -219,7 +218,8 @@ class PathSolver:
         size = len(columns)
         if size > MAX_FACTORED_COLUMNS:
             return 0.0, math.inf
-        if self.descent_crawled or self.exact.careful or size <= 2 * GROWTH or is_sharded(design):
+        exact_only = self.descent_crawled or self.exact.careful or not has_local_access(design)
+        if exact_only or size <= 2 * GROWTH:
             return 0.0, 0.0
         rows = design.shape[0]
         stored = len(design.local_columns(columns).values) if design.is_sparse else rows * size

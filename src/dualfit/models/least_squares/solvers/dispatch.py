@@ -29,8 +29,7 @@ from dualfit.models.least_squares.duality_gap import DualPoint, Residuals, Squar
 from dualfit.models.least_squares.problem import certify
 from dualfit.models.least_squares.solvers.lsmr import solve_by_lsmr
 from dualfit.models.least_squares.solvers.polish import polished
-from dualfit.operators.design.sharded import is_sharded
-from dualfit.operators.design.small import SmallDesign
+from dualfit.operators.design.protocol import has_cheap_passes, small_matrix
 
 # A gap this small tells which coefficients are 0, unless the problem is degenerate.
 _SUPPORT_TOL = 1e-10
@@ -59,9 +58,7 @@ def solve(
     start: Floats | None = None,
 ) -> list[Fit]:
     """`start` has a column for each target, and matters only to the iterative methods."""
-    iterative = iterative and not is_sharded(
-        loss.design
-    )  # There each step would read all the data.
+    iterative = iterative and has_cheap_passes(loss.design)
     if not (positive or iterative) and (fits := _by_factor(loss, rule.tol)):
         rule.show(max(fit.bounds.relative_gap for fit in fits))
         return fits
@@ -99,7 +96,7 @@ def _by_factor(loss: SquaredLoss, tol: float) -> list[Fit]:
 def _by_polishing(loss: SquaredLoss, tol: float) -> list[Fit]:
     """Empty unless the data are so benign that only one gradient needs twice the digits."""
     design = loss.design
-    if not isinstance(design, SmallDesign) or (basis := loss.factors.basis(0.0)) is None:
+    if small_matrix(design) is None or (basis := loss.factors.basis(0.0)) is None:
         return []
     if (found := polished(design, basis, loss.Y, *loss.first_guess(basis))) is None:
         return []

@@ -14,21 +14,21 @@ import numpy as np
 from dualfit.core.arrays import Floats
 from dualfit.linalg.double_double import DoubleDouble, exact_bits, power_above, rounded
 from dualfit.models.base.linear.basis import Basis
-from dualfit.operators.design.small import SmallDesign
+from dualfit.operators.design.protocol import Design, small_matrix
 
 # Of the gradient's extra bits, these many must be left after the conditioning has taken its share.
 _SPARE_BITS = 8
 
 
 def polished(
-    design: SmallDesign, basis: Basis, Y: Floats, coef: Floats, intercept: Floats
+    design: Design, basis: Basis, Y: Floats, coef: Floats, intercept: Floats
 ) -> tuple[Floats, Floats] | None:
     """Both, with a column or an entry for each target, or `None` if one step would not do."""
-    if len(basis.dependent):
+    if (X := small_matrix(design)) is None or len(basis.dependent):
         return None
     w, total = design.weights, design.weights.sum()
     A = np.empty((1 + design.shape[1], design.shape[0]))
-    A[0], A[1:] = 1.0, design.uncentred.T
+    A[0], A[1:] = 1.0, X.T
     units, bits = power_above(np.abs(A).max(axis=1, keepdims=True)), exact_bits(max(A.shape))
     # A cut is relative to a column's largest entry, but the answer's digits to its spread.
     growth = (units[1:, 0] / design.norms).max() * math.sqrt(total)

@@ -9,8 +9,7 @@ from dualfit.models.piecewise.solvers.dual_descent import dual_descent
 from dualfit.models.piecewise.solvers.iterate import SMALL, Point, Solution
 from dualfit.models.piecewise.solvers.last_digits import with_storable_intercept
 from dualfit.models.piecewise.solvers.primal_newton import primal_newton
-from dualfit.operators.design.protocol import Design
-from dualfit.operators.design.sharded import is_sharded
+from dualfit.operators.design.protocol import Design, has_local_access
 
 # Above this many sparse columns, one Newton system costs more than dozens of passes over the rows.
 _MANY_COLUMNS = 1000
@@ -31,7 +30,7 @@ def solve_piecewise(
         constant = Point.origin(problem)._replace(intercept=float(problem.y.max()))
         return Solution.at(problem, rule, constant, 0)
     dual = _dual_is_cheaper(problem.design) if dual is None else dual
-    dual = dual and problem.alpha is None and not is_sharded(problem.design)
+    dual = dual and problem.alpha is None and has_local_access(problem.design)
     found = (_by_dual if dual else primal_newton)(problem, rule, start)
     if found.ended is Status.STALLED and problem.loss.epsilon:
         found = _within_the_tube(problem, rule, found)

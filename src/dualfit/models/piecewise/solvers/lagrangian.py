@@ -21,7 +21,7 @@ from dualfit.models.piecewise.solvers.iterate import Point
 from dualfit.models.piecewise.solvers.moreau_envelope import MoreauEnvelope, line_search
 from dualfit.models.piecewise.solvers.newton_system import NewtonSystem
 from dualfit.models.piecewise.solvers.sharded_envelope import ShardedEnvelope
-from dualfit.operators.design.sharded import is_sharded
+from dualfit.operators.design.protocol import has_local_access
 
 MAX_STEPS = 100
 # At first the loss bends at most this much more than an L2 or an L1 penalty does.
@@ -58,7 +58,7 @@ class Lagrangian:
             self._stiffness = np.where(design.norms > 0, design.norms**2, 1)
             loss, a = PiecewiseLoss(-box, box, np.zeros(p)), -design.adjoint(start.a)
             self._penalty = MoreauEnvelope(loss, self._stiffness, -self._beta, a)
-        kind = ShardedEnvelope if is_sharded(design) else MoreauEnvelope
+        kind = MoreauEnvelope if has_local_access(design) else ShardedEnvelope
         self._rows = kind(problem.loss, design.weights, self._residuals(), start.a)
         self._envelopes = [self._rows, self._penalty] if problem.alpha else [self._rows]
         deviations = np.abs(problem.y - Point.origin(problem).intercept)

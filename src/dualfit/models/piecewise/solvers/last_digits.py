@@ -8,8 +8,7 @@ from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.intercepts import nudged
 from dualfit.models.piecewise.problem import PiecewiseProblem
 from dualfit.models.piecewise.solvers.iterate import Point
-from dualfit.operators.design.protocol import BLOCK_VALUES
-from dualfit.operators.design.sharded import is_sharded
+from dualfit.operators.design.protocol import BLOCK_VALUES, has_local_access
 
 
 def with_storable_intercept(problem: PiecewiseProblem, point: Point) -> Point:
@@ -32,7 +31,7 @@ def with_aligned_multipliers(problem: PiecewiseProblem, point: Point) -> Point:
     Newton's method finds them as residuals times a huge `σ`, and huge columns magnify that noise.
     """
     design, loss, (beta, _, a) = problem.design, problem.loss, point
-    if is_sharded(design):  # The free rows would have to travel.
+    if not has_local_access(design):  # The free rows would have to travel.
         return point
     free = np.flatnonzero((loss.lower < a) & (a < loss.upper) & ((a != 0) | (not loss.epsilon)))
     columns = np.flatnonzero(design.norms if problem.alpha is None else beta)

@@ -21,9 +21,8 @@ from dualfit.linalg.lapack import cholesky
 from dualfit.linalg.qr import stacked_triangle
 from dualfit.models.piecewise.problem import stored_rows
 from dualfit.operators.dask import reduced
-from dualfit.operators.design.protocol import BLOCK_VALUES, CACHED_VALUES, Design
-from dualfit.operators.design.sharded import is_sharded, parts
-from dualfit.operators.design.small import SmallDesign
+from dualfit.operators.design import protocol
+from dualfit.operators.design.protocol import BLOCK_VALUES, CACHED_VALUES, Design, shard_designs
 
 # A factor of this order takes about 0.2 s, so Ctrl-C stays prompt.
 MAX_ORDER = 2500
@@ -56,7 +55,7 @@ class NewtonSystem:
 
     def solve(self, g: Floats, accuracy: float, rule: StoppingRule) -> Floats:
         """`d`, of which an iterative method leaves about `accuracy` of the residual."""
-        if is_sharded(self.design):  # One pass over the rows, where iterating would take many.
+        if not protocol.has_local_access(self.design):  # The other ways gather rows.
             return self._by_columns(g)
         order, count = len(g), len(self.rows)
         by_rows = 0 < count < order / 2 and self.columns is None and (self.diagonal[:-1] == 1).all()
@@ -74,12 +73,12 @@ class NewtonSystem:
         return self._by_columns(g)
 
     def _by_columns(self, g: Floats) -> Floats:
-        if isinstance(self.design, SmallDesign) and self.columns is None:
-            A = self.design.with_ones.take(self.rows, axis=0)
+        if self.columns is None and (whole := protocol.small_with_ones(self.design)) is not None:
+            A = whole.take(self.rows, axis=0)
             A *= np.sqrt(self.curvature.take(self.rows))[:, None]
             H: Floats = (A.T @ A).T
         else:
-            H = reduced(np.add, _hessian, parts(self.design), self.columns, self.curvature)
+            H = reduced(np.add, _hessian, shard_designs(self.design), self.columns, self.curvature)
         if self.anchor is not None:
             H[:-1, :-1] += self.anchor.T @ self.anchor
         H.ravel("K")[:: len(H) + 1] += self.diagonal
@@ -92,7 +91,7 @@ class NewtonSystem:
         if self.anchor is not None:
             R = np.vstack([R, np.pad(self.anchor, ((0, 0), (0, 1)))])
         rows = reduced(
-            stacked_triangle, _triangle, parts(self.design), self.columns, self.curvature
+            stacked_triangle, _triangle, shard_designs(self.design), self.columns, self.curvature
         )
         return stacked_triangle(rows, R)
 
