@@ -18,8 +18,7 @@ from dualfit.models.kernel_ridge.solvers.fold_grid import solve_folds
 from dualfit.models.kernel_ridge.solvers.fold_system import FoldSystem
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
 from dualfit.models.kernel_ridge.trainer import ridge_gram
-from dualfit.operators.gram.fused import FusedGram
-from dualfit.operators.gram.protocol import Gram, PlainGram, is_convex
+from dualfit.operators.gram.protocol import Gram, capabilities, is_convex
 from dualfit.operators.gram.stored import StoredGram
 
 # Above this cost of a value in the fused loop, reading it from memory is faster.
@@ -48,16 +47,12 @@ class SharedKernel:
         X, _, weights = folds.sample
         kernel, budget = ridge_kernel(model, X, weights), memory_budget(model.cache_size)
         gram, values = ridge_gram(kernel, X, workers), len(weights) ** 2
-        gram_float32: Gram | None = gram.in_float32() if isinstance(gram, FusedGram) else None
-        if type(gram) is PlainGram:
+        gram_float32 = capabilities(gram).in_float32()
+        if capabilities(gram).worth_storing:
             if 8 * values > budget / 2:
                 return None
             gram, budget = StoredGram(gram, workers), budget - 8 * values
-        elif (
-            isinstance(gram_float32, FusedGram)
-            and gram_float32.cost > _DEAR
-            and 4 * values <= budget / 2
-        ):
+        elif gram_float32 and capabilities(gram_float32).cost > _DEAR and 4 * values <= budget / 2:
             gram_float32, budget = StoredGram(gram_float32, workers), budget - 4 * values
         rows = np.flatnonzero(weights)
         if not is_convex(kernel, gram, rows, rows[:0], everywhere=True):

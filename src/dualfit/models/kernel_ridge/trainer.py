@@ -17,8 +17,15 @@ from dualfit.models.kernel_ridge.solvers.plan import Planner
 from dualfit.models.kernel_ridge.solvers.refinement import Point, solve
 from dualfit.operators.dask.cluster import Cluster
 from dualfit.operators.gram.cluster import on_cluster
-from dualfit.operators.gram.fused import FusedGram, fast_gram
-from dualfit.operators.gram.protocol import Gram, LinearGram, PlainGram, is_convex, require_in_range
+from dualfit.operators.gram.fused import fast_gram
+from dualfit.operators.gram.protocol import (
+    Gram,
+    LinearGram,
+    PlainGram,
+    capabilities,
+    is_convex,
+    require_in_range,
+)
 
 
 class RidgeFit(NamedTuple):
@@ -45,7 +52,7 @@ class RidgeTrainer:
     ) -> None:
         self._pooled = pooled
         gram, n = ridge_gram(kernel, X, workers), X.shape[0]
-        slow = type(gram) is PlainGram and not isinstance(kernel, Precomputed)
+        slow = capabilities(gram).worth_storing and not isinstance(kernel, Precomputed)
         if slow and 8 * n * n + factor_bytes(n) <= budget:
             # Outside the fused loop a value is dear, so each is computed once.
             gram = PlainGram(Precomputed(), gram.block(np.arange(n), np.arange(n)))
@@ -54,7 +61,7 @@ class RidgeTrainer:
             workers = Workers(1)  # A user's function may not be safe to call from two threads.
         self._gram = gram
         self._convex = is_convex(kernel, gram, pooled.rows, pooled.rows[:0], everywhere=True)
-        gram_float32 = gram.in_float32() if isinstance(gram, FusedGram) else None
+        gram_float32 = capabilities(gram).in_float32()
         self._planner = Planner(workers, budget, gram_float32)
 
     def train(

@@ -18,8 +18,8 @@ from dualfit.kernels.choice import chosen_kernel
 from dualfit.models.base.targets import centred
 from dualfit.models.kernel_svm.programs import Program, SoftMargin, Tube
 from dualfit.models.kernel_svm.solvers.cost_grid import solve_grid
-from dualfit.operators.gram.fused import FusedGram, fast_gram
-from dualfit.operators.gram.protocol import Gram, require_in_range
+from dualfit.operators.gram.fused import fast_gram
+from dualfit.operators.gram.protocol import Gram, capabilities, require_in_range
 from dualfit.selection.folds import Sample
 
 # SMO scans every variable at every step. Beyond this many, working sets are faster.
@@ -93,8 +93,8 @@ def held_out(
         y, costs = y / unit, costs / unit
     pull = training.max() * np.abs(gram.diagonal).max()  # The most that a row moves f at C = 1.
     gram_float32, limit = None, min(_SINGLE_UP_TO, _SINGLE_PER_TOL * rule.tol)
-    if isinstance(gram, FusedGram) and costs.max() * pull < limit * spread:
-        gram_float32 = gram.in_float32()
+    if costs.max() * pull < limit * spread:
+        gram_float32 = capabilities(gram).in_float32()
     gram = gram_float32 or gram
     shape = (len(training), max(len(runs) - 1, 1), len(costs), len(y))
     needed = int(

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from dualfit.operators.dask.independent_fits import fit_each, leaves_process
 from dualfit.operators.gram.cluster import on_cluster
 from dualfit.operators.gram.column_cache import ColumnCache
 from dualfit.operators.gram.fused import FusedGram, fast_gram
-from dualfit.operators.gram.protocol import Gram, is_convex, require_in_range
+from dualfit.operators.gram.protocol import Gram, capabilities, is_convex, require_in_range
 
 # A block in float64, and the Cholesky factor of its Newton steps.
 _BLOCK_ENTRY_BYTES = 16
@@ -113,9 +113,9 @@ class Trainer:
         soft = self.settings.kind == "SVC" and math.isfinite(self.settings.C)
         plain = soft and self.kernel.is_psd and not self._is_linear and rule.violation is None
         # A lone task would gain a millisecond or two, and pay seconds of compilation for it.
-        if not (len(tasks) > 1 and plain and isinstance(self.gram, FusedGram)):
+        if not (len(tasks) > 1 and plain and capabilities(self.gram).has_loop):
             return {}
-        work, threads = batches(tasks, self.gram.cost, self._budget)
+        work, threads = batches(tasks, capabilities(self.gram).cost, self._budget)
         if leaves_process(tasks):
             sizes = {k: batch.size for batch in work for k in batch.tasks}
             jobs = [(task, sizes.get(k)) for k, task in enumerate(tasks)]
@@ -135,15 +135,13 @@ class Trainer:
         return Attempt(result, result.certificate.status is not Status.TIME_LIMIT)
 
     def _attempt(self, batch: Batch, rule: StoppingRule) -> dict[int, Attempt]:
-        assert isinstance(self.gram, FusedGram)
         if rule.out_of_time:
             return {}
         try:
             solver = self._idle.pop()
         except IndexError:
-            solver = SmallSolver(
-                self.gram, self._gram_float32 if batch.size > SMALL else None, batch.size
-            )
+            gram_float32 = self._gram_float32 if batch.size > SMALL else None
+            solver = SmallSolver(cast(FusedGram, self.gram), gram_float32, batch.size)
         with np.errstate(over="ignore", invalid="ignore"):
             found = attempts(solver, batch, self.settings.C, rule)
         self._idle.append(solver)
@@ -175,7 +173,7 @@ class Trainer:
 
     @cached_property
     def _gram_float32(self) -> FusedGram | None:
-        return self.gram.in_float32() if isinstance(self.gram, FusedGram) else None
+        return cast(FusedGram | None, capabilities(self.gram).in_float32())
 
     def _plan(self, rows: int) -> tuple[int, int, int]:
         """The largest block, the number of columns to cache, and the bytes that both take."""

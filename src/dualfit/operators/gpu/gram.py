@@ -13,7 +13,7 @@ from scipy import sparse
 from dualfit.core.arrays import Floats, Indices, Matrix, dense, spans
 from dualfit.core.devices import Device
 from dualfit.kernels import Kernel, Linear, Precomputed
-from dualfit.operators.gram.protocol import Gram, LinearGram
+from dualfit.operators.gram.protocol import Gram, GramCapabilities, LinearGram
 from dualfit.operators.simd.recipes import recipe
 
 # What it costs to turn an inner product into a kernel's value, in multiply-adds.
@@ -42,7 +42,7 @@ def require_dense(X: Matrix) -> None:
         )
 
 
-class DeviceGram:
+class DeviceGram(GramCapabilities):
     """All in float64. For a `Precomputed` kernel, `X` is the matrix itself."""
 
     def __init__(self, device: Device, kernel: Kernel, X: Matrix, Z: Matrix) -> None:
@@ -55,7 +55,7 @@ class DeviceGram:
         values, width = device.block_values, 1 if self._precomputed else X.shape[1]
         self._longest = max(values // width, 1)
         # Of one value, for a solver's plans. No GPU was measured, so it is about a CPU's.
-        self.cost: float = _SHAPE_COST + width
+        self.cost = _SHAPE_COST + width
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -111,7 +111,7 @@ class _LinearDeviceGram(DeviceGram, LinearGram):
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
         device, result = self._device, np.zeros((len(rows), *a.shape[1:]))
         with device.active():
-            beta = device.floats(np.zeros((self.width, *a.shape[1:])))
+            beta = device.floats(np.zeros((self.max_rank, *a.shape[1:])))
             for j in spans(len(columns), self._longest):
                 beta = beta + self._rows(self._Z, columns[j]).T @ device.floats(a[j])
             for i in spans(len(rows), self._longest):

@@ -6,6 +6,7 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, spans
 from dualfit.operators.gram.fused import FusedGram
+from dualfit.operators.gram.protocol import GramCapabilities
 from dualfit.operators.simd.jit import compiled
 from dualfit.operators.simd.vectors import add_to, aligned, fma, item, lanes, load, padded
 
@@ -15,11 +16,13 @@ _STRETCH = 2048
 _STREAMS = 4
 
 
-class ColumnCache:
+class ColumnCache(GramCapabilities):
     """Whole columns of `gram` over the rows `universe`; the least recently used ones give way.
 
     Requests name rows and columns within `universe`, and a block has at most `capacity` columns.
     """
+
+    fills_in_place = True
 
     def __init__(self, gram: FusedGram, universe: Indices, capacity: int) -> None:
         self._gram, self._universe, self.dtype = gram, universe, gram.dtype

@@ -15,7 +15,7 @@ from dualfit.core.arrays import Floats, Indices, Matrix, spans
 from dualfit.core.workers import Workers
 from dualfit.kernels import Kernel
 from dualfit.operators.gpu.gram import device_gram
-from dualfit.operators.gram.protocol import Gram, PlainGram
+from dualfit.operators.gram.protocol import Gram, GramCapabilities, PlainGram
 from dualfit.operators.simd import recipes, tiles
 from dualfit.operators.simd.loop import Loop
 from dualfit.operators.simd.panels import Scratch
@@ -65,7 +65,9 @@ def fast_gram(kernel: Kernel, X: Matrix, Z: Matrix, workers: Workers) -> Gram:
     return FusedGram(kernel, *stored_alike(steps, X, Z), workers, np.float64)
 
 
-class FusedGram:
+class FusedGram(GramCapabilities):
+    fills_in_place = has_loop = True
+
     def __init__(
         self,
         kernel: Kernel,
@@ -91,7 +93,7 @@ class FusedGram:
             self._panel_length = min(X.shape[1], in_panel) + 1
             walked = Z.nnz / max(Z.shape[0], 1) / DENSE_ABOVE
         # What one value costs, in terms of the dense loop.
-        self.cost: float = sum(
+        self.cost = sum(
             _SHAPE_COST + (walked if step.measure <= recipes.MINIMUM else self._panel_length)
             for step in steps
             if step.measure != recipes.NOTHING
@@ -119,9 +121,8 @@ class FusedGram:
 
     @cached_property
     def value_errors(self) -> Floats:
-        """Proven bounds `e`: a product's error in row `i` is below `Σ (e[i] + e[j])·|a[j]|`.
+        """Known for the RBF kernel of `X` with itself, whose values are at most 1.
 
-        They are known for the RBF kernel of `X` with itself, whose values are at most 1.
         Higham, "Accuracy and stability of numerical algorithms" (2002), section 3.1.
         """
         step, norms, width = self._steps[0], self._left.norms.astype(float), self._left.width

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import Protocol
 
@@ -34,12 +35,45 @@ class Gram(Protocol):
         """`K[rows, columns] @ a` in float64, for a vector or a matrix `a`."""
 
 
+class GramCapabilities:
+    """What a solver may ask of a `Gram`, with the answers for one that offers nothing more."""
+
+    # Of one value, in multiply-adds. This is for NumPy's formulas, or a gather from a matrix.
+    cost: float = 500
+    # Whether products are so slow that storing the whole matrix pays.
+    worth_storing = False
+    # Whether `block` takes `memory` of the Gram's `dtype` to write to, as a third argument.
+    fills_in_place = False
+    # Whether `loop` gives compiled code a way to compute values.
+    has_loop = False
+
+    @property
+    def max_rank(self) -> float:
+        """A bound on the rank. Where it is finite, a product takes time linear in the rows."""
+        return math.inf
+
+    @property
+    def value_errors(self) -> Floats | None:
+        """Proven bounds `e`: a product's error in row `i` is below `Σ (e[i] + e[j])·|a[j]|`."""
+        return None
+
+    def in_float32(self) -> Gram | None:
+        """A faster and less accurate version."""
+        return None
+
+
+def capabilities(gram: Gram | None) -> GramCapabilities:
+    return gram if isinstance(gram, GramCapabilities) else GramCapabilities()
+
+
 @public("dualfit.problems")
-class PlainGram:
+class PlainGram(GramCapabilities):
     """`Gram` from the kernel's own formula, a block at a time.
 
     For a `Precomputed` kernel, `X` is the matrix itself.
     """
+
+    worth_storing = True
 
     def __init__(self, kernel: Kernel, X: Matrix, Z: Matrix = None) -> None:
         self._kernel, self._X, self._Z = kernel, X, X if Z is None else Z
@@ -75,9 +109,10 @@ class PlainGram:
 class LinearGram(PlainGram):
     """`K = XZᵀ`, whose product `X(Zᵀa)` takes time linear in the rows."""
 
+    worth_storing = False
+
     @property
-    def width(self) -> int:
-        """The number of columns of `X`, which bounds the rank of `K`."""
+    def max_rank(self) -> int:
         return int(self._X.shape[1])
 
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:

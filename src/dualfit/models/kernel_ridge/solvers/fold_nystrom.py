@@ -9,7 +9,6 @@ A fold's `F` is the whole one with its rows scaled, and with `FᵀF = VΛVᵀ` e
 
 from __future__ import annotations
 
-import math
 from functools import partial
 from operator import attrgetter
 
@@ -25,7 +24,7 @@ from dualfit.models.kernel_ridge.solvers.factor_strip import ROWS_PER_TASK
 from dualfit.models.kernel_ridge.solvers.fold_system import FoldSystem
 from dualfit.models.kernel_ridge.solvers.nystrom import LowRank
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem, column_sizes
-from dualfit.operators.gram.protocol import LinearGram
+from dualfit.operators.gram.protocol import capabilities
 
 # Costs count multiply-adds. The preconditioner may take this many for each value of K, as much as
 # a dozen or two products; and an eigendecomposition takes this many times its rank cubed.
@@ -97,4 +96,4 @@ def _rank(system: RidgeSystem, folds: int, itemsize: int, budget: int) -> int:
     cost = (2 * n + _EIGH_COST * folds * ranks) * ranks**2.0
     memory = 2 * n * ranks * itemsize + 16 * (folds + 2) * ranks**2
     rank = ranks[(cost <= _BUILD_COST * n * n) & (memory <= budget)].max(initial=_LEAST_RANK)
-    return int(min(rank, n, gram.width if isinstance(gram, LinearGram) else math.inf))
+    return int(min(rank, n, capabilities(gram).max_rank))

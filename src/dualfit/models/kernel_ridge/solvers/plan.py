@@ -24,9 +24,7 @@ from dualfit.linalg.conjugate_gradients import Preconditioner
 from dualfit.linalg.tiled_cholesky import TiledCholesky, factor_bytes
 from dualfit.models.kernel_ridge.solvers.nystrom import Nystrom
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
-from dualfit.operators.gpu.gram import DeviceGram
-from dualfit.operators.gram.fused import FusedGram
-from dualfit.operators.gram.protocol import Gram, LinearGram
+from dualfit.operators.gram.protocol import Gram, capabilities
 
 # Up to here a factor takes a fraction of a second, and it gives every digit.
 _SMALL = 3000
@@ -34,8 +32,6 @@ _SMALL = 3000
 _TINY, _LEAST_RANK = 256, 16
 # Costs count multiply-adds at the speed of a matrix product. This is one target's, per value of K.
 _TARGET_COST = 8
-# A value from NumPy's formulas, or gathered from a stored matrix.
-_PLAIN_COST = 500
 # A typical solve takes this many products, and its first preconditioner may cost this many.
 _TYPICAL_PRODUCTS, _FIRST_BUILD = 40, 10
 _RANK_GROWTH = 3
@@ -98,8 +94,7 @@ class Planner:
     def _fitting_rank(self, system: RidgeSystem, itemsize: int, wanted: float) -> int:
         """The root of `n·rank·itemsize + 4·rank² = budget`, if that is less than `wanted`."""
         n = len(system.s)
-        if isinstance(system.gram, LinearGram):
-            wanted = min(wanted, system.gram.width)
+        wanted = min(wanted, capabilities(system.gram).max_rank)
         half = n * itemsize / 8
         most = math.sqrt(half * half + self.budget / 4) - half
         return min(max(int(min(wanted, most)), _LEAST_RANK), n)
@@ -125,12 +120,11 @@ class Planner:
 
 
 def _product_cost(system: RidgeSystem, targets: int) -> float:
-    n, gram = len(system.s), system.gram
-    if isinstance(gram, LinearGram):
+    n, gram = len(system.s), capabilities(system.gram)
+    if math.isfinite(gram.max_rank):
         # Its products are cheap, but a preconditioner pays only once it has the rank of X.
         return n * n / 2 * _TARGET_COST
-    per_value = gram.cost if isinstance(gram, FusedGram | DeviceGram) else _PLAIN_COST
-    return n * n / 2 * (per_value + min(_TARGET_COST * targets, per_value + 2 * targets))
+    return n * n / 2 * (gram.cost + min(_TARGET_COST * targets, gram.cost + 2 * targets))
 
 
 def _lu(system: RidgeSystem) -> Preconditioner:

@@ -31,9 +31,7 @@ from dualfit.models.kernel_svm.solvers.kkt_violations import (
 from dualfit.models.kernel_svm.solvers.smo import smo
 from dualfit.models.kernel_svm.solvers.subproblem import Blocks, Subproblem
 from dualfit.models.kernel_svm.solvers.working_set import KKTViolations, working_set
-from dualfit.operators.gram.column_cache import ColumnCache
-from dualfit.operators.gram.fused import FusedGram
-from dualfit.operators.gram.protocol import Gram
+from dualfit.operators.gram.protocol import Gram, capabilities
 
 # The sizes of a working set. They avoid powers of two, whose rows collide in the processor's cache.
 USUAL_BLOCK, LARGEST_BLOCK = 2368, 6080
@@ -212,8 +210,8 @@ class _Search:
         """Refresh those by the draft, if its error has a bound. Returns the bounds, 0 elsewhere."""
         problem, gram, allowances = self.problem, self.gram, np.zeros(len(wanted))
         uses_float32 = self.uses_float32 and wanted.any() and not problem.shares_rows
-        if uses_float32 and isinstance(gram, FusedGram | ColumnCache):
-            bound_float32_errors(self.a, gram.value_errors[problem.rows], allowances)
+        if uses_float32 and (errors := capabilities(gram).value_errors) is not None:
+            bound_float32_errors(self.a, errors[problem.rows], allowances)
             # Residuals seldom lie beyond the size of the gradient, so wider bounds prove nothing.
             wanted = wanted & (allowances < np.abs(self.gradient).max())
             at = np.flatnonzero(wanted)

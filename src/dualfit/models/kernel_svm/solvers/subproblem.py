@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.kernel_svm.problem import BoxQP
-from dualfit.operators.gram.column_cache import ColumnCache, combine
-from dualfit.operators.gram.fused import FusedGram
-from dualfit.operators.gram.protocol import Gram
+from dualfit.operators.gram.column_cache import combine
+from dualfit.operators.gram.protocol import Gram, capabilities
 from dualfit.operators.simd.vectors import aligned, padded
 
 
@@ -17,20 +18,21 @@ class Blocks:
     """Square blocks of `gram`, each written over the last, because fresh pages are slow to get."""
 
     def __init__(self, gram: Gram, largest: int) -> None:
-        self._gram, self._most = gram, padded(largest, np.float32) ** 2
+        self._gram: Any = gram
+        self._most = padded(largest, np.float32) ** 2
         self._memory: Floats = np.empty(0)
 
     def square(self, rows: Indices) -> Floats:
         """The rows are whole vectors."""
         gram, size = self._gram, len(rows) ** 2
-        if not isinstance(gram, FusedGram | ColumnCache):
+        if not capabilities(gram).fills_in_place:
             return np.ascontiguousarray(gram.block(rows, rows).T)
         if len(self._memory) < size:
             # Blocks that have grown once will grow again, and untouched pages cost nothing.
             room = max(size, self._most) if len(self._memory) else size
             self._memory = np.empty(0)  # The new one must not be made beside it.
             self._memory = aligned((room,), gram.dtype)
-        return gram.block(rows, rows, self._memory[:size]).T
+        return np.asarray(gram.block(rows, rows, self._memory[:size]).T)
 
 
 class Subproblem:
