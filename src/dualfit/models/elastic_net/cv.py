@@ -16,7 +16,7 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.search import TunedLinearRegressor
-from dualfit.models.elastic_net.cv_folds import Grid, moments_pay, paths, paths_from_moments
+from dualfit.models.elastic_net.cv_folds import AlphaGrid, moments_pay, paths, paths_from_moments
 from dualfit.models.elastic_net.estimators import ElasticNet
 from dualfit.models.elastic_net.moments import Moments
 from dualfit.models.elastic_net.parameters import (
@@ -68,7 +68,7 @@ class _PathSearch(TunedLinearRegressor):
                 parts = self._moments(sample, folds, workers)
 
             scored = partial(detached(self)._fold_scores, sample, parts, grids, workers)
-            # One share of the time is the final fit's.
+            # One part of the time is the final fit's.
             found = fit_each(scored, list(enumerate(folds)), rule, shares=len(folds) + 1)
             tables = [table for table, _ in found]
             proofs = [proof for _, own in found for proof in own]
@@ -82,8 +82,8 @@ class _PathSearch(TunedLinearRegressor):
             if parts:
                 pooled = Moments.pooled(parts)
                 grams = GramCache(design, pooled.scatter[:-1, :-1] / pooled.weight)
-            family = ElasticNetData(design, whole.y, penalty)
-            final = solve_path(family, alphas[[chosen]], rule, None, grams)
+            data = ElasticNetData(design, whole.y, penalty)
+            final = solve_path(data, alphas[[chosen]], rule, None, grams)
 
         self.alpha_ = float(alphas[chosen])
         self.best_params_ = {"alpha": self.alpha_}
@@ -119,12 +119,12 @@ class _PathSearch(TunedLinearRegressor):
 
     def _grids(
         self, design: Design, y: Floats, penalties: list[Penalty], rule: StoppingRule
-    ) -> list[Grid]:
+    ) -> list[AlphaGrid]:
         wanted = self._wanted_alphas()
         if (alphas := given_alphas(wanted)) is not None:
-            return [Grid(penalty, alphas) for penalty in penalties]
+            return [AlphaGrid(penalty, alphas) for penalty in penalties]
         entry = first_entry(ElasticNetData(design, y, penalties[0]), rule)
-        return [Grid(p, alpha_grid(entry, p.l1_ratio, self.eps, wanted)) for p in penalties]
+        return [AlphaGrid(p, alpha_grid(entry, p.l1_ratio, self.eps, wanted)) for p in penalties]
 
     def _moments(self, sample: Sample, folds: list[Fold], workers: Workers) -> list[Moments]:
         """Those of each fold's test rows, if the training rows are the other folds' test rows."""
@@ -137,7 +137,7 @@ class _PathSearch(TunedLinearRegressor):
         self,
         sample: Sample,
         parts: list[Moments],
-        grids: list[Grid],
+        grids: list[AlphaGrid],
         workers: Workers,
         numbered: tuple[int, Fold],
         rule: StoppingRule,
@@ -155,14 +155,14 @@ class _PathSearch(TunedLinearRegressor):
             train, test = map(self._checked, (train, test._replace(X=transformed(fitted, test.X))))
             if fitted is not None:  # An encoder may make fewer columns from a fold.
                 penalties = self._penalties(fitted, train.X.shape[1], strict=False)
-                own = [Grid(p, grid.alphas) for p, grid in zip(penalties, grids, strict=True)]
+                own = [AlphaGrid(p, grid.alphas) for p, grid in zip(penalties, grids, strict=True)]
             found = paths(self._design(train, workers), train.y, own, rule)
         tested = self._design(test, workers, centred=False)
         table = [self._scores(*pair, test, tested) for pair in zip(found, grids, strict=True)]
         return table, [proof for path in found for proof in path.certificates]
 
     def _scores(
-        self, path: Path, grid: Grid, test: Sample, design: Design
+        self, path: Path, grid: AlphaGrid, test: Sample, design: Design
     ) -> tuple[Floats, Floats]:
         """The mean squared error and the score of each alpha."""
         used, width = path.columns, design.shape[1]

@@ -24,14 +24,14 @@ _TALL = 4
 _COLUMNS_PER_FIT = 4
 
 
-class Grid(NamedTuple):
+class AlphaGrid(NamedTuple):
     """The alphas to try with one `l1_ratio`."""
 
     penalty: Penalty
     alphas: Floats
 
 
-def paths(design: Design, y: Floats, grids: Sequence[Grid], rule: StoppingRule) -> list[Path]:
+def paths(design: Design, y: Floats, grids: Sequence[AlphaGrid], rule: StoppingRule) -> list[Path]:
     grams, found = GramCache(design), []
     for done, (penalty, alphas) in enumerate(grids):
         share = rule.with_time_share(1 / (len(grids) - done))
@@ -46,18 +46,18 @@ def moments_pay(design: Design, fits: int) -> bool:
 
 
 def paths_from_moments(
-    moments: Moments, grids: Sequence[Grid], rule: StoppingRule, workers: Workers
+    moments: Moments, grids: Sequence[AlphaGrid], rule: StoppingRule, workers: Workers
 ) -> list[Path] | None:
     """`None` if the rounding of the moments could have moved a gap by `tol`."""
     if any(grid.alphas[-1] == 0 or len(grid.penalty.free) for grid in grids):
         return None  # A dependence among unpenalised columns is more than moments can resolve.
     X, y = moments.stand_in()
     found = paths(fast_design(X, None, False, workers), y, grids, rule)
-    spreads = np.sqrt(np.maximum(moments.scatter.diagonal(), 0.0) / moments.weight)
+    column_rms = np.sqrt(np.maximum(moments.scatter.diagonal(), 0.0) / moments.weight)
     for (penalty, alphas), path in zip(grids, found, strict=True):
-        level = spreads[-1] + np.abs(path.coefs) @ spreads[path.columns]
+        level = column_rms[-1] + np.abs(path.coefs) @ column_rms[path.columns]
         primal = np.array([certificate.primal for certificate in path.certificates])
-        steepest = np.max(spreads[:-1] * penalty.reciprocals)
+        steepest = np.max(column_rms[:-1] * penalty.reciprocals)
         errors = moments.noise * level
         if np.any(errors * level > rule.tol * primal) or np.any(
             errors * steepest > rule.tol * alphas

@@ -16,14 +16,14 @@ from dualfit.models.elastic_net.penalty import Models
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS
 
-# A sharpened dual point keeps this many of the errors of a product inside each constraint.
+# A refined dual point keeps this many of the errors of a product inside each constraint.
 _MARGIN = 16
 # A margin above this share of its threshold can cost a gap of the size of `tol`.
 _BLURRED = 1e-9
 
 
-def sharpened(
-    family: ElasticNetData, model: Models, known: Bounds, intercept: float | None = None
+def refined_bounds(
+    data: ElasticNetData, model: Models, known: Bounds, intercept: float | None = None
 ) -> Bounds:
     """The better of `known` and the bounds from the residuals after a Newton step.
 
@@ -34,33 +34,33 @@ def sharpened(
     columns, beta = model.columns[support], model.coefs[0, support]
     if not (0 < len(support) <= MAX_FACTORED_COLUMNS and alpha > 0):
         return known
-    r = family.residuals_of(model)
-    v, basis = r[:, 0], Basis.of(family.design, columns)
-    margins = _MARGIN * PRODUCT_NOISE * math.sqrt(dot(family.shares * v, v)) * family.spreads
-    t, q = family.penalty.strengths(alpha, columns)
+    r = data.residuals_of(model)
+    v, basis = r[:, 0], Basis.of(data.design, columns)
+    margins = (
+        _MARGIN * PRODUCT_NOISE * math.sqrt(dot(data.normalized_weights * v, v)) * data.column_rms
+    )
+    t, q = data.penalty.strengths(alpha, columns)
     wanted = np.zeros(len(margins))
     wanted[columns] = np.sign(beta) * np.maximum(t - margins[columns], 0.0) + q * beta
     for _ in range(3 if len(basis) else 0):  # The later steps refine the first.
-        error = family.gradient(v, basis.columns) - wanted[basis.columns]
-        v = v - family.design.product(
-            basis.solve(error * family.design.weights.sum()), basis.columns
-        )
-    v = v - (dot(family.shares, v) if family.design.centred else 0.0)
+        error = data.gradient(v, basis.columns) - wanted[basis.columns]
+        v = v - data.design.product(basis.solve(error * data.design.weights.sum()), basis.columns)
+    v = v - (dot(data.normalized_weights, v) if data.design.centred else 0.0)
     # A threshold that is lost in rounding can be met only as an equality.
-    faint = np.flatnonzero((alpha * family.penalty.factors <= margins) & (wanted == 0))
-    free = np.union1d(faint, family.penalty.free)
-    v, infeasibility = family.feasible(v, free, model)
+    faint = np.flatnonzero((alpha * data.penalty.factors <= margins) & (wanted == 0))
+    free = np.union1d(faint, data.penalty.free)
+    v, infeasibility = data.feasible(v, free, model)
     points = DualPoints(v[:, None], free, np.array([infeasibility]))
-    found = evaluate_at(family, model, intercept, r, points)
+    found = evaluate_at(data, model, intercept, r, points)
     candidates = [known, found.proofs[0].bounds]
     blurred = np.any(margins[columns] > _BLURRED * (t + q * np.abs(beta)))
-    if blurred and not len(family.penalty.free):
-        candidates.append(_precisely(family, model, intercept, r, columns, beta))
+    if blurred and not len(data.penalty.free):
+        candidates.append(_precisely(data, model, intercept, r, columns, beta))
     return min(candidates, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
 
 
 def _precisely(
-    family: ElasticNetData,
+    data: ElasticNetData,
     model: Models,
     intercept: float | None,
     r: Floats,
@@ -68,15 +68,15 @@ def _precisely(
     beta: Floats,
 ) -> Bounds:
     """The same step with twice the digits, for columns so large that `g` is mostly rounding."""
-    design, total = family.design, family.design.weights.sum()
+    design, total = data.design, data.design.weights.sum()
     arithmetic, step = PreciseArithmetic(design), np.zeros((design.shape[1], 1))
     t, q = np.zeros((2, len(step)))
-    t[columns], q[columns] = family.penalty.strengths(model.alphas[0], columns)
+    t[columns], q[columns] = data.penalty.strengths(model.alphas[0], columns)
     R = np.vstack([design.triangle(columns), np.diag(np.sqrt(total * q[columns]))])
     basis = Basis.from_triangle(R, rounding_errors(design, stored=False)[columns], columns)
     step[columns, 0] = beta
     v, wanted, kept = (
-        DoubleDouble.of(family.targets[:, None]),
+        DoubleDouble.of(data.targets[:, None]),
         t * np.sign(step[:, 0]),
         basis.columns,
     )
@@ -88,4 +88,4 @@ def _precisely(
             step[kept, 0] = basis.solve(total * (g[kept, 0] - wanted[kept]))
     noise = np.max(arithmetic.errors / np.where(design.norms > 0, design.norms, math.inf))
     points = DualPoints.of(v.high)
-    return evaluate_at(family, model, intercept, r, points, (g, noise)).proofs[0].bounds
+    return evaluate_at(data, model, intercept, r, points, (g, noise)).proofs[0].bounds

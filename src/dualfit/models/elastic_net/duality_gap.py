@@ -1,7 +1,7 @@
 """The duality gaps of many elastic nets at once, by the formula in `models/elastic_net/problem.py`.
 
 A gap needs `g = Zᵀu` of each column that might reach its threshold. `evaluate` takes it from a
-product with all columns, `between` only with those that other models leave in doubt, and `by_gram`
+product with all columns, `between` only with those that other models cannot rule out, and `by_gram`
 from the Gram matrix.
 """
 
@@ -55,25 +55,25 @@ class Evaluation(NamedTuple):
     gradients: Floats
 
 
-def evaluate(family: ElasticNetData, models: Models, intercept: float | None = None) -> Evaluation:
+def evaluate(data: ElasticNetData, models: Models, intercept: float | None = None) -> Evaluation:
     """The bounds, from the data, of models with this intercept or else their best one."""
-    count, free = len(models.alphas), family.free_columns(models.alphas[0])
+    count, free = len(models.alphas), data.free_columns(models.alphas[0])
     if count > 1 and not len(free) and (models.coefs == models.coefs[0]).all():
         # A path that is out of time repeats its last model, and one pass serves them all.
-        r = family.residuals_of(models.row(0))
-        r, g = np.tile(r, count), np.tile(family.gradient(r[:, 0])[:, None], count)
-        return evaluate_at(family, models, intercept, r, DualPoints.of(r), (g, PRODUCT_NOISE))
-    r = family.residuals_of(models)
+        r = data.residuals_of(models.row(0))
+        r, g = np.tile(r, count), np.tile(data.gradient(r[:, 0])[:, None], count)
+        return evaluate_at(data, models, intercept, r, DualPoints.of(r), (g, PRODUCT_NOISE))
+    r = data.residuals_of(models)
     if not len(free):
-        return evaluate_at(family, models, intercept, r, DualPoints.of(r))
-    pairs = [family.feasible(r[:, i], free, models.row(i)) for i in range(count)]
+        return evaluate_at(data, models, intercept, r, DualPoints.of(r))
+    pairs = [data.feasible(r[:, i], free, models.row(i)) for i in range(count)]
     v, errors = zip(*pairs, strict=True)
     points = DualPoints(np.column_stack(v), free, np.array(errors))
-    return evaluate_at(family, models, intercept, r, points)
+    return evaluate_at(data, models, intercept, r, points)
 
 
 def evaluate_at(
-    family: ElasticNetData,
+    data: ElasticNetData,
     models: Models,
     intercept: float | None,
     r: Floats,
@@ -81,27 +81,25 @@ def evaluate_at(
     known: tuple[Floats, float] | None = None,
 ) -> Evaluation:
     """`known` is the points' `g` with its relative error, if the caller has it."""
-    penalty, alphas, u = family.penalty, models.alphas, family.shares[:, None] * points.v
-    g, product_noise = known or (family.design.adjoint(u), PRODUCT_NOISE)
+    penalty, alphas, u = data.penalty, models.alphas, data.normalized_weights[:, None] * points.v
+    g, product_noise = known or (data.design.adjoint(u), PRODUCT_NOISE)
     vv = np.einsum("ij,ij->j", u, points.v)
     if alphas[0] == 0:
         candidates = Candidates(np.ones((1, len(vv))), np.zeros((1, len(vv))))
     else:
         near, noises = models, product_noise * np.sqrt(vv)
         if len(models.columns) < len(g):
-            reach = penalty.steepest(g, alphas) + (noises / alphas).max() * family.spreads
+            reach = penalty.steepest(g, alphas) + (noises / alphas).max() * data.column_rms
             near = penalty.widened(models, reach)
-        slopes, noise = g[near.columns].T, noises[:, None] * family.spreads[near.columns]
+        slopes, noise = g[near.columns].T, noises[:, None] * data.column_rms[near.columns]
         if len(points.free):
             projected = np.isin(near.columns, points.free)
             slopes[:, projected] = noise[:, projected] = 0.0
         candidates = penalty.candidates(near, slopes, noise)
-    return Evaluation(_proofs(family, models, intercept, r, points, vv, candidates), r, g)
+    return Evaluation(_proofs(data, models, intercept, r, points, vv, candidates), r, g)
 
 
-def between(
-    family: ElasticNetData, models: Models, alphas: Floats, known: Evaluation
-) -> list[Proof]:
+def between(data: ElasticNetData, models: Models, alphas: Floats, known: Evaluation) -> list[Proof]:
     """As `evaluate`, given that of other models at falling `alphas`. No column may be free.
 
     For any weights `λ ≥ 0` that sum to 1, write `r/α = Σ λₖrₖ/αₖ + e`. By Cauchy and Schwarz,
@@ -109,50 +107,52 @@ def between(
         |gⱼ|/α ≤ maxₖ |gⱼₖ|/αₖ + ‖zⱼ‖‖e‖
 
     A lasso's `r/α` is piecewise linear in `1/α`, so interpolating leaves a small `e`, and few
-    columns in doubt.
+    columns that remain.
     """
-    design, penalty, places = family.design, family.penalty, np.arange(len(alphas))
-    r = family.residuals_of(models)
-    u = family.shares[:, None] * r
+    design, penalty, places = data.design, data.penalty, np.arange(len(alphas))
+    r = data.residuals_of(models)
+    u = data.normalized_weights[:, None] * r
     vv = np.einsum("ij,ij->j", u, r)
     positions = np.interp(1 / models.alphas, 1 / alphas, places)
     weights = np.maximum(1 - np.abs(positions - places[:, None]), 0.0)
     e = r - known.residuals @ (weights * models.alphas / alphas[:, None])
-    radius = ((np.sqrt(family.shares @ (e * e)) + _SAFETY * np.sqrt(vv)) / models.alphas).max()
-    reach = penalty.steepest(known.gradients, alphas) + radius * family.spreads
+    radius = (
+        (np.sqrt(data.normalized_weights @ (e * e)) + _SAFETY * np.sqrt(vv)) / models.alphas
+    ).max()
+    reach = penalty.steepest(known.gradients, alphas) + radius * data.column_rms
     near = penalty.widened(models, (1 + _SAFETY) * reach)
     few = 3 * len(near.columns) < len(reach)  # Gathering more would cost more than it saves.
     g = design.adjoint(u, near.columns) if few else design.adjoint(u)[near.columns]
-    noise = PRODUCT_NOISE * np.sqrt(vv)[:, None] * family.spreads[near.columns]
+    noise = PRODUCT_NOISE * np.sqrt(vv)[:, None] * data.column_rms[near.columns]
     candidates = penalty.candidates(near, g.T, noise)
-    return _proofs(family, models, None, r, DualPoints.of(r), vv, candidates)
+    return _proofs(data, models, None, r, DualPoints.of(r), vv, candidates)
 
 
-def by_gram(family: ElasticNetData, models: Models, gram: Floats) -> list[Proof]:
+def by_gram(data: ElasticNetData, models: Models, gram: Floats) -> list[Proof]:
     """From `ZᵀwZ / W` of the models' columns, at a cost that is free of the rows.
 
     Every other column must be constant or excluded, and none may be free. Sums that cancel
     replace the residuals, so the gaps allow for the worst case of their rounding errors.
     """
     _, columns, coefs = models
-    slope, spreads = family.slope[columns], family.spreads[columns]
+    slope, column_rms = data.slope[columns], data.column_rms[columns]
     g = slope - coefs @ gram
-    rr = family.y_spread**2 - (coefs * (slope + g)).sum(axis=1)
-    level = family.y_spread + np.abs(coefs) @ spreads
-    noises = EPS * (sum(family.design.shape) + 8) * level
-    if family.design.centred:  # The means may have been subtracted after the products.
+    rr = data.y_rms**2 - (coefs * (slope + g)).sum(axis=1)
+    level = data.y_rms + np.abs(coefs) @ column_rms
+    noises = EPS * (sum(data.design.shape) + 8) * level
+    if data.design.centred:  # The means may have been subtracted after the products.
         noises *= 1 + FAR_FROM_ZERO**2
-    primal = rr / 2 + family.penalty.value(models)
-    scales, terms = family.penalty.candidates(models, g, noises[:, None] * spreads)
+    primal = rr / 2 + data.penalty.value(models)
+    scales, terms = data.penalty.candidates(models, g, noises[:, None] * column_rms)
     gap = np.fmin(primal, np.fmin.reduce((1 - scales) ** 2 * rr / 2 + terms))
-    best = family.intercepts(models, primal)
+    best = data.intercepts(models, primal)
     gap = gap + noises * level + best.low**2 / 2
     rows = zip(primal.tolist(), gap.tolist(), best.high.tolist(), strict=True)
     return [Proof(Bounds(p, p - d, d), b) for p, d, b in rows]
 
 
 def _proofs(
-    family: ElasticNetData,
+    data: ElasticNetData,
     models: Models,
     intercept: float | None,
     r: Floats,
@@ -160,29 +160,29 @@ def _proofs(
     vv: Floats,
     candidates: Candidates,
 ) -> list[Proof]:
-    """Add the loss's share of the gap to the penalty's. `vv` is `Σ w v² / W`."""
-    shares, (v, _, errors), (scales, terms) = family.shares, points, candidates
+    """Add the loss's part of the gap to the penalty's. `vv` is `Σ w v² / W`."""
+    w, (v, _, errors), (scales, terms) = data.normalized_weights, points, candidates
     rr, apart = vv, (1 - scales) * np.sqrt(vv)
     if v is not r:
         d = r - v
-        rr, dd, dv = (shares @ products for products in (r * r, d * d, d * v))
+        rr, dd, dv = (w @ products for products in (r * r, d * d, d * v))
         apart = np.sqrt(np.maximum(dd + 2 * (1 - scales) * dv + apart * apart, 0.0))
-    penalties = family.penalty.value(models)
+    penalties = data.penalty.value(models)
     primal = rr / 2 + penalties
     # The residuals' rounding enters the gap as its square, but both values in full.
-    blur = EPS * (family.y_spread + np.abs(models.coefs) @ family.spreads[models.columns])
+    blur = EPS * (data.y_rms + np.abs(models.coefs) @ data.column_rms[models.columns])
     apart += blur
     for k in np.flatnonzero(blur * np.sqrt(rr) > TRUSTED * primal).tolist():
-        primal[k] = family.precise_loss(models.row(k)) + penalties[k]
+        primal[k] = data.precise_loss(models.row(k)) + penalties[k]
     # The primal value is the gap of u = 0.
     gap = np.fmin(primal, np.fmin.reduce(apart * apart / 2 + terms))
-    intercepts, offsets = best = family.intercepts(models, primal)
+    intercepts, offsets = best = data.intercepts(models, primal)
     if intercept is not None:
         intercepts, offsets = np.full(len(vv), intercept), best.plus(np.array(-intercept)).high
-    if family.design.centred:
-        errors = np.maximum(errors, np.abs(shares @ v) / np.maximum(shares @ np.abs(v), _TINIEST))
+    if data.design.centred:
+        errors = np.maximum(errors, np.abs(w @ v) / np.maximum(w @ np.abs(v), _TINIEST))
     table = np.array([primal, gap, offsets, errors, intercepts]).T.tolist()
     return [
-        Proof(Bounds(p + c * c / 2, p - d, d + c * c / 2, error, family.exact_below), b)
+        Proof(Bounds(p + c * c / 2, p - d, d + c * c / 2, error, data.exact_below), b)
         for p, d, c, error, b in table
     ]

@@ -103,16 +103,16 @@ class ElasticNet(LinearRegressor):
         alpha = np.array([require_number("alpha", self.alpha, at_least=0)])
         require_solver_options(self.precompute, self.copy_X, self.selection)
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
-            data = self._fitting_data(X, y, sample_weight)
-            factors = by_column(self.penalty_factor, X, data.X.shape[1])
-            X, y, weights = data.without_idle_rows()
+            given = self._fitting_data(X, y, sample_weight)
+            factors = by_column(self.penalty_factor, X, given.X.shape[1])
+            X, y, weights = given.without_idle_rows()
             penalty = checked_penalty(self.l1_ratio, factors, self.positive, X.shape[1])
             design = fast_design(X, weights, bool(self.fit_intercept), workers)
             targets, grams, fits = y.reshape(len(y), -1).T, GramCache(design), []
             for k, start in enumerate(self._starts(len(targets), X.shape[1])):
-                family = ElasticNetData(design, targets[k].copy(), penalty)
+                data = ElasticNetData(design, targets[k].copy(), penalty)
                 share = rule.with_time_share(1 / (len(targets) - k))
-                fits.append(solve_path(family, alpha, share, start, grams))
+                fits.append(solve_path(data, alpha, share, start, grams))
 
         one = 0 if len(fits) == 1 else slice(None)
         intercepts = np.concatenate([fit.intercepts for fit in fits])

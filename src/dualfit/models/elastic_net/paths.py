@@ -79,21 +79,21 @@ def enet_path(
         tol=tol, max_iter=max_iter, time_limit=time_limit, verbose=verbose, n_jobs=n_jobs
     )
     with stopping_rule(limits) as rule, Workers(n_jobs, device_of(X)) as workers:
-        data = regression_data(BaseEstimator(), X, y, sample_weight, reset=True)
-        penalty_factor = by_column(penalty_factor, X, data.X.shape[1])
-        X, y, weights = data.without_idle_rows()
+        given = regression_data(BaseEstimator(), X, y, sample_weight, reset=True)
+        penalty_factor = by_column(penalty_factor, X, given.X.shape[1])
+        X, y, weights = given.without_idle_rows()
         if y.size > len(y):
             raise ValueError(
                 f"y has {y.shape[1]} targets, for which scikit-learn's path solves another "
-                "problem, the multi-task lasso. Compute a path for each column of y."
+                "problem, the multi-state lasso. Compute a path for each column of y."
             )
         penalty = checked_penalty(l1_ratio, penalty_factor, positive, X.shape[1])
-        family = ElasticNetData(fast_design(X, weights, False, workers), y.ravel(), penalty)
+        data = ElasticNetData(fast_design(X, weights, False, workers), y.ravel(), penalty)
         count = n_alphas if alphas is None else alphas
         grid = given_alphas(count)
         if grid is None:
-            grid = alpha_grid(first_entry(family, rule), penalty.l1_ratio, eps, count)
-        path = solve_path(family, grid, rule, _checked_start(coef_init, X.shape[1]))
+            grid = alpha_grid(first_entry(data, rule), penalty.l1_ratio, eps, count)
+        path = solve_path(data, grid, rule, _checked_start(coef_init, X.shape[1]))
 
     name = "lasso_path" if l1_ratio == 1 else "enet_path"
     warn_unless_optimal(name, Certificate.combine(path.certificates), tol, IF_STALLED)

@@ -1,4 +1,4 @@
-"""The elastic net's penalty, and its share of the duality gap, for many models at once.
+"""The elastic net's penalty, and its part of the duality gap, for many models at once.
 
 The notation is that of `models/elastic_net/problem.py`.
 """
@@ -34,7 +34,7 @@ class Models(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """Factors that make `u` feasible, and the penalty's share of the gap with each.
+    """Factors that make `u` feasible, and the penalty's part of the gap with each.
 
     There is a row for each way to choose the factor, and a column for each model.
     """
@@ -51,7 +51,7 @@ class Penalty:
     factors: Floats
     positive: bool = False
 
-    def pull(self, g: Floats) -> Floats:
+    def usable_slope(self, g: Floats) -> Floats:
         """The part of a gradient that a coefficient at 0 could follow."""
         return np.maximum(g, 0.0, order="C") if self.positive else np.abs(g, order="C")
 
@@ -81,16 +81,16 @@ class Penalty:
         return np.asarray(terms.sum(axis=1))
 
     def steepest(self, g: Floats, alphas: Floats) -> Floats:
-        """The largest `pull / α` in each row of `g`, which has a column for each `α`."""
+        """The largest `usable_slope / α` in each row of `g`, which has a column for each `α`."""
         found, scales = np.empty(len(g)), (1 + 4 * EPS) / alphas[:, None]
         for span in spans(len(g), max(CACHED_VALUES // len(alphas), 1)):
-            pulls = self.pull(g[span].T)
-            pulls *= scales
-            pulls.max(axis=0, out=found[span])
+            slopes = self.usable_slope(g[span].T)
+            slopes *= scales
+            slopes.max(axis=0, out=found[span])
         return found
 
     def widened(self, models: Models, reach: Floats) -> Models:
-        """With each column that could add to a gap, if no `pull / α` exceeds its `reach`."""
+        """With each column that could add to a gap, if no `usable_slope / α` exceeds `reach`."""
         near = ~(reach * self.reciprocals <= self.l1_ratio)
         near[models.columns] = False
         columns = np.concatenate([models.columns, near.nonzero()[0]])

@@ -24,7 +24,7 @@ import numpy as np
 from dualfit.core.arrays import Floats, dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.core.spec import public
-from dualfit.models.elastic_net.dual_refinement import sharpened
+from dualfit.models.elastic_net.dual_refinement import refined_bounds
 from dualfit.models.elastic_net.duality_gap import evaluate
 from dualfit.models.elastic_net.penalty import Models, Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
@@ -44,7 +44,7 @@ class ElasticNetProblem:
     positive: bool = False
 
     @cached_property
-    def _family(self) -> ElasticNetData:
+    def _data(self) -> ElasticNetData:
         given, width = self.penalty_factor, self.design.shape[1]
         factors = np.ones(width) if given is None else np.asarray(given, np.float64)
         return ElasticNetData(self.design, self.y, Penalty(self.l1_ratio, factors, self.positive))
@@ -53,34 +53,38 @@ class ElasticNetProblem:
         """`P`, which is infinite for a coefficient that is not allowed."""
         if not self._allows(coef):
             return math.inf
-        family, model = self._family, self._model(coef)
-        r = family.residuals(coef)
-        least = dot(family.shares * r, r) / 2 + float(family.penalty.value(model)[0])
-        offset = family.intercepts(model, least).plus(np.array(-intercept)).high[0]
+        data, model = self._data, self._model(coef)
+        r = data.residuals(coef)
+        least = dot(data.normalized_weights * r, r) / 2 + float(data.penalty.value(model)[0])
+        offset = data.intercepts(model, least).plus(np.array(-intercept)).high[0]
         return least + float(offset**2 / 2)
 
     def dual(self, u: Floats) -> float:
         """`D`, which is `−inf` where `u` breaks a constraint by more than rounding."""
-        family, allowed = self._family, self._family.penalty.allowed
-        v = u / np.where(family.shares > 0, family.shares, math.inf)
-        t, q = family.penalty.strengths(self.alpha, allowed)
-        excess = np.maximum(family.penalty.pull(self.design.adjoint(u, allowed)) - t, 0.0)
-        rounding = MAX_INFEASIBILITY * math.sqrt(dot(u, v)) * family.spreads[allowed]
+        data, allowed = self._data, self._data.penalty.allowed
+        v = u / np.where(data.normalized_weights > 0, data.normalized_weights, math.inf)
+        t, q = data.penalty.strengths(self.alpha, allowed)
+        excess = np.maximum(data.penalty.usable_slope(self.design.adjoint(u, allowed)) - t, 0.0)
+        rounding = MAX_INFEASIBILITY * math.sqrt(dot(u, v)) * data.column_rms[allowed]
         unbalanced = self.design.centred and abs(u.sum()) > MAX_INFEASIBILITY * np.abs(u).sum()
-        if unbalanced or np.any((q == 0) & (excess > rounding)) or u[family.shares == 0].any():
+        if (
+            unbalanced
+            or np.any((q == 0) & (excess > rounding))
+            or u[data.normalized_weights == 0].any()
+        ):
             return -math.inf
-        return dot(u, family.y - v / 2) - dot(excess, excess / np.where(q > 0, q, math.inf)) / 2
+        return dot(u, data.y - v / 2) - dot(excess, excess / np.where(q > 0, q, math.inf)) / 2
 
     def bounds(self, coef: Floats, intercept: float = 0.0, tol: float = 0.0) -> Bounds:
         """Both values for a model. A costlier dual point is tried if the first misses `tol`."""
         if not self._allows(coef):
             return Bounds(math.inf, 0.0, math.inf)
         model = self._model(coef)
-        bounds = evaluate(self._family, model, intercept).proofs[0].bounds
-        return bounds if bounds.meets(tol) else sharpened(self._family, model, bounds, intercept)
+        bounds = evaluate(self._data, model, intercept).proofs[0].bounds
+        return bounds if bounds.meets(tol) else refined_bounds(self._data, model, bounds, intercept)
 
     def _allows(self, coef: Floats) -> bool:
-        excluded = np.isinf(self._family.penalty.factors)
+        excluded = np.isinf(self._data.penalty.factors)
         return not (coef[excluded].any() or (self.positive and (coef < 0).any()))
 
     def _model(self, coef: Floats) -> Models:

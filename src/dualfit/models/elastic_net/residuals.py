@@ -24,12 +24,12 @@ class ElasticNetData:
         require_target_range(y)
         self.design, self.penalty, self.targets = design, penalty, y
         total = float(design.weights.sum())
-        self.shares: Floats = design.weights / total
+        self.normalized_weights: Floats = design.weights / total
         self.y, self.y_mean = centred(y, design.weights) if design.centred else (y, 0.0)
-        # Root mean squares, in which the loss has the curvature `spreads²` along each column.
-        self.spreads: Floats = design.norms / math.sqrt(total)
-        self.y_spread = math.sqrt(dot(self.shares * self.y, self.y))
-        deviation = self.y_spread if design.centred else None
+        # The loss's curvature along each column is the square of this.
+        self.column_rms: Floats = design.norms / math.sqrt(total)
+        self.y_rms = math.sqrt(dot(self.normalized_weights * self.y, self.y))
+        deviation = self.y_rms if design.centred else None
         self.exact_below = exact_residual(y, design.weights, deviation) ** 2 / 2
         self._projections: dict[bytes, Projection] = {}
 
@@ -43,7 +43,7 @@ class ElasticNetData:
 
     def gradient(self, residuals: Floats, columns: Indices | None = None) -> Floats:
         """`Zᵀwr/W`, the loss's direction of steepest descent."""
-        return self.design.adjoint(self.shares * residuals, columns)
+        return self.design.adjoint(self.normalized_weights * residuals, columns)
 
     def residuals(self, coef: Floats) -> Floats:
         """`r` at the best intercept."""
@@ -63,7 +63,7 @@ class ElasticNetData:
             r = np.zeros_like(self.y)[:, None] + np.zeros(len(models.alphas))
         r += self.y[:, None]
         if self.design.centred:
-            r -= self.shares @ r
+            r -= self.normalized_weights @ r
         return r
 
     def precise_loss(self, model: Models) -> float:
@@ -72,7 +72,7 @@ class ElasticNetData:
         coef[model.columns] = model.coefs.T
         y = DoubleDouble.of(self.targets[:, None])
         r, _ = PreciseArithmetic(self.design).subtract(y, DoubleDouble.of(coef))
-        return dot(self.shares, r.high[:, 0] ** 2) / 2
+        return dot(self.normalized_weights, r.high[:, 0] ** 2) / 2
 
     def intercepts(self, models: Models, objectives: Floats | float) -> DoubleDouble:
         """The best intercept for each model. `low` is what storing it in float64 loses.
@@ -95,14 +95,14 @@ class ElasticNetData:
         """One model, moved a little so that float64 holds its intercept better."""
         alphas, columns, coefs = model
         _, q = self.penalty.strengths(alphas[0], columns)
-        spreads = np.sqrt(self.spreads[columns] ** 2 + q)
+        step_costs = np.sqrt(self.column_rms[columns] ** 2 + q)
         intercept = self.intercepts(model, objective)
-        coef, _ = nudged(coefs[0], intercept, self.design.means[columns], spreads)
+        coef, _ = nudged(coefs[0], intercept, self.design.means[columns], step_costs)
         return Models(alphas, columns, coef[None])
 
     def feasible(self, v: Floats, free: Indices, model: Models) -> tuple[Floats, float]:
         """`v` projected onto the constraints of the free columns, and its infeasibility."""
-        u, bound = self.shares * v, free
+        u, bound = self.normalized_weights * v, free
         if self.penalty.positive:
             bound = np.intersect1d(free, model.columns[model.coefs[0] > 0])
         while True:
@@ -111,7 +111,7 @@ class ElasticNetData:
             slack = np.setdiff1d(free, bound)
             broken = slack[self.design.adjoint(point, slack) > 0] if len(slack) else slack
             if not len(broken):
-                v = point / np.where(self.shares > 0, self.shares, math.inf)
+                v = point / np.where(self.normalized_weights > 0, self.normalized_weights, math.inf)
                 return v, projection.infeasibility(point)
             bound = np.union1d(bound, broken)
 

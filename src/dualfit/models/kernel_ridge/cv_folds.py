@@ -31,8 +31,7 @@ _SHARED_ABOVE = 0.6
 
 @dataclass(frozen=True)
 class SharedKernel:
-    """One kernel on the rows of `folds`. `gram_float32` is `gram` in float32, and `budget` is in
-    bytes."""
+    """One kernel on the rows of `folds`. `budget` is in bytes."""
 
     folds: Folds
     gram: Gram

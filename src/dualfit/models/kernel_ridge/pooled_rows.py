@@ -85,13 +85,13 @@ class Pooled:
     def scatter(self, a: Floats, gram: Gram, alphas: list[float]) -> Floats:
         """`dual_coef_`, which is `w·r/α`. But among equal rows that has terms that cancel in every
         prediction, and where α is so small that they would spoil it, they are left out."""
-        shares = self._own_weights / self.weights[self._sets, None]
+        fractions = self._own_weights / self.weights[self._sets, None]
         noise = EPS * np.abs(gram.diagonal[self.rows]).max() * self.weights.max()
         noise *= math.sqrt(np.count_nonzero(self._deviations.any(axis=1)))
         inverses = [1 / alpha if noise < _HARMLESS * alpha else 0.0 for alpha in alphas]
         dual_coef = np.zeros((self._count, len(alphas)))
         cancelling = self._own_weights * self._deviations * inverses
-        dual_coef[self._members] = (shares * a[self._sets] + cancelling) * self.units
+        dual_coef[self._members] = (fractions * a[self._sets] + cancelling) * self.units
         return dual_coef
 
     def certificate(self, target: int, bounds: Bounds, tol: float, status: Status) -> Certificate:

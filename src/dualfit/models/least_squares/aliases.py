@@ -27,12 +27,14 @@ class Aliases:
         self._basis, self._width = basis, len(noise)
         self._norms = np.linalg.norm(basis.beyond, axis=0)
         # C for columns of unit norm. Noise in it would tie together columns of any two sizes.
-        shares = basis.coefficients(basis.beyond) * basis.norms[:, None]
-        doubt = noise[basis.dependent] / math.sqrt(basis.smallest_eigenvalue)
-        doubt = np.maximum(noise[basis.dependent], np.minimum(doubt, _TRACE * self._norms))
-        shares[np.abs(shares) <= doubt] = 0.0
-        self._shares = shares / np.where(self._norms > 0, self._norms, 1.0)
-        self._C = shares / basis.norms[:, None]
+        scaled = basis.coefficients(basis.beyond) * basis.norms[:, None]
+        rounding_bound = noise[basis.dependent] / math.sqrt(basis.smallest_eigenvalue)
+        rounding_bound = np.maximum(
+            noise[basis.dependent], np.minimum(rounding_bound, _TRACE * self._norms)
+        )
+        scaled[np.abs(scaled) <= rounding_bound] = 0.0
+        self._shares = scaled / np.where(self._norms > 0, self._norms, 1.0)
+        self._C = scaled / basis.norms[:, None]
 
     def shortest(self, coef: Floats) -> Floats:
         """The `coef` of least norm with the same fit as one that is 0 on the dependent columns."""

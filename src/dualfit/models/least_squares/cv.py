@@ -25,7 +25,7 @@ from dualfit.models.least_squares.estimators.ridge import Ridge
 from dualfit.models.least_squares.leave_one_out import score_tables
 from dualfit.models.least_squares.parameters import penalty_list
 from dualfit.models.least_squares.solvers.dispatch import solve
-from dualfit.models.least_squares.solvers.ridge_path import HeldOut, RidgePath
+from dualfit.models.least_squares.solvers.ridge_path import LeftOutResiduals, RidgePath
 from dualfit.operators.dask.independent_fits import fit_each
 from dualfit.operators.design.fast import fast_design
 from dualfit.operators.design.plain import PlainDesign
@@ -166,7 +166,9 @@ class _Search:
         self._model, self._sample, self._alphas, self._workers = model, sample, alphas, workers
         self.proofs: list[Certificate] = []
 
-    def held_out(self, factors: Factors, Y: Floats, rule: StoppingRule) -> Iterator[HeldOut]:
+    def held_out(
+        self, factors: Factors, Y: Floats, rule: StoppingRule
+    ) -> Iterator[LeftOutResiduals]:
         """`factors` and `Y` are those of the rows of positive weight."""
         if len(Y) < 2:
             raise ValueError("Leaving one row out needs two of positive weight; X has 1 sample.")
@@ -176,7 +178,7 @@ class _Search:
         rows, every = np.flatnonzero(self._sample.weights), np.arange(len(self._alphas))
         for k, (found, proofs) in enumerate(fit_each(self._left_out, rows.tolist(), rule)):
             self.proofs += proofs
-            yield HeldOut(slice(k, k + 1), every, Y[k, :, None] - found)
+            yield LeftOutResiduals(slice(k, k + 1), every, Y[k, :, None] - found)
 
     def fold_scores(self, folds: list[Fold], rule: StoppingRule) -> Floats:
         """By alpha and fold."""

@@ -40,13 +40,13 @@ _MAX_STEPS = 40
 class DualPoint(NamedTuple):
     """`v`, with `β*` and its intercept. Each has a column or an entry for each target.
 
-    Rounding leaves an error in `Zᵀwv = αβ*`, which adds at most `doubt` to the root of the gap.
+    The rounding error in `Zᵀwv = αβ*` adds at most `rounding_bound` to the root of the gap.
     """
 
     v: DoubleDouble
     coef: DoubleDouble
     intercept: DoubleDouble
-    doubt: Floats
+    rounding_bound: Floats
     infeasibility: Floats
 
 
@@ -75,13 +75,15 @@ class SquaredLoss:
             require_target_range(Y)
         # The best model without coefficients.
         self.deviations, self.levels = plain.subtract(plain.pair(Y), plain.pair(self.zeros))
-        self._spread = plain.lengths(self.deviations.high)
+        self._deviation_norms = plain.lengths(self.deviations.high)
         self.exact_below: Floats = self._exact_loss() if exact_below is None else exact_below
 
     def _exact_loss(self) -> Floats:
         w = self.design.weights
         if self.design.centred and w.min() > 0:
-            sizes = exact_size(self._spread / math.sqrt(self._total), np.abs(self.Y).max(axis=0))
+            sizes = exact_size(
+                self._deviation_norms / math.sqrt(self._total), np.abs(self.Y).max(axis=0)
+            )
         else:
             sizes = np.array([exact_residual(y, w) for y in self.Y.T])
         return self._total * sizes**2
@@ -121,7 +123,7 @@ class SquaredLoss:
         if self.alpha:
             primals += self._norms(model.coef) ** 2
             apart = np.hypot(apart, self._norms((point.coef.high - model.coef) + point.coef.low))
-        gaps = (apart + point.doubt) ** 2 + (offsets + model.level_noise) ** 2
+        gaps = (apart + point.rounding_bound) ** 2 + (offsets + model.level_noise) ** 2
         targets = np.array([primals, gaps, point.infeasibility, self.exact_below]).T.tolist()
         return [
             Bounds(primal, primal - gap, gap, error, exact)
@@ -170,7 +172,7 @@ class SquaredLoss:
         """Newton's steps on the columns of `basis`. The other coefficients stay as they start."""
         coef, columns = arithmetic.pair(start.coef), basis.columns
         v, length, intercept = start.r, start.length, start.intercept
-        fitted = arithmetic.roundoff * self._spread
+        fitted = arithmetic.roundoff * self._deviation_norms
         floor, limit = _SETTLED * arithmetic.roundoff, np.array(math.inf)
         for done in range(_MAX_STEPS + 1):
             e = arithmetic.descent(v, coef, self.alpha)
@@ -190,14 +192,14 @@ class SquaredLoss:
 
         # The next step, which would remove the error, has the length `size`. It is doubled for the
         # errors of the factor, and those of `e` (from `Zᵀwv` and `αβ`) are added at their worst.
-        shares = arithmetic.errors[columns] / np.hypot(self.design.norms[columns], self._root)
-        worst = math.sqrt(shares @ shares) + arithmetic.roundoff
-        doubt = 2 * size + worst / math.sqrt(basis.smallest_eigenvalue) * length
+        relative = arithmetic.errors[columns] / np.hypot(self.design.norms[columns], self._root)
+        worst = math.sqrt(relative @ relative) + arithmetic.roundoff
+        rounding_bound = 2 * size + worst / math.sqrt(basis.smallest_eigenvalue) * length
         errors = self._imbalance(v)
         if len(held := basis.dependent if self.alpha else np.append(columns, basis.dependent)):
             terms = self.factors.sizes[held, None] * length
-            errors = np.maximum(errors, _shares(np.abs(e[held]), terms).max(axis=0))
-        return DualPoint(v, coef, intercept, doubt, errors)
+            errors = np.maximum(errors, _ratios(np.abs(e[held]), terms).max(axis=0))
+        return DualPoint(v, coef, intercept, rounding_bound, errors)
 
     def dual_optimum(self, arithmetic: Arithmetic, R: Floats) -> DualPoint:
         """From `Factors.row_factor`: `β = Zᵀwa` and `v = αa`, where `(ZZᵀw + αI) a = y`."""
@@ -229,11 +231,11 @@ class SquaredLoss:
     ) -> DualPoint:
         """Without a factor, the error `e` of `Zᵀwv = αβ*` is charged to the penalty alone."""
         noise = np.linalg.norm(arithmetic.errors) * arithmetic.lengths(v.high)
-        doubt = np.full_like(noise, math.inf)
+        rounding_bound = np.full_like(noise, math.inf)
         if self.alpha:
-            doubt = (np.hypot.reduce(e, axis=0) + noise) / self._root
-            doubt += arithmetic.roundoff * self._norms(coef.high)
-        return DualPoint(v, coef, intercept, doubt, self._imbalance(v))
+            rounding_bound = (np.hypot.reduce(e, axis=0) + noise) / self._root
+            rounding_bound += arithmetic.roundoff * self._norms(coef.high)
+        return DualPoint(v, coef, intercept, rounding_bound, self._imbalance(v))
 
     def _norms(self, coef: Floats) -> Floats:
         """`√α‖β‖`"""
@@ -243,9 +245,9 @@ class SquaredLoss:
         if not self.design.centred:
             return np.zeros(self.Y.shape[1])
         u = self.design.weights[:, None] * v.high
-        return _shares(np.abs(u.sum(axis=0)), np.abs(u).sum(axis=0))
+        return _ratios(np.abs(u.sum(axis=0)), np.abs(u).sum(axis=0))
 
 
-def _shares(parts: Floats, wholes: Floats) -> Floats:
+def _ratios(parts: Floats, wholes: Floats) -> Floats:
     """Where a whole is 0, its part stands for itself."""
     return np.asarray(parts / np.where(wholes, wholes, 1.0))

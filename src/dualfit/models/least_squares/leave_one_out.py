@@ -10,13 +10,18 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from dualfit.core.arrays import Floats
-from dualfit.models.least_squares.solvers.ridge_path import HeldOut
+from dualfit.models.least_squares.solvers.ridge_path import LeftOutResiduals
 from dualfit.selection.folds import Sample
 from dualfit.selection.scoring import scorer
 
 
 def score_tables(
-    pieces: Iterable[HeldOut], sample: Sample, count: int, scoring: Any, apart: bool, keep: bool
+    pieces: Iterable[LeftOutResiduals],
+    sample: Sample,
+    count: int,
+    scoring: Any,
+    apart: bool,
+    keep: bool,
 ) -> tuple[list[Floats], Floats | None]:
     """A table for `select`, or one for each target if `apart`, and with `keep`, `cv_results_`.
 
@@ -28,19 +33,19 @@ def score_tables(
     if keep or scoring is not None:
         blank = 0.0 if scoring is None else math.nan
         results = np.full((len(sample.y), Y.shape[1], count), blank)
-    sums, spreads = np.zeros((2, Y.shape[1] if apart else 1, count))
+    sums, norms = np.zeros((2, Y.shape[1] if apart else 1, count))
     for rows, chosen, residuals in pieces:
         if scoring is None:
             values = w[rows, None, None] * residuals**2
             errors = values if apart else values.mean(axis=1, keepdims=True)
             sums[:, chosen] += errors.sum(axis=0)
-            spreads[:, chosen] = np.hypot(spreads[:, chosen], _lengths(errors))
+            norms[:, chosen] = np.hypot(norms[:, chosen], _lengths(errors))
         else:
             values = Y[rows, :, None] - residuals
         if results is not None:
             results[np.ix_(used[rows], np.arange(Y.shape[1]), chosen)] = values
     if results is None or scoring is None:
-        tables = _as_two_folds(sums, spreads, len(used))
+        tables = _as_two_folds(sums, norms, len(used))
         tables *= len(used) / len(sample.y)  # scikit-learn's mean counts rows of weight 0 too.
     else:
         score = scorer(scoring)

@@ -140,11 +140,11 @@ def _best_point(
 
 
 def _feasible_point(loss: SquaredLoss, arithmetic: Arithmetic, model: Residuals) -> DualPoint:
-    """Each column that pulls its coefficient up from 0 is set free, until no other does."""
+    """Each column whose coefficient would rise from 0 is set free, until no other would."""
     free = model.coef[:, 0] > 0
     while True:
         point = _best_point(loss, arithmetic, model, np.flatnonzero(free))
-        pulling = (arithmetic.adjoint(point.v).high[:, 0] > 0) & ~free
-        if not pulling.any():
+        violators = (arithmetic.adjoint(point.v).high[:, 0] > 0) & ~free
+        if not violators.any():
             return point
-        free |= pulling
+        free |= violators

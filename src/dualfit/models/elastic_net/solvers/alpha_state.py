@@ -15,7 +15,7 @@ _NEGLIGIBLE = 1e-4
 
 
 @dataclass
-class Task:
+class AlphaState:
     """It is done once it has a `status`."""
 
     alpha: float
@@ -36,10 +36,10 @@ class Task:
             self.model, (self.bounds, self.intercept) = model, proof
             return True
         fall = self.bounds.primal - proof.bounds.primal
-        doubt = _NEGLIGIBLE * self.bounds.gap + 16 * EPS * self.bounds.primal
-        if fall > doubt or (fall >= -doubt and proof.bounds.gap < self.bounds.gap):
+        negligible = _NEGLIGIBLE * self.bounds.gap + 16 * EPS * self.bounds.primal
+        if fall > negligible or (fall >= -negligible and proof.bounds.gap < self.bounds.gap):
             self.model, (self.bounds, self.intercept) = model, proof
-        return fall > doubt
+        return fall > negligible
 
     def certificate(self, tol: float) -> Certificate:
         assert self.bounds is not None

@@ -31,15 +31,15 @@ _MAX_EPOCHS = 500
 class CoordinateDescent:
     """The residuals are held as `r + shiftsᵀ(β − anchor)`, so that sparse columns stay sparse."""
 
-    def __init__(self, family: ElasticNetData) -> None:
-        self._family = family
+    def __init__(self, data: ElasticNetData) -> None:
+        self._data = data
         self._columns: Indices | None = None
 
     def restart(self, columns: Indices, beta: Floats, gradient: Floats, residuals: Floats) -> None:
         """Go on from `beta`, whose residuals are given."""
         if columns is not self._columns:
-            self._slab = self._family.design.local_columns(columns)
-        self._columns, self._spreads = columns, self._family.spreads[columns]
+            self._slab = self._data.design.local_columns(columns)
+        self._columns, self._column_rms = columns, self._data.column_rms[columns]
         self._anchor, self._beta, self._r = beta, np.array(beta), np.array(residuals)
 
     def solve(
@@ -47,20 +47,20 @@ class CoordinateDescent:
     ) -> tuple[Floats, int]:
         """The coefficients and the epochs taken to reach a relative gap of about `accuracy`."""
         assert self._columns is not None
-        family, spreads, shares = self._family, self._spreads, self._family.shares
-        t, q = family.penalty.strengths(alpha, self._columns)
+        data, column_rms, weights = self._data, self._column_rms, self._data.normalized_weights
+        t, q = data.penalty.strengths(alpha, self._columns)
         # The gap grows in proportion to a violation where `t` bounds `g`, elsewhere as its square.
         level = math.sqrt(2 * self._objective(self._beta, self._r, t, q) / max(len(t), 1))
-        smooth = math.sqrt(accuracy) * level * np.where(t > 0, np.sqrt(q), spreads / 10)
-        slack = np.maximum(np.maximum(accuracy * t, smooth), EPS * family.y_spread * spreads)
+        smooth = math.sqrt(accuracy) * level * np.where(t > 0, np.sqrt(q), column_rms / 10)
+        slack = np.maximum(np.maximum(accuracy * t, smooth), EPS * data.y_rms * column_rms)
         history, epochs, worst = [self._beta.copy()], 0, math.inf
         while worst > 1 and epochs < min(max_epochs, _MAX_EPOCHS) and not rule.out_of_time:
             if len(history) > _HISTORY:
                 self._extrapolate(np.array(history), t, q)
                 history = [self._beta.copy()]
             shift = self._shift(self._beta)
-            limits = (spreads, t, q, slack, family.penalty.positive)
-            worst = _epoch(self._slab, shares, self._r, shift, self._beta, *limits)
+            limits = (column_rms, t, q, slack, data.penalty.positive)
+            worst = _epoch(self._slab, weights, self._r, shift, self._beta, *limits)
             history.append(self._beta.copy())
             epochs += 1
         return self._beta.copy(), epochs
@@ -70,17 +70,19 @@ class CoordinateDescent:
 
     def _objective(self, beta: Floats, r: Floats, t: Floats, q: Floats) -> float:
         r = r + self._shift(beta)
-        return dot(self._family.shares * r, r) / 2 + dot(t + q * np.abs(beta) / 2, np.abs(beta))
+        return dot(self._data.normalized_weights * r, r) / 2 + dot(
+            t + q * np.abs(beta) / 2, np.abs(beta)
+        )
 
     def _extrapolate(self, history: Floats, t: Floats, q: Floats) -> None:
         """Move to the mixture of the iterates whose steps nearly cancel, if it is better."""
-        steps = np.diff(history, axis=0) * self._spreads
+        steps = np.diff(history, axis=0) * self._column_rms
         products = np.einsum("ik,jk->ij", steps, steps)
         if not 0 < (size := products.trace()) < math.inf:
             return
         mixture = np.linalg.solve(products / size + 1e-14 * np.eye(_HISTORY), np.ones(_HISTORY))
         beta = self._beta + np.einsum("i,ik->k", mixture / mixture.sum(), history[1:] - self._beta)
-        bound = (t > 0) | self._family.penalty.positive
+        bound = (t > 0) | self._data.penalty.positive
         beta[bound & (np.sign(beta) != np.sign(self._beta))] = 0.0
         r = self._r.copy()
         _subtract_product(self._slab, beta - self._beta, r)
@@ -91,11 +93,11 @@ class CoordinateDescent:
 @compiled
 def _epoch(
     slab: Slab,
-    shares: Floats,
+    weights: Floats,
     r: Floats,
     shift: float,
     beta: Floats,
-    spreads: Floats,
+    column_rms: Floats,
     t: Floats,
     q: Floats,
     slack: Floats,
@@ -104,11 +106,13 @@ def _epoch(
     """Update each coefficient once. Returns the worst violation met, relative to its slack."""
     worst = 0.0
     for j in range(len(beta)):
-        h = spreads[j] * spreads[j]
+        h = column_rms[j] * column_rms[j]
         if h > 0:
-            pull = _weighted_inner(slab, j, shares, r) + shift * slab.shifts[j] + h * beta[j]
+            correlation = (
+                _weighted_inner(slab, j, weights, r) + shift * slab.shifts[j] + h * beta[j]
+            )
             floor = -math.inf if positive else -t[j]
-            best = (pull - min(max(pull, floor), t[j])) / (h + q[j])
+            best = (correlation - min(max(correlation, floor), t[j])) / (h + q[j])
             change = best - beta[j]
             if change != 0:
                 worst = max(worst, abs(change) * (h + q[j]) / slack[j])
@@ -126,19 +130,19 @@ def _subtract_product(slab: Slab, change: Floats, r: Floats) -> None:
 
 
 @inlined
-def _weighted_inner(slab: Slab, j: int, shares: Floats, r: Floats) -> float:
+def _weighted_inner(slab: Slab, j: int, weights: Floats, r: Floats) -> float:
     start, end, result = slab.starts[j], slab.starts[j + 1], 0.0
     if len(slab.indices):
         for k in range(start, end):
             i = item(slab.indices, k)
-            result += item(slab.values, k) * item(shares, i) * item(r, i)
+            result += item(slab.values, k) * item(weights, i) * item(r, i)
         return result
     whole = (end - start) - (end - start) % lanes(r)
     sums = splat(r, 0)
     for i in range(0, whole, lanes(r)):
-        sums = fma(load(slab.values, start + i), load(shares, i) * load(r, i), sums)
+        sums = fma(load(slab.values, start + i), load(weights, i) * load(r, i), sums)
     for i in range(whole, end - start):
-        result += slab.values[start + i] * shares[i] * r[i]
+        result += slab.values[start + i] * weights[i] * r[i]
     return float(result + total(sums))
 
 

@@ -41,7 +41,7 @@ _WEAK = 1e-10
 # Below this share, it pays to find out how much larger than usual the rounding errors are.
 _SUSPECT = 1e-4
 # A weak pivot turns any violation into a long step, so that must be far above rounding errors.
-_WEAK_DOUBT = 32
+_WEAK_MARGIN = 32
 _RIDGES = (0.0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-6)
 _SIZE, _SETTLED, _FINISHED = range(3)
 
@@ -53,7 +53,7 @@ class _State(NamedTuple):
     anchor: Floats
     anchor_gradient: Floats
     gradient: Floats
-    spreads: Floats
+    column_rms: Floats
     factor: Floats
     members: Indices
     signs: Floats  # 0 for a member that may change its sign
@@ -68,8 +68,8 @@ class _State(NamedTuple):
 class LassoActiveSet:
     """Keeps its factor from one `α` to the next."""
 
-    def __init__(self, family: ElasticNetData, grams: GramCache) -> None:
-        self._family, self._grams = family, grams
+    def __init__(self, data: ElasticNetData, grams: GramCache) -> None:
+        self._data, self._grams = data, grams
         # Whether to factor by QR, which costs a pass over the data but keeps twice the digits.
         self.careful = False
 
@@ -77,14 +77,14 @@ class LassoActiveSet:
         """Go on from `beta`. `gradient` is that of `columns`, from the data."""
         self._columns, self._gram = columns, self._grams.of(columns)
         size = len(columns)
-        self._level = math.sqrt(float(self._family.shares @ residuals**2))
+        self._level = math.sqrt(float(self._data.normalized_weights @ residuals**2))
         self._factored_for: float | None = None
         self._state = _State(
             beta=np.array(beta),
             anchor=np.array(beta),
             anchor_gradient=np.array(gradient),
             gradient=np.array(gradient),
-            spreads=self._family.spreads[columns],
+            column_rms=self._data.column_rms[columns],
             factor=np.empty((size, size)),
             members=np.empty(size, np.intp),
             signs=np.empty(size),
@@ -100,7 +100,7 @@ class LassoActiveSet:
         self, alpha: float, accuracy: float, max_passes: float, rule: StoppingRule
     ) -> tuple[Floats, int]:
         """The coefficients and the passes taken. `accuracy` is ignored: the answer is exact."""
-        state, penalty = self._state, self._family.penalty
+        state, penalty = self._state, self._data.penalty
         t, q = penalty.strengths(alpha, self._columns)
         if self._factored_for != (curvature := alpha * (1 - penalty.l1_ratio)):
             self._factor(q)
@@ -134,9 +134,9 @@ class LassoActiveSet:
         return np.diag(np.sqrt(diagonal))
 
     def _by_qr(self, support: Indices, q: Floats) -> Floats:
-        design = self._family.design
+        design = self._data.design
         R = design.triangle(self._columns[support]) / math.sqrt(design.weights.sum())
-        ridge = np.hypot(np.sqrt(q), _DEPENDENT * self._state.spreads[support])
+        ridge = np.hypot(np.sqrt(q), _DEPENDENT * self._state.column_rms[support])
         return np.asarray(run_interruptibly(np.linalg.qr, np.vstack([R, np.diag(ridge)]), mode="r"))
 
 
@@ -175,14 +175,14 @@ def _admit(G: Floats, t: Floats, q: Floats, state: _State, positive: bool, level
     """
     L, g, marks, scores = state.factor, state.gradient, state.marks, state.scratch
     for j in range(len(G)):
-        level += abs(state.beta[j] - state.anchor[j]) * state.spreads[j]
+        level += abs(state.beta[j] - state.anchor[j]) * state.column_rms[j]
         scores[j] = (g[j] if positive else abs(g[j])) - t[j]
     for k in range(marks[_SIZE]):
         scores[state.members[k]] = 0.0
     noise, count = 2 * EPS * level, 0
     for j in range(len(G)):
-        if scores[j] > noise * state.spreads[j] > 0:
-            scores[count], state.waiting[count] = scores[j] / state.spreads[j], j
+        if scores[j] > noise * state.column_rms[j] > 0:
+            scores[count], state.waiting[count] = scores[j] / state.column_rms[j], j
             count += 1
 
     before, work, refused = marks[_SIZE], 0.0, 0
@@ -206,12 +206,12 @@ def _admit(G: Floats, t: Floats, q: Floats, state: _State, positive: bool, level
         pivot = own - inner(L, row, L, row, size)
         sign = 1.0 if g[j] > 0 else -1.0
         left = g[j] - t[j] * sign - inner(L, row, state.step, 0, size)
-        terms = state.spreads[j]
+        terms = state.column_rms[j]
         if pivot < _SUSPECT * own and sign * left > noise * terms:
             terms += _cancelled(state, size)
         weak = pivot < _WEAK * max(own, terms * terms)
-        doubt = noise * terms * (_WEAK_DOUBT if weak else 1)
-        if not sign * left > doubt or (weak and size > before):
+        rounding_bound = noise * terms * (_WEAK_MARGIN if weak else 1)
+        if not sign * left > rounding_bound or (weak and size > before):
             refused += 1
             continue
         L[size, size] = math.sqrt(max(abs(pivot), _DEPENDENT * max(own, terms * terms)))
@@ -235,7 +235,7 @@ def _cancelled(state: _State, size: int) -> float:
     backward(state.factor, size, state.mixture)
     terms = 0.0
     for k in range(size):
-        terms += abs(state.mixture[k]) * state.spreads[state.members[k]]
+        terms += abs(state.mixture[k]) * state.column_rms[state.members[k]]
     return terms
 
 

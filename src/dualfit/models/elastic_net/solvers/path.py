@@ -6,7 +6,7 @@ out most columns for the problems between them. Those within `tol` are done. The
 name the columns to add, and the next round starts from the first. A single fit is a path of one.
 
 The working set goes to coordinate descent while that promises to cost less than the Gram matrix
-and its factor, and otherwise to the exact feature-sign search.
+and its factor, and otherwise to the exact active-set method.
 """
 
 from __future__ import annotations
@@ -21,11 +21,11 @@ import numpy as np
 from dualfit.core.arrays import Floats, Indices, spans
 from dualfit.core.certificate import Bounds, Certificate, Status
 from dualfit.core.stopping import StallDetector, StoppingRule
-from dualfit.models.elastic_net.dual_refinement import sharpened
+from dualfit.models.elastic_net.dual_refinement import refined_bounds
 from dualfit.models.elastic_net.duality_gap import Evaluation, between, by_gram, evaluate
 from dualfit.models.elastic_net.penalty import Models, Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
-from dualfit.models.elastic_net.solvers.alpha_state import Task
+from dualfit.models.elastic_net.solvers.alpha_state import AlphaState
 from dualfit.models.elastic_net.solvers.coordinate_descent import CoordinateDescent
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.lasso_active_set import LassoActiveSet
@@ -70,28 +70,28 @@ class Path(NamedTuple):
 
 
 def solve_path(
-    family: ElasticNetData,
+    data: ElasticNetData,
     alphas: Floats,
     rule: StoppingRule,
     start: Floats | None = None,
     grams: GramCache | None = None,
 ) -> Path:
     """`alphas` must not rise. `rule.max_iter` applies to each of them."""
-    tasks = [Task(alpha) for alpha in alphas.tolist()]
-    grams = GramCache(family.design) if grams is None else grams
+    states = [AlphaState(alpha) for alpha in alphas.tolist()]
+    grams = GramCache(data.design) if grams is None else grams
     # At α = 0 every column is free, which takes a working set of another kind.
-    for _, group in groupby(tasks, lambda task: task.alpha > 0):
+    for _, group in groupby(states, lambda state: state.alpha > 0):
         alike = list(group)
-        working = WorkingColumns(family, alike[0].alpha, start)
-        solver = PathSolver(family, rule, grams, working)
+        working = WorkingColumns(data, alike[0].alpha, start)
+        solver = PathSolver(data, rule, grams, working)
         alike[0].iterations = solver.approach(alike[0].alpha)
         solver.finish(alike)
         start = working.coefficients()
     return Path(
-        *_side_by_side([task.model for task in tasks]),
-        np.array([task.intercept for task in tasks]),
-        [task.certificate(rule.tol) for task in tasks],
-        [task.iterations for task in tasks],
+        *_side_by_side([state.model for state in states]),
+        np.array([state.intercept for state in states]),
+        [state.certificate(rule.tol) for state in states],
+        [state.iterations for state in states],
     )
 
 
@@ -113,16 +113,16 @@ def _side_by_side(models: list[Models]) -> tuple[Indices, Floats]:
     return columns, table
 
 
-def first_entry(family: ElasticNetData, rule: StoppingRule) -> float:
+def first_entry(data: ElasticNetData, rule: StoppingRule) -> float:
     """The `αρ` below which a penalised coefficient leaves 0."""
-    penalty = family.penalty
+    penalty = data.penalty
     if len(penalty.free):
         only_free = Penalty(1.0, np.where(penalty.factors == 0, 0.0, math.inf), penalty.positive)
-        fit = solve_path(ElasticNetData(family.design, family.y, only_free), np.ones(1), rule)
-        gradient = family.gradient(family.residuals(fit.all_coefs(len(penalty.factors))[:, 0]))
+        fit = solve_path(ElasticNetData(data.design, data.y, only_free), np.ones(1), rule)
+        gradient = data.gradient(data.residuals(fit.all_coefs(len(penalty.factors))[:, 0]))
     else:
-        gradient = family.slope
-    return float(np.max(penalty.pull(gradient) * penalty.reciprocals))
+        gradient = data.slope
+    return float(np.max(penalty.usable_slope(gradient) * penalty.reciprocals))
 
 
 class PathSolver:
@@ -130,15 +130,15 @@ class PathSolver:
 
     def __init__(
         self,
-        family: ElasticNetData,
+        data: ElasticNetData,
         rule: StoppingRule,
         grams: GramCache,
         working: WorkingColumns,
     ) -> None:
-        self.family, self.rule, self.grams, self.working = family, rule, grams, working
-        self.exact, self.descent = LassoActiveSet(family, grams), CoordinateDescent(family)
+        self.data, self.rule, self.grams, self.working = data, rule, grams, working
+        self.exact, self.descent = LassoActiveSet(data, grams), CoordinateDescent(data)
         self.descent_work = 0.0
-        self.descended = self.descent_crawled = self.sharpening = False
+        self.descended = self.descent_crawled = self.refines_dual = False
 
     def approach(self, alpha: float) -> int:
         """Solve roughly for larger alphas first, and return the iterations spent.
@@ -146,23 +146,25 @@ class PathSolver:
         Once as many columns are active as there are rows, each that enters drives another out,
         and a long jump in `α` takes far more such exchanges than the path has.
         """
-        rule, working, penalty, spent = self.rule, self.working, self.family.penalty, 0
-        if alpha * penalty.l1_ratio == 0 or working.room <= len(self.family.y):
+        rule, working, penalty, spent = self.rule, self.working, self.data.penalty, 0
+        if alpha * penalty.l1_ratio == 0 or working.room <= len(self.data.y):
             return spent
-        entry = np.max(penalty.pull(working.gradient) * penalty.reciprocals * working.usable)
+        entry = np.max(
+            penalty.usable_slope(working.gradient) * penalty.reciprocals * working.usable
+        )
         step = float(entry) / penalty.l1_ratio / _FIRST_STEP
         self.rule = replace(rule, tol=max(rule.tol, _STEP_TOL))
         while _STEP * alpha < step < math.inf:
-            task = Task(step, spent)
-            self.finish([task])
-            step, spent = step / _STEP, task.iterations
-            if task.status is not Status.OPTIMAL:
+            state = AlphaState(step, spent)
+            self.finish([state])
+            step, spent = step / _STEP, state.iterations
+            if state.status is not Status.OPTIMAL:
                 break
         self.rule = rule
         return spent
 
-    def finish(self, waiting: list[Task]) -> None:
-        longest = max(1, 2 * BLOCK_VALUES // sum(self.family.design.shape))
+    def finish(self, waiting: list[AlphaState]) -> None:
+        longest = max(1, 2 * BLOCK_VALUES // sum(self.data.design.shape))
         length = _FIRST_BATCH
         while waiting:
             complete = self._choose_columns(waiting)
@@ -175,23 +177,23 @@ class PathSolver:
             # From last to first, so that the next round starts near its first problem.
             for span in reversed(list(spans(len(batch), longest))):
                 self._check(batch[span], models.rows(span))
-            left = [task for task in waiting if task.status is None]
+            left = [state for state in waiting if state.status is None]
             waiting, length = left, max(_SHORTEST_BATCH, 2 * (len(waiting) - len(left)))
 
-    def _choose_columns(self, waiting: list[Task]) -> bool:
-        """Returns whether the working set holds every violator that is known for the first task."""
-        rows, width = self.family.design.shape
+    def _choose_columns(self, waiting: list[AlphaState]) -> bool:
+        """Returns whether the working set holds every violator that is known for the first `α`."""
+        rows, width = self.data.design.shape
         # The whole Gram matrix may cost less than the products that would find the right columns.
         cheap = width - len(self.grams) <= 2 * GROWTH + 8 * len(waiting)
-        smooth = waiting[0].alpha * self.family.penalty.l1_ratio == 0
+        smooth = waiting[0].alpha * self.data.penalty.l1_ratio == 0
         if smooth or (cheap and width <= min(rows, MAX_FACTORED_COLUMNS)):
             self.working.take_all()
             return True
         # Once descent has crawled, the set is kept small enough for exact solves if it can be.
         cap = MAX_FACTORED_COLUMNS if self.descent_crawled else None
-        return self.working.grow([task.alpha for task in waiting[:_FIRST_BATCH]], cap)
+        return self.working.grow([state.alpha for state in waiting[:_FIRST_BATCH]], cap)
 
-    def _solve(self, batch: list[Task], waiting: int, complete: bool) -> Models:
+    def _solve(self, batch: list[AlphaState], waiting: int, complete: bool) -> Models:
         rule, working, columns = self.rule, self.working, self.working.columns
         coefs = working.beta[None].repeat(len(batch), axis=0)
         if len(columns) and not rule.out_of_time:
@@ -199,22 +201,24 @@ class PathSolver:
             self.descended = affordable > _FEWEST_EPOCHS
             solver = self.descent if self.descended else self.exact
             solver.restart(columns, working.beta, working.gradient[columns], working.residuals)
-            for row, task in enumerate(batch):
+            for row, state in enumerate(batch):
                 if rule.out_of_time:
                     coefs[row:] = coefs[row - 1]
                     break
-                limit = min(rule.max_iter - task.iterations, affordable if self.descended else 1e9)
-                accuracy = task.accuracy * rule.tol
+                limit = min(rule.max_iter - state.iterations, affordable if self.descended else 1e9)
+                accuracy = state.accuracy * rule.tol
                 if waiting == 1 and not complete:  # More columns will come: a rough answer does.
-                    accuracy = max(accuracy, (task.bounds.relative_gap if task.bounds else 1) / 100)
-                coefs[row], taken = solver.solve(task.alpha, accuracy, limit, rule)
-                task.iterations += taken
+                    accuracy = max(
+                        accuracy, (state.bounds.relative_gap if state.bounds else 1) / 100
+                    )
+                coefs[row], taken = solver.solve(state.alpha, accuracy, limit, rule)
+                state.iterations += taken
                 self.descent_work += taken * epoch * self.descended
-        return Models(np.array([task.alpha for task in batch]), columns, coefs)
+        return Models(np.array([state.alpha for state in batch]), columns, coefs)
 
     def _descent_costs(self, waiting: int) -> tuple[float, float]:
         """The work of an epoch, and the epochs per `α` that would cost as much as exact solves."""
-        design, columns = self.family.design, self.working.columns
+        design, columns = self.data.design, self.working.columns
         size = len(columns)
         if size > MAX_FACTORED_COLUMNS:
             return 0.0, math.inf
@@ -225,7 +229,7 @@ class PathSolver:
         stored = len(design.local_columns(columns).values) if design.is_sparse else rows * size
         gram = stored * (stored / rows if design.is_sparse else size / 2 / _BLAS_ADVANTAGE)
         active = max(int(np.count_nonzero(self.working.beta)), size // 2)
-        if self.family.penalty.l1_ratio < 1:  # Each α has its own factor.
+        if self.data.penalty.l1_ratio < 1:  # Each α has its own factor.
             factor = active**3 / 3 * (1 + waiting / _BLAS_ADVANTAGE)
         else:
             factor = min(active, rows) ** 3 / 3
@@ -235,81 +239,87 @@ class PathSolver:
         epoch = 2 * stored + _EPOCH_OVERHEAD
         return epoch, (exact - self.descent_work) / epoch / waiting
 
-    def _proved_by_gram(self, batch: list[Task], models: Models) -> bool:
+    def _proved_by_gram(self, batch: list[AlphaState], models: Models) -> bool:
         """Finish a batch on the whole Gram matrix, if it is at hand, cheaper and precise enough."""
-        family, columns, tol = self.family, models.columns, self.rule.tol
-        cheaper = len(batch) > 1 and 0 < len(columns) ** 2 < family.design.stored_values
-        if not (cheaper and self.working.is_whole) or len(family.free_columns(batch[0].alpha)):
+        data, columns, tol = self.data, models.columns, self.rule.tol
+        cheaper = len(batch) > 1 and 0 < len(columns) ** 2 < data.design.stored_values
+        if not (cheaper and self.working.is_whole) or len(data.free_columns(batch[0].alpha)):
             return False
         if self.grams.missing(columns):
             return False
-        proofs = by_gram(family, models, self.grams.of(columns))
+        proofs = by_gram(data, models, self.grams.of(columns))
         if not all(proof.bounds.meets(tol) for proof in proofs):
             return False
-        for row, (task, proof) in enumerate(zip(batch, proofs, strict=True)):
-            task.offer(models.row(row), proof, tol)
+        for row, (state, proof) in enumerate(zip(batch, proofs, strict=True)):
+            state.offer(models.row(row), proof, tol)
         self.rule.show(proofs[-1].bounds.relative_gap)
         return True
 
-    def _check(self, batch: list[Task], models: Models) -> None:
-        """Judge the probes, then the tasks up to the first that fails, and move to that one."""
+    def _check(self, batch: list[AlphaState], models: Models) -> None:
+        """Judge the probes, then the alphas up to the first that fails, and move to that one."""
         places = self._probes(batch)
         probes = models if len(places) == len(batch) else models.rows(places)
-        found = evaluate(self.family, probes)
+        found = evaluate(self.data, probes)
         failed = self._judge([batch[place] for place in places], probes, found)
         first, last = (failed[0], failed[-1]) if failed else (len(places) - 1,) * 2
         if places[first] > first:
             others = np.setdiff1d(np.arange(places[first]), places, assume_unique=True)
-            proofs = between(self.family, models.rows(others), probes.alphas, found)
+            proofs = between(self.data, models.rows(others), probes.alphas, found)
             for row, proof in zip(others.tolist(), proofs, strict=True):
                 batch[row].offer(models.row(row), proof, self.rule.tol)
         self.working.move_to(probes, found, first, last)
 
-    def _probes(self, batch: list[Task]) -> Indices:
-        """Their places. If a task has met a limit, this is its last round, so all are judged."""
-        count, most = len(batch), max(task.iterations for task in batch)
-        free = self.family.free_columns(batch[0].alpha)
+    def _probes(self, batch: list[AlphaState]) -> Indices:
+        """Their places. If an `α` has met a limit, this is its last round, so all are judged."""
+        count, most = len(batch), max(state.iterations for state in batch)
+        free = self.data.free_columns(batch[0].alpha)
         if count <= _PROBES or len(free) or self.rule.limit_reached(most):
             return np.arange(count)
         return np.arange(_PROBES) * (count - 1) // (_PROBES - 1)
 
-    def _judge(self, batch: list[Task], models: Models, found: Evaluation) -> list[int]:
-        """Give a status to each task that is done, and return the places of the others."""
+    def _judge(self, batch: list[AlphaState], models: Models, found: Evaluation) -> list[int]:
+        """Give a status to each `α` that is done, and return the places of the others."""
         failed: list[int] = []
-        for row, (task, proof) in enumerate(zip(batch, found.proofs, strict=True)):
-            advanced = task.offer(models.row(row), proof, self.rule.tol)
-            task.status = task.status or self.rule.limit_reached(task.iterations)
-            if task.status is None and not failed:
-                task.status = self._escalate(task, proof.bounds, found.gradients[:, row], advanced)
-            if task.status is None:
+        for row, (state, proof) in enumerate(zip(batch, found.proofs, strict=True)):
+            advanced = state.offer(models.row(row), proof, self.rule.tol)
+            state.status = state.status or self.rule.limit_reached(state.iterations)
+            if state.status is None and not failed:
+                state.status = self._escalate(
+                    state, proof.bounds, found.gradients[:, row], advanced
+                )
+            if state.status is None:
                 failed.append(row)
         self.rule.show(found.proofs[failed[0] if failed else -1].bounds.relative_gap)
         return failed
 
     def _escalate(
-        self, task: Task, bounds: Bounds, gradient: Floats, advanced: bool
+        self, state: AlphaState, bounds: Bounds, gradient: Floats, advanced: bool
     ) -> Status | None:
-        """Escalate on a task that has failed: accuracy, a sharper dual point, QR, surrender."""
-        assert task.bounds is not None
-        family, tol = self.family, self.rule.tol
-        complete = self.working.pressure(gradient).max() <= task.alpha * family.penalty.l1_ratio
-        if complete and bounds.relative_gap < 1e3 * task.accuracy * tol:
-            task.accuracy /= 3
-        task.stall = task.stall or StallDetector(patience=2)
-        slow = task.stall.stalled(bounds)
+        """Escalate on an `α` that has failed: accuracy, a refined dual point, QR, a stall."""
+        assert state.bounds is not None
+        data, tol = self.data, self.rule.tol
+        complete = (
+            self.working.entry_penalties(gradient).max() <= state.alpha * data.penalty.l1_ratio
+        )
+        if complete and bounds.relative_gap < 1e3 * state.accuracy * tol:
+            state.accuracy /= 3
+        state.stall = state.stall or StallDetector(patience=2)
+        slow = state.stall.stalled(bounds)
         self.descent_crawled |= slow and self.descended
-        task.crawls += slow and (not advanced if self.descended else complete)
-        stalled = slow and (task.crawls > _CRAWLS or not (advanced or self.descended))
-        if stalled or (self.sharpening and complete and not self.descended):
-            task.bounds = sharpened(family, task.model, task.bounds)
-            if task.bounds.meets(tol):
-                self.sharpening = True
+        state.crawls += slow and (not advanced if self.descended else complete)
+        stalled = slow and (state.crawls > _CRAWLS or not (advanced or self.descended))
+        if stalled or (self.refines_dual and complete and not self.descended):
+            state.bounds = refined_bounds(data, state.model, state.bounds)
+            if state.bounds.meets(tol):
+                self.refines_dual = True
                 return Status.OPTIMAL
         if stalled and not self.exact.careful:
-            self.exact.careful, task.stall, stalled = True, None, False
+            self.exact.careful, state.stall, stalled = True, None, False
         if stalled:
-            model = family.nudged(task.model, task.bounds.primal)
-            proof = evaluate(family, model).proofs[0]
-            task.offer(model, proof._replace(bounds=sharpened(family, model, proof.bounds)), tol)
+            model = data.nudged(state.model, state.bounds.primal)
+            proof = evaluate(data, model).proofs[0]
+            state.offer(
+                model, proof._replace(bounds=refined_bounds(data, model, proof.bounds)), tol
+            )
             return Status.STALLED
         return None

@@ -24,26 +24,26 @@ _NEAR = 0.5
 class WorkingColumns:
     """`beta` goes by `columns`. Its `residuals` and its whole `gradient` come from the data."""
 
-    def __init__(self, family: ElasticNetData, alpha: float, start: Floats | None) -> None:
-        self._family, penalty = family, family.penalty
-        self.usable = (family.spreads > 0) & (penalty.factors < math.inf)
-        free = family.free_columns(alpha)
+    def __init__(self, data: ElasticNetData, alpha: float, start: Floats | None) -> None:
+        self._data, penalty = data, data.penalty
+        self.usable = (data.column_rms > 0) & (penalty.factors < math.inf)
+        free = data.free_columns(alpha)
         # Nothing would end a step along a dependence among free columns, so a basis stands for all.
-        basis = None if penalty.positive or not len(free) else family.projection(free).basis
+        basis = None if penalty.positive or not len(free) else data.projection(free).basis
         if basis is not None:
             self.usable[basis.dependent] = False
         self.room = int(np.count_nonzero(self.usable))
-        beta, self.residuals = np.zeros(len(self.usable)), family.y
+        beta, self.residuals = np.zeros(len(self.usable)), data.y
         if start is not None:
             beta = np.where(self.usable, np.maximum(start, 0.0) if penalty.positive else start, 0.0)
-            self.residuals = family.residuals(beta)
+            self.residuals = data.residuals(beta)
         if basis:
-            descent = family.design.adjoint(family.design.weights * self.residuals, basis.columns)
+            descent = data.design.adjoint(data.design.weights * self.residuals, basis.columns)
             beta[basis.columns] += basis.solve(descent)
-            self.residuals = family.residuals(beta)
+            self.residuals = data.residuals(beta)
         self.columns: Indices = (self.usable & ((beta != 0) | (penalty.factors == 0))).nonzero()[0]
         self.beta: Floats = beta[self.columns]
-        self.gradient = family.gradient(self.residuals) if self.beta.any() else family.slope
+        self.gradient = data.gradient(self.residuals) if self.beta.any() else data.slope
         self._guides = [(alpha, self.gradient)]
 
     @property
@@ -62,15 +62,15 @@ class WorkingColumns:
         self._guides = [(models.alphas[k], found.gradients[:, k]) for k in guides]
         self.beta, self.residuals = models.coefs[row], found.residuals[:, row].copy()
         self.gradient = found.gradients[:, row]
-        if len(self._family.free_columns(models.alphas[row])):  # That was of a projected point.
-            self.gradient = self._family.gradient(self.residuals)
+        if len(self._data.free_columns(models.alphas[row])):  # That was of a projected point.
+            self.gradient = self._data.gradient(self.residuals)
 
-    def pressure(self, gradient: Floats) -> Floats:
+    def entry_penalties(self, gradient: Floats) -> Floats:
         """The `αρ` below which each column outside the working set would want to enter."""
-        penalty = self._family.penalty
-        pressure = penalty.pull(gradient) * penalty.reciprocals * self.usable
-        pressure[self.columns] = 0.0
-        return pressure
+        penalty = self._data.penalty
+        entries = penalty.usable_slope(gradient) * penalty.reciprocals * self.usable
+        entries[self.columns] = 0.0
+        return entries
 
     def take_all(self) -> None:
         if not self.is_whole:
@@ -83,10 +83,10 @@ class WorkingColumns:
         The set stays within `cap` columns if it can. Returns whether it now holds every violator
         of the first guide.
         """
-        penalty, guides = self._family.penalty, len(self._guides)
-        pressures = np.array([self.pressure(gradient) for _, gradient in self._guides])
+        penalty, guides = self._data.penalty, len(self._guides)
+        entries = np.array([self.entry_penalties(gradient) for _, gradient in self._guides])
         thresholds = np.minimum([alpha for alpha, _ in self._guides], alphas[0]) * penalty.l1_ratio
-        violators = np.count_nonzero(pressures > thresholds[:, None], axis=1)
+        violators = np.count_nonzero(entries > thresholds[:, None], axis=1)
         needed = (self.beta != 0) | (penalty.factors[self.columns] == 0)
         active, most = int(np.count_nonzero(needed)), len(self.usable)
         fewest = max(GROWTH // min(guides, 2), active // 4)
@@ -96,13 +96,18 @@ class WorkingColumns:
         if len(alphas) == 1 and not violators[0] and len(self.columns) <= most:
             return True
         near = _NEAR * alphas[-1] * penalty.l1_ratio
-        picks = [_largest(p, count, near) for p, count in zip(pressures, counts, strict=True)]
+        picks = [_largest(p, count, near) for p, count in zip(entries, counts, strict=True)]
         new = np.unique(np.concatenate(picks))
         kept = np.arange(len(self.columns))
         if len(kept) > min(2 * active + 4 * GROWTH, most - len(new)):
-            pull = penalty.pull(self.gradient[self.columns]) * penalty.reciprocals[self.columns]
-            pull[needed] = math.inf
-            kept = np.sort(_largest(pull, min(3 * active // 2 + 2 * GROWTH, most - len(new)), -1.0))
+            scores = (
+                penalty.usable_slope(self.gradient[self.columns])
+                * penalty.reciprocals[self.columns]
+            )
+            scores[needed] = math.inf
+            kept = np.sort(
+                _largest(scores, min(3 * active // 2 + 2 * GROWTH, most - len(new)), -1.0)
+            )
         self.columns = np.concatenate([self.columns[kept], new])
         self.beta = np.concatenate([self.beta[kept], np.zeros(len(new))])
         return bool(violators[0] <= min(counts[0], active // 100))

@@ -48,27 +48,27 @@ class FoldNystrom:
         rank = _rank(system.whole, len(firsts), np.dtype(dtype).itemsize, budget)
         factor = self._factor = LowRank(system.whole, rank, dtype, workers, rule)
         (F,) = factor.strips.ask(attrgetter("F"))
-        shares = system.s[:, firsts] / system.whole.s[:, None]
-        self._missed = factor.missed @ shares**2 / np.count_nonzero(shares, axis=0)
+        scales = system.s[:, firsts] / system.whole.s[:, None]
+        self._missed = factor.missed @ scales**2 / np.count_nonzero(scales, axis=0)
         # A fold lacks fewer rows than it has, so their part is taken from the whole.
         parts = list(spans(len(F), ROWS_PER_TASK))
         whole = np.sum(workers.map(lambda span: _square(F[span]), parts), axis=0)
 
-        def decompose(shares: Floats) -> tuple[Floats, Floats]:
+        def decompose(scales: Floats) -> tuple[Floats, Floats]:
             if rule.out_of_time:  # An error in a task would cancel the workers.
                 return np.empty(0), np.empty(0)
-            lacking = np.flatnonzero(shares < 1)
-            roots = np.sqrt(1 - shares[lacking, None] ** 2).astype(dtype)
+            lacking = np.flatnonzero(scales < 1)
+            roots = np.sqrt(1 - scales[lacking, None] ** 2).astype(dtype)
             values, vectors = run_interruptibly(np.linalg.eigh, whole - _square(F[lacking] * roots))
             return np.maximum(values, 0), vectors
 
-        self._spectra = workers.map(decompose, list(shares.T))
+        self._spectra = workers.map(decompose, list(scales.T))
         if rule.out_of_time:
             raise TimeoutError
 
     def of(self, system: FoldSystem) -> Preconditioner:
         """For any of the columns of the system that it was built from."""
-        shares = system.s / system.whole.s[:, None]
+        scales = system.s / system.whole.s[:, None]
         delta = np.maximum(system.shift, self._factor.floor) + self._missed[system.folds]
 
         def divide(inner: Floats, fold: int) -> None:
@@ -77,10 +77,10 @@ class FoldNystrom:
 
         def solve(r: Floats) -> Floats:
             sizes = column_sizes(r)
-            inner = self._factor.reduced(shares * r / sizes)
+            inner = self._factor.reduced(scales * r / sizes)
             self._workers.map(partial(divide, inner), np.unique(system.folds).tolist())
             explained = np.asfortranarray(self._factor.expanded(inner))
-            return np.asarray((r - explained * sizes * shares) / delta)
+            return np.asarray((r - explained * sizes * scales) / delta)
 
         return solve
 

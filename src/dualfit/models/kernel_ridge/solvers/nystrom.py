@@ -38,7 +38,7 @@ _TIME_SHARE = 0.3
 class LowRank:
     """`FFᵀ ≈ A`, with `rank` columns of `dtype` or fewer. `missed` is the rest of the diagonal.
 
-    With `spread`, the rows of `F` lie on the workers of a cluster, if the system's `Gram` has one.
+    With `sharded`, the rows of `F` lie on the workers of a cluster, if the system's `Gram` has one.
     """
 
     def __init__(
@@ -48,12 +48,12 @@ class LowRank:
         dtype: DTypeLike,
         workers: Workers,
         rule: StoppingRule,
-        spread: bool = False,
+        sharded: bool = False,
     ) -> None:
         self._system, self._dtype, self._eps = system, dtype, float(np.finfo(dtype).eps)
         # The strips are handed a `Gram` where they lie, so this one need not travel.
         make = partial(Strip, replace(system, gram=cast(Gram, None)), rank, dtype, workers)
-        self.strips = shards(system.gram, spread * len(system.s) * rank * _VALUE_COST, make)
+        self.strips = shards(system.gram, sharded * len(system.s) * rank * _VALUE_COST, make)
         self.missed, self.rank = system.diagonal, 0
         self._factor(rank, rule.with_time_share(_TIME_SHARE))
         # Woodbury's formula cancels if D is below the rounding of the largest eigenvalue.
@@ -93,7 +93,7 @@ class Nystrom:
     def __init__(
         self, system: RidgeSystem, rank: int, dtype: DTypeLike, workers: Workers, rule: StoppingRule
     ) -> None:
-        factor = self._factor = LowRank(system, rank, dtype, workers, rule, spread=True)
+        factor = self._factor = LowRank(system, rank, dtype, workers, rule, sharded=True)
         self._scales = (factor.floor + factor.missed)[:, None] ** -0.5
         factor.strips.advance(Strip.scaled, self._scales)
 

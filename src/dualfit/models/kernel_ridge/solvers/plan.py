@@ -1,7 +1,7 @@
 """Which ways to try on a `RidgeSystem`, from the cheapest that may do to the surest that fits.
 
 Each is a preconditioner for conjugate gradients; with a whole factor, one step solves the system.
-An attempt may iterate for as long as the next would take to build, so a wrong guess about the
+A method may iterate for as long as the next would take to build, so a wrong guess about the
 spectrum costs a small multiple of the right one.
 """
 
@@ -35,11 +35,11 @@ _TARGET_COST = 8
 # A typical solve takes this many products, and its first preconditioner may cost this many.
 _TYPICAL_PRODUCTS, _FIRST_BUILD = 40, 10
 _RANK_GROWTH = 3
-# Iterations without progress that end an attempt. A rough preconditioner has long plateaus.
+# Iterations without progress that end a method. A rough preconditioner has long plateaus.
 _FACTOR_PATIENCE, _PATIENCE = 5, 200
 
 
-class Attempt(NamedTuple):
+class Method(NamedTuple):
     """`system` makes the products, which can shrink a residual by `reach` before they drift."""
 
     system: RidgeSystem
@@ -51,17 +51,16 @@ class Attempt(NamedTuple):
 
 @dataclass(frozen=True)
 class Planner:
-    """What one fit may use: threads, `budget` bytes, and perhaps a float32 `gram_float32` of its
-    Gram."""
+    """What one fit may use: threads, `budget` bytes, and perhaps its `Gram` in float32."""
 
     workers: Workers
     budget: int
     gram_float32: Gram | None = None
 
-    def definite(self, system: RidgeSystem, targets: int) -> Iterator[Attempt]:
+    def definite(self, system: RidgeSystem, targets: int) -> Iterator[Method]:
         """Building raises `LinAlgError` if the kernel proves indefinite."""
         n = len(system.s)
-        factor = Attempt(system, partial(self._cholesky, system), EPS, _FACTOR_PATIENCE)
+        factor = Method(system, partial(self._cholesky, system), EPS, _FACTOR_PATIENCE)
         fits, factor_cost = n <= _TINY or factor_bytes(n) <= self.budget, n**3 / 6
         product_cost = _product_cost(system, targets)
         single = self.gram_float32 and system.suits_float32
@@ -78,18 +77,18 @@ class Planner:
         next_costs: list[float] = [n * rank**2 for rank in ranks[1:]]
         next_costs.append(factor_cost * 8 / itemsize if fits else math.inf)
         for rank, cost in zip(ranks, next_costs, strict=True):
-            attempt = self._nystrom(system, rank, self.gram_float32 if single else None)
-            yield attempt._replace(iterations=cost / (product_cost + n * rank * _TARGET_COST))
+            method = self._nystrom(system, rank, self.gram_float32 if single else None)
+            yield method._replace(iterations=cost / (product_cost + n * rank * _TARGET_COST))
         if fits:
             yield factor
         elif single:
             yield self._nystrom(system, self._fitting_rank(system, 8, ranks[-1]), None)
 
-    def indefinite(self, system: RidgeSystem) -> Iterator[Attempt]:
+    def indefinite(self, system: RidgeSystem) -> Iterator[Method]:
         n = len(system.s)
         if n <= _TINY or (n <= _SMALL and 16 * n * n <= self.budget):
-            yield Attempt(system, lambda _: _lu(system), EPS, _FACTOR_PATIENCE)
-        yield Attempt(system, lambda _: np.copy, EPS, _PATIENCE)
+            yield Method(system, lambda _: _lu(system), EPS, _FACTOR_PATIENCE)
+        yield Method(system, lambda _: np.copy, EPS, _PATIENCE)
 
     def _fitting_rank(self, system: RidgeSystem, itemsize: int, wanted: float) -> int:
         """The root of `n·rank·itemsize + 4·rank² = budget`, if that is less than `wanted`."""
@@ -99,14 +98,14 @@ class Planner:
         most = math.sqrt(half * half + self.budget / 4) - half
         return min(max(int(min(wanted, most)), _LEAST_RANK), n)
 
-    def _nystrom(self, system: RidgeSystem, rank: int, gram_float32: Gram | None) -> Attempt:
+    def _nystrom(self, system: RidgeSystem, rank: int, gram_float32: Gram | None) -> Method:
         system = replace(system, gram=gram_float32 or system.gram)
         dtype, eps = (np.float32, SINGLE_EPS) if gram_float32 else (np.float64, EPS)
 
         def build(rule: StoppingRule) -> Preconditioner:
             return Nystrom(system, rank, dtype, self.workers, rule).solve
 
-        return Attempt(system, build, 16 * eps, _PATIENCE)
+        return Method(system, build, 16 * eps, _PATIENCE)
 
     def _cholesky(self, system: RidgeSystem, rule: StoppingRule) -> Preconditioner:
         """Where rounding spoils the factor, that of a larger shift still preconditions."""

@@ -19,7 +19,7 @@ from dualfit.core.certificate import Bounds, Status
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.conjugate_gradients import ConjugateGradients, Preconditioner, column_dots
 from dualfit.models.kernel_ridge.problem import KernelRidgeProblem
-from dualfit.models.kernel_ridge.solvers.plan import Attempt, Planner
+from dualfit.models.kernel_ridge.solvers.plan import Method, Planner
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
 
 # A round aims this far inside `tol`, so that one pass in float64 usually certifies it.
@@ -116,11 +116,11 @@ class _Refinement:
         return progress
 
     def finish(self) -> Solution:
-        for attempt in self._attempts():
+        for method in self._methods():
             if not self.unfinished() or self._rule.limit_reached(self._iterations):
                 break
             try:
-                self._try(attempt)
+                self._try(method)
             except TimeoutError:
                 break
             except np.linalg.LinAlgError:
@@ -130,22 +130,22 @@ class _Refinement:
             self._points, self._iterations, status if self._convex else Status.NONCONVEX
         )
 
-    def _attempts(self) -> Iterator[Attempt]:
-        for attempt in self._planner.definite(self.system, len(self._problems)):
+    def _methods(self) -> Iterator[Method]:
+        for method in self._planner.definite(self.system, len(self._problems)):
             if self._convex:
-                yield attempt
+                yield method
         if not self._convex:
             yield from self._planner.indefinite(self.system)
 
-    def _try(self, attempt: Attempt) -> None:
-        precondition, last = attempt.build(self._rule), self._iterations + attempt.iterations
+    def _try(self, method: Method) -> None:
+        precondition, last = method.build(self._rule), self._iterations + method.iterations
         while (targets := self.unfinished()) and self._iterations < last:
-            progress = self.offer(targets, self._corrected(targets, attempt, precondition, last))
+            progress = self.offer(targets, self._corrected(targets, method, precondition, last))
             if not progress or self._rule.limit_reached(self._iterations):
                 return
 
     def _corrected(
-        self, targets: list[int], attempt: Attempt, precondition: Preconditioner, last: float
+        self, targets: list[int], method: Method, precondition: Preconditioner, last: float
     ) -> Floats:
         """The coefficients after one round."""
         system, s = self.system, self.system.s[:, None]
@@ -153,14 +153,14 @@ class _Refinement:
         a = np.column_stack([point.a for _, point in pairs])
         first = system.project(s * np.column_stack([p.residuals(*x[:3]) for p, x in pairs]))
         dual = np.array([point.bounds.dual for _, point in pairs])
-        floor = attempt.reach**2 * system.unit * column_dots(first, first)
+        floor = method.reach**2 * system.unit * column_dots(first, first)
         z, residual = np.zeros_like(first), first.copy()
         best, idle = np.full(len(targets), np.inf), 0
-        descent = ConjugateGradients(attempt.system, precondition, z, residual)
+        descent = ConjugateGradients(method.system, precondition, z, residual)
         while True:
             curvature = descent.step()
             self._iterations += 1
-            if attempt.system.gram is system.gram and curvature < -system.single_rounding:
+            if method.system.gram is system.gram and curvature < -system.single_rounding:
                 self._convex = False
             # Running sums predict both values; only `offer` certifies them.
             gap = system.unit * column_dots(residual, residual)
@@ -170,6 +170,6 @@ class _Refinement:
             improved = going & (gap < _STEP_RATIO * best)
             best, idle = np.where(improved, gap, best), 0 if improved.any() else idle + 1
             over = self._iterations >= last or self._rule.limit_reached(self._iterations)
-            if over or idle >= attempt.patience or not going.any():
+            if over or idle >= method.patience or not going.any():
                 break
         return a + s * z

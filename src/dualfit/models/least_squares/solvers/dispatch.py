@@ -65,8 +65,8 @@ def solve(
     start, count = loss.zeros if start is None else start, loss.Y.shape[1]
     grams, fits = GramCache(loss.design), []
     for k in range(count):
-        task = loss.target(k), rule.with_time_share(1 / (count - k)), start[:, [k]]
-        fits.append(_not_negative(*task, grams) if positive else _by_lsmr(*task))
+        arguments = loss.target(k), rule.with_time_share(1 / (count - k)), start[:, [k]]
+        fits.append(_not_negative(*arguments, grams) if positive else _by_lsmr(*arguments))
     return fits
 
 
@@ -115,9 +115,9 @@ def _fits(loss: SquaredLoss, model: Residuals, intercept: Floats, point: DualPoi
 
 def _nudged(loss: SquaredLoss, model: Residuals) -> Floats:
     design = loss.design
-    spreads = np.sqrt((design.norms**2 + loss.alpha) / design.weights.sum())
+    step_costs = np.sqrt((design.norms**2 + loss.alpha) / design.weights.sum())
     targets = zip(model.coef.T, map(DoubleDouble, *model.intercept), strict=True)
-    return np.column_stack([nudged(*target, design.means, spreads)[0] for target in targets])
+    return np.column_stack([nudged(*target, design.means, step_costs)[0] for target in targets])
 
 
 def _optima(loss: SquaredLoss) -> Iterator[_Optimum]:
@@ -167,11 +167,11 @@ def _by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Fit:
 def _not_negative(loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: GramCache) -> Fit:
     design, total = loss.design, float(loss.design.weights.sum())
     penalty = Penalty(0.0, np.ones(design.shape[1]), positive=True)
-    family = ElasticNetData(design, loss.Y[:, 0].copy(), penalty)
+    data = ElasticNetData(design, loss.Y[:, 0].copy(), penalty)
     factored = loss.factors.affords(min(design.shape))
-    sharper = replace(rule, tol=min(rule.tol, _SUPPORT_TOL) if factored else rule.tol / 2)
+    stricter = replace(rule, tol=min(rule.tol, _SUPPORT_TOL) if factored else rule.tol / 2)
     path = solve_path(
-        family, np.array([loss.alpha / total]), sharper, np.maximum(start[:, 0], 0.0), grams
+        data, np.array([loss.alpha / total]), stricter, np.maximum(start[:, 0], 0.0), grams
     )
     coef, intercept = path.all_coefs(design.shape[1]), path.intercepts
     status = path.certificates[0].status

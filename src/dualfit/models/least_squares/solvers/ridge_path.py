@@ -28,7 +28,7 @@ from dualfit.operators.design.protocol import BLOCK_VALUES
 _MOST_ROWS = 2048
 
 
-class HeldOut(NamedTuple):
+class LeftOutResiduals(NamedTuple):
     """The leave-one-out residuals of some rows at the `chosen` alphas."""
 
     rows: slice
@@ -75,14 +75,14 @@ class RidgePath:
                 coefs[..., spectrum.chosen] = self._apart(spectrum.B @ spectrum.solutions(slopes))
         return coefs, self._levels[:, None] - np.tensordot(design.means, coefs, 1)
 
-    def held_out(self) -> Iterator[HeldOut]:
+    def held_out(self) -> Iterator[LeftOutResiduals]:
         """Each row's residual under the model fitted to all the others."""
         design, w = self._design, self._w
         if self._by_rows:
             spectrum, roots = self._row_spectrum(), np.sqrt(w)
             a = self._apart(spectrum.B @ spectrum.solutions(roots * self._Y))
             diagonal = roots * (spectrum.B**2 @ spectrum.gains)
-            yield HeldOut(slice(None), spectrum.chosen, a / diagonal[:, None])
+            yield LeftOutResiduals(slice(None), spectrum.chosen, a / diagonal[:, None])
             return
         slopes, own = design.adjoint(w * self._Y), design.centred / w.sum()
         for spectrum in self._column_spectra():
@@ -93,7 +93,7 @@ class RidgePath:
                 r = self._Y[rows, :, None] - self._apart(U @ solutions)
                 leverages = w[rows] * (own + np.square(U, out=U) @ spectrum.gains)
                 r /= np.maximum(1 - leverages, EPS)[:, None]
-                yield HeldOut(rows, spectrum.chosen, r)
+                yield LeftOutResiduals(rows, spectrum.chosen, r)
 
     def _apart(self, values: Floats) -> Floats:
         return values.reshape(len(values), self._targets, -1)
