@@ -10,7 +10,7 @@ import numpy as np
 from dualfit.core.arrays import Floats
 from dualfit.core.certificate import Certificate
 from dualfit.core.devices import chosen_device
-from dualfit.core.parameters import require_grid_size
+from dualfit.core.parameters import keep_parameters, require_grid_size
 from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
@@ -234,26 +234,7 @@ class LassoCV(_PathSearch):
         random_state: Any = None,
         device: str | None = None,
     ) -> None:
-        self.eps = eps
-        self.alphas = alphas
-        self.n_alphas = n_alphas
-        self.cv = cv
-        self.scoring = scoring
-        self.rule = rule
-        self.preprocessor = preprocessor
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
-        self.device = device
+        keep_parameters(self, locals())
 
 
 @public()
@@ -292,24 +273,4 @@ class ElasticNetCV(_PathSearch):
         random_state: Any = None,
         device: str | None = None,
     ) -> None:
-        self.l1_ratio = l1_ratio
-        self.eps = eps
-        self.alphas = alphas
-        self.n_alphas = n_alphas
-        self.cv = cv
-        self.scoring = scoring
-        self.rule = rule
-        self.preprocessor = preprocessor
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
-        self.device = device
+        keep_parameters(self, locals())

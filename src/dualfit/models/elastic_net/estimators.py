@@ -10,7 +10,7 @@ from scipy import sparse
 from dualfit.core.arrays import Floats, Matrix
 from dualfit.core.certificate import Certificate
 from dualfit.core.devices import chosen_device
-from dualfit.core.parameters import require_number
+from dualfit.core.parameters import keep_parameters, require_number
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
@@ -81,22 +81,7 @@ class ElasticNet(LinearRegressor):
         random_state: Any = None,
         device: str | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
-        self.device = device
+        keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit one target, or each column of `y` separately. The input is always checked."""
@@ -165,21 +150,4 @@ class Lasso(ElasticNet):
         random_state: Any = None,
         device: str | None = None,
     ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            penalty_factor=penalty_factor,
-            positive=positive,
-            tol=tol,
-            max_iter=max_iter,
-            time_limit=time_limit,
-            warm_start=warm_start,
-            verbose=verbose,
-            n_jobs=n_jobs,
-            precompute=precompute,
-            copy_X=copy_X,
-            selection=selection,
-            random_state=random_state,
-            device=device,
-        )
+        keep_parameters(self, {**locals(), "l1_ratio": 1.0})

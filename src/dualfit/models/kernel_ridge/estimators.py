@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from dualfit.core.arrays import Floats
 from dualfit.core.blas_threads import blas_limit
 from dualfit.core.devices import chosen_device
-from dualfit.core.parameters import require_flag, require_number
+from dualfit.core.parameters import keep_parameters, require_flag, require_number
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers, memory_budget
 from dualfit.inputs.rows import checked_rows
@@ -77,21 +77,7 @@ class KernelRidge(Regressor, KernelEstimator):
         n_jobs: int | None = None,
         device: str | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.kernel_params = kernel_params
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.cache_size = cache_size
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.device = device
+        keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`y` is a vector, or a matrix with a column for each target."""

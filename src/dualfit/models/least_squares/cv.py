@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 from dualfit.core.arrays import Floats
 from dualfit.core.certificate import Certificate
 from dualfit.core.devices import chosen_device
-from dualfit.core.parameters import require_flag, require_option
+from dualfit.core.parameters import keep_parameters, require_flag, require_option
 from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
@@ -85,21 +85,7 @@ class RidgeCV(TunedLinearRegressor):
         n_jobs: int | None = None,
         device: str | None = None,
     ) -> None:
-        self.alphas = alphas
-        self.cv = cv
-        self.scoring = scoring
-        self.rule = rule
-        self.preprocessor = preprocessor
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
-        self.gcv_mode = gcv_mode
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.device = device
+        keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""

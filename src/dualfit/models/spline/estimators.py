@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit.core.certificate import Status
-from dualfit.core.parameters import require_integer, require_number
+from dualfit.core.parameters import keep_parameters, require_integer, require_number
 from dualfit.core.spec import public
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.spline.curve import SplineCurve
@@ -53,11 +53,7 @@ class SmoothingSpline(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         *,
         tol: float = 1e-6,
     ) -> None:
-        self.order = order
-        self.alpha = alpha
-        self.df = df
-        self.origin = origin
-        self.tol = tol
+        keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`X` is flat or one column, of numbers or dates, in any order and with any ties."""

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from dualfit.core.arrays import Floats, Indices, dense
 from dualfit.core.devices import chosen_device, rows_at, to_host
 from dualfit.core.interruptible import run_interruptibly
-from dualfit.core.parameters import require_flag, require_option
+from dualfit.core.parameters import keep_parameters, require_flag, require_option
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
@@ -83,17 +83,7 @@ class LinearRegression(LinearRegressor):
         copy_X: bool = True,
         device: str | None = None,
     ) -> None:
-        self.fit_intercept = fit_intercept
-        self.positive = positive
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.copy_X = copy_X
-        self.device = device
+        keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one target, or each column of `y`. Rows given earlier are forgotten."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 from dualfit.core.devices import chosen_device
-from dualfit.core.parameters import require_flag, require_option
+from dualfit.core.parameters import keep_parameters, require_flag, require_option
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
@@ -67,19 +67,7 @@ class Ridge(LinearRegressor):
         random_state: Any = None,
         device: str | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.positive = positive
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.copy_X = copy_X
-        self.random_state = random_state
-        self.device = device
+        keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one target, or each column of `y`."""
