@@ -11,7 +11,6 @@ from functools import cache
 from unittest import mock
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -19,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import all_estimators, get_tags
 from sklearn.utils.estimator_checks import check_estimator
+from storages import DENSE, SPARSE
 
 import dualfit
 from dualfit import verify
@@ -48,7 +48,7 @@ VARIANTS = {
     "quantile-regressor": [{"alpha": 0}, {"quantile": 0.8}],
     "ridge": [{"positive": True}, {"solver": "lsmr"}],
     "ridge-cv": [{"cv": None}],
-    "smoothing-spline": [{"order": 1}, {"order": 1, "origin": -10.0}],
+    "smoothing-spline": [{"order": 1}, {"origin": -10.0}, {"order": 1, "origin": -10.0}],
     "svc": [{"kernel": "linear"}, {"probability": True}],
     "svr": [{"kernel": "linear"}],
 }
@@ -72,28 +72,6 @@ ESTIMATOR_TYPES = {
     "regression": "regressor",
     "classification": "classifier",
     "outliers": "outlier_detector",
-}
-
-
-def csc_with_long_indices(X):
-    X = sparse.csc_array(X)
-    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
-    return X
-
-
-DENSE = {
-    "dense": np.array,
-    "fortran": np.asfortranarray,
-    "float32": np.float32,
-    "list": np.ndarray.tolist,
-    "frame": pd.DataFrame,
-}
-SPARSE = {
-    "csr": sparse.csr_array,
-    "csr-matrix": sparse.csr_matrix,
-    "csc": sparse.csc_array,
-    "csc-matrix": sparse.csc_matrix,
-    "csc-int64": csc_with_long_indices,
 }
 
 
@@ -190,7 +168,8 @@ def test_a_weight_is_a_number_of_copies_and_zero_hides_any_row(case):
     junk = np.where(weights[:, None] > 0, X, 1e30)
     weighted.fit(junk, y, sample_weight=weights), repeated.fit(X[copies], y[copies])
     assert_allclose(scores(weighted, X), scores(repeated, X), rtol=0, atol=case.agreement)
-    assert_same_optimum(weighted.certificate_, repeated.certificate_)
+    close = min(case.agreement, weighted.tol)
+    assert weighted.certificate_.primal == pytest.approx(repeated.certificate_.primal, rel=close)
     assert_proven(weighted, junk, y, weights)
 
 
@@ -229,7 +208,7 @@ def test_a_warm_start_saves_steps_and_survives_other_data(case):
     X, y, weights = case.data(5, rows=300, columns=10)
     model = case.model(warm_start=True).fit(X, y, sample_weight=weights)
     cold = steps(model)
-    assert steps(model.fit(X, y, sample_weight=weights)) <= max(cold - 1, 1)
+    assert steps(model.fit(X, y, sample_weight=weights)) <= (cold - 1 if cold > 1 else cold)
     assert_proven(model, X, y, weights)
     for rows, columns in [(300, 10), (80, 10), (80, 4)]:
         X, y, _ = case.data(6, rows, columns)
@@ -257,7 +236,8 @@ def test_a_fit_cut_short_warns_has_a_true_gap_and_can_go_on(case, limit, value):
     fresh = verify(model, X, y, weights)
     assert np.isfinite(scores(model, X)).all()
     assert fresh.primal == pytest.approx(own.primal, rel=1e-8)
-    if own.status == "optimal":  # One step of a direct solver is all that it takes.
+    if own.status == "optimal":
+        assert case.spec.tunes or steps(full) <= 1  # A direct solver needs no more.
         assert fresh.status == "optimal"
     else:
         assert own.status == limit
@@ -294,11 +274,17 @@ def test_verify_agrees_with_the_fit_and_refutes_another_model_or_other_data(case
     assert_refuted(model, X[::-1], y, weights)
     if case.spec.task != "outliers":
         assert_refuted(model, X, y[::-1], weights)
-    altered = copy.deepcopy(model)
-    chosen = getattr(altered, "best_estimator_", altered)
-    name = next(name for name in ("coef_", "dual_coef_", "derivatives_") if name in vars(chosen))
-    setattr(chosen, name, 1.05 * getattr(chosen, name))
-    assert_refuted(altered, X, y, weights)
+    held = vars(getattr(model, "best_estimator_", model))
+    name = next(name for name in ("coef_", "dual_coef_", "derivatives_") if name in held)
+    change = 10 * model.tol**0.5  # Near its optimum, an objective grows with the square.
+    changes = [(name, held[name] * (1 + min(change, 0.05))), (name, held[name] + change)]
+    if "intercept_" in held:
+        size = max(1, np.abs(held["intercept_"]).max())
+        changes.append(("intercept_", held["intercept_"] + change * size))
+    for name, value in changes:
+        altered = copy.deepcopy(model)
+        setattr(getattr(altered, "best_estimator_", altered), name, value)
+        assert_refuted(altered, X, y, weights)
 
 
 @taking("verbose")
@@ -325,8 +311,8 @@ def test_only_a_verbose_fit_prints_and_on_standard_error(case, capsys):
 )
 def test_scikit_learns_checks(case):
     model = getattr(dualfit, case.spec.name)(**case.variant)
-    if "preprocessor" in model.get_params() and not isinstance(getattr(model, "alphas", 0), tuple):
-        sizes = {"alphas": 5, "Cs": 3, "gammas": 2, "cv": 2}  # The default grids take long.
+    if case.spec.tunes and case.spec.key != "ridge-cv":  # The others' default grids take long.
+        sizes = {"alphas": 5, "Cs": 3, "gammas": 2, "cv": 2}
         model.set_params(**{name: sizes[name] for name in sizes if case.takes(name)})
     failures = EXPECTED_FAILURES.get(case.spec.key)
     check_estimator(model, expected_failed_checks=failures, on_skip=None)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from elastic_net_oracle import generated, optimum
 from judge import assert_brackets
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.compose import make_column_transformer
@@ -14,7 +14,6 @@ from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dualfit
 from dualfit import ElasticNet, ElasticNetCV, Lasso, LassoCV, verify
@@ -152,17 +151,6 @@ def test_a_fold_that_stops_short_warns(shape, limit):
     assert f"A fold of LassoCV ended with status '{next(iter(limit))}'" in str(caught[0].message)
 
 
-@pytest.mark.parametrize("kind", [LassoCV, ElasticNetCV])
-def test_a_model_file_keeps_the_model_and_its_proof(kind, tmp_path):
-    X, y, _ = generated(9)
-    model = kind(alphas=5).fit(X, y)
-    dualfit.save(model, tmp_path / "model")
-    loaded = dualfit.load(tmp_path / "model")
-    assert_array_equal(loaded.predict(X), model.predict(X))
-    assert (loaded.certificate_, loaded.best_params_) == (model.certificate_, model.best_params_)
-    assert verify(loaded, X, y).status == "optimal"
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -177,8 +165,3 @@ def test_a_model_file_keeps_the_model_and_its_proof(kind, tmp_path):
 def test_bad_parameters_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         ElasticNetCV(**options).fit(*generated(0))
-
-
-@parametrize_with_checks([LassoCV(alphas=5, cv=3), ElasticNetCV(alphas=5, cv=3)])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)

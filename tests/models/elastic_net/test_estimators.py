@@ -20,7 +20,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from storages import DENSE, SPARSE
 from threadpoolctl import threadpool_limits
 
 import dualfit
@@ -218,7 +218,7 @@ def test_nothing_to_fit_but_the_intercept(X, y, alpha):
     assert model.intercept_ == pytest.approx(np.mean(y))
 
 
-def test_a_weight_is_a_number_of_copies_and_zero_hides_any_row():
+def test_a_weight_of_zero_hides_a_row_whose_square_overflows():
     X, y, _ = generated(9)
     copies = np.arange(40) % 4
     expected = ElasticNet(0.05).fit(X.repeat(copies, axis=0), y.repeat(copies))
@@ -228,20 +228,11 @@ def test_a_weight_is_a_number_of_copies_and_zero_hides_any_row():
     assert verify(model, X, y, copies).primal == pytest.approx(expected.certificate_.primal)
 
 
-def _long_indices(X):
-    X = sparse.csc_array(X)
-    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
-    return X
-
-
-@pytest.mark.parametrize(
-    "stored", [np.float32, np.asfortranarray, sparse.csr_matrix, sparse.csc_array, _long_indices]
-)
-@pytest.mark.parametrize("shape", [(40, 12), (300, 900)])
-def test_storage_does_not_matter_and_is_not_modified(stored, shape):
-    X, y, weights = generated(10, *shape, density=0.3)
+@pytest.mark.parametrize("storage", ["float32", "fortran", "csr-matrix", "csc", "csc-int64"])
+def test_working_sets_read_any_storage_in_place(storage):
+    X, y, weights = generated(10, 300, 900, density=0.3)
     X = X.astype(np.float32).astype(float)
-    data = stored(X)
+    data = (DENSE | SPARSE)[storage](X)
     for array in (data.data if sparse.issparse(data) else data, y, weights):
         array.flags.writeable = False
     model = Lasso(0.01).fit(data, y, weights)
@@ -268,7 +259,7 @@ def test_wide_sparse_data_stays_sparse_and_threads_do_not_change_the_model():
     ("options", "status"),
     [({"max_iter": 1}, "max_iter"), ({"time_limit": 0}, "time_limit"), ({"tol": 0}, "stalled")],
 )
-def test_a_fit_that_stops_short_warns_and_can_go_on(options, status):
+def test_dual_gap_is_the_gap_of_a_fit_that_stops_short(options, status):
     X, y, _ = generated(11, 30, 100)
     with pytest.warns(ConvergenceWarning, match=f"'{status}' at a relative gap of"):
         model = Lasso(0.01, warm_start=True, **options).fit(X, y)
@@ -278,20 +269,14 @@ def test_a_fit_that_stops_short_warns_and_can_go_on(options, status):
     assert model.certificate_.status == "optimal"
 
 
-def test_a_warm_start_saves_passes_and_survives_other_data():
+def test_a_warm_start_needs_one_pass_obeys_new_signs_and_keeps_the_old_array():
     X, y, _ = generated(12, 30, 100)
     model = Lasso(0.01, warm_start=True).fit(X, y)
     cold, kept = model.n_iter_, model.coef_
     expected = kept.copy()
     assert model.fit(X, y).n_iter_ <= 1 < cold
     assert (model.set_params(positive=True).fit(X, -y).coef_ >= 0).all()
-    assert model.fit(X[:, :7], y).coef_.shape == (7,)
     assert_array_equal(kept, expected)
-
-
-def test_verbose_shows_the_gap(capsys):
-    Lasso(0.1, verbose=True).fit(*generated(0))
-    assert "relative gap" in capsys.readouterr().err
 
 
 # With tol=0 and a hundred targets, this takes many minutes if left alone.
@@ -323,15 +308,10 @@ def test_ctrl_c_ends_a_fit():
             child.kill()
 
 
-def test_verify_notices_another_model_or_other_data():
-    X, y, weights = generated(13)
+def test_verify_notices_another_alpha_a_missing_column_and_a_negative_coefficient():
+    X, y, _ = generated(13)
     model = Lasso(0.05, positive=True).fit(X, y)
-    changes = {"coef_": model.coef_ * 1.01, "intercept_": model.intercept_ + 0.01, "alpha": 0.06}
-    for name, value in changes.items():
-        altered = copy.deepcopy(model)
-        setattr(altered, name, value)
-        assert verify(altered, X, y).status == "unverified"
-    assert verify(model, X, y[::-1]).status == verify(model, X, y, weights).status == "unverified"
+    assert verify(copy.copy(model).set_params(alpha=0.06), X, y).status == "unverified"
     with pytest.raises(ValueError, match="features"):
         verify(model, X[:, 1:], y)
     model.coef_[model.coef_ == 0] = -1e-12
@@ -350,7 +330,7 @@ def test_verify_takes_pipelines_and_exposes_a_loose_scikit_learn_fit():
 
 
 @pytest.mark.parametrize("kind", [Lasso, ElasticNet])
-def test_a_model_file_keeps_the_model_and_its_proof(kind, tmp_path):
+def test_a_model_file_keeps_infinite_penalty_factors(kind, tmp_path):
     X, y, _ = generated(15)
     Y = np.column_stack([y, -y])
     model = kind(0.05, penalty_factor=mixed_factors(12)).fit(X, Y)
@@ -378,8 +358,3 @@ def test_a_model_file_keeps_the_model_and_its_proof(kind, tmp_path):
 def test_bad_parameters_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         ElasticNet(**options).fit(*generated(0))
-
-
-@parametrize_with_checks([Lasso(), ElasticNet()])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)

@@ -12,7 +12,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, KFold, LeaveOneOut, ShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dualfit import KernelRidge, KernelRidgeCV, TableEncoder, load, save, verify
 from dualfit.models.kernel_ridge.solvers import fold_grid as ridge_grid
@@ -222,12 +221,6 @@ def test_a_saved_search_predicts_and_verifies(tmp_path):
 def test_a_bad_parameter_is_named(params, message):
     with pytest.raises(ValueError, match=message):
         KernelRidgeCV(**params).fit(*data())
-
-
-@pytest.mark.filterwarnings("default")
-@parametrize_with_checks([KernelRidgeCV(alphas=2, gammas=2, cv=2)])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("unit", [1e-170, 1e170])

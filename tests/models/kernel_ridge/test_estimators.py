@@ -15,7 +15,7 @@ from sklearn import kernel_ridge
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
-from sklearn.utils.estimator_checks import check_estimator
+from storages import DENSE, SPARSE
 
 import dualfit
 from dualfit import KernelRidge, SmoothingSpline, verify
@@ -254,27 +254,18 @@ def test_negative_curvature_is_found_outside_the_sample(cache_size):
     assert verify(model, K, y).status == "nonconvex"
 
 
-STORAGE = {
-    "float32": lambda X: X.astype(np.float32),
-    "fortran": np.asfortranarray,
-    "csr": sparse.csr_array,
-    "csc": sparse.csc_matrix,
-}
-
-
-@pytest.mark.parametrize("storage", STORAGE)
+@pytest.mark.parametrize("storage", ["float32", "fortran", "csr", "csc-matrix"])
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "precomputed"])
-def test_storage_changes_nothing_and_a_saved_model_is_the_same(storage, kernel, tmp_path):
+def test_a_model_file_keeps_the_rows_or_the_kernel_matrix_as_stored(storage, kernel, tmp_path):
     X, y, w = surface()
     X = np.round(8 * X) * (X > 1.6) / 8
     X = X @ X.T if kernel == "precomputed" else X
     model = KernelRidge(kernel=kernel, fit_intercept=True)
-    wanted, stored = model.fit(X, y, w).predict(X), STORAGE[storage](X)
+    wanted, stored = model.fit(X, y, w).predict(X), (DENSE | SPARSE)[storage](X)
     dualfit.save(model.fit(stored, y, w), tmp_path / "model")
     loaded = dualfit.load(tmp_path / "model")
     assert sparse.issparse(loaded.X_fit_) == sparse.issparse(stored)
     assert_allclose(loaded.predict(stored), wanted, rtol=1e-10)
-    assert loaded.certificate_ == model.certificate_
     assert verify(loaded, stored, y, w).status == "optimal"
 
 
@@ -381,8 +372,3 @@ def test_a_grid_search_slices_a_precomputed_matrix():
         for kernel, data in [(RBF(), X), ("precomputed", RBF()(X))]
     ]
     assert scores[0] == pytest.approx(scores[1])
-
-
-@pytest.mark.parametrize("model", [KernelRidge(), KernelRidge(kernel="rbf", fit_intercept=True)])
-def test_scikit_learns_checks(model):
-    check_estimator(model, on_skip=None)

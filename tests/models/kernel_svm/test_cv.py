@@ -11,7 +11,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from svm_oracle import KERNELS, generated, optimum
 
 from dualfit import SVC, SVCCV, SVR, SVRCV, load, save, verify
@@ -238,9 +237,3 @@ def test_a_saved_search_keeps_its_table_and_its_probabilities(tmp_path):
 def test_bad_parameters_are_named(params, message):
     with pytest.raises(ValueError, match=message):
         SVCCV(**params).fit(*classes())
-
-
-@pytest.mark.filterwarnings("default")
-@parametrize_with_checks([SVCCV(Cs=2, gammas=2, cv=2), SVRCV(Cs=3, gammas=2, cv=2)])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)

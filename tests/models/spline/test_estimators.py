@@ -90,17 +90,6 @@ def test_beyond_the_data_it_is_a_polynomial_of_lower_degree():
     assert not np.any([cubic.predict(far, 2), cubic.predict(far, 3), broken.predict(far, 1)])
 
 
-@KINDS
-def test_a_weight_is_a_count_of_rows(order, origin):
-    x, y, _ = wave()
-    counts = np.arange(60) % 3
-    model = SmoothingSpline(order, 0.01, origin=origin)
-    weighted = model.fit(x, y, counts).predict(x), model.certificate_.primal
-    model.fit(np.repeat(x, counts), np.repeat(y, counts))
-    np.testing.assert_allclose(model.predict(x), weighted[0], atol=1e-12)
-    assert model.certificate_.primal == pytest.approx(weighted[1], rel=1e-12)
-
-
 @pytest.mark.parametrize("alpha", [1e-16, 1e-6, 1e3])
 def test_many_points_that_nearly_coincide_fit_like_ties(alpha):
     x = np.repeat(np.linspace(0, 1, 50_000), 2)
