@@ -8,8 +8,10 @@ import threading
 import numpy as np
 import psutil
 from sklearn.base import is_classifier
+from sklearn.utils import get_tags
 
 import dualfit
+from dualfit.models import SPECS
 
 
 def growth():
@@ -17,24 +19,16 @@ def growth():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, 3))
     y = X[:, 0] + rng.normal(size=30)
-    grid = {"gammas": [1.0], "cv": 2}
-    models = [
-        *(getattr(dualfit, name)() for name in ("LinearRegression", "Ridge", "RidgeCV")),
-        *(getattr(dualfit, name)(n_jobs=2) for name in ("SVC", "NuSVC", "LinearSVC", "SVR")),
-        *(getattr(dualfit, name)() for name in ("NuSVR", "OneClassSVM", "LinearSVR")),
-        *(getattr(dualfit, name)(alpha=0.1) for name in ("Lasso", "ElasticNet", "KernelRidge")),
-        *(getattr(dualfit, name)(alphas=2, cv=2) for name in ("LassoCV", "ElasticNetCV")),
-        dualfit.QuantileRegressor(),
-        dualfit.SmoothingSpline(alpha=1.0),
-        dualfit.KernelRidgeCV(alphas=[1.0], **grid),
-        dualfit.SVCCV(Cs=[1.0], n_jobs=2, **grid),
-        dualfit.SVRCV(Cs=[1.0], n_jobs=2, **grid),
-    ]
+    small = {"alpha": 0.1, "alphas": [0.1, 1.0], "Cs": [1.0], "gammas": [1.0], "cv": 2, "n_jobs": 2}
+    models = [getattr(dualfit, spec.name)() for spec in SPECS.values()]
+    for model in models:
+        model.set_params(**{name: small[name] for name in small.keys() & model.get_params().keys()})
+    models.append(dualfit.RidgeCV())  # It leaves one row out.
 
     def use(rounds):
         for _ in range(rounds):
             for model in models:
-                rows = (X[:, :1] if isinstance(model, dualfit.SmoothingSpline) else X).copy()
+                rows = (X if get_tags(model).input_tags.two_d_array else X[:, :1]).copy()
                 model.fit(rows, np.arange(30) % 3 if is_classifier(model) else y).predict(rows)
         sys._clear_type_cache()  # It holds on to names, up to a fixed number.
         gc.collect()

@@ -19,6 +19,7 @@ from dualfit.kernels import (
     Precomputed,
     Sigmoid,
 )
+from dualfit.models import SPECS
 
 RANDOM = np.random.default_rng(0)
 X, Z = (RANDOM.uniform(0, 2, (n, 4)) * (RANDOM.random((n, 4)) < 0.7) for n in (30, 20))
@@ -85,7 +86,9 @@ def test_bad_input_is_named(make, message):
         make()
 
 
-@pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "KernelRidge"])
+@pytest.mark.parametrize(
+    "name", [spec.name for spec in SPECS.values() if "kernel" in spec.panels and not spec.tunes]
+)
 def test_every_kernel_model_takes_a_compound_kernel_and_gives_its_function(name, tmp_path):
     kernel, y = 2 * Matern(1, 2.5) * RBF(0.1) + Min(), np.sign(X[:, 0] - 0.7)
     kind = getattr(dualfit, name)

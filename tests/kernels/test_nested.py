@@ -11,9 +11,10 @@ from sklearn.pipeline import make_pipeline
 
 import dualfit
 from dualfit.kernels import RBF, Kernel, Linear, Matern
+from dualfit.models import SPECS
 
-SEARCHES = ["SVCCV", "SVRCV", "KernelRidgeCV"]
-MODELS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "KernelRidge", *SEARCHES]
+MODELS = [spec.name for spec in SPECS.values() if "kernel" in spec.panels]
+SEARCHES = [spec.name for spec in SPECS.values() if spec.name in MODELS and spec.tunes]
 X = np.random.default_rng(0).normal(size=(60, 2))
 
 

@@ -10,12 +10,11 @@ from sklearn.base import is_classifier
 
 import dualfit
 from dualfit import kernels
-from dualfit.io.registry import ESTIMATORS
+from dualfit.models import SPECS
 
-NAMES = sorted(ESTIMATORS.class_names.values())
+NAMES = sorted(spec.name for spec in SPECS.values())
 _STORAGES = [np.array, np.array, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
-_SHARDED = {"ElasticNet", "Lasso", "LinearRegression", "QuantileRegressor", "Ridge"}
-_SHARDED |= {"LinearSVC", "LinearSVR"}
+_SHARDED = {spec.name for spec in SPECS.values() if spec.shards}
 
 
 @dataclass

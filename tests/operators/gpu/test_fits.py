@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import dualfit
 from dualfit import SVC, KernelRidge, Lasso, LinearRegression, LinearSVC, Ridge, kernels
 from dualfit.cli import main
+from dualfit.models import SPECS
 
 GRID = {"gammas": [0.1, 1.0], "cv": 2}
 MODELS = [
@@ -246,3 +247,8 @@ def test_a_fit_on_the_cpu_imports_nothing_for_the_gpu():
         "dualfit.kernels.RBF()([1.0]); assert not {'cupy', 'array_api_compat'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_every_estimator_with_a_device_is_tried():
+    tried = {type(model).__name__ for model in MODELS}
+    assert tried == {spec.name for spec in SPECS.values() if spec.gpu}
