@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from dualfit import LinearSVC, LinearSVR, NotSeparableError, verify
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.piecewise.solvers.dual_descent import dual_descent
-from dualfit.models.piecewise.solvers.iterate import Point
+from dualfit.models.piecewise.solvers.iterate import PrimalDual
 from dualfit.models.piecewise.solvers.primal_newton import primal_newton
 from dualfit.problems import PiecewiseProblem, PlainDesign
 
@@ -49,11 +49,13 @@ def test_each_solver_alone_reaches_the_same_model(model, squared, centred, stora
         problem = PiecewiseProblem.classifier(design, y.astype(float), 1.0, squared)
     else:
         problem = PiecewiseProblem.regressor(design, y, 1.0, 0.2, squared)
-    fits = [solve(problem, rule, Point.origin(problem)) for solve in (primal_newton, dual_descent)]
-    assert all(fit.is_optimal for fit in fits)
+    fits = [
+        solve(problem, rule, PrimalDual.origin(problem)) for solve in (primal_newton, dual_descent)
+    ]
+    assert all(fit.bounds.meets(rule.tol) for fit in fits)
     # The objective is strongly convex in β, so the gap bounds the distance to the optimum.
     reach = sum(math.sqrt(2e-10 * fit.bounds.primal) for fit in fits)
-    assert np.linalg.norm(fits[0].coef - fits[1].coef) <= reach
+    assert np.linalg.norm(fits[0].point.coef - fits[1].point.coef) <= reach
 
 
 @pytest.mark.parametrize("dual", [False, True])

@@ -212,26 +212,27 @@ class Trainer:
         epsilon = settings.epsilon if settings.kind == "SVR" else None
         start = merged.add(task.start) if task.start.any() else None
         fit = solve_linear_svm(X, task.y, costs, rule, epsilon, self._workers, start)
-        decisions, held_out = X @ fit.coef + fit.intercept, None
+        (coef, intercept, a), certificate = fit.point, fit.certificate(rule.tol)
+        decisions, held_out = X @ coef + intercept, None
         if task.folds is not None:
             rule = replace(rule, tol=_FOLD_TOL, bar=None)
 
             def without(share: Floats) -> Floats:
                 kept = np.flatnonzero(share)
                 data = (X[kept], task.y[kept], costs[kept] * share[kept])
-                part = solve_linear_svm(*data, rule, None, self._workers, (fit.a * share)[kept])
+                part = solve_linear_svm(*data, rule, None, self._workers, (a * share)[kept]).point
                 return np.asarray(X @ part.coef + part.intercept)
 
             held_out = _held_out(task, decisions, without)
         return Trained(
-            merged.share(fit.a, settings.C * task.weights),
-            fit.intercept,
+            merged.share(a, settings.C * task.weights),
+            intercept,
             decisions[merged.sets],
-            math.sqrt(dot(fit.coef, fit.coef)),
-            fit.certificate,
+            math.sqrt(dot(coef, coef)),
+            certificate,
             fit.iterations,
             held_out,
-            fit.coef,
+            coef,
         )
 
     def _train_dual(self, task: Task, rule: StoppingRule) -> Trained:

@@ -12,7 +12,7 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.models.piecewise.problem import PiecewiseProblem
 from dualfit.models.piecewise.solvers.dispatch import solve_piecewise
-from dualfit.models.piecewise.solvers.iterate import Point, Solution
+from dualfit.models.piecewise.solvers.iterate import Fit, PrimalDual
 from dualfit.operators.design.fast import fast_design
 
 
@@ -24,7 +24,7 @@ def solve_linear_svm(
     epsilon: float | None = None,
     n_jobs: Workers | int | None = None,
     start: Floats | None = None,
-) -> Solution:
+) -> Fit:
     """The hinge loss on `y = ±1`, or with `epsilon` a regression, with an intercept.
 
     `costs` are positive, and all infinite for the hard margin. `start` is any dual point.
@@ -36,4 +36,4 @@ def solve_linear_svm(
             problem = PiecewiseProblem.classifier(design, y, math.inf if hard else 1.0)
         else:
             problem = PiecewiseProblem.regressor(design, y, 1.0, epsilon)
-        return solve_piecewise(problem, rule, Point.from_dual(problem, start))
+        return solve_piecewise(problem, rule, PrimalDual.from_dual(problem, start))

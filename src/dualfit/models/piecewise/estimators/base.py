@@ -14,7 +14,7 @@ from dualfit.models.base.fitting import stopping_rule
 from dualfit.models.base.linear.estimator import LinearRegressor
 from dualfit.models.piecewise.parameters import Builder
 from dualfit.models.piecewise.solvers.dispatch import solve_piecewise
-from dualfit.models.piecewise.solvers.iterate import Point
+from dualfit.models.piecewise.solvers.iterate import PrimalDual
 from dualfit.operators.dask import beside, exported, rowwise
 from dualfit.operators.design.fast import fast_design
 
@@ -57,9 +57,9 @@ class PiecewiseRegressor(LinearRegressor):
             if self.warm_start and hasattr(self, "coef_") and self.coef_.shape == X.shape[1:]:
                 a = earlier_values(self.dual_point_, data.weights, kept)
                 intercept = float(np.sum(self.intercept_)) if self.fit_intercept else 0.0
-                start = Point(self.coef_, intercept, a).or_origin(problem)
+                start = PrimalDual(self.coef_, intercept, a).or_origin(problem)
             fit = solve_piecewise(problem, rule, start, dual)
-        self.coef_, self.intercept_ = fit.coef, fit.intercept
-        self.dual_point_ = per_row(fit.a, kept, data.weights)
-        self.certificate_, self.n_iter_ = fit.certificate, fit.iterations
+        self.coef_, self.intercept_, a = fit.point
+        self.dual_point_ = per_row(a, kept, data.weights)
+        self.certificate_, self.n_iter_ = fit.certificate(rule.tol), fit.iterations
         return data

@@ -22,7 +22,7 @@ from dualfit.models.base.mixins import Classifier
 from dualfit.models.piecewise.estimators.base import IF_STALLED, earlier_values, per_row
 from dualfit.models.piecewise.parameters import AgainstRest, svc_builder, wants_dual
 from dualfit.models.piecewise.solvers.dispatch import solve_piecewise
-from dualfit.models.piecewise.solvers.iterate import Point, Solution
+from dualfit.models.piecewise.solvers.iterate import Fit, PrimalDual
 from dualfit.operators.dask import exported, is_lazy
 from dualfit.operators.dask.collections import mapped_rows
 from dualfit.operators.design.fast import fast_design
@@ -117,7 +117,7 @@ class LinearSVC(Classifier, LinearModel):
             count, starts = len(signs), self._starts(data, signs)
             threads = 1 if is_lazy(X) else workers.count  # Each class takes the whole cluster.
 
-            def solve(k: int) -> Solution:
+            def solve(k: int) -> Fit:
                 design = shared
                 if costs is not None and (own := data.own_weights(k)) is not None:
                     design = fast_design(rows, own[data.kept], centred, workers)
@@ -134,9 +134,10 @@ class LinearSVC(Classifier, LinearModel):
 
         one = 0 if count == 1 else slice(None)
         self.classes_, self.class_weight_ = data.classes.names, data.classes.factors
-        self.coef_: Matrix = np.array([fit.coef for fit in fits])
-        self.intercept_ = np.array([fit.intercept for fit in fits]) if self.fit_intercept else 0.0
-        multipliers = [per_row(np.abs(fit.a), data.kept, weights) for fit in fits]
+        coefs, intercepts, duals = zip(*(fit.point for fit in fits), strict=True)
+        self.coef_: Matrix = np.array(coefs)
+        self.intercept_ = np.array(intercepts) if self.fit_intercept else 0.0
+        multipliers = [per_row(np.abs(a), data.kept, weights) for a in duals]
         scores = zip(signs, affine(self.coef_, self.intercept_, data.X).T, strict=True)
         slacks = [exported(np.maximum(np.abs(y) - y * f, 0.0)) for y, f in scores]
         self.multipliers_, self.slack_ = (
@@ -144,7 +145,7 @@ class LinearSVC(Classifier, LinearModel):
         )
         with np.errstate(divide="ignore"):
             self.margin_ = (2 / column_norms(self.coef_.T))[one]
-        self.certificate_ = Certificate.combine([fit.certificate for fit in fits])
+        self.certificate_ = Certificate.combine([fit.certificate(rule.tol) for fit in fits])
         self.n_iter_ = max(fit.iterations for fit in fits)
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self
@@ -172,7 +173,7 @@ class LinearSVC(Classifier, LinearModel):
         self.coef_ = dense(self.coef_)
         return self
 
-    def _starts(self, data: AgainstRest, signs: list[Floats]) -> list[Point]:
+    def _starts(self, data: AgainstRest, signs: list[Floats]) -> list[PrimalDual]:
         """The last fit, if it is wanted and suits the data's shape."""
         shape = (len(signs), data.X.shape[1])
         if not (self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape):
@@ -180,7 +181,7 @@ class LinearSVC(Classifier, LinearModel):
         lasts = zip(signs, self.multipliers_.reshape(len(signs), -1), strict=True)
         a = [y[data.kept] * earlier_values(x, data.classes.weights, data.kept) for y, x in lasts]
         intercepts = np.broadcast_to(self.intercept_ if self.fit_intercept else 0.0, len(signs))
-        return list(map(Point, dense(self.coef_), intercepts.tolist(), a))
+        return list(map(PrimalDual, dense(self.coef_), intercepts.tolist(), a))
 
 
 def _scores(coef: Floats, intercept: Any, X: Matrix) -> Floats:

@@ -20,7 +20,7 @@ from dualfit.core.arrays import Floats, Indices, dot, spans
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.cholesky_updates import add_multiple, inner
 from dualfit.models.piecewise.problem import PiecewiseProblem
-from dualfit.models.piecewise.solvers.iterate import AIM, Point, Solution
+from dualfit.models.piecewise.solvers.iterate import AIM, Fit, PrimalDual, certified
 from dualfit.operators.design.protocol import Slab
 from dualfit.operators.simd.jit import compiled, inlined
 
@@ -59,7 +59,7 @@ class _State(NamedTuple):
     sums: Floats
 
 
-def dual_descent(problem: PiecewiseProblem, rule: StoppingRule, start: Point) -> Solution:
+def dual_descent(problem: PiecewiseProblem, rule: StoppingRule, start: PrimalDual) -> Fit:
     """Solve from `start`, a pass to an iteration. It ends `STALLED` as soon as it crawls."""
     ascent = _Ascent(problem, start)
     passes, idle, lowest, aim = 0, 0, math.inf, AIM * rule.tol
@@ -80,8 +80,8 @@ def dual_descent(problem: PiecewiseProblem, rule: StoppingRule, start: Point) ->
         rule.show(gap / size if size else 0.0)
         ended = rule.limit_reached(passes) or idle >= _PATIENCE
         if ended or (fresh and gap <= aim * size):
-            found = Solution.certified(problem, rule, ascent.point(), passes)
-            if ended or found.is_optimal:
+            found = certified(problem, rule, ascent.point(), passes)
+            if ended or found.bounds.meets(rule.tol):
                 return found
             aim /= 2
 
@@ -89,7 +89,7 @@ def dual_descent(problem: PiecewiseProblem, rule: StoppingRule, start: Point) ->
 class _Ascent:
     """The multipliers, their model, and the rows that are still in play."""
 
-    def __init__(self, problem: PiecewiseProblem, start: Point) -> None:
+    def __init__(self, problem: PiecewiseProblem, start: PrimalDual) -> None:
         self._problem = problem
         design, loss, n = problem.design, problem.loss, len(problem.y)
         rows, a = design.local_rows(), np.clip(start.a, loss.lower, loss.upper)
@@ -108,10 +108,10 @@ class _Ascent:
         self._active: Indices = np.arange(n)
         self._slack, self._pull = math.inf, 0.0
 
-    def point(self) -> Point:
+    def point(self) -> PrimalDual:
         s = self._state
         beta = s.v - s.rows.shifts * s.sums[0]
-        return Point(beta, self._level - dot(self._problem.design.means, beta), s.a)
+        return PrimalDual(beta, self._level - dot(self._problem.design.means, beta), s.a)
 
     def running_gap(self) -> tuple[float, float]:
         return self._problem.rough_gap(self.point().coef, self._state.a, self._state.r)

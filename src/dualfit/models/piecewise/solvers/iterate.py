@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from dualfit.core.arrays import Floats, dot
-from dualfit.core.certificate import Bounds, Certificate, Status
+from dualfit.core.certificate import Status
+from dualfit.core.solution import Solution
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.base.targets import centred
 from dualfit.models.piecewise.problem import PiecewiseProblem
@@ -20,22 +21,22 @@ SMALL = 20_000
 AIM = 0.8
 
 
-class Point(NamedTuple):
-    """A model and a dual point, which need not be feasible."""
+class PrimalDual(NamedTuple):
+    """A model and a dual point, which need be feasible only in a `Solution`."""
 
     coef: Floats
     intercept: float
     a: Floats
 
     @classmethod
-    def origin(cls, problem: PiecewiseProblem) -> Point:
+    def origin(cls, problem: PiecewiseProblem) -> PrimalDual:
         design = problem.design
         level = design.centred and not problem.classifies
         intercept = centred(problem.y, design.weights)[1] if level else 0.0
         return cls(np.zeros(design.shape[1]), intercept, np.zeros_like(design.weights))
 
     @classmethod
-    def from_dual(cls, problem: PiecewiseProblem, a: Floats | None) -> Point:
+    def from_dual(cls, problem: PiecewiseProblem, a: Floats | None) -> PrimalDual:
         """The model `Xᵀa`, unless it is worse than none."""
         origin = cls.origin(problem)
         if a is None or not a.any():
@@ -45,68 +46,51 @@ class Point(NamedTuple):
         coef, intercept = problem.completed(coef, -dot(problem.design.means, coef))
         return cls(coef, intercept, a).or_origin(problem)
 
-    def or_origin(self, problem: PiecewiseProblem) -> Point:
+    def or_origin(self, problem: PiecewiseProblem) -> PrimalDual:
         """This point if it is of any use as a start. It may come from quite another problem."""
-        origin = Point.origin(problem)
+        origin = PrimalDual.origin(problem)
         with np.errstate(all="ignore"):
             value = problem.primal(self.coef, self.intercept)
         useful = value <= problem.primal(origin.coef, origin.intercept) and np.isfinite(value)
         return self._replace(a=problem.feasible(self.a)) if useful else origin
 
 
-@dataclass(frozen=True)
-class Solution:
-    """`bounds` are fresh, and `a` is feasible. `ended` says why, should they not meet `tol`."""
+Fit: TypeAlias = Solution[PrimalDual]
 
-    coef: Floats
-    intercept: float
-    a: Floats
-    bounds: Bounds
-    tol: float
-    ended: Status
-    iterations: int
 
-    @classmethod
-    def certified(
-        cls, problem: PiecewiseProblem, rule: StoppingRule, point: Point, iterations: int
-    ) -> Solution:
-        """With the model `completed`."""
-        point = Point(*problem.completed(point.coef, point.intercept), point.a)
-        return cls.at(problem, rule, point, iterations)
+def certified(
+    problem: PiecewiseProblem,
+    rule: StoppingRule,
+    point: PrimalDual,
+    iterations: int,
+    as_is: bool = False,
+) -> Fit:
+    """With fresh bounds, and unless `as_is` with the model `completed`."""
+    if not as_is:
+        point = PrimalDual(*problem.completed(point.coef, point.intercept), point.a)
+    ended = rule.limit_reached(iterations) or Status.STALLED
+    if not np.isfinite(np.append(point.coef, point.intercept)).all():  # A step overflowed.
+        point = PrimalDual.origin(problem)
+    point = point._replace(a=problem.feasible(point.a))
+    bounds = problem.bounds(*point)
+    rule.show(bounds.relative_gap)
+    return Solution(point, bounds, ended, iterations)
 
-    @classmethod
-    def at(
-        cls, problem: PiecewiseProblem, rule: StoppingRule, point: Point, iterations: int
-    ) -> Solution:
-        ended = rule.limit_reached(iterations) or Status.STALLED
-        if not np.isfinite(np.append(point.coef, point.intercept)).all():  # A step overflowed.
-            point = Point.origin(problem)
-        coef, intercept, a = point.coef, point.intercept, problem.feasible(point.a)
-        bounds = problem.bounds(coef, intercept, a)
-        rule.show(bounds.relative_gap)
-        return cls(coef, intercept, a, bounds, rule.tol, ended, iterations)
 
-    @property
-    def certificate(self) -> Certificate:
-        return self.bounds.certificate(self.tol, self.ended)
+def falls_short(found: Fit, rule: StoppingRule) -> bool:
+    """Whether it is not optimal, and no limit forbids going on."""
+    return found.ended is Status.STALLED and not found.bounds.meets(rule.tol)
 
-    @property
-    def is_optimal(self) -> bool:
-        return self.bounds.meets(self.tol)
 
-    @property
-    def point(self) -> Point:
-        return Point(self.coef, self.intercept, self.a)
-
-    def or_earlier(self, earlier: Solution | None, problem: PiecewiseProblem) -> Solution:
-        """The better model with the better dual point, and this one's count and ending."""
-        if earlier is None or self.is_optimal:
-            return self
-        best = earlier
-        if not earlier.is_optimal:
-            best = min(self, earlier, key=lambda s: s.bounds.primal)
-            proof = max(self, earlier, key=lambda s: (s.bounds.is_feasible, s.bounds.dual))
-            if proof is not best:
-                bounds = problem.bounds(best.coef, best.intercept, proof.a)
-                best = replace(best, a=proof.a, bounds=bounds)
-        return replace(best, ended=self.ended, iterations=self.iterations)
+def best_of(problem: PiecewiseProblem, tol: float, latest: Fit, earlier: Fit | None) -> Fit:
+    """The better model with the better dual point, and the latest count and ending."""
+    if earlier is None or latest.bounds.meets(tol):
+        return latest
+    best = earlier
+    if not earlier.bounds.meets(tol):
+        best = min(latest, earlier, key=lambda s: s.bounds.primal)
+        proof = max(latest, earlier, key=lambda s: (s.bounds.is_feasible, s.bounds.dual))
+        if proof is not best:
+            point = best.point._replace(a=proof.point.a)
+            best = Solution(point, problem.bounds(*point))
+    return replace(latest, point=best.point, bounds=best.bounds)

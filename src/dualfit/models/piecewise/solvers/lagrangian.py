@@ -17,7 +17,7 @@ from dualfit.core.arrays import EPS, Floats, Indices, dot, quick_dot
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.piecewise.loss import PiecewiseLoss
 from dualfit.models.piecewise.problem import PiecewiseProblem
-from dualfit.models.piecewise.solvers.iterate import Point
+from dualfit.models.piecewise.solvers.iterate import PrimalDual
 from dualfit.models.piecewise.solvers.moreau_envelope import MoreauEnvelope, line_search
 from dualfit.models.piecewise.solvers.newton_system import NewtonSystem
 from dualfit.models.piecewise.solvers.sharded_envelope import ShardedEnvelope
@@ -43,7 +43,7 @@ _BATCH = 64
 class Lagrangian:
     """The model `Zβ + level` and its multipliers."""
 
-    def __init__(self, problem: PiecewiseProblem, start: Point, steps: int) -> None:
+    def __init__(self, problem: PiecewiseProblem, start: PrimalDual, steps: int) -> None:
         self._problem, self._design, self.steps = problem, problem.design, steps
         design, (self._n, p) = problem.design, problem.design.shape
         self._columns: Indices | None = None
@@ -61,7 +61,7 @@ class Lagrangian:
         kind = MoreauEnvelope if has_local_access(design) else ShardedEnvelope
         self._rows = kind(problem.loss, design.weights, self._residuals(), start.a)
         self._envelopes = [self._rows, self._penalty] if problem.alpha else [self._rows]
-        deviations = np.abs(problem.y - Point.origin(problem).intercept)
+        deviations = np.abs(problem.y - PrimalDual.origin(problem).intercept)
         self._scale = dot(design.weights, deviations) / design.weights.sum() or 1.0
         self.first_sigma = self._first_sigma()
         self._floor, self._secants = _FLOOR * self.first_sigma / self._n, 0
@@ -71,11 +71,11 @@ class Lagrangian:
     def a(self) -> Floats:
         return self._rows.a
 
-    def point(self) -> Point:
+    def point(self) -> PrimalDual:
         beta = self._beta.copy()
         if self._problem.alpha:
             beta[self._unused()] = 0.0
-        return Point(beta, self._level - dot(self._design.means, beta), self.a.copy())
+        return PrimalDual(beta, self._level - dot(self._design.means, beta), self.a.copy())
 
     def refresh(self) -> None:
         """Drop the rounding errors that the residuals have gathered."""

@@ -7,11 +7,11 @@ import numpy as np
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.intercepts import nudged
 from dualfit.models.piecewise.problem import PiecewiseProblem
-from dualfit.models.piecewise.solvers.iterate import Point
+from dualfit.models.piecewise.solvers.iterate import PrimalDual
 from dualfit.operators.design.protocol import BLOCK_VALUES, has_local_access
 
 
-def with_storable_intercept(problem: PiecewiseProblem, point: Point) -> Point:
+def with_storable_intercept(problem: PiecewiseProblem, point: PrimalDual) -> PrimalDual:
     loss = problem.loss
     if not problem.design.centred or loss.is_hard:
         return point
@@ -22,10 +22,10 @@ def with_storable_intercept(problem: PiecewiseProblem, point: Point) -> Point:
     else:
         shift = loss.best_shift(r)
     best = DoubleDouble.of(np.array(point.intercept)).plus(np.array(shift))
-    return Point(*nudged(point.coef, best, problem.design.means, problem.spreads), point.a)
+    return PrimalDual(*nudged(point.coef, best, problem.design.means, problem.spreads), point.a)
 
 
-def with_aligned_multipliers(problem: PiecewiseProblem, point: Point) -> Point:
+def with_aligned_multipliers(problem: PiecewiseProblem, point: PrimalDual) -> PrimalDual:
     """The free multipliers, moved as little as makes `Zᵀa` the slope of the penalty.
 
     Newton's method finds them as residuals times a huge `σ`, and huge columns magnify that noise.

@@ -12,11 +12,18 @@ from __future__ import annotations
 import math
 
 from dualfit.core.arrays import EPS
-from dualfit.core.certificate import Status
 from dualfit.core.errors import NotSeparableError
 from dualfit.core.stopping import StallDetector, StoppingRule
 from dualfit.models.piecewise.problem import PiecewiseProblem
-from dualfit.models.piecewise.solvers.iterate import AIM, SMALL, Point, Solution
+from dualfit.models.piecewise.solvers.iterate import (
+    AIM,
+    SMALL,
+    Fit,
+    PrimalDual,
+    best_of,
+    certified,
+    falls_short,
+)
 from dualfit.models.piecewise.solvers.lagrangian import MAX_STEPS, Lagrangian
 from dualfit.models.piecewise.solvers.last_digits import with_aligned_multipliers
 
@@ -30,20 +37,21 @@ _GAP_RATIO, _MOVED_SHARE = 0.9, 1e-3
 
 
 def primal_newton(
-    problem: PiecewiseProblem, rule: StoppingRule, start: Point, iterations: int = 0
-) -> Solution:
+    problem: PiecewiseProblem, rule: StoppingRule, start: PrimalDual, iterations: int = 0
+) -> Fit:
     """Solve from `start`, which took `iterations`. One iteration is one Newton step."""
     lagrangian = Lagrangian(problem, start, iterations)
     sigma, aim = lagrangian.first_sigma, _aim(problem, rule.tol)
     best, verdicts = None, StallDetector(patience=2)
     while True:
         sigma = _rounds(problem, lagrangian, rule, sigma, max(aim, 4 * EPS))
-        found = Solution.certified(problem, rule, lagrangian.point(), lagrangian.steps)
-        if best and found.ended is Status.STALLED and not found.is_optimal:
+        found = certified(problem, rule, lagrangian.point(), lagrangian.steps)
+        if best and falls_short(found, rule):
             aligned = with_aligned_multipliers(problem, found.point)
-            found = Solution.at(problem, rule, aligned, lagrangian.steps).or_earlier(found, problem)
-        best = found.or_earlier(best, problem)
-        if found.is_optimal or found.ended is not Status.STALLED or verdicts.stalled(found.bounds):
+            latest = certified(problem, rule, aligned, lagrangian.steps, as_is=True)
+            found = best_of(problem, rule.tol, latest, found)
+        best = best_of(problem, rule.tol, found, best)
+        if not falls_short(found, rule) or verdicts.stalled(found.bounds):
             return best
         lagrangian.refresh()
         aim /= 10
