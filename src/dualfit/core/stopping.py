@@ -18,10 +18,8 @@ from dualfit.core.certificate import Bounds, Status
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-# A round makes progress when it brings the gap this far below its best so far...
-_GAP_RATIO = 0.9
-# ...or when either value has moved by this share of the gap. Early in a fit the gap can rise
-# for many rounds while one value improves steadily.
+# A round also makes progress when either value has moved by this share of the gap. Early in a fit
+# the gap can rise for many rounds while one value improves steadily.
 _VALUE_SHARE = 1e-3
 
 
@@ -100,32 +98,38 @@ class StoppingRule:
 
 
 class StallDetector:
-    """Tells when `patience` rounds in a row have brought no progress."""
+    """Tells when `patience` rounds in a row have brought no progress. `idle` counts them.
 
-    def __init__(self, patience: int) -> None:
-        self._patience = patience
+    A round makes progress when it brings the gap below `ratio` times its best so far.
+    """
+
+    def __init__(self, patience: int, ratio: float = 0.9) -> None:
+        self._patience, self._ratio = patience, ratio
         self.reset()
 
     def reset(self) -> None:
-        self._idle = 0
+        self.idle = 0
         self._gap, self._primal, self._dual = math.inf, math.inf, -math.inf
 
     def stalled(self, bounds: Bounds) -> bool:
         gap = abs(bounds.gap)
-        step = _VALUE_SHARE * min(gap, abs(bounds.dual) or gap)
-        step = max(step, 4 * math.ulp(bounds.dual))
-        if (
-            gap < _GAP_RATIO * self._gap
-            or bounds.dual > self._dual + step
-            or bounds.primal < self._primal - max(step, (1 - _GAP_RATIO) * gap)
-        ):
-            self._idle = 0
-            self._gap = min(self._gap, gap)
+        step = max(_VALUE_SHARE * min(gap, abs(bounds.dual) or gap), 4 * math.ulp(bounds.dual))
+        fell = bounds.primal < self._primal - max(step, (1 - self._ratio) * gap)
+        stalled = self._count(gap, fell or bounds.dual > self._dual + step)
+        if not self.idle:
             self._primal = min(self._primal, bounds.primal)
             self._dual = max(self._dual, bounds.dual)
-        else:
-            self._idle += 1
-        return self._idle >= self._patience
+        return stalled
+
+    def stalled_at(self, gap: float, gain: float = 0.0) -> bool:
+        """The same from a solver's own estimates of the gap, and of the round's gain in value."""
+        return self._count(abs(gap), gain > _VALUE_SHARE * abs(gap))
+
+    def _count(self, gap: float, moved: bool) -> bool:
+        self.idle += 1
+        if moved or gap < self._ratio * self._gap:
+            self.idle, self._gap = 0, min(self._gap, gap)
+        return self.idle >= self._patience
 
 
 def _progress_bar() -> Progress:

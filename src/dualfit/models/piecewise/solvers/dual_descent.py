@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, dot, spans
-from dualfit.core.stopping import StoppingRule
+from dualfit.core.stopping import StallDetector, StoppingRule
 from dualfit.linalg.cholesky_updates import add_multiple, inner
 from dualfit.models.piecewise.problem import PiecewiseProblem
 from dualfit.models.piecewise.solvers.iterate import AIM, Fit, PrimalDual, certified
@@ -62,7 +62,7 @@ class _State(NamedTuple):
 def dual_descent(problem: PiecewiseProblem, rule: StoppingRule, start: PrimalDual) -> Fit:
     """Solve from `start`, a pass to an iteration. It ends `STALLED` as soon as it crawls."""
     ascent = _Ascent(problem, start)
-    passes, idle, lowest, aim = 0, 0, math.inf, AIM * rule.tol
+    passes, aim, progress = 0, AIM * rule.tol, StallDetector(_PATIENCE, ratio=0.5)
     while True:
         visited = 0
         for _ in range(_MAX_PASSES):
@@ -71,14 +71,14 @@ def dual_descent(problem: PiecewiseProblem, rule: StoppingRule, start: PrimalDua
             visited += ascent.make_pass(rule, focus=passes >= _PLAIN_PASSES)
             passes += 1
         gap, size = ascent.running_gap()
-        idle, lowest = (0, gap) if gap < lowest / 2 else (idle + 1, lowest)
+        crawls = progress.stalled_at(gap)
         # Residuals noted during a pass are older than the model, and overstate its gap.
-        fresh = gap <= 2 * aim * size or idle == _PATIENCE // 2
+        fresh = gap <= 2 * aim * size or progress.idle == _PATIENCE // 2
         if fresh:
             ascent.refresh()
             gap, size = ascent.running_gap()
         rule.show(gap / size if size else 0.0)
-        ended = rule.limit_reached(passes) or idle >= _PATIENCE
+        ended = rule.limit_reached(passes) or crawls
         if ended or (fresh and gap <= aim * size):
             found = certified(problem, rule, ascent.point(), passes)
             if ended or found.bounds.meets(rule.tol):

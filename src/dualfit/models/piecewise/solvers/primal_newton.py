@@ -9,8 +9,6 @@ Rockafellar, "Augmented Lagrangians and applications of the proximal point algor
 
 from __future__ import annotations
 
-import math
-
 from dualfit.core.arrays import EPS
 from dualfit.core.errors import NotSeparableError
 from dualfit.core.stopping import StallDetector, StoppingRule
@@ -33,7 +31,6 @@ _GROWTH, _MAX_GROWTH = 5.0, 100.0
 _EXACT_STEPS = 3
 # Rounds end after this many in which the gap has not fallen and the multipliers have not moved.
 _PATIENCE = 5
-_GAP_RATIO, _MOVED_SHARE = 0.9, 1e-3
 
 
 def primal_newton(
@@ -69,7 +66,7 @@ def _rounds(
     problem: PiecewiseProblem, lagrangian: Lagrangian, rule: StoppingRule, sigma: float, aim: float
 ) -> float:
     """Go on until there is something to certify, or a limit is reached. Returns the last `σ`."""
-    idle, lowest, growth = 0, math.inf, _GROWTH
+    progress, growth = StallDetector(_PATIENCE), _GROWTH
     lagrangian.admit_columns()
     while not rule.limit_reached(lagrangian.steps):
         before = lagrangian.steps
@@ -84,9 +81,7 @@ def _rounds(
             raise NotSeparableError(*found)
         if lagrangian.admit_columns():
             continue
-        progress = gap < _GAP_RATIO * lowest or lagrangian.travelled() > _MOVED_SHARE * gap
-        idle, lowest = 0 if progress else idle + 1, min(lowest, gap)
-        stuck = idle >= _PATIENCE or not lagrangian.resolves(sigma)
+        stuck = progress.stalled_at(gap, lagrangian.travelled()) or not lagrangian.resolves(sigma)
         if stuck or not gap > aim * size:
             lagrangian.minimise(rule, exactly=True)
             if lagrangian.admit_columns():
