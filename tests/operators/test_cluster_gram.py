@@ -13,6 +13,7 @@ from sklearn.base import clone
 import dualfit as df
 from dualfit.core.workers import Workers
 from dualfit.kernels import RBF
+from dualfit.operators.dask.client import DaskClient
 from dualfit.operators.dask.cluster import Cluster
 from dualfit.operators.gram import cluster as cluster_gram
 from dualfit.operators.gram.cluster import on_cluster
@@ -27,13 +28,13 @@ Y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * RANDOM.normal(size=len(X))
 def sent(monkeypatch):
     """The name of each task that is submitted. Even these small products leave."""
     monkeypatch.setattr(cluster_gram, "SMALLEST_PORTION", 2e7)
-    submit, names = Cluster.submit, []
+    submit, names = DaskClient.submit, []
 
     def noted(self, address, function, *arguments):
         names.append(getattr(function, "__name__", None))
         return submit(self, address, function, *arguments)
 
-    monkeypatch.setattr(Cluster, "submit", noted)
+    monkeypatch.setattr(DaskClient, "submit", noted)
     return names
 
 
@@ -71,7 +72,7 @@ def test_a_fit_on_a_cluster_is_certified_and_sends_its_rows_once(client, sent, m
     with get_task_stream(client) as stream, parallel_config(backend="dask"):
         away = clone(model).fit(X, y)
     names = [task["key"].partition("-")[0] for task in stream.data]
-    assert ("advance_shard" in names) == isinstance(model, df.KernelRidge)
+    assert ("shard_round" in names) == isinstance(model, df.KernelRidge)
     assert (names.count("Parcel"), names.count("copy")) == (1, 2)
     assert names.count("kernel_product") == sent.count("kernel_product") > 0
     assert df.verify(away, X, y).status == "optimal"
@@ -83,15 +84,16 @@ def test_killing_every_worker_in_a_fit_gives_the_same_model(client, sent, monkey
     with parallel_config(backend="dask"):
         calm = clone(model).fit(X, Y)
     sent.clear()
-    victims, gather = list(client.run(os.getpid).values()), Cluster.gather
+    victims, gather = list(client.run(os.getpid).values()), DaskClient.gather
 
     def deadly(self, futures):
         """One dies while the preconditioner grows, and one among the products."""
-        if sent.count("advance_shard" if len(victims) == 2 else "kernel_product") == 4 and victims:
+        name, count = ("shard_round", 14) if len(victims) == 2 else ("kernel_product", 4)
+        if victims and sent.count(name) == count:
             os.kill(victims.pop(), signal.SIGKILL)  # Its nanny starts another, which holds nothing.
         return gather(self, futures)
 
-    monkeypatch.setattr(Cluster, "gather", deadly)
+    monkeypatch.setattr(DaskClient, "gather", deadly)
     with parallel_config(backend="dask", wait_for_workers_timeout=60):
         model.fit(X, Y)
     assert not victims

@@ -48,8 +48,7 @@ def rowwise(function: Callable[..., Any], *arguments: Any, like: Any = None, **o
 def reduced(
     combine: Callable[..., Any], function: Callable[..., Result], *arguments: Any
 ) -> Result:
-    """`function(*arguments)`. For `ShardedArray` arguments, `combine` merges the shards'
-    results."""
+    """`function(*arguments)`. If they are sharded, `combine` merges the shards' results."""
     first = next((leaf for leaf in leaves(arguments) if isinstance(leaf, ShardedArray)), None)
     if first is None:
         return function(*arguments)
@@ -97,13 +96,12 @@ class ShardedArray(Node, NDArrayOperatorsMixin):
         if function is np.einsum and arguments[0][0] not in arguments[0].partition("->")[2]:
             return reduced(np.add, function, *arguments)
         if function is np.flatnonzero:  # Each shard gets the places of its own rows.
-            counts = self.partition.gather(np.count_nonzero, (self,), frozenset())
+            counts = self.partition.gather(np.count_nonzero, (self,))
             return rowwise(function, self, sizes=tuple(map(int, counts)))
         return NotImplemented
 
     def __getitem__(self, key: Any) -> Any:
-        """Some columns; the rows that another `ShardedArray` picks; or, as NumPy's, the first
-        row."""
+        """Some columns; the rows that another `ShardedArray` picks; or, in NumPy, the first row."""
         if isinstance(key, ShardedArray):
             rows: Any = np.flatnonzero(key) if key.like.dtype == bool else key
             if rows.sizes == self.sizes:

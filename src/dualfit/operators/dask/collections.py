@@ -1,11 +1,10 @@
-"""From Dask's arrays and data frames to `ShardedArray` arrays, and back."""
+"""From Dask's arrays and data frames to `ShardedArray`s, and back."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -58,12 +57,12 @@ def shard_rows(
     place = chosen_place()
     chunks, recipes = _chunks(place, whole_rows(X))
     partition = Partition(place, len(chunks.items))
-    measures = partition.gather(_measured, (convert, check, chunks), frozenset())
+    measures = partition.gather(_measured, (convert, check, chunks))
     sizes, held, sound = zip(*measures, strict=True)
+    rows = ShardedArray(partition, _opened, (convert, chunks), like, sizes)
     if not all(sound):  # Only now can its message count the rows above.
-        k = sound.index(False)
-        recheck = partial(_checked, convert, check, sum(sizes[:k]))
-        place.gather(place.map(recheck, [chunks.items[k]]))
+        others = set(range(len(sizes))) - {sound.index(False)}
+        partition.gather(check, (rows, first_rows(rows)), others)
         raise ValueError(_UNSTABLE)
     largest = chunks.items[int(np.argmax(sizes))]
     if recipes and not place.gather(place.map(_repeats, [convert], [largest]))[0]:
@@ -74,7 +73,7 @@ def shard_rows(
 
 
 def beside(X: Any, values: Any, name: str, convert: Callable[[Any], Any] = np.asarray) -> Any:
-    """`convert(values)`, which have an entry for each row of `X`, split as that is."""
+    """`convert(values)`, which have an entry for each row of `X`, sharded as that is."""
     if not isinstance(X, ShardedArray):
         return convert(gathered(values))
     if hasattr(values, "map_partitions"):
@@ -103,7 +102,7 @@ def exported(values: Any) -> Any:
     """A `ShardedArray` as a Dask array that stays on the workers. NumPy's come back as they are."""
     if not isinstance(values, ShardedArray):
         return values
-    parts = values.partition.submit(np.asarray, (values,), frozenset())
+    parts = values.partition.submit(np.asarray, (values,))
     place = values.partition.place
     place.gather(place.map(len, parts))  # A fit has not ended before they exist.
     array, dask = optional("dask.array", "dask", "A Dask collection"), sys.modules["dask"]
@@ -166,12 +165,6 @@ def _measured(
     except ValueError:
         return rows.shape[0], size, False
     return rows.shape[0], size, True
-
-
-def _checked(
-    convert: Callable[[Any], Any], check: Callable[[Any, int], object], first: int, chunk: Any
-) -> None:
-    check(_opened(convert, chunk), first)
 
 
 def _repeats(convert: Callable[[Any], Any], chunk: Any) -> bool:

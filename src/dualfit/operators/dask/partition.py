@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -43,8 +43,8 @@ class Node:
         partition: Partition,
         function: Callable[..., Any],
         arguments: tuple[Any, ...],
-        like: Any,
-        sizes: tuple[int, ...],
+        like: Any = None,
+        sizes: tuple[int, ...] = (),
         kept: bool = False,
     ) -> None:
         self.partition, self.function, self.like, self.sizes = partition, function, like, sizes
@@ -58,7 +58,7 @@ class Node:
         if kept or long:
             self.chain, partition.kept[self.key] = 0, self
         if long:
-            partition.submit(int, (), frozenset())
+            partition.flush()
 
     @property
     def empty(self) -> frozenset[int]:
@@ -66,7 +66,7 @@ class Node:
 
 
 class Partition:
-    """The shards of one call of `fit` or `verify`."""
+    """The shards of one call of `fit` or `verify`, or of one preconditioner."""
 
     def __init__(self, place: Here | OnCluster, count: int) -> None:
         self.place, self.keys = place, itertools.count()
@@ -78,7 +78,7 @@ class Partition:
         self,
         function: Callable[..., Any],
         arguments: tuple[Any, ...],
-        skipped: frozenset[int],
+        skipped: Container[int] = (),
         combine: Callable[[Any, Any], Any] | None = None,
     ) -> list[Any]:
         """The results of the shards that are not `skipped`, which `combine` may have merged."""
@@ -90,77 +90,71 @@ class Partition:
         return self.place.gather(results)
 
     def submit(
-        self, function: Callable[..., Any], arguments: tuple[Any, ...], skipped: frozenset[int]
+        self, function: Callable[..., Any], arguments: tuple[Any, ...], skipped: Container[int] = ()
     ) -> list[Any]:
         """One round. On a cluster its results are futures."""
-        steps = _Steps()
-        last = _Step(function, mapped(steps.reference, arguments), skipped, None)
-        stores = self._store_pending(steps)
-        program = _Program(steps.by_key, last, frozenset(self.kept) if stores else None)
+        steps: dict[int, _Step] = {}
+        inputs: list[Chunks] = []
+        reference = partial(_reference, steps, inputs)
+        last = _Step(function, mapped(reference, arguments), skipped, None)
+        pending = [node for node in self.kept.values() if node.arguments is not None]
+        mapped(reference, pending)
+        stores = bool(pending)
+        while pending:  # Let go of what only their formulas needed.
+            pending.pop().arguments = None
+        program = _Program(steps, last, frozenset(self.kept) if stores else None)
         shards = range(len(self._states))
-        results = self.place.map(program, shards, self._states, *(c.items for c in steps.inputs))
+        results = self.place.map(program, shards, self._states, *(c.items for c in inputs))
         if not stores:
             return results
         self._states = results
         return self.place.map(operator.itemgetter(1), results)
 
-    def _store_pending(self, steps: _Steps) -> bool:
-        """Add every value that is to be kept, and let go of what only its formula needed."""
-        pending = [node for node in self.kept.values() if node.arguments is not None]
-        for node in pending:
-            steps.reference(node)
-        for node in pending:
-            node.arguments = None
-        return bool(pending)
+    def flush(self) -> None:
+        """Start on every value that is to be kept."""
+        self.submit(int, ())
 
 
 @dataclass(frozen=True)
 class _Value:
+    """That of the node with this key, or of the round's input `~key`."""
+
     key: int
-
-
-@dataclass(frozen=True)
-class _Input:
-    index: int
 
 
 @dataclass(frozen=True)
 class _Step:
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
-    skipped: frozenset[int]
+    skipped: Container[int]
     otherwise: Any
 
 
-class _Steps:
-    """The nodes of one round, in a form that can travel."""
-
-    def __init__(self) -> None:
-        self.by_key: dict[int, _Step] = {}
-        self.inputs: list[Chunks] = []
-
-    def reference(self, leaf: Any) -> Any:
-        if isinstance(leaf, Chunks):
-            self.inputs.append(leaf)
-            return _Input(len(self.inputs) - 1)
-        if not isinstance(leaf, Node):
-            return leaf
-        if leaf.arguments is not None and leaf.key not in self.by_key:
-            arguments = mapped(self.reference, leaf.arguments)
-            self.by_key[leaf.key] = _Step(leaf.function, arguments, leaf.empty, leaf.like)
-        return _Value(leaf.key)
+def _reference(steps: dict[int, _Step], inputs: list[Chunks], leaf: Any) -> Any:
+    """`leaf` in a form that can travel. What that needs is added to `steps` and `inputs`."""
+    if isinstance(leaf, Chunks):
+        inputs.append(leaf)
+        return _Value(-len(inputs))
+    if not isinstance(leaf, Node):
+        return leaf
+    if leaf.arguments is not None and leaf.key not in steps:
+        arguments = mapped(partial(_reference, steps, inputs), leaf.arguments)
+        steps[leaf.key] = _Step(leaf.function, arguments, leaf.empty, leaf.like)
+    return _Value(leaf.key)
 
 
 @dataclass(frozen=True)
 class _Program:
     """With `kept`, it returns the next state beside the result of `last`."""
 
+    __name__ = "shard_round"  # For Dask's dashboard.
+
     steps: dict[int, _Step]
     last: _Step
     kept: frozenset[int] | None
 
     def __call__(self, shard: int, state: tuple[dict[int, Any], Any], *inputs: Any) -> Any:
-        run = _Run(self, shard, dict(state[0]), inputs)
+        run = _Run(self, shard, state[0] | {~k: value for k, value in enumerate(inputs)})
         with np.errstate(all="ignore"):  # The caller's own setting has ended by now.
             result = run.step(self.last)
             if self.kept is None:
@@ -171,10 +165,8 @@ class _Program:
 class _Run:
     """One shard's round. It computes each value once, and drops it after its last use."""
 
-    def __init__(
-        self, program: _Program, shard: int, values: dict[int, Any], inputs: tuple[Any, ...]
-    ) -> None:
-        self._steps, self._shard, self._values, self._inputs = program.steps, shard, values, inputs
+    def __init__(self, program: _Program, shard: int, values: dict[int, Any]) -> None:
+        self._steps, self._shard, self._values = program.steps, shard, values
         read = leaves([step.arguments for step in (program.last, *program.steps.values())])
         self._uses = Counter(leaf.key for leaf in read if isinstance(leaf, _Value))
         self._uses.update(program.kept or ())
@@ -185,8 +177,6 @@ class _Run:
         return step.function(*mapped(self.value, step.arguments))
 
     def value(self, leaf: Any) -> Any:
-        if isinstance(leaf, _Input):
-            return self._inputs[leaf.index]
         if not isinstance(leaf, _Value):
             return leaf
         if leaf.key not in self._values:

@@ -1,4 +1,4 @@
-"""Where the shards of a Dask collection are worked on: the default client's cluster, or here."""
+"""Where shards are worked on: here, on chosen workers, or anywhere on a cluster."""
 
 from __future__ import annotations
 
@@ -54,3 +54,14 @@ class OnCluster(DaskClient):
 
     def map(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
         return list(self._client.map(function, *arguments, key="dualfit", pure=False))
+
+
+class OnWorkers(OnCluster):
+    """Shard `k` stays on the worker at `addresses[k]` for as long as that lives."""
+
+    def __init__(self, cluster: DaskClient, addresses: list[str]) -> None:
+        super().__init__(cluster._client, cluster._patience, cluster._options)
+        self._addresses = addresses
+
+    def map(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+        return list(map(self.submit, self._addresses, cycle([function]), *arguments))

@@ -23,7 +23,7 @@ from dualfit.linalg.tiled_cholesky import TiledCholesky
 from dualfit.models.kernel_ridge.solvers.factor_strip import Strip
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem, column_sizes
 from dualfit.operators.gram.protocol import Gram
-from dualfit.operators.gram.shards import shards
+from dualfit.operators.gram.shards import Shards
 
 # Pivots drawn at once: enough for fast matrix products, and few enough to adapt.
 _PIVOTS = 128
@@ -53,7 +53,7 @@ class LowRank:
         self._system, self._dtype, self._eps = system, dtype, float(np.finfo(dtype).eps)
         # The strips are handed a `Gram` where they lie, so this one need not travel.
         make = partial(Strip, replace(system, gram=cast(Gram, None)), rank, dtype, workers)
-        self.strips = shards(system.gram, sharded * len(system.s) * rank * _VALUE_COST, make)
+        self.strips = Shards(system.gram, sharded * len(system.s) * rank * _VALUE_COST, make)
         self.missed, self.rank = system.diagonal, 0
         self._factor(rank, rule.with_time_share(_TIME_SHARE))
         # Woodbury's formula cancels if D is below the rounding of the largest eigenvalue.
