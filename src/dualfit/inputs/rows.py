@@ -46,7 +46,8 @@ def checked_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
         validate_data(model, stand_in(device, X), reset=reset, **STORAGE)
         return device_rows(device, X)
     if reset and _is_plain(X, 2):
-        _record_width(model, X)
+        model.n_features_in_ = X.shape[1]
+        vars(model).pop("feature_names_in_", None)
         return finite_rows(X)
     return finite_rows(validate_data(model, X, reset=reset, **STORAGE))
 
@@ -72,11 +73,6 @@ def _is_plain(values: Any, ndim: int) -> bool:
     """Then scikit-learn's checks would change nothing, and take longer than a small fit does."""
     is_array = type(values) is np.ndarray and values.dtype == np.float64
     return is_array and values.ndim == ndim and values.size > 0
-
-
-def _record_width(model: Any, X: Floats) -> None:
-    model.n_features_in_ = X.shape[1]
-    vars(model).pop("feature_names_in_", None)
 
 
 def require_room_for_coefficients(width: int, outputs: int) -> None:

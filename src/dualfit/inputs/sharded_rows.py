@@ -30,7 +30,7 @@ def regression_shards(
     y = beside(X, y, "y", partial(np.asarray, dtype=np.float64))
     if y.ndim > 2 or (y.ndim == 2 and not several and y.shape[1] != 1):
         raise ValueError(f"y must have one target for each row; got the shape {y.shape}.")
-    reduced(_nothing, require_present, y, first_rows(X))
+    X.partition.gather(require_present, (y, first_rows(X)), X.empty)
     return RegressionData(X, y if several or y.ndim == 1 else y[:, 0], _weights(X, sample_weight))
 
 
@@ -100,7 +100,7 @@ def _weights(X: ShardedArray, sample_weight: Any) -> Any:
     weights = beside(X, sample_weight, "sample_weight", partial(np.asarray, dtype=np.float64))
     if weights.ndim != 1:
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {len(X)} rows.")
-    reduced(_nothing, require_weights, weights, first_rows(X))
+    X.partition.gather(require_weights, (weights, first_rows(X)), X.empty)
     require_some_weight(weights)
     return weights
 
@@ -126,7 +126,3 @@ def _merged_totals(
 
 def _looked_up(y: NDArray[Any], names: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
     return labels[np.searchsorted(names, y.ravel())].astype(np.int32)
-
-
-def _nothing(*_: None) -> None:
-    return None

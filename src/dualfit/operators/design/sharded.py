@@ -29,9 +29,9 @@ class ShardedDesign:
     def __init__(self, X: Any, weights: Floats | None, centred: bool) -> None:
         self.shape: tuple[int, int] = X.shape
         self.centred = centred
-        self.weights: Floats = (
-            rowwise(_ones, X, like=VECTOR, kept=True) if weights is None else weights
-        )
+        if weights is None:
+            weights = rowwise(lambda rows: np.ones(rows.shape[0]), X, like=VECTOR, kept=True)
+        self.weights: Floats = weights
         found = reduced(_Moments.merged, _Moments.of, X, self.weights, centred)
         self.is_sparse, self.stored_values = found.is_sparse, found.stored_values
         self.norms: Floats = np.sqrt(found.squares)
@@ -114,7 +114,3 @@ class _Moments(NamedTuple):
             self.stored_values + other.stored_values,
             self.is_sparse or other.is_sparse,
         )
-
-
-def _ones(X: Matrix) -> Floats:
-    return np.ones(X.shape[0])

@@ -1,4 +1,4 @@
-"""An `MoreauEnvelope` whose rows stay in their shards.
+"""A `MoreauEnvelope` whose rows stay in their shards.
 
 Between two rounds a shard keeps five of its arrays. It makes the others again, which costs less
 than reading a tenth of its columns.
@@ -6,7 +6,7 @@ than reading a tenth of its columns.
 
 from __future__ import annotations
 
-import operator
+from operator import add, attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,11 @@ class _Terms(NamedTuple):
         loss = PiecewiseLoss(self.lower, self.upper, self.softness, self.epsilon)
         return MoreauEnvelope(loss, np.require(self.weights, requirements=["C", "W"]), r.copy(), a)
 
+    def restored(self, state: tuple[Any, ...]) -> MoreauEnvelope:
+        envelope = self.envelope(*state[:2])
+        envelope.restore(self.sigma, *state[3:])
+        return envelope
+
 
 class ShardedEnvelope:
     def __init__(self, loss: PiecewiseLoss, weights: Floats, r: Floats, a: Floats) -> None:
@@ -39,71 +44,41 @@ class ShardedEnvelope:
 
     @property
     def curvature(self) -> Any:
-        return rowwise(operator.attrgetter("curvature"), self._restored(), like=VECTOR)
+        return rowwise(attrgetter("curvature"), self._restored(), like=VECTOR)
 
     def recentre(self, sigma: float) -> int:
         self._terms = self._terms._replace(sigma=sigma)
-        self._follow(rowwise(_recentred, self._terms, self.r, self.a, like=VECTOR))
-        return self._secants()
+        envelopes = rowwise(_Terms.envelope, self._terms, self.r, self.a, like=VECTOR)
+        return self._change(envelopes, MoreauEnvelope.recentre, sigma)
 
     def advance(self, v: Floats, step: float) -> int:
-        self._follow(rowwise(_advanced, self._restored(), v, step, like=VECTOR))
-        return self._secants()
+        return self._change(self._restored(), MoreauEnvelope.advance, v, step)
 
     def travelled(self) -> float:
-        return reduced(operator.add, MoreauEnvelope.travelled, self._restored())
+        return reduced(add, MoreauEnvelope.travelled, self._restored())
 
-    def probe(self, v: Floats, reach: float) -> tuple[int, float, float, float]:
+    def probe(self, v: Floats, reach: float) -> tuple[float, ...]:
         self._reach = reach
-        count, steady, rise, rate = reduced(np.add, _probed, self._restored(), v, reach).tolist()
-        return int(count), steady, rise, rate
+        return tuple(map(float, reduced(np.add, MoreauEnvelope.probe, self._restored(), v, reach)))
 
-    def rise(self, v: Floats, step: float) -> tuple[float, float]:
-        rise, rate = reduced(np.add, _risen, self._restored(), v, self._reach, step).tolist()
-        return rise, rate
+    def rise(self, v: Floats, step: float) -> tuple[float, ...]:
+        return tuple(map(float, reduced(np.add, _rise, self._restored(), v, self._reach, step)))
 
     def _restored(self) -> Any:
-        return rowwise(_restored, self._state, self._terms, like=VECTOR)
+        return rowwise(_Terms.restored, self._terms, self._state, like=VECTOR)
 
-    def _follow(self, changed: Any) -> None:
-        """Keep what is needed of each shard's envelope and count of secants."""
-        self._state = rowwise(_state, changed, like=VECTOR, kept=True)
-        self.a = rowwise(_multipliers, changed, like=VECTOR, kept=True)
-        self.r = rowwise(operator.itemgetter(0), self._state, like=VECTOR)
-
-    def _secants(self) -> int:
-        return int(reduced(operator.add, operator.itemgetter(-1), self._state))
+    def _change(self, envelopes: Any, *call: Any) -> int:
+        self._state = rowwise(_state_after, envelopes, *call, like=VECTOR, kept=True)
+        self.r = rowwise(itemgetter(0), self._state, like=VECTOR)
+        self.a = rowwise(itemgetter(1), self._state, like=VECTOR, kept=True)
+        return int(reduced(add, itemgetter(2), self._state))
 
 
-def _recentred(terms: _Terms, r: Floats, a: Floats) -> tuple[MoreauEnvelope, int]:
-    envelope = terms.envelope(r, a)
-    return envelope, envelope.recentre(terms.sigma)
+def _state_after(envelope: MoreauEnvelope, method: Any, *arguments: Any) -> tuple[Any, ...]:
+    secants, rows = method(envelope, *arguments), envelope.rows
+    return rows.r, rows.a, secants, rows.z, rows.centre, rows.estimate
 
 
-def _advanced(envelope: MoreauEnvelope, v: Floats, step: float) -> tuple[MoreauEnvelope, int]:
-    return envelope, envelope.advance(v, step)
-
-
-def _state(changed: tuple[MoreauEnvelope, int]) -> tuple[Any, ...]:
-    rows = changed[0].rows
-    return rows.r, rows.z, rows.centre, rows.estimate, changed[1]
-
-
-def _multipliers(changed: tuple[MoreauEnvelope, int]) -> Floats:
-    return changed[0].a
-
-
-def _restored(state: tuple[Any, ...], terms: _Terms) -> MoreauEnvelope:
-    r, z, centre, estimate, _ = state
-    envelope = terms.envelope(r, centre)
-    envelope.restore(terms.sigma, z, centre, estimate)
-    return envelope
-
-
-def _probed(envelope: MoreauEnvelope, v: Floats, reach: float) -> Floats:
-    return np.array(envelope.probe(v, reach))
-
-
-def _risen(envelope: MoreauEnvelope, v: Floats, reach: float, step: float) -> Floats:
+def _rise(envelope: MoreauEnvelope, v: Floats, reach: float, step: float) -> tuple[float, float]:
     envelope.probe(v, reach)
-    return np.array(envelope.rise(v, step))
+    return envelope.rise(v, step)
