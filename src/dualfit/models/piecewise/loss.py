@@ -24,7 +24,10 @@ _LARGEST = float(np.finfo(np.float64).max)
 @public("dualfit.problems")
 @dataclass(frozen=True)
 class PiecewiseLoss:
-    """One term per row, with `lower ≤ 0 ≤ upper`. `softness` is `q`: all 0, or all positive."""
+    """One term per row, with `lower ≤ 0 ≤ upper`.
+
+    `softness` is the dual curvature `q`: all 0, or all positive.
+    """
 
     lower: Floats
     upper: Floats

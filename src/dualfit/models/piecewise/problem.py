@@ -36,7 +36,7 @@ from dualfit.operators.design.protocol import Design, shard_designs
 _SUMMATION = 8 * EPS
 # A dual point that exceeds `α` by some share loses that share of its value.
 _SHARE_OF_ALPHA = 1e-6
-# Beyond this cost or its reciprocal, float64 cannot hold the width of a box or its softness.
+# Beyond this cost or its reciprocal, float64 cannot hold the width of a box or the dual curvature.
 _LARGEST_COST = 1e305
 
 
@@ -73,8 +73,9 @@ class PiecewiseProblem:
     @classmethod
     def quantile(cls, design: Design, y: Floats, tau: float, alpha: float) -> PiecewiseProblem:
         """`QuantileRegressor`. With `tau=0.5` and `alpha=0` it is least absolute errors."""
-        shares = design.weights / design.weights.sum()
-        return cls(design, y, PiecewiseLoss.with_costs((1 - tau) * shares, tau * shares), alpha)
+        normalized_weights = design.weights / design.weights.sum()
+        loss = PiecewiseLoss.with_costs((1 - tau) * normalized_weights, tau * normalized_weights)
+        return cls(design, y, loss, alpha)
 
     @cached_property
     def projection(self) -> Projection:
@@ -82,9 +83,11 @@ class PiecewiseProblem:
         return Projection(self.design)
 
     @cached_property
-    def spreads(self) -> Floats:
+    def column_rms(self) -> Floats:
         """The root mean square of each column of the design."""
         return self.design.norms / math.sqrt(self.design.weights.sum())
+
+    spreads = property(lambda self: self.column_rms, doc="Another name for `column_rms`.")
 
     def residuals(self, beta: Floats, b: float) -> Floats:
         return (self.y - (b + dot(self.design.means, beta))) - self.design.product(beta)
@@ -179,13 +182,15 @@ class PiecewiseProblem:
         if not 0 < total < math.inf:
             return None
         difference = self.design.adjoint(weights / total)
-        if not (np.abs(difference) <= MAX_INFEASIBILITY * self.spreads).all():
+        if not (np.abs(difference) <= MAX_INFEASIBILITY * self.column_rms).all():
             return None
         return np.abs(weights) / total, math.sqrt(dot(difference, difference))
 
     def _rounding(self, beta: Floats) -> float:
         """How far rounding may move a typical row's residual."""
-        terms = dot(np.abs(beta), np.abs(self.design.means) + self.spreads) + np.abs(self.y).max()
+        terms = (
+            dot(np.abs(beta), np.abs(self.design.means) + self.column_rms) + np.abs(self.y).max()
+        )
         return _SUMMATION * float(terms)
 
     def trusted_residuals(self, beta: Floats, b: float) -> Floats:
@@ -195,8 +200,8 @@ class PiecewiseProblem:
             return r
         error, value = self._rounding(beta), self.loss.value(r)
         slopes = np.maximum(self.loss.slopes(r + error), -self.loss.slopes(r - error))
-        doubt = error * float(slopes.sum())
-        if not TRUSTED * (self.penalty(beta) + value) < doubt < math.inf:
+        rounding_bound = error * float(slopes.sum())
+        if not TRUSTED * (self.penalty(beta) + value) < rounding_bound < math.inf:
             return r
         scores = self.design.precise_product(DoubleDouble.of(beta[:, None])).plus(np.array(b))
         return DoubleDouble.of(self.y[:, None]).minus(scores).high[:, 0]

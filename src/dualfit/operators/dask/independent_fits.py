@@ -27,7 +27,7 @@ _caught: dict[int, list[Warning | str]] = {}
 
 
 def leaves_process(tasks: Sequence[Any]) -> bool:
-    """Whether `fit_each` would send these away. A lone task stays, and may split its products."""
+    """Whether `fit_each` would send these away. A lone task stays, and may send its products."""
     return len(tasks) > 1 and outside_backend() is not None
 
 

@@ -65,4 +65,4 @@ class _DenseDesign(PlainDesign):
         return super().adjoint(u, columns)
 
     def _far_columns(self, means: Floats) -> Mask:
-        return np.full(len(means), self._exceeds_spread(means).any())
+        return np.full(len(means), self._exceeds_rms(means).any())

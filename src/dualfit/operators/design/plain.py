@@ -90,9 +90,9 @@ class PlainDesign:
 
     def _far_columns(self, means: Floats) -> Mask:
         """Those that get an offset. In dense data they are all or none."""
-        return self._exceeds_spread(means) if self.is_sparse else np.full(len(means), True)
+        return self._exceeds_rms(means) if self.is_sparse else np.full(len(means), True)
 
-    def _exceeds_spread(self, means: Floats) -> Mask:
+    def _exceeds_rms(self, means: Floats) -> Mask:
         limit = self._squares / (self.weights.sum() * (1 + FAR_FROM_ZERO**-2))
         return np.asarray(np.abs(means) > np.sqrt(limit))
 

@@ -19,8 +19,8 @@ from dualfit.linalg.double_double import DoubleDouble
 BLOCK_VALUES = 2**21
 # Values in a block that is read only once or twice after it is made, so should stay in the cache.
 CACHED_VALUES = 2**16
-# Subtracting a mean after a product loses the digits by which it exceeds the column's spread, so
-# beyond this ratio it is subtracted before. A sparse column that far from 0 is 94% full anyway.
+# Subtracting a mean after a product loses the digits by which it exceeds the centred column's RMS,
+# so beyond this ratio it is subtracted before. A sparse column that far from 0 is 94% full.
 FAR_FROM_ZERO = 4.0
 # The factor of this many columns holds 128 MB and takes about a second.
 MAX_FACTORED_COLUMNS = 4000

@@ -18,7 +18,7 @@ from dualfit.operators.simd.vectors import SQUARE, aligned, fma, item, load_squa
 # A sparse product is cut into this many parts whatever the threads, so that its rounding is fixed.
 _PARTS = 4
 # Fewer terms than this take about as long as waking a thread.
-_SHARED_TERMS = 2**19
+_THREADED_TERMS = 2**19
 # Terms of a sparse Gram matrix between two returns to Python.
 _GRAM_TERMS = 2**26
 # BLAS multiplies about this many pairs in the time that a compiled loop takes for a sparse one.
@@ -28,14 +28,14 @@ _COMPILED_TERMS = 2**16
 
 
 class SparseDesign(PlainDesign):
-    """Shares products among threads, and adds up a Gram matrix without a sparse intermediate."""
+    """Runs products on threads, and adds up a Gram matrix without a sparse intermediate."""
 
     def __init__(self, X: Matrix, weights: Floats | None, centred: bool, workers: Workers) -> None:
         self._workers = workers
         self._parts: list[_Part] = []
         super().__init__(X, weights, centred)
         if self.stored_values >= _COMPILED_TERMS:
-            self._parts = _cut(self._X, _PARTS if self.stored_values >= _SHARED_TERMS else 1)
+            self._parts = _cut(self._X, _PARTS if self.stored_values >= _THREADED_TERMS else 1)
 
     def product(self, beta: Floats, columns: Indices | None = None) -> Floats:
         if columns is not None or not self._parts:
@@ -97,7 +97,7 @@ class SparseDesign(PlainDesign):
             _add_combinations(factors, left.indices, starts, *right[:3], G[span])
 
         terms = len(factors) * S.nnz / len(w)
-        count = max(terms / _GRAM_TERMS, min(terms / _SHARED_TERMS, _PARTS), 1)
+        count = max(terms / _GRAM_TERMS, min(terms / _THREADED_TERMS, _PARTS), 1)
         self._workers.map(add, list(spans(len(G), int(len(G) / count) + 1)))
         return G.T
 

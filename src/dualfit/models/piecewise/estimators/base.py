@@ -22,14 +22,14 @@ IF_STALLED = "Standardise the columns of X, lower C, or raise tol."
 
 
 def per_row(values: Floats, kept: Indices, weights: Floats) -> Any:
-    """The `kept` rows' values, with zeros at the other `weights`. In Dask's array, if split."""
-    return exported(rowwise(_spread, weights, kept, values))
+    """The `kept` rows' values, with zeros at the other `weights`. In Dask's array, if sharded."""
+    return exported(rowwise(_scattered, weights, kept, values))
 
 
-def _spread(weights: Floats, kept: Indices, values: Floats) -> Floats:
-    spread = np.zeros(len(weights))
-    spread[kept] = values
-    return spread
+def _scattered(weights: Floats, kept: Indices, values: Floats) -> Floats:
+    scattered = np.zeros(len(weights))
+    scattered[kept] = values
+    return scattered
 
 
 def earlier_values(values: Any, weights: Floats, kept: Indices) -> Floats:

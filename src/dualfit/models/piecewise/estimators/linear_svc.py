@@ -122,10 +122,10 @@ class LinearSVC(Classifier, LinearModel):
                 if costs is not None and (own := data.own_weights(k)) is not None:
                     design = fast_design(rows, own[data.kept], centred, workers)
                 problem = build(design, signs[k][data.kept])
-                share = rule.with_time_share(threads / (count - k))
+                own_rule = rule.with_time_share(threads / (count - k))
                 try:
                     start = starts[k].or_origin(problem) if starts else None
-                    return solve_piecewise(problem, share, start, dual)
+                    return solve_piecewise(problem, own_rule, start, dual)
                 except NotSeparableError as error:
                     witness = per_row(error.witness, data.kept, weights)
                     raise NotSeparableError(witness, error.distance) from None

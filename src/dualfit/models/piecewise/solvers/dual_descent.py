@@ -5,7 +5,7 @@ With `β = Zᵀa` kept up to date, the best `aᵢ` for the others fixed costs on
     aᵢ ← clip(soft(rᵢ + kᵢaᵢ, ε) / (kᵢ + qᵢ), lowerᵢ, upperᵢ),      kᵢ = ‖zᵢ‖² + ρ
 
 The intercept is the multiplier of `Σa = 0`: a pass sees `level + ρΣa`, which then becomes the
-level. Rows that rest at a bound are left out until a check finds them wrong. Hsieh, Chang, Lin,
+level. Rows that rest at a bound are shrunk away until a check finds them wrong. Hsieh, Chang, Lin,
 Keerthi and Sundararajan, "A dual coordinate descent method for large-scale linear SVM" (2008).
 """
 
@@ -26,7 +26,7 @@ from dualfit.operators.simd.jit import compiled, inlined
 
 # `ρ` over the mean `‖zᵢ‖²`, unless the rows in play are so few that `1/count` is more. More slows
 # every row's step, and less slows the intercept.
-_PULL = 0.01
+_RHO_SHARE = 0.01
 # The ascent crawls once this many checks in a row fail to halve the gap.
 _PATIENCE = 30
 # The gap is checked after visits to this share of the rows, or after this many passes.
@@ -49,7 +49,7 @@ class _State(NamedTuple):
     y: Floats
     lower: Floats
     upper: Floats
-    softness: Floats
+    dual_curvature: Floats
     epsilon: float
     squares: Floats
     along: Floats
@@ -101,12 +101,12 @@ class _Ascent:
             squares, along, a, r, v, np.array([a.sum(), dot(rows.shifts, v)]),
         )  # fmt: skip
         _measure(self._state)
-        self._stiffness = (float(squares.mean()) or 1.0) if design.centred else 0.0
+        self._mean_square = (float(squares.mean()) or 1.0) if design.centred else 0.0
         self._level = start.intercept + dot(design.means, start.coef)
         self._chunk = max(_CHUNK_VALUES * n // max(design.stored_values, 1), 1)
         self._shuffle = np.random.default_rng(0).shuffle
         self._active: Indices = np.arange(n)
-        self._slack, self._pull = math.inf, 0.0
+        self._shrinking_bound, self._rho = math.inf, 0.0
 
     def point(self) -> PrimalDual:
         s = self._state
@@ -119,20 +119,20 @@ class _Ascent:
     def make_pass(self, rule: StoppingRule, focus: bool) -> int:
         """Returns the number of rows that were in play."""
         count, before = len(self._active), self._state.a.copy()
-        self._pull = self._stiffness * max(_PULL, 1 / max(count, 1))
-        self._active, self._slack = self._visit(self._active, self._slack)
-        self._level += self._pull * self._state.sums[0]
+        self._rho = self._mean_square * max(_RHO_SHARE, 1 / max(count, 1))
+        self._active, self._shrinking_bound = self._visit(self._active, self._shrinking_bound)
+        self._level += self._rho * self._state.sums[0]
         if focus:
             self._revisit(self._active, before[self._active], rule)
         return count
 
     def refresh(self) -> None:
         """Compute every residual, and bring back the rows that no longer rest."""
-        s, slack = self._state, self._slack
+        s, bound = self._state, self._shrinking_bound
         s.r[:] = self._problem.residuals(*self.point()[:2])
-        rise = s.r - s.softness * s.a - np.where(s.a >= 0, s.epsilon, -s.epsilon)
-        fall = s.softness * s.a - s.r + np.where(s.a > 0, s.epsilon, -s.epsilon)
-        rests = ((s.a == s.upper) | (rise < -slack)) & ((s.a == s.lower) | (fall < -slack))
+        rise = s.r - s.dual_curvature * s.a - np.where(s.a >= 0, s.epsilon, -s.epsilon)
+        fall = s.dual_curvature * s.a - s.r + np.where(s.a > 0, s.epsilon, -s.epsilon)
+        rests = ((s.a == s.upper) | (rise < -bound)) & ((s.a == s.lower) | (fall < -bound))
         self._active = np.flatnonzero(~rests)
 
     def _revisit(self, rows: Indices, before: Floats, rule: StoppingRule) -> None:
@@ -146,13 +146,13 @@ class _Ascent:
             self._visit(chosen.copy(), math.inf)
             self._revisit(chosen, before, rule)
 
-    def _visit(self, rows: Indices, slack: float) -> tuple[Indices, float]:
+    def _visit(self, rows: Indices, bound: float) -> tuple[Indices, float]:
         """Update `rows` in a random order. Returns those in play, and the steepest slope met."""
         self._shuffle(rows)
         kept, worst = 0, 0.0
         for span in spans(len(rows), self._chunk):
             kept, most = _sweep(
-                self._state, rows, span.start, span.stop, kept, self._level, self._pull, slack
+                self._state, rows, span.start, span.stop, kept, self._level, self._rho, bound
             )
             worst = max(worst, most)
         return rows[:kept], worst
@@ -175,8 +175,8 @@ def _sweep(
     end: int,
     kept: int,
     level: float,
-    pull: float,
-    slack: float,
+    rho: float,
+    bound: float,
 ) -> tuple[int, float]:
     """Update `active[begin:end]`, and move those still in play down to `kept`.
 
@@ -186,21 +186,21 @@ def _sweep(
     for position in range(begin, end):
         i, total = active[position], s.sums[0]
         a = s.a[i]
-        fitted = _row_dot(s.rows, i, s.v) - s.sums[1] + total * (s.offset - s.along[i] + pull)
+        fitted = _row_dot(s.rows, i, s.v) - s.sums[1] + total * (s.offset - s.along[i] + rho)
         s.r[i] = r = s.y[i] - level - fitted
-        slope = r - s.softness[i] * a
+        slope = r - s.dual_curvature[i] * a
         rise = slope - (s.epsilon if a >= 0 else -s.epsilon) if a < s.upper[i] else -math.inf
         fall = (s.epsilon if a > 0 else -s.epsilon) - slope if a > s.lower[i] else -math.inf
         steepest = max(rise, fall)
-        if steepest < -slack:
+        if steepest < -bound:
             continue
         active[kept] = i
         kept += 1
         if steepest > 0:
             worst = max(worst, steepest)
-            stiffness = s.squares[i] + pull
-            z = r + stiffness * a
-            best = (z - min(max(z, -s.epsilon), s.epsilon)) / (stiffness + s.softness[i])
+            diagonal = s.squares[i] + rho
+            z = r + diagonal * a
+            best = (z - min(max(z, -s.epsilon), s.epsilon)) / (diagonal + s.dual_curvature[i])
             best = min(max(best, s.lower[i]), s.upper[i])
             if math.isfinite(best):  # A row of zeros may have no best multiplier.
                 s.a[i] = best

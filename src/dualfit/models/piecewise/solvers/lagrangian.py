@@ -1,9 +1,10 @@
 """The augmented Lagrangian of a `PiecewiseProblem`, and semismooth Newton steps that minimise it.
 
-It is the penalty plus the loss's `MoreauEnvelope` around the last multipliers, a function of `(β,
-b)` with a continuous gradient. The penalty `α∣βⱼ∣` is one more row, with residual `−βⱼ` and the box
-`[−α, α]`. Columns join only once they break `∣xⱼᵀa∣ ≤ α`, so a wide problem costs what its support
-does. Yan and Li, "An efficient augmented Lagrangian method for support vector machine" (2020).
+It is the penalty plus the loss's `MoreauEnvelope` around the last multipliers, a function of
+`(β, b)` with a continuous gradient. The penalty `α∣βⱼ∣` is one more row, with residual `−βⱼ` and
+the box `[−α, α]`. Columns join only once they break `∣xⱼᵀa∣ ≤ α`, so a wide problem costs what its
+support does.
+Yan and Li, "An efficient augmented Lagrangian method for support vector machine" (2020).
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from dualfit.models.piecewise.solvers.sharded_envelope import ShardedEnvelope
 from dualfit.operators.design.protocol import has_local_access
 
 MAX_STEPS = 100
-# At first the loss bends at most this much more than an L2 or an L1 penalty does.
+# At first the loss has at most this many times the curvature of an L2 or an L1 penalty.
 _L2_STIFFNESS, _L1_STIFFNESS = 1e3, 1e2
 # A rough minimum is reached when a step gains less than this share of the multipliers' gain...
 _ROUGH = 0.1
@@ -32,7 +33,7 @@ _ROUGH = 0.1
 _EXACT = 1e-12
 # The share of a Newton system's residual that an iterative method may leave, in those two cases.
 _ROUGH_SYSTEM, _EXACT_SYSTEM = 0.1, 1e-3
-# Where no row bends the objective, this share of an average row's first curvature stands in.
+# Where no row has curvature, this share of an average row's first curvature stands in.
 _FLOOR = 1e-8
 # A hard margin's `σ` grows with the inverse square of the gap, which is never thin enough for this.
 _MAX_HARDENING = 1e40
@@ -84,7 +85,7 @@ class Lagrangian:
             self._penalty.r = -self._beta
 
     def smooth(self, sigma: float) -> None:
-        """Centre the envelope on the present multipliers."""
+        """Centre the Moreau envelopes on the present multipliers."""
         self._secants = sum(e.recentre(sigma) for e in self._envelopes)
 
     def travelled(self) -> float:
@@ -122,14 +123,14 @@ class Lagrangian:
         chosen = slice(None) if self._columns is None else self._columns
         negligible = _EXACT**2 * (self._problem.penalty(self._beta) + abs(work))
         last, quadratic = math.inf, False
-        pull, counted = np.zeros(len(self._beta))[chosen], cast(Floats, 0.0)
+        correlations, counted = np.zeros(len(self._beta))[chosen], cast(Floats, 0.0)
         for _ in range(MAX_STEPS):
             if rule.limit_reached(self.steps):
                 return
             # `Zᵀa` follows the multipliers that changed, which are few near the optimum.
-            pull += self._design.adjoint(self.a - counted, self._columns)
+            correlations += self._design.adjoint(self.a - counted, self._columns)
             counted = self.a.copy()
-            g = self._gradient(pull)
+            g = self._gradient(correlations)
             if alpha is None and self._is_stationary(g):
                 return
             d = self._system().solve(g, _EXACT_SYSTEM if exactly else _ROUGH_SYSTEM, rule)
@@ -149,8 +150,8 @@ class Lagrangian:
             change[self._columns] = d[:-1]
         v = self._design.product(d[:-1], self._columns) + d[-1]
         moves = list(zip(self._envelopes, (v, change), strict=False))
-        bend = quick_dot(change, change) if self._problem.alpha is None else 0.0
-        step, crossings = line_search(moves, -gain, bend)
+        curvature = quick_dot(change, change) if self._problem.alpha is None else 0.0
+        step, crossings = line_search(moves, -gain, curvature)
         quadratic = crossings == 0 and self._secants == 0
         self._beta += step * change
         self._level += step * float(d[-1])
@@ -158,12 +159,16 @@ class Lagrangian:
         self.steps += 1
         return quadratic
 
-    def _gradient(self, pull: Floats) -> Floats:
-        g = np.zeros(len(pull) + 1)
+    def _gradient(self, correlations: Floats) -> Floats:
+        g = np.zeros(len(correlations) + 1)
         if self._problem.alpha is None:
-            g[:-1] = self._beta - pull
+            g[:-1] = self._beta - correlations
         else:
-            g[:-1] = -(pull + self._penalty.a[self._columns]) if self._problem.alpha else -pull
+            g[:-1] = (
+                -(correlations + self._penalty.a[self._columns])
+                if self._problem.alpha
+                else -correlations
+            )
         if self._design.centred:
             g[-1] = -self.a.sum()
         return g
@@ -180,17 +185,17 @@ class Lagrangian:
             # `α/∣β∣` is the curvature of the parabola that touches `α∣β∣` from above.
             e = self._penalty.rows
             width = np.abs(e.z) + alpha / e.s
-            bends = (e.curvature + _FLOOR * alpha / width)[self._columns]
-            diagonal = np.append(bends, diagonal[-1])
+            curvatures = (e.curvature + _FLOOR * alpha / width)[self._columns]
+            diagonal = np.append(curvatures, diagonal[-1])
         anchor = None if self._anchor is None else math.sqrt(self._floor) * self._anchor
         return NewtonSystem(design, self._columns, self._rows.curvature, diagonal, anchor)
 
     def _fixed_diagonal(self) -> Floats:
         """What a Newton system adds to the rows' curvature, unless the penalty is L1."""
-        design, bends = self._design, np.ones(len(self._beta))
+        design, curvatures = self._design, np.ones(len(self._beta))
         if self._problem.alpha == 0:
-            bends = (self._floor * design.norms**2 * (self._anchor is None))[self._columns]
-        return np.append(bends, self._floor * design.weights.sum())
+            curvatures = (self._floor * design.norms**2 * (self._anchor is None))[self._columns]
+        return np.append(curvatures, self._floor * design.weights.sum())
 
     def _choose_basis(self) -> None:
         """Without a penalty, only independent columns take part."""
@@ -222,6 +227,6 @@ class Lagrangian:
         if problem.alpha is None and norms.any():
             sigma = min(sigma, _L2_STIFFNESS * self._n / dot(norms, norms))
         elif problem.alpha and norms.any():
-            pull = self._scale * w.sum() * problem.spreads.mean()
-            sigma = min(sigma, _L1_STIFFNESS * problem.alpha / pull)
+            correlation = self._scale * w.sum() * problem.column_rms.mean()
+            sigma = min(sigma, _L1_STIFFNESS * problem.alpha / correlation)
         return float(sigma if math.isfinite(sigma) else 1 / w.mean())

@@ -22,7 +22,7 @@ def with_storable_intercept(problem: PiecewiseProblem, point: PrimalDual) -> Pri
     else:
         shift = loss.best_shift(r)
     best = DoubleDouble.of(np.array(point.intercept)).plus(np.array(shift))
-    return PrimalDual(*nudged(point.coef, best, problem.design.means, problem.spreads), point.a)
+    return PrimalDual(*nudged(point.coef, best, problem.design.means, problem.column_rms), point.a)
 
 
 def with_aligned_multipliers(problem: PiecewiseProblem, point: PrimalDual) -> PrimalDual:
@@ -40,7 +40,7 @@ def with_aligned_multipliers(problem: PiecewiseProblem, point: PrimalDual) -> Pr
     slope = beta[columns] if problem.alpha is None else problem.alpha * np.sign(beta[columns])
     A, a = design.block(free, columns).T, a.copy()
     # The gap counts an L2 penalty's errors as they are, and the others' in their own units.
-    units = np.ones(len(columns)) if problem.alpha is None else problem.spreads[columns]
+    units = np.ones(len(columns)) if problem.alpha is None else problem.column_rms[columns]
     A = A / units[:, None]
     if design.centred:  # Keep `Σa`.
         A -= A.mean(axis=1, keepdims=True)

@@ -56,7 +56,7 @@ class MoreauEnvelope:
     """A row of weight `w` is smoothed over `1/σw`. A `v` is a change of the fitted values."""
 
     def __init__(self, loss: PiecewiseLoss, weights: Floats, r: Floats, a: Floats) -> None:
-        self._weights, self._softness, self._count = weights, loss.softness, 0
+        self._weights, self._dual_curvature, self._count = weights, loss.softness, 0
         z, s, width, centre, estimate, self.curvature = (np.zeros(len(r)) for _ in range(6))
         self.a: Floats = loss.clipped(a)
         rows = (r, z, s, width, centre, estimate, self.curvature, self.a)
@@ -73,12 +73,12 @@ class MoreauEnvelope:
 
     def recentre(self, sigma: float) -> int:
         """Smooth around the present `a`. Returns the number of secants in use."""
-        return _smooth(self.rows, sigma, self._weights, self._softness, True)
+        return _smooth(self.rows, sigma, self._weights, self._dual_curvature, True)
 
     def restore(self, sigma: float, z: Floats, centre: Floats, estimate: Floats) -> None:
         """Become the envelope that had these."""
         self.rows.z[:], self.rows.centre[:], self.rows.estimate[:] = z, centre, estimate
-        _smooth(self.rows, sigma, self._weights, self._softness, False)
+        _smooth(self.rows, sigma, self._weights, self._dual_curvature, False)
 
     def advance(self, v: Floats, step: float) -> int:
         """Move by `step·v`. Returns the number of secants in use."""
@@ -100,12 +100,11 @@ class MoreauEnvelope:
 
 
 def line_search(
-    moves: Sequence[tuple[Any, Floats]], slope: float, bend: float
+    moves: Sequence[tuple[Any, Floats]], slope: float, penalty_curvature: float
 ) -> tuple[float, int]:
-    """Minimise the sum of envelopes, each along its `v`, from a negative `slope`.
+    """Minimise the sum of Moreau envelopes, each along its `v`, from a negative `slope`.
 
-    `bend` is the second derivative of the smooth penalty. Returns the step, and how many rows
-    would change their piece within a full one.
+    Returns the step, and how many rows would change their piece within a full one.
     """
     low, high = 0.0, 1.0
     steady: float
@@ -115,7 +114,7 @@ def line_search(
         count, steady, rise, rate = map(
             sum, zip(*(e.probe(v, high) for e, v in moves), strict=True)
         )
-        steady += bend
+        steady += penalty_curvature
         if slope + steady * high + rise >= _FLAT * slope:
             break
         low, high = high, 4 * high
@@ -133,11 +132,11 @@ def line_search(
 
 
 @compiled
-def _smooth(e: _Rows, sigma: float, weights: Floats, softness: Floats, recentre: bool) -> int:
+def _smooth(e: _Rows, sigma: float, weights: Floats, dual_curvature: Floats, recentre: bool) -> int:
     for i in range(len(e.r)):
-        # A squared loss that is soft enough by itself needs no smoothing.
-        e.width[i] = max(1 / (sigma * weights[i]) - softness[i], 0.0)
-        e.s[i] = 1 / (e.width[i] + softness[i])
+        # A squared loss whose dual has curvature enough needs no smoothing.
+        e.width[i] = max(1 / (sigma * weights[i]) - dual_curvature[i], 0.0)
+        e.s[i] = 1 / (e.width[i] + dual_curvature[i])
     for i in range(len(e.r) * recentre):
         e.z[i] = e.r[i] + e.a[i] * e.width[i]
         e.estimate[i] = e.centre[i] = e.a[i]

@@ -98,18 +98,18 @@ class NewtonSystem:
     def _by_rows(self, g: Floats) -> Floats | None:
         """For `D = I`, through `u = CAd`, which solves `(C⁻¹ + ZZᵀ)u = d₀ − Zg`."""
         design, rows = self.design, self.rows
-        K, give = design.row_gram(rows), 1 / self.curvature[rows]
+        K, inverse_curvature = design.row_gram(rows), 1 / self.curvature[rows]
         # `d = −g − Zᵀu` cancels by the factor that `ZZᵀ` outweighs `C⁻¹`.
-        if (give < _SAFE_PIVOT * K.diagonal().sum()).any():
+        if (inverse_curvature < _SAFE_PIVOT * K.diagonal().sum()).any():
             return None
-        R = _cholesky(K + np.diag(give))
+        R = _cholesky(K + np.diag(inverse_curvature))
         if R is None:
             return None
         sides = np.column_stack([design.product(g[:-1])[rows], np.ones(len(rows))])
-        pull, unit = lapack.dpotrs(R, sides)[0].T
-        shift = (pull.sum() - g[-1]) / (unit.sum() + self.diagonal[-1]) if design.centred else 0.0
+        solved, unit = lapack.dpotrs(R, sides)[0].T
+        shift = (solved.sum() - g[-1]) / (unit.sum() + self.diagonal[-1]) if design.centred else 0.0
         u = np.zeros(design.shape[0])
-        u[rows] = shift * unit - pull
+        u[rows] = shift * unit - solved
         return np.append(-g[:-1] - design.adjoint(u), shift)
 
     def _iterate(
@@ -136,11 +136,11 @@ class NewtonSystem:
         size = first = dot(left, along)
         for _ in range(min(products, _MAX_PRODUCTS)):
             image = times(along)
-            bend = dot(along, image)
-            if not bend > 0:
+            curvature = dot(along, image)
+            if not curvature > 0:
                 break
-            d += size / bend * along
-            left = left - size / bend * image
+            d += size / curvature * along
+            left = left - size / curvature * image
             size, before = dot(left, scale * left), size
             if size <= accuracy**2 * first or rule.out_of_time:
                 return d, True

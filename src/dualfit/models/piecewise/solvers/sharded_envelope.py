@@ -20,13 +20,13 @@ from dualfit.operators.dask import VECTOR, reduced, rowwise
 class _Terms(NamedTuple):
     lower: Floats
     upper: Floats
-    softness: Floats
+    dual_curvature: Floats
     epsilon: float
     weights: Floats
     sigma: float
 
     def envelope(self, r: Floats, a: Floats) -> MoreauEnvelope:
-        loss = PiecewiseLoss(self.lower, self.upper, self.softness, self.epsilon)
+        loss = PiecewiseLoss(self.lower, self.upper, self.dual_curvature, self.epsilon)
         return MoreauEnvelope(loss, np.require(self.weights, requirements=["C", "W"]), r.copy(), a)
 
     def restored(self, state: tuple[Any, ...]) -> MoreauEnvelope:
