@@ -83,3 +83,20 @@ def test_ties_and_a_full_set_of_indicators(quantile):
     model = QuantileRegressor(quantile=quantile, alpha=0).fit(indicators, y)
     assert model.certificate_.status == "optimal"
     assert_brackets(model.certificate_, optimum(model, indicators, y, np.ones(400)))
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_tied_columns_do_not_divide_a_coefficient(storage, fit_intercept):
+    random = np.random.default_rng(0)
+    x, noise = random.normal(size=(2, 101))
+    two, four = random.integers(2, size=101), random.integers(4, size=101)
+    tied = np.column_stack([np.eye(2)[two], x, -x, x, np.eye(4)[four]])
+    y = 10 * two + 3 * x + 4 * four + noise
+    options = {"alpha": 0.01, "fit_intercept": fit_intercept}
+    ours = QuantileRegressor(**options).fit(storage(tied), y)
+    used = np.column_stack([tied[:, ours.coef_ != 0], np.ones((101, int(fit_intercept)))])
+    assert np.linalg.matrix_rank(used) == used.shape[1]
+    assert verify(ours, tied, y).status == "optimal"
+    theirs = linear_model.QuantileRegressor(**options).fit(tied, y)
+    assert_allclose(ours.coef_[2:5], [theirs.coef_[2:5] @ [1, -1, 1], 0, 0])

@@ -16,6 +16,7 @@ from dualfit.models.piecewise.solvers.iterate import (
 )
 from dualfit.models.piecewise.solvers.last_digits import with_storable_intercept
 from dualfit.models.piecewise.solvers.primal_newton import primal_newton
+from dualfit.models.piecewise.solvers.vertex import at_vertex
 from dualfit.operators.design.protocol import Design, has_local_access
 
 # Above this many sparse columns, one Newton system costs more than dozens of passes over the rows.
@@ -45,6 +46,9 @@ def solve_piecewise(
         point = with_storable_intercept(problem, found.point)
         latest = certified(problem, rule, point, found.iterations, as_is=True)
         found = best_of(problem, rule.tol, latest, found)
+    if found.bounds.meets(rule.tol) and (vertex := at_vertex(problem, found.point)):
+        sparser = certified(problem, rule, vertex, found.iterations)
+        found = sparser if sparser.bounds.meets(rule.tol) else found
     return found
 
 

@@ -106,7 +106,7 @@ class _Ascent:
         self._chunk = max(_CHUNK_VALUES * n // max(design.stored_values, 1), 1)
         self._shuffle = np.random.default_rng(0).shuffle
         self._active: Indices = np.arange(n)
-        self._shrinking_bound, self._rho = math.inf, 0.0
+        self._threshold, self._rho = math.inf, 0.0
 
     def point(self) -> PrimalDual:
         s = self._state
@@ -120,7 +120,7 @@ class _Ascent:
         """Returns the number of rows that were in play."""
         count, before = len(self._active), self._state.a.copy()
         self._rho = self._mean_square * max(_RHO_SHARE, 1 / max(count, 1))
-        self._active, self._shrinking_bound = self._visit(self._active, self._shrinking_bound)
+        self._active, self._threshold = self._visit(self._active, self._threshold)
         self._level += self._rho * self._state.sums[0]
         if focus:
             self._revisit(self._active, before[self._active], rule)
@@ -128,11 +128,11 @@ class _Ascent:
 
     def refresh(self) -> None:
         """Compute every residual, and bring back the rows that no longer rest."""
-        s, bound = self._state, self._shrinking_bound
+        s, threshold = self._state, self._threshold
         s.r[:] = self._problem.residuals(*self.point()[:2])
         rise = s.r - s.dual_curvature * s.a - np.where(s.a >= 0, s.epsilon, -s.epsilon)
         fall = s.dual_curvature * s.a - s.r + np.where(s.a > 0, s.epsilon, -s.epsilon)
-        rests = ((s.a == s.upper) | (rise < -bound)) & ((s.a == s.lower) | (fall < -bound))
+        rests = ((s.a == s.upper) | (rise < -threshold)) & ((s.a == s.lower) | (fall < -threshold))
         self._active = np.flatnonzero(~rests)
 
     def _revisit(self, rows: Indices, before: Floats, rule: StoppingRule) -> None:
@@ -146,13 +146,13 @@ class _Ascent:
             self._visit(chosen.copy(), math.inf)
             self._revisit(chosen, before, rule)
 
-    def _visit(self, rows: Indices, bound: float) -> tuple[Indices, float]:
+    def _visit(self, rows: Indices, threshold: float) -> tuple[Indices, float]:
         """Update `rows` in a random order. Returns those in play, and the steepest slope met."""
         self._shuffle(rows)
         kept, worst = 0, 0.0
         for span in spans(len(rows), self._chunk):
             kept, most = _sweep(
-                self._state, rows, span.start, span.stop, kept, self._level, self._rho, bound
+                self._state, rows, span.start, span.stop, kept, self._level, self._rho, threshold
             )
             worst = max(worst, most)
         return rows[:kept], worst
@@ -176,7 +176,7 @@ def _sweep(
     kept: int,
     level: float,
     rho: float,
-    bound: float,
+    threshold: float,
 ) -> tuple[int, float]:
     """Update `active[begin:end]`, and move those still in play down to `kept`.
 
@@ -192,7 +192,7 @@ def _sweep(
         rise = slope - (s.epsilon if a >= 0 else -s.epsilon) if a < s.upper[i] else -math.inf
         fall = (s.epsilon if a > 0 else -s.epsilon) - slope if a > s.lower[i] else -math.inf
         steepest = max(rise, fall)
-        if steepest < -bound:
+        if steepest < -threshold:
             continue
         active[kept] = i
         kept += 1
