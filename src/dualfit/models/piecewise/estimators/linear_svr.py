@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from dualfit.core.arrays import Floats
+from dualfit.core.parameters import keep_parameters
 from dualfit.core.spec import public
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.piecewise.estimators.base import IF_STALLED, PiecewiseRegressor
@@ -67,20 +68,7 @@ class LinearSVR(PiecewiseRegressor):
         n_jobs: int | None = None,
         device: str | None = None,
     ) -> None:
-        self.epsilon = epsilon
-        self.tol = tol
-        self.C = C
-        self.loss = loss
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.dual = dual
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.device = device
+        keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight 2 counts as that row twice."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Self
 
-from dualfit.core.parameters import require_option
+from dualfit.core.parameters import keep_parameters, require_option
 from dualfit.core.spec import public
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.piecewise.estimators.base import PiecewiseRegressor
@@ -61,18 +61,7 @@ class QuantileRegressor(PiecewiseRegressor):
         n_jobs: int | None = None,
         device: str | None = None,
     ) -> None:
-        self.quantile = quantile
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.solver_options = solver_options
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.device = device
+        keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row of weight 2 counts as that row twice."""
