@@ -27,7 +27,7 @@ from dualfit import (
     Ridge,
     verify,
 )
-from dualfit.linalg.weighted_quantile import middle_of_minimum
+from dualfit.linalg.weighted_quantile import weighted_quantile
 from dualfit.operators.dask import ShardedArray, beside, places
 from dualfit.operators.dask.collections import shard_rows
 
@@ -322,8 +322,8 @@ def test_best_intercept_from_histograms_is_that_from_sorting(seed):
     above = np.arange(400) % 2 if seed % 3 else rng.exponential(size=400)
     arrays, epsilon = (r, -1.0 * (above != 1), 1.0 * above), seed % 2 * 0.3
     rows = shard_rows(split(r)[0], np.asarray, r[:0], lambda *_: None)
-    found = middle_of_minimum(*(beside(rows, a, "") for a in arrays), epsilon)
-    assert found == middle_of_minimum(*arrays, epsilon)
+    found = weighted_quantile(*(beside(rows, a, "") for a in arrays), epsilon)
+    assert found == weighted_quantile(*arrays, epsilon)
 
 
 def test_rows_cannot_be_gathered_by_accident():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from scipy import sparse
@@ -12,28 +13,28 @@ from dualfit.core.arrays import Floats, Indices, Matrix, spans, sums_by
 
 # Multiplying by this odd number, 2⁶⁴ over the golden ratio, scatters nearby integers.
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
-# Less than this share of a total is rounding error, and not worth a support vector.
-_CRUMB = 1e-14
+# Less than this fraction of a total is rounding error, and not worth a support vector.
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
 class Merged:
-    """Row `rows[i]` belongs to set `sets[i]`. Both run set by set; a set's first row leads it.
+    """Row `rows[i]` is merged into `leaders[inverse[i]]`, the first of a run of equal rows.
 
-    The sets stand in an order that looks random and follows from their values alone, so a fit
+    The runs stand in an order that looks random and follows from their values alone, so a fit
     does not depend on the order of the rows, and sorted data is no harder than shuffled data.
     """
 
     rows: Indices
-    sets: Indices
+    inverse: Indices
     leaders: Indices
 
     @classmethod
     def find(cls, X: Matrix, labels: Floats | Indices, rows: Indices) -> Merged:
         """Merge those of `rows` that agree in every column and in their label."""
         direction = np.sin(np.arange(1.0, X.shape[1] + 1) ** 2)
-        shadow = X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
-        keys = (shadow[rows] + np.pi * labels[rows]).view(np.uint64) * _SCATTER
+        projection = X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
+        keys = (projection[rows] + np.pi * labels[rows]).view(np.uint64) * _SCATTER
         order = np.argsort(keys, kind="stable")
         rows, keys = rows[order], keys[order]
         repeats = np.zeros(len(rows), bool)
@@ -47,45 +48,43 @@ class Merged:
 
     @classmethod
     def none(cls, rows: Indices) -> Merged:
-        """Every row as a set of its own, in a fixed shuffled order."""
+        """Every row by itself, in a fixed shuffled order."""
         rows = rows[np.argsort((rows + 1).astype(np.uint64) * _SCATTER)]
         return cls(rows, np.arange(len(rows)), rows)
 
     @classmethod
     def joined(cls, parts: Sequence[Merged]) -> Merged:
-        """The sets of all parts, one part after another."""
-        sets, count = [], 0
-        for part in parts:
-            sets.append(part.sets + count if count else part.sets)
-            count += len(part.leaders)
+        """One part after another."""
+        offsets = accumulate((len(part.leaders) for part in parts), initial=0)
+        inverse = [part.inverse + offset for part, offset in zip(parts, offsets, strict=False)]
         rows, leaders = [part.rows for part in parts], [part.leaders for part in parts]
-        return cls(np.concatenate(rows), np.concatenate(sets), np.concatenate(leaders))
+        return cls(np.concatenate(rows), np.concatenate(inverse), np.concatenate(leaders))
 
     def where(self, wanted: np.ndarray) -> Merged:
-        """The sets for which `wanted` holds."""
-        inside = wanted[self.sets]
+        """The merged rows for which `wanted` holds."""
+        inside = wanted[self.inverse]
         numbers = np.cumsum(wanted) - 1
-        return Merged(self.rows[inside], numbers[self.sets[inside]], self.leaders[wanted])
+        return Merged(self.rows[inside], numbers[self.inverse[inside]], self.leaders[wanted])
 
     def add(self, values: Floats) -> Floats:
-        """Per set, the sum of `values`, which has one entry for each of `rows`."""
-        return sums_by(self.sets, values, len(self.leaders))
+        """Per merged row, the sum of `values`, which has one entry for each of `rows`."""
+        return sums_by(self.inverse, values, len(self.leaders))
 
-    def share(self, totals: Floats, limits: Floats) -> Floats:
-        """Split each set's signed total among its rows, with no row above its limit.
+    def distribute(self, totals: Floats, limits: Floats) -> Floats:
+        """Split each merged row's signed total among its copies, with no row above its limit.
 
         Rows fill up one by one, which makes the fewest support vectors.
         """
         sizes = np.abs(totals)
         capacity = self.add(limits)
-        full = sizes >= capacity * (1 - _CRUMB)
-        shares = np.where(full[self.sets], limits, 0.0)
+        full = sizes >= capacity * (1 - _ROUNDING)
+        amounts = np.where(full[self.inverse], limits, 0.0)
         partial = np.flatnonzero((sizes > 0) & ~full)
-        position, left = np.searchsorted(self.sets, partial), sizes[partial]
+        position, left = np.searchsorted(self.inverse, partial), sizes[partial]
         while len(partial):
-            shares[position] = np.minimum(left, limits[position])
-            left, position = left - shares[position], position + 1
-            going = (left > _CRUMB * sizes[partial]) & (position < len(shares))
-            going[going] = self.sets[position[going]] == partial[going]
+            amounts[position] = np.minimum(left, limits[position])
+            left, position = left - amounts[position], position + 1
+            going = (left > _ROUNDING * sizes[partial]) & (position < len(amounts))
+            going[going] = self.inverse[position[going]] == partial[going]
             partial, position, left = partial[going], position[going], left[going]
-        return np.copysign(shares, totals[self.sets]) + 0.0
+        return np.copysign(amounts, totals[self.inverse]) + 0.0

@@ -1,8 +1,8 @@
 """The `b` that minimise a sum of piecewise linear losses `Σ ℓ(r − b)`: a weighted order statistic.
 
-Each row has a kink at `r + ε`, above which the slope in `b` gains `−lower`, and one at `r − ε`,
-below which it lacks `upper`. Rows in one place are sorted. Rows in shards are counted by the
-leading bits of their kinks, a few more in each round, so that only histograms travel.
+Each row has a breakpoint at `r + ε`, above which the slope in `b` gains `−lower`, and one at
+`r − ε`, below which it lacks `upper`. Rows in one place are sorted. Rows in shards are counted by
+the leading bits of their breakpoints, a few more in each round, so that only histograms travel.
 """
 
 from __future__ import annotations
@@ -20,24 +20,27 @@ _BITS = (11, 11, 11, 11, 10, 10)
 _SIGN = np.uint64(2**63)
 
 
-def middle_of_minimum(r: Floats, lower: Floats, upper: Floats, epsilon: float) -> float:
+def weighted_quantile(r: Floats, lower: Floats, upper: Floats, epsilon: float = 0.0) -> float:
+    """The middle of those `b`, or their one finite end, or 0 if every `b` is as good."""
     if isinstance(r, ShardedArray):
         return _by_histograms(r, lower, upper, epsilon)
-    kinks, costs = _kinks(r, lower, upper, epsilon)
-    order = np.argsort(kinks)
+    points, costs = _breakpoints(r, lower, upper, epsilon)
+    if not len(points):
+        return 0.0
+    order = np.argsort(points)
     behind, ahead = _slopes(np.maximum(-costs[order], 0.0), np.maximum(costs[order], 0.0))
     first, last = (np.argmax(passed(behind, ahead)) for passed in (_is_level, _is_rising))
-    return float(kinks[order[first]] + kinks[order[max(first, last)]]) / 2
+    return float(points[order[first]] + points[order[max(first, last)]]) / 2
 
 
-def _kinks(r: Floats, lower: Floats, upper: Floats, epsilon: float) -> tuple[Floats, Floats]:
+def _breakpoints(r: Floats, lower: Floats, upper: Floats, epsilon: float) -> tuple[Floats, Floats]:
     rises, falls = np.flatnonzero(lower), np.flatnonzero(upper)
-    kinks = np.concatenate([r[rises] + epsilon, r[falls] - epsilon])
-    return kinks, np.concatenate([lower[rises], upper[falls]])
+    points = np.concatenate([r[rises] + epsilon, r[falls] - epsilon])
+    return points, np.concatenate([lower[rises], upper[falls]])
 
 
 def _slopes(rises: Floats, falls: Floats) -> tuple[Floats, Floats]:
-    """Just above each kink the slope is `behind − ahead`.
+    """Just above each breakpoint the slope is `behind − ahead`.
 
     The two sums run from opposite ends, so that a huge cost cannot swamp a small one.
     """
@@ -76,8 +79,8 @@ def _histogram(
     r: Floats, lower: Floats, upper: Floats, epsilon: float, prefix: int, known: int, bits: int
 ) -> Floats:
     """Both kinds of cost by the `bits` after `prefix`. The outer bins hold all other prefixes."""
-    kinks, costs = _kinks(r, lower, upper, epsilon)
-    raw = kinks.view(np.uint64)
+    points, costs = _breakpoints(r, lower, upper, epsilon)
+    raw = points.view(np.uint64)
     keys = np.where(raw & _SIGN, ~raw, raw | _SIGN) >> np.uint64(64 - known - bits)  # In order.
     start, count = np.uint64(prefix << bits), 1 << bits
     inside = np.minimum(keys - start, np.uint64(count)).astype(np.intp) + 1

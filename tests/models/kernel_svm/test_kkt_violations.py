@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dualfit.kernels import RBF
-from dualfit.models.kernel_svm.solvers.kkt_violations import Group, doubtful, intercepts
+from dualfit.models.kernel_svm.solvers.kkt_violations import Group, intercepts, possible_violators
 from dualfit.models.kernel_svm.solvers.working_set import KKTViolations
 from dualfit.operators.gram.protocol import PlainGram
 from dualfit.problems import BoxQP
@@ -36,11 +36,11 @@ def test_the_intercepts_and_the_gap_are_the_plain_ones(size, kind):
     assert KKTViolations.of(problem, a, gradient, b).gap == pytest.approx(gap, rel=1e-12)
 
 
-def test_a_variable_is_in_doubt_unless_its_whole_range_of_gradients_is_harmless():
+def test_a_variable_may_violate_unless_its_whole_range_of_gradients_is_harmless():
     #                     safe  near  exact  safe  near  free  unknown  not a number
     gradient = np.array([-0.3, -0.1, +0.50, +0.3, +0.1, -9.0, -9.0, np.nan])
-    allowances = np.array([0.2, 0.2, 0.0, 0.2, 0.2, 0.2, np.inf, 0.2])
+    error_bounds = np.array([0.2, 0.2, 0.0, 0.2, 0.2, 0.2, np.inf, 0.2])
     upper, a = np.array([1.0, 1, 1, 0, 0, 1, 1, 1]), np.array([0, 0, 0, 0, 0, 0.5, 0, 0])
     found = np.empty(8, np.intp)
-    count = doubtful(Group(a, upper - 1, upper, gradient + 5), 5.0, allowances, found)
+    count = possible_violators(Group(a, upper - 1, upper, gradient + 5), 5.0, error_bounds, found)
     assert found[:count].tolist() == [1, 4, 5, 6, 7]

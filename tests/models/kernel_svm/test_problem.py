@@ -1,22 +1,24 @@
+from dataclasses import astuple, replace
+
 import numpy as np
 import pytest
 
-from dualfit.models.kernel_svm.problem import balance_point
+from dualfit.kernels import RBF
+from dualfit.problems import BoxQP, PlainGram
 
 
-@pytest.mark.parametrize("size", [1, 2, 50, 1500, 4000])
-@pytest.mark.parametrize("kind", ["smooth", "ties", "outlier", "huge cost"])
-def test_the_balance_point_is_as_good_as_any_candidate(size, kind):
-    rng = np.random.default_rng(size)
-    gradient, (up, down) = rng.normal(size=size), rng.random((2, size)) * (rng.random(size) < 0.9)
-    if kind == "ties":
-        gradient = gradient.round()
-    if kind == "outlier":
-        gradient[0] = 1e6
-    if kind == "huge cost":
-        up[gradient < 1] *= 1e30
-
-    def cost(b):
-        return up @ np.maximum(gradient - b, 0) + down @ np.maximum(b - gradient, 0)
-
-    assert cost(balance_point(gradient, up, down)) <= min(map(cost, gradient)) * (1 + 1e-14)
+@pytest.mark.parametrize("C", [1.0, 1e12])
+def test_a_batch_has_the_bounds_of_each_of_its_problems(C):
+    rng = np.random.default_rng(0)
+    gram, parts, points = PlainGram(RBF(), rng.normal(size=(60, 3))), [], []
+    for size in (2, 40, 0, 17):
+        rows, y = rng.permutation(60)[:size], np.resize([1.0, -1.0], size)
+        parts.append(part := BoxQP.classifier(gram, rows, y, np.full(size, C)))
+        a = y * rng.choice([0, 0.3, 1.1], size)
+        points.append((a, part.gradient(a), rng.normal(size=1)))
+    rows, y = (np.concatenate([getattr(p, name) for p in parts]) for name in ("rows", "targets"))
+    batch = BoxQP.classifier(gram, rows, y, np.full(len(y), C))
+    batch = replace(batch, ends=(2, 42, 42, 59), totals=(0.0,) * 4)
+    found = batch.bounds_by_group(*map(np.concatenate, zip(*points, strict=True)))
+    for bounds, part, point in zip(found, parts, points, strict=True):
+        assert astuple(bounds) == pytest.approx(astuple(part.bounds(*point)), rel=1e-13)

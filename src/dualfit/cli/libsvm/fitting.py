@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from dualfit.cli.libsvm.folds import draw_folds, labels_in_order
-from dualfit.core.arrays import Floats, Indices, dense
+from dualfit.core.arrays import Floats, Indices, dense, sums_by
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.inputs import class_pairs
@@ -19,7 +19,7 @@ from dualfit.io.libsvm.model import LibsvmModel, serials
 from dualfit.kernels import Kernel, Precomputed
 from dualfit.models.kernel_svm.probability import fit_sigmoids
 from dualfit.models.kernel_svm.programs import Settings
-from dualfit.models.kernel_svm.tasks import Task, Trained, pair_tasks
+from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask, pair_tasks
 from dualfit.models.kernel_svm.trainer import Trainer
 
 # The estimators' default. Here it only sets the scale of the solver's aims.
@@ -51,8 +51,8 @@ class Job:
 
 class Fit(NamedTuple):
     model: LibsvmModel
-    tasks: Sequence[Task]
-    results: Sequence[Trained]
+    tasks: Sequence[SVMTask]
+    results: Sequence[SVMFit]
 
 
 class Fitter:
@@ -91,7 +91,7 @@ class Fitter:
         errors = np.abs(self._y - self.cross_validate(_ERROR_FOLDS))
         return float(errors[errors <= _OUTLIER * np.sqrt(2) * errors.mean()].mean())
 
-    def _train(self, tasks: Sequence[Task]) -> list[Trained]:
+    def _train(self, tasks: Sequence[SVMTask]) -> list[SVMFit]:
         results = self._trainer.train(tasks, StoppingRule(_TOL, violation=self._job.violation))
         self.worst = max([self.worst, *(result.violation for result in results)])
         return results
@@ -100,10 +100,9 @@ class Fitter:
         job, count = self._job, len(self._y)
         y = self._y if job.regresses else np.zeros(count)
         merged = self._trainer.merged(y, np.bincount(rows, minlength=count).astype(float))
-        task = Task(merged, y[merged.leaders], np.ones(len(rows)), np.zeros(len(rows)))
+        task = SVMTask(merged, y[merged.leaders], np.ones(len(rows)), np.zeros(len(rows)))
         (result,) = self._train([task])
-        coefficients = np.zeros(count)
-        coefficients[merged.rows] = result.coefficients
+        coefficients = sums_by(merged.rows, result.coefficients, count)
         support = np.flatnonzero(coefficients)
         model = self._model(support, coefficients[None, support], [result])
         return Fit(model, [task], [result])
@@ -132,6 +131,6 @@ class Fitter:
         labels[rows] = order[np.searchsorted(names[order], self._y[rows])]
         return Classes(names, labels, factors, np.where(labels >= 0, factors[labels], 0.0))
 
-    def _model(self, support: Indices, table: Floats, results: Sequence[Trained]) -> LibsvmModel:
+    def _model(self, support: Indices, table: Floats, results: Sequence[SVMFit]) -> LibsvmModel:
         kind, kernel, vectors = self._job.settings.kind, self._job.kernel, self._vectors[support]
         return LibsvmModel(kind, kernel, vectors, table, np.array([r.intercept for r in results]))

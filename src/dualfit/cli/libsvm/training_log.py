@@ -10,7 +10,7 @@ from dualfit.cli.libsvm.fitting import Fit
 from dualfit.core.certificate import Certificate, Status
 from dualfit.io.libsvm.model import file_sign
 from dualfit.models.kernel_svm.programs import Settings
-from dualfit.models.kernel_svm.tasks import Task, Trained
+from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
 
 # A multiplier this close to its bound is on it, but for the rounding of a rescaled model.
 _ON_BOUND = 1 - 1e-12
@@ -24,7 +24,7 @@ def training_log(settings: Settings, fit: Fit) -> Iterator[str]:
         yield f"Total nSV = {fit.model.sizes.sum()}"
 
 
-def _one_problem(settings: Settings, task: Task, result: Trained, rho: float) -> Iterator[str]:
+def _one_problem(settings: Settings, task: SVMTask, result: SVMFit, rho: float) -> Iterator[str]:
     sizes, objective = np.abs(result.coefficients), -result.certificate.dual
     C = 1.0 if settings.kind == "OneClassSVM" else settings.C
     yield f"optimization finished, #iter = {result.iterations}"
@@ -33,7 +33,7 @@ def _one_problem(settings: Settings, task: Task, result: Trained, rho: float) ->
         C, objective = float(sizes.mean() / settings.nu), result.norm**2 / 2
         yield f"C = {C:f}"
     elif settings.kind == "NuSVR":
-        errors = np.abs(task.y[task.merged.sets] - result.decisions)
+        errors = np.abs(task.y[task.merged.inverse] - result.decisions)
         free = errors[(sizes > 0) & (sizes < C * _ON_BOUND)]
         yield f"epsilon = {free.mean() if len(free) else np.quantile(errors, 1 - settings.nu):f}"
     elif settings.kind != "OneClassSVM" and not np.ptp(task.weights):

@@ -56,7 +56,7 @@ class Pooled:
         self._members = np.flatnonzero(weights)
         merged = Merged.find(X, np.zeros(len(y)), self._members)
         leader = np.zeros(len(y), np.intp)
-        leader[merged.rows] = merged.leaders[merged.sets]
+        leader[merged.rows] = merged.leaders[merged.inverse]
         self.rows, self._sets = np.unique(leader[self._members], return_inverse=True)
         self._count, self._own_weights = len(y), weights[self._members, None]
         self.weights = self._totals(self._own_weights)[:, 0]

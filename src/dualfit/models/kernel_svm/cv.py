@@ -19,24 +19,24 @@ from dualfit.kernels.choice import chosen_kernel
 from dualfit.models.base.kernel.grid import Folds
 from dualfit.models.base.kernel.search import KernelSearch, grid_values, mean_diagonal
 from dualfit.models.base.mixins import Classifier, Regressor
-from dualfit.models.kernel_svm.cv_folds import held_out, spread_of
+from dualfit.models.kernel_svm.cv_folds import held_out, weighted_std
 from dualfit.models.kernel_svm.estimators.svc import SVC, gives_probabilities
 from dualfit.models.kernel_svm.estimators.svr import SVR
 from dualfit.selection.folds import Sample
 from dualfit.selection.scoring import Answers, score_answers
 
-# The default costs span these multiples of the targets' spread over the mean `k(x, x)`.
+# The default costs span these multiples of the targets' deviation over the mean `k(x, x)`.
 _C_RANGE = (0.1, 1000.0)
-_EPSILON_SHARE = 0.1
+_EPSILON_PER_STD = 0.1
 
 
 class _SVMSearch(KernelSearch):
     _penalty, _larger_is_simpler = "C", False
 
-    def _costs(self, model: Any, whole: Sample, spread: float) -> Floats:
+    def _costs(self, model: Any, whole: Sample, std: float) -> Floats:
         X, _, weights = whole
         kernel = chosen_kernel(model.kernel, model.gamma, model.degree, model.coef0, X, weights)
-        return grid_values("Cs", self.Cs, spread / mean_diagonal(kernel, whole), _C_RANGE)
+        return grid_values("Cs", self.Cs, std / mean_diagonal(kernel, whole), _C_RANGE)
 
 
 @public()
@@ -168,13 +168,13 @@ class SVRCV(Regressor, _SVMSearch):
         keep_parameters(self, locals())
 
     def _template(self, whole: Sample) -> Any:
-        default = three_digits(_EPSILON_SHARE * spread_of(whole.y, whole.weights))
+        default = three_digits(_EPSILON_PER_STD * weighted_std(whole.y, whole.weights))
         epsilon = default if self.epsilon is None else self.epsilon
         require_number("epsilon", epsilon, at_least=0)
         return super()._template(whole).set_params(epsilon=epsilon)
 
     def _penalties(self, model: Any, whole: Sample) -> Floats:
-        return self._costs(model, whole, spread_of(whole.y, whole.weights))
+        return self._costs(model, whole, weighted_std(whole.y, whole.weights))
 
     def _shared_scores(
         self, model: Any, folds: Folds, penalties: Floats, rule: StoppingRule, workers: Workers

@@ -24,18 +24,18 @@ from dualfit.selection.folds import Sample
 
 # SMO scans every variable at every step. Beyond this many, working sets are faster.
 _MOST_VARIABLES = 12_000
-# Folds stop at a violation of these many times `tol`, in units of the targets' spread. The first
-# is for a small `C`, where the function is small too.
+# Folds stop at a violation of these many times `tol`, in standard deviations of the targets. The
+# first is for a small `C`, where the function is small too.
 _VIOLATION_PER_TOL = (10, 100)
-# Float32 serves while its rounding of `C·k(x, x)` stays well below the targets' spread, and
+# Float32 serves while its rounding of `C·k(x, x)` stays well below the targets' deviation, and
 # below the violation that `tol` asks for.
 _SINGLE_UP_TO, _SINGLE_PER_TOL = 2e4, 2e8
-# The smaller blocks that one fold copies, as a share of the whole one.
+# The smaller blocks that one fold copies, as a fraction of the whole one.
 _COPIES = 0.45
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class FoldModels:
     """`coefficients` are by fold, line of `dual_coef_`, cost and row; `intercepts` by fold, class
     pair and cost. Both are multiples of `unit`. Each of `runs` has the rows of one class."""
 
@@ -71,7 +71,7 @@ def held_out(
     costs: Floats,
     rule: StoppingRule,
     workers: Workers,
-) -> HeldOut | None:
+) -> FoldModels | None:
     """For an `SVR`, or an `SVC` whose `sample.y` numbers the classes from 0. Each row of `training`
     holds a fold's weights. Gives `None` where the model's own solver is the better way."""
     X, y, weights = sample
@@ -86,14 +86,14 @@ def held_out(
     kernel.check_rows(X)
     gram = fast_gram(kernel, X, X, workers)
     require_in_range(gram)
-    spread, unit = 1.0, 1.0
+    std, unit = 1.0, 1.0
     if regression:  # Targets may be beyond float32's range. A power of two changes no digit.
-        spread, exponent = math.frexp(spread_of(y, weights))
+        std, exponent = math.frexp(weighted_std(y, weights))
         unit = 2.0**exponent
         y, costs = y / unit, costs / unit
-    pull = training.max() * np.abs(gram.diagonal).max()  # The most that a row moves f at C = 1.
+    largest_term = training.max() * np.abs(gram.diagonal).max()  # Of a row in f, at C = 1.
     gram_float32, limit = None, min(_SINGLE_UP_TO, _SINGLE_PER_TOL * rule.tol)
-    if costs.max() * pull < limit * spread:
+    if costs.max() * largest_term < limit * std:
         gram_float32 = capabilities(gram).in_float32()
     gram = gram_float32 or gram
     shape = (len(training), max(len(runs) - 1, 1), len(costs), len(y))
@@ -106,7 +106,7 @@ def held_out(
 
     order, coefficients = np.argsort(costs), np.zeros(shape)
     low, high = _VIOLATION_PER_TOL
-    violations = rule.tol * np.clip(high * pull * costs[order], low * spread, high * spread)
+    violations = rule.tol * np.clip(high * largest_term * costs[order], low * std, high * std)
 
     def solve(task: tuple[Program, Indices, Indices, float]) -> Floats:
         program, rows, lines, level = task
@@ -119,7 +119,7 @@ def held_out(
     # A user's function may not be safe to call from two threads.
     threads = 1 if isinstance(kernel, Custom) else threads
     intercepts = workers.map(solve, list(_tasks(model, gram, runs, y, unit)), threads)
-    return HeldOut(gram, runs, coefficients, np.stack(intercepts, axis=1), unit)
+    return FoldModels(gram, runs, coefficients, np.stack(intercepts, axis=1), unit)
 
 
 def _tasks(
@@ -137,5 +137,5 @@ def _tasks(
         yield program, rows, class_pairs.line(y[rows], pair), 0.0
 
 
-def spread_of(y: Floats, weights: Floats) -> float:
+def weighted_std(y: Floats, weights: Floats) -> float:
     return float(np.sqrt(weights @ centred(y, weights)[0] ** 2 / weights.sum())) or 1.0

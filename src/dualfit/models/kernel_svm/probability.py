@@ -15,25 +15,25 @@ from scipy.special import expit
 from dualfit.core.arrays import Floats, Indices, dot, spans
 from dualfit.inputs.class_pairs import pairs
 from dualfit.inputs.duplicates import Merged
-from dualfit.models.kernel_svm.tasks import Task, Trained
+from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
 
 # No pair is more certain than this, which keeps the coupled system regular and logarithms finite.
-_DOUBT = 1e-7
+_CLIP = 1e-7
 _NEWTON_STEPS = 100
 # As in LIBSVM, probabilities are calibrated on this many folds.
 _FOLDS = 5
-# Rows repeat by nature if the average observation is one of this many equal ones, or if this share
-# of the sets differs from another set in its label alone.
+# Rows repeat by nature if the average observation is one of this many equal ones, or if this
+# fraction of the merged rows differs from another in its label alone.
 _MANY_COPIES, _CONFLICTS = 4, 0.02
 
 
 def calibration_folds(
     merged: Merged, labels: Indices, weights: Floats, distinct: int, random: np.random.RandomState
 ) -> Floats:
-    """The weight that each fold holds out of each set. `X` has `distinct` different rows.
+    """The weight that each fold holds out of each merged row. `X` has `distinct` different rows.
 
     Held-out rows stand in for new ones. Where rows repeat by nature, as categorical ones do, a new
-    row has copies in the training data, so a set's observations are dealt out over the folds. A few
+    row has copies in the training data, so equal observations are dealt out over the folds. A few
     copies that never disagree are taken for one observation, drawn or weighted more than once, and
     stay together. Whole weights count observations; otherwise each row is one.
     """
@@ -52,7 +52,7 @@ def calibration_folds(
     return np.asarray(dealt / counts * totals)
 
 
-def fit_sigmoids(tasks: Sequence[Task], results: Sequence[Trained]) -> Floats:
+def fit_sigmoids(tasks: Sequence[SVMTask], results: Sequence[SVMFit]) -> Floats:
     """`A` and `B` as two rows, with a column for each task that has folds."""
     # LIBSVM's sigmoids are for a pair's first class, even where the decision value is not.
     sign, sigmoids = -1 if len(tasks) == 1 else 1, []
@@ -88,14 +88,14 @@ def fit_sigmoid(values: Floats, y: Floats, weights: Floats) -> tuple[float, floa
             step /= 2
         line -= step
     if line[0] > 0:  # The folds did worse than chance, which is no reason to bet against the model.
-        share = dot(weights, targets) / weights.sum()
-        return 0.0, float(np.log((1 - share) / share))
+        prior = dot(weights, targets) / weights.sum()
+        return 0.0, float(np.log((1 - prior) / prior))
     return float(line[0] / unit), float(line[1])
 
 
 def probabilities(decisions: Floats, A: Floats, B: Floats, count: int) -> Floats:
     """A column per class. Each pair's sigmoid gives the probability of its first class."""
-    first = expit(-A * (-decisions if count == 2 else decisions) - B).clip(_DOUBT, 1 - _DOUBT)
+    first = expit(-A * (-decisions if count == 2 else decisions) - B).clip(_CLIP, 1 - _CLIP)
     if count == 2:
         return np.hstack([first, 1 - first])
     parts = spans(len(first), 2**20 // count**2 + 1)

@@ -15,22 +15,24 @@ put the other SVMs into the same form.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, dot, sums_by
 from dualfit.core.certificate import Bounds
 from dualfit.core.spec import public
+from dualfit.linalg.weighted_quantile import weighted_quantile
 from dualfit.operators.gram.protocol import Gram
 from dualfit.operators.gram.rounding import error_size
 
-# How far rounding may leave a group's total from its value, as a share of the size of its terms.
+# How far rounding may leave a group's total from its value, relative to the size of its terms.
 TOTAL_ROUNDING = 16 * EPS
 _ALL = slice(None)
-# Beyond this many candidates for an intercept, a histogram is cheaper than a sort.
-_BINS = 1000
+_Add = Callable[[Floats], Any]
 # Rounding is taken at its worst, which is quick, if that widens the gap by less than this factor.
 _HARMLESS = 1.001
 
@@ -65,6 +67,10 @@ class BoxQP:
         return [slice(*span) for span in zip((0, *self.ends), self.ends, strict=False)]
 
     @cached_property
+    def _counts(self) -> Indices:
+        return np.diff((0, *self.ends))
+
+    @cached_property
     def lengths(self) -> Floats:
         """`√k(x, x)` of each variable's row."""
         return np.sqrt(np.abs(self.gram.diagonal[self.rows]))
@@ -97,24 +103,24 @@ class BoxQP:
 
     def dual(self, a: Floats, gradient: Floats) -> float:
         """`D`, less its rounding error, so that noise around an optimum of 0 is no progress."""
-        return 0.5 * dot(a, self.targets + gradient) - _doubt(self.size(a))
+        return float(self._dual(a, gradient, self.size(a)))
 
     def primal(self, a: Floats, gradient: Floats, b: Floats) -> float:
         r = self.residuals(gradient, b)
-        loss = _excess(self.upper, r) + _excess(-self.lower, -r)
+        loss = float(_excess(self.upper, r) + _excess(-self.lower, -r))
         return 0.5 * dot(a, self.targets - gradient) + loss + dot(b, np.array(self.totals))
 
     def residuals(self, gradient: Floats, b: Floats) -> Floats:
-        return gradient - np.repeat(b, np.diff((0, *self.ends)))
+        return gradient - np.repeat(b, self._counts)
 
     def gap(self, a: Floats, r: Floats, noise: Floats | float = 0.0) -> float:
         """`P − D` for residuals `r`, or more than its worst if each may be off by `noise`."""
-        return _excess(self.upper - a, r + noise) + _excess(a - self.lower, noise - r)
+        return float(self._gap(a, r, noise))
 
     def intercepts(self, a: Floats, gradient: Floats) -> Floats:
         """The `b` that minimises the primal at a feasible `a`."""
-        up, down = self.upper - a, a - self.lower
-        return np.array([balance_point(gradient[g], up[g], down[g]) for g in self.groups])
+        down, up = self.lower - a, self.upper - a
+        return np.array([weighted_quantile(gradient[g], down[g], up[g]) for g in self.groups])
 
     def middle_intercepts(self, a: Floats, gradient: Floats) -> Floats:
         """As `intercepts`, but a variable that is off its bound by rounding does not pin them."""
@@ -129,14 +135,41 @@ class BoxQP:
         huge kernel values those errors decide the gap. The allowance keeps that from passing.
         """
         r, size = self.residuals(gradient, b), float(np.abs(self._terms(a)[1]).sum())
-        if not (gap := self._widened_gap(a, r, size)) <= _HARMLESS * self.gap(a, r):
+        dual, gap = self._dual_and_gap(a, gradient, r, size, size)
+        if not gap <= _HARMLESS * self.gap(a, r):
             size = error_size(self.gram, *self._terms(a))
-            gap = self._widened_gap(a, r, size)
-        dual = 0.5 * dot(a, self.targets + gradient) - _doubt(size)
+            dual, gap = self._dual_and_gap(a, gradient, r, size, size)
+        dual, gap = float(dual), float(gap)
         return Bounds(dual + gap, dual, gap, self.infeasibility(a), self.exact_below)
 
-    def _widened_gap(self, a: Floats, r: Floats, size: float) -> float:
-        return self.gap(a, r, 2 * EPS * size * self.lengths) + 2 * _doubt(size)
+    def bounds_by_group(self, a: Floats, gradient: Floats, b: Floats) -> list[Bounds]:
+        """`bounds` in one pass, where each group is a problem of its own, with its own `gradient`.
+
+        Rounding is taken at its worst, so `bounds` may prove a smaller gap.
+        """
+        r, sizes = self.residuals(gradient, b), self._group_sums(np.abs(a) * self.lengths)
+        repeated = np.repeat(sizes, self._counts)
+        dual, gap = self._dual_and_gap(a, gradient, r, sizes, repeated, self._group_sums)
+        table = np.array([dual + gap, dual, gap, self._infeasibilities(a)])
+        return [Bounds(*row) for row in table.T.tolist()]
+
+    def _dual_and_gap(
+        self, a: Floats, gradient: Floats, r: Floats, size: Any, repeated: Any, add: _Add = np.sum
+    ) -> tuple[Any, Any]:
+        """`add` sums over each problem. `size` is its `error_size`, `repeated` per variable."""
+        gap = self._gap(a, r, 2 * EPS * repeated * self.lengths, add) + 2 * _rounding_bound(size)
+        return self._dual(a, gradient, size, add), gap
+
+    def _dual(self, a: Floats, gradient: Floats, size: Any, add: _Add = np.sum) -> Any:
+        return 0.5 * add(a * (self.targets + gradient)) - _rounding_bound(size)
+
+    def _gap(self, a: Floats, r: Floats, noise: Floats | float, add: _Add = np.sum) -> Any:
+        return _excess(self.upper - a, r + noise, add) + _excess(a - self.lower, noise - r, add)
+
+    def _group_sums(self, values: Floats) -> Floats:
+        sums, filled = np.zeros(len(self.ends)), self._counts > 0
+        sums[filled] = np.add.reduceat(values, (self.ends - self._counts)[filled])
+        return sums
 
     def noise(self, a: Floats) -> Floats:
         """The size of the rounding error in each element of `Ka`."""
@@ -156,13 +189,13 @@ class BoxQP:
 
     def infeasibility(self, a: Floats) -> float:
         """The largest error in a group's total or in the box, relative to the size of the terms."""
-        worst = 0.0
-        for group, total in zip(self.groups, self.totals, strict=True):
-            part = a[group]
-            outside = np.abs(part - np.clip(part, self.lower[group], self.upper[group])).sum()
-            error = abs(part.sum() - total) + outside
-            worst = max(worst, error / (np.abs(part).sum() + abs(total)) if error else 0.0)
-        return float(worst)
+        return float(self._infeasibilities(a).max(initial=0.0))
+
+    def _infeasibilities(self, a: Floats) -> Floats:
+        outside = self._group_sums(np.abs(a - np.clip(a, self.lower, self.upper)))
+        errors = np.abs(self._group_sums(a) - self.totals) + outside
+        sizes = self._group_sums(np.abs(a)) + np.abs(self.totals)
+        return np.asarray(errors / np.where(errors == 0, 1.0, sizes))
 
     def feasible(self, a: Floats) -> Floats:
         """A feasible point near `a`, which keeps its zeros and its bounds where it can."""
@@ -188,46 +221,13 @@ class BoxQP:
         return replace(self, gram=gram)
 
 
-def _doubt(size: float) -> float:
+def _rounding_bound(size: Any) -> Any:
     """The rounding error in `½ aᵀKa`."""
-    return float(2 * EPS * np.square(size))
+    return 2 * EPS * np.square(size)
 
 
-def _excess(costs: Floats, r: Floats) -> float:
+def _excess(costs: Floats, r: Floats, add: _Add = np.sum) -> Any:
     """`Σ costs·r₊`, where an infinite cost counts only if its `r` is positive."""
     with np.errstate(invalid="ignore"):
-        total = dot(costs, np.maximum(r, 0.0))
-    return float(np.sum(np.where(r <= 0, 0.0, costs) * r)) if math.isnan(total) else total
-
-
-def balance_point(gradient: Floats, up: Floats, down: Floats) -> float:
-    """Minimise `Σ up·(gradient − b)₊ + down·(b − gradient)₊`: a weighted order statistic."""
-    if not len(gradient):
-        return 0.0
-    highest = np.where(up > 0, gradient, -np.inf).max()
-    lowest = np.where(down > 0, gradient, np.inf).min()
-    if highest <= lowest:  # The sum is 0 all the way between them: take the middle.
-        return float(np.mean([end for end in (highest, lowest) if np.isfinite(end)] or [0.0]))
-    between = np.flatnonzero((lowest <= gradient) & (gradient <= highest))
-    gradient, up, down = gradient[between], up[between], down[between]
-    if len(between) > _BINS and math.isfinite(highest - lowest):
-        # Only one bin needs sorting. The weight of the others goes to that bin's two ends.
-        bins = ((gradient - lowest) / (highest - lowest) * _BINS).astype(np.intp)
-        ups, downs = sums_by(bins, up), sums_by(bins, down)
-        turn = _turning_point(ups, downs)
-        if (inside := bins == turn).any():
-            gradient, up, down = gradient[inside], up[inside], down[inside]
-            up[gradient.argmax()] += ups[turn + 1 :].sum()
-            down[gradient.argmin()] += downs[:turn].sum()
-    order = np.argsort(gradient)
-    return float(gradient[order[_turning_point(up[order], down[order])]])
-
-
-def _turning_point(up: Floats, down: Floats) -> int:
-    """The first of ascending candidates above which the slope is not negative.
-
-    That slope is the `down` at or below the candidate less the `up` above it. The two sums run
-    from opposite ends, so that a huge C cannot swamp a small multiplier.
-    """
-    above = np.append(np.cumsum(up[::-1])[::-1][1:], 0.0)
-    return int(np.argmax(np.cumsum(down) >= above))
+        total = add(costs * np.maximum(r, 0.0))
+    return add(np.where(r <= 0, 0.0, costs) * r) if np.isnan(total).any() else total

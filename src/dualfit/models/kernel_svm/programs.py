@@ -16,12 +16,13 @@ from dualfit.core.arrays import EPS, Floats, Indices, dot, sums_by
 from dualfit.core.certificate import Bounds
 from dualfit.core.errors import NotSeparableError
 from dualfit.core.parameters import require_number
+from dualfit.linalg.weighted_quantile import weighted_quantile
 from dualfit.models.base.targets import exact_residual, require_target_range
-from dualfit.models.kernel_svm.problem import BoxQP, balance_point
+from dualfit.models.kernel_svm.problem import BoxQP
 from dualfit.operators.gram.protocol import Gram
 
 
-class Model(NamedTuple):
+class SVMModel(NamedTuple):
     """`values` are those of `f` at the rows, and no coefficient exceeds `cap` times its weight."""
 
     coefficients: Floats
@@ -30,7 +31,7 @@ class Model(NamedTuple):
     cap: float
 
 
-class Point(NamedTuple):
+class QPPoint(NamedTuple):
     """A model as the variables of the problem that certifies it."""
 
     problem: BoxQP
@@ -54,15 +55,15 @@ class Program:
     def variables(self, coefficients: Floats) -> Floats:
         return coefficients[self.owners]
 
-    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> Model:
+    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> SVMModel:
         values = np.empty(self.owners.max() + 1)
         values[self.owners] = self.problem.targets - gradient
-        return Model(sums_by(self.owners, a), float(b.mean()), values, self._cap)
+        return SVMModel(sums_by(self.owners, a), float(b.mean()), values, self._cap)
 
-    def point(self, model: Model) -> Point:
+    def point(self, model: SVMModel) -> QPPoint:
         gradient = self.problem.targets - model.values[self.owners]
         a = self.variables(model.coefficients)
-        return Point(self.problem, a, gradient, np.array([model.intercept]))
+        return QPPoint(self.problem, a, gradient, np.array([model.intercept]))
 
     def refuse_if_degenerate(self, a: Floats, gradient: Floats) -> None:
         """Raise if this solution, which float64 cannot improve, shows that no model exists."""
@@ -72,7 +73,7 @@ class SoftMargin(Program):
     def __init__(self, gram: Gram, rows: Indices, y: Floats, weights: Floats, C: float) -> None:
         super().__init__(BoxQP.classifier(gram, rows, y, C * weights), np.arange(len(rows)), C)
 
-    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> Model:
+    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> SVMModel:
         model = super().model(a, gradient, b, tol)
         # At a huge C the slack that rounding leaves is the whole gap, and scaling removes it.
         if not (bounds := self.point(model).bounds()).meets(tol):
@@ -111,12 +112,12 @@ class _NearestPoints(Program):
         """Whether the squared distance `aᵀKa` stands out from its rounding error."""
         return -dot(a, gradient) > 8 * dot(np.abs(a), self.problem.noise(a))
 
-    def _divided(self, a: Floats, gradient: Floats, b: Floats, rho: float) -> Model:
+    def _divided(self, a: Floats, gradient: Floats, b: Floats, rho: float) -> SVMModel:
         """`rho` is the margin. Where that is not yet positive, take the one that `a` aims at."""
         if not rho > 0:
             rho = max(-dot(a, gradient), 0.0) / (2 * self.problem.totals[0]) or 1.0
         coefficients, intercept, values, _ = Program.model(self, a, gradient, b, 0.0)
-        return Model(coefficients / rho, intercept / rho, values / rho, 1 / rho)
+        return SVMModel(coefficients / rho, intercept / rho, values / rho, 1 / rho)
 
 
 class HardMargin(_NearestPoints):
@@ -125,11 +126,11 @@ class HardMargin(_NearestPoints):
         super().__init__(gram, rows, y, np.full(len(y), 2.0), 1.0)
         self._stated = SoftMargin(gram, rows, y, np.ones(len(y)), math.inf)
 
-    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> Model:
+    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> SVMModel:
         model = self._divided(a, gradient, b, 0.0)._replace(cap=math.inf)
         return _without_slack(self._stated.problem, model, tol) or model
 
-    def point(self, model: Model) -> Point:
+    def point(self, model: SVMModel) -> QPPoint:
         return self._stated.point(model)
 
     def refuse_if_degenerate(self, a: Floats, gradient: Floats) -> None:
@@ -151,14 +152,14 @@ class NuMargin(_NearestPoints):
             )
         super().__init__(gram, rows, y, weights, float(min(nu * weights.sum() / 2, lighter)))
 
-    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> Model:
+    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> SVMModel:
         return self._divided(a, gradient, b, float(b[1] - b[0]) / 2)
 
-    def point(self, model: Model) -> Point:
+    def point(self, model: SVMModel) -> QPPoint:
         rho = self._scale(model.coefficients)
         b = rho * (model.intercept + np.array([-1.0, 1.0]))
         a = self.variables(model.coefficients)
-        return Point(self.problem, a, -rho * model.values[self.owners], b)
+        return QPPoint(self.problem, a, -rho * model.values[self.owners], b)
 
     def refuse_if_degenerate(self, a: Floats, gradient: Floats) -> None:
         if not self._apart(a, gradient):
@@ -174,10 +175,10 @@ class OneClass(Program):
         problem = BoxQP(gram, rows, zeros, zeros, weights, (len(rows),), (total,))
         super().__init__(problem, np.arange(len(rows)))
 
-    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> Model:
+    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> SVMModel:
         model = super().model(a, gradient, b, tol)
-        # Rows on the boundary belong inside, so that at most a share ν is left out. Where the gap
-        # allows it, ρ is lowered until no rounding error can put one of them outside.
+        # Rows on the boundary belong inside, so that at most a fraction ν is left out. Where the
+        # gap allows it, ρ is lowered until no rounding error can put one of them outside.
         lowest = float(model.values.min(where=a < self.problem.upper, initial=-model.intercept))
         inclusive = model._replace(intercept=8 * float(self.problem.noise(a).max()) - lowest)
         return inclusive if self.point(inclusive).bounds().meets(tol) else model
@@ -201,10 +202,10 @@ class Tube(Program):
         )
         super().__init__(problem, owners, C)
 
-    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> Model:
+    def model(self, a: Floats, gradient: Floats, b: Floats, tol: float) -> SVMModel:
         return super().model(a, gradient, b + self.level, tol)
 
-    def point(self, model: Model) -> Point:
+    def point(self, model: SVMModel) -> QPPoint:
         return super().point(model._replace(intercept=model.intercept - self.level))
 
     def variables(self, coefficients: Floats) -> Floats:
@@ -230,14 +231,14 @@ class NuTube(Tube):
         both = np.clip(unused - (np.cumsum(room) - room), 0.0, room)
         return np.asarray(super().variables(coefficients) + np.concatenate([both, -both]))
 
-    def point(self, model: Model) -> Point:
+    def point(self, model: SVMModel) -> QPPoint:
         problem, a, gradient, b = super().point(model)
         sizes, errors = np.abs(model.coefficients), np.abs(gradient[: len(self._costs)] - b)
         # The best ε, with one more row of no error that takes the unused total and keeps ε ≥ 0.
         up = np.append(np.maximum(self._costs - sizes, 0.0), math.inf)
         down = np.append(sizes, max(self._total - sizes.sum(), 0.0))
-        epsilon = balance_point(np.append(errors, 0.0), up, down)
-        return Point(problem, a, gradient, b + np.array([epsilon, -epsilon]))
+        epsilon = weighted_quantile(np.append(errors, 0.0), -down, up)
+        return QPPoint(problem, a, gradient, b + np.array([epsilon, -epsilon]))
 
 
 @dataclass(frozen=True)
@@ -274,7 +275,7 @@ class Settings:
         return OneClass(gram, rows, weights, self.nu)
 
 
-def _without_slack(problem: BoxQP, model: Model, tol: float) -> Model | None:
+def _without_slack(problem: BoxQP, model: SVMModel, tol: float) -> SVMModel | None:
     """The model scaled until every row has a margin of 1, if its `f` separates the classes."""
     positive = problem.targets > 0
     low, high = float(model.values[positive].min()), float(model.values[~positive].max())
@@ -283,6 +284,6 @@ def _without_slack(problem: BoxQP, model: Model, tol: float) -> Model | None:
     half = (low - high) / 2 * (1 - min(1e-3 * tol, 1e-9)) - 2 * rounding
     if not half > 0:
         return None
-    return Model(
+    return SVMModel(
         model.coefficients / half, -(low + high) / 2 / half, model.values / half, model.cap
     )

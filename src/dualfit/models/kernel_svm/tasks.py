@@ -8,16 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualfit.core.arrays import Floats
-from dualfit.core.certificate import Certificate
+from dualfit.core.certificate import Certificate, Status
 from dualfit.inputs.class_pairs import Classes, line, pairs
 from dualfit.inputs.duplicates import Merged
 
 
 @dataclass(frozen=True)
-class Task:
-    """One problem. `y` has an entry per set of rows; `weights` and `start`, one per row.
+class SVMTask:
+    """One problem. `y` has an entry per distinct row; `weights` and `start`, one per row.
 
-    `folds[f, s]` is the weight of set `s` that fold `f` holds out, for probabilities.
+    `folds[f, s]` is the weight of distinct row `s` that fold `f` holds out, for probabilities.
     `spent` counts the iterations that went into `start`.
     """
 
@@ -30,7 +30,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Trained:
+class SVMFit:
     """`coefficients` and `decisions` follow the task's rows; `held_out` follows its folds."""
 
     coefficients: Floats
@@ -43,16 +43,21 @@ class Trained:
     coef: Floats | None = None
     # The worst pair's, which only the dual solver measures.
     violation: float = math.inf
+    provisional: bool = False
+
+    @property
+    def unfinished(self) -> bool:
+        return self.provisional or self.certificate.status is Status.TIME_LIMIT
 
 
 def pair_tasks(
     classes: Classes, merged: Merged, start: Floats, folds: Floats | None = None
-) -> list[Task]:
+) -> list[SVMTask]:
     """A task for each pair of classes. `start` is a `dual_coef_` with a column for every row."""
     count, labels = len(classes.names), classes.labels[merged.leaders]
     if count == 2:
         weights = classes.weights[merged.rows]
-        return [Task(merged, 2.0 * labels - 1, weights, start[0, merged.rows], folds)]
+        return [SVMTask(merged, 2.0 * labels - 1, weights, start[0, merged.rows], folds)]
     members = [labels == k for k in range(count)]
     parts = [merged.where(inside) for inside in members]
     held = [] if folds is None else [folds[:, inside] for inside in members]
@@ -66,5 +71,5 @@ def pair_tasks(
         rows = both.rows
         own = start[line(classes.labels[rows], (i, j)), rows] if warm else zeros[: len(rows)]
         drawn = None if folds is None else np.hstack([held[i], held[j]])
-        tasks.append(Task(both, y, classes.weights[rows], own, drawn))
+        tasks.append(SVMTask(both, y, classes.weights[rows], own, drawn))
     return tasks

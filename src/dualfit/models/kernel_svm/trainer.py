@@ -20,11 +20,11 @@ from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.models.kernel_svm.probability import calibration_folds
 from dualfit.models.kernel_svm.programs import Program, Settings
 from dualfit.models.kernel_svm.solvers import decomposition
-from dualfit.models.kernel_svm.solvers.decomposition import LARGEST_BLOCK, SMALL, Solution
+from dualfit.models.kernel_svm.solvers.decomposition import LARGEST_BLOCK, SMALL, KKTPoint
 from dualfit.models.kernel_svm.solvers.linear_kernel import solve_linear_svm
-from dualfit.models.kernel_svm.solvers.small_pairs import Attempt, Batch, attempts, batches
+from dualfit.models.kernel_svm.solvers.small_pairs import Batch, batches, fit_batch
 from dualfit.models.kernel_svm.solvers.small_problems import SmallSolver
-from dualfit.models.kernel_svm.tasks import Task, Trained
+from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
 from dualfit.models.kernel_svm.translation import Translation
 from dualfit.operators.dask.cluster import Cluster
 from dualfit.operators.dask.independent_fits import fit_each, leaves_process
@@ -96,19 +96,17 @@ class Trainer:
         distinct = len(self.merged(np.zeros(len(labels)), present).leaders)
         return calibration_folds(merged, labels, weights, distinct, random)
 
-    def train(self, tasks: Sequence[Task], rule: StoppingRule) -> list[Trained]:
-        """Each task gets a share of the time, and what some leave over goes to the others."""
-        tried = self._attempts(tasks, rule)
-        results = {index: attempt.trained for index, attempt in tried.items()}
-        waiting = [k for k in range(len(tasks)) if k not in tried or not tried[k].final]
+    def train(self, tasks: Sequence[SVMTask], rule: StoppingRule) -> list[SVMFit]:
+        """Each task gets a part of the time, and what some leave over goes to the others."""
+        results = self._train_small(tasks, rule)
+        waiting = [k for k in range(len(tasks)) if k not in results or results[k].unfinished]
         while waiting:
             resumed = [_resumed(tasks[k], results.get(k)) for k in waiting]
             results.update(zip(waiting, self._each(resumed, rule), strict=True))
-            cut_short = [k for k in waiting if results[k].certificate.status is Status.TIME_LIMIT]
-            waiting = [] if rule.out_of_time else cut_short
+            waiting = [] if rule.out_of_time else [k for k in waiting if results[k].unfinished]
         return [results[k] for k in range(len(tasks))]
 
-    def _attempts(self, tasks: Sequence[Task], rule: StoppingRule) -> dict[int, Attempt]:
+    def _train_small(self, tasks: Sequence[SVMTask], rule: StoppingRule) -> dict[int, SVMFit]:
         """What the solver of small problems makes of the tasks that it can take."""
         soft = self.settings.kind == "SVC" and math.isfinite(self.settings.C)
         plain = soft and self.kernel.is_psd and not self._is_linear and rule.violation is None
@@ -119,22 +117,21 @@ class Trainer:
         if leaves_process(tasks):
             sizes = {k: batch.size for batch in work for k in batch.tasks}
             jobs = [(task, sizes.get(k)) for k, task in enumerate(tasks)]
-            return dict(enumerate(fit_each(self._attempt_alone, jobs, rule, shares=len(jobs))))
+            return dict(enumerate(fit_each(self._train_alone, jobs, rule, shares=len(jobs))))
         rule = rule.with_time_share(0.5)
-        parts = self._workers.map(lambda batch: self._attempt(batch, rule), work, threads)
+        parts = self._workers.map(lambda batch: self._train_batch(batch, rule), work, threads)
         self._idle.clear()
-        return {index: attempt for part in parts for index, attempt in part.items()}
+        return {index: fit for part in parts for index, fit in part.items()}
 
-    def _attempt_alone(self, job: tuple[Task, int | None], rule: StoppingRule) -> Attempt:
+    def _train_alone(self, job: tuple[SVMTask, int | None], rule: StoppingRule) -> SVMFit:
         """All that a task would go through at home, in its one trip to another process."""
         task, size = job
-        tried = self._attempt(Batch({0: task}, size), rule).get(0) if size else None
-        if tried and tried.final:
+        tried = self._train_batch(Batch({0: task}, size), rule).get(0) if size else None
+        if tried and not tried.unfinished:
             return tried
-        result = self._train_quietly(_resumed(task, tried.trained if tried else None), rule)
-        return Attempt(result, result.certificate.status is not Status.TIME_LIMIT)
+        return self._train_quietly(_resumed(task, tried), rule)
 
-    def _attempt(self, batch: Batch, rule: StoppingRule) -> dict[int, Attempt]:
+    def _train_batch(self, batch: Batch, rule: StoppingRule) -> dict[int, SVMFit]:
         if rule.out_of_time:
             return {}
         try:
@@ -143,12 +140,12 @@ class Trainer:
             gram_float32 = self._gram_float32 if batch.size > SMALL else None
             solver = SmallSolver(cast(FusedGram, self.gram), gram_float32, batch.size)
         with np.errstate(over="ignore", invalid="ignore"):
-            found = attempts(solver, batch, self.settings.C, rule)
+            found = fit_batch(solver, batch, self.settings.C, rule)
         self._idle.append(solver)
-        rule.show(max(attempt.trained.certificate.relative_gap for attempt in found.values()))
+        rule.show(max(fit.certificate.relative_gap for fit in found.values()))
         return found
 
-    def _each(self, tasks: Sequence[Task], rule: StoppingRule) -> list[Trained]:
+    def _each(self, tasks: Sequence[SVMTask], rule: StoppingRule) -> list[SVMFit]:
         if leaves_process(tasks):
             return fit_each(self._train_quietly, tasks, rule, shares=len(tasks))
         # Many small problems are best given a thread each, and a few large ones all threads in
@@ -160,13 +157,13 @@ class Trainer:
             needed = max(self._plan(len(task.y))[2] for task in tasks)
             threads = max(1, min(threads, self._budget // needed))
 
-        def train(index: int) -> Trained:
-            share = rule.with_time_share(threads / (len(tasks) - index))
-            return self._train_quietly(tasks[index], share)
+        def train(index: int) -> SVMFit:
+            own = rule.with_time_share(threads / (len(tasks) - index))
+            return self._train_quietly(tasks[index], own)
 
         return self._workers.map(train, range(len(tasks)), threads)
 
-    def _train_quietly(self, task: Task, rule: StoppingRule) -> Trained:
+    def _train_quietly(self, task: SVMTask, rule: StoppingRule) -> SVMFit:
         with np.errstate(over="ignore", invalid="ignore"):
             result = self._train(task, replace(rule, max_iter=rule.max_iter - task.spent))
         return replace(result, iterations=task.spent + result.iterations)
@@ -177,12 +174,9 @@ class Trainer:
 
     def _plan(self, rows: int) -> tuple[int, int, int]:
         """The largest block, the number of columns to cache, and the bytes that both take."""
-        dear = (
-            rows > SMALL
-            and self._gram_float32 is not None
-            and self._gram_float32.cost > _WORTH_CACHING
-        )
-        columns = min(self._budget // 2 // (4 * rows), rows) if dear else 0
+        single = self._gram_float32 if rows > SMALL else None
+        cached = single is not None and single.cost > _WORTH_CACHING
+        columns = min(self._budget // 2 // (4 * rows), rows) if cached else 0
         if columns < SMALL:
             columns = 0
         side = math.isqrt((self._budget - 4 * rows * columns) // _BLOCK_ENTRY_BYTES)
@@ -190,7 +184,7 @@ class Trainer:
         side = max(min(side, largest, columns if 0 < columns < rows else 2 * rows), _SMALLEST_BLOCK)
         return side, columns, side**2 * _BLOCK_ENTRY_BYTES + 4 * rows * columns
 
-    def _train(self, task: Task, rule: StoppingRule) -> Trained:
+    def _train(self, task: SVMTask, rule: StoppingRule) -> SVMFit:
         if math.isinf(self.settings.C):
             self._refuse_contradictions(task)
         try:
@@ -205,7 +199,7 @@ class Trainer:
         steps = result.iterations + last.iterations
         return replace(last, iterations=steps, held_out=result.held_out)
 
-    def _train_linear(self, task: Task, rule: StoppingRule) -> Trained:
+    def _train_linear(self, task: SVMTask, rule: StoppingRule) -> SVMFit:
         """With an unknown per column, which is faster and far better conditioned."""
         merged, settings = task.merged, self.settings
         X, costs = self._X[merged.leaders], settings.C * merged.add(task.weights)
@@ -217,17 +211,17 @@ class Trainer:
         if task.folds is not None:
             rule = replace(rule, tol=_FOLD_TOL, bar=None)
 
-            def without(share: Floats) -> Floats:
-                kept = np.flatnonzero(share)
-                data = (X[kept], task.y[kept], costs[kept] * share[kept])
-                part = solve_linear_svm(*data, rule, None, self._workers, (a * share)[kept]).point
-                return np.asarray(X @ part.coef + part.intercept)
+            def without(fraction: Floats) -> Floats:
+                kept = np.flatnonzero(fraction)
+                data = (X[kept], task.y[kept], costs[kept] * fraction[kept])
+                part = solve_linear_svm(*data, rule, None, self._workers, (a * fraction)[kept])
+                return np.asarray(X @ part.point.coef + part.point.intercept)
 
             held_out = _held_out(task, decisions, without)
-        return Trained(
-            merged.share(a, settings.C * task.weights),
+        return SVMFit(
+            merged.distribute(a, settings.C * task.weights),
             intercept,
-            decisions[merged.sets],
+            decisions[merged.inverse],
             math.sqrt(dot(coef, coef)),
             certificate,
             fit.iterations,
@@ -235,7 +229,7 @@ class Trainer:
             coef,
         )
 
-    def _train_dual(self, task: Task, rule: StoppingRule) -> Trained:
+    def _train_dual(self, task: SVMTask, rule: StoppingRule) -> SVMFit:
         merged, rows = task.merged, task.merged.leaders
         program = self.settings.program(self.gram, rows, task.y, merged.add(task.weights))
         block_size, columns, _ = self._plan(len(rows))
@@ -250,7 +244,8 @@ class Trainer:
             gram_float32,
             convex=self.kernel.is_psd is not False,
         )
-        a, gradient, ended = solution.a, solution.gradient + solution.leeway, solution.ended
+        point, ended = solution.point, solution.ended
+        a, gradient = point.a, point.gradient + point.gradient_error
         if not np.isfinite(gradient).all():
             raise ValueError("The fit overflows float64. Scale X and y, or lower C.")
         if not is_convex(self.kernel, self.gram, rows, program.problem.rows[a != 0]):
@@ -258,7 +253,7 @@ class Trainer:
         if ended is Status.STALLED:
             program.refuse_if_degenerate(a, gradient)
         # Rescaling a model to close its gap would change the violation.
-        model = program.model(a, gradient, solution.b, math.inf if rule.violation else rule.tol)
+        model = program.model(a, gradient, point.b, math.inf if rule.violation else rule.tol)
         coef, intercept, held_out = None, model.intercept, None
         if moved := self._translation:
             coef = moved.rows[rows].T @ model.coefficients
@@ -267,73 +262,71 @@ class Trainer:
         elif isinstance(self.kernel, Linear):
             coef = self._X[rows].T @ model.coefficients
         if task.folds is not None:
-            without = partial(_refitted, program, solution, rule, block_size, gram_float32)
+            without = partial(_refitted, program, point, rule, block_size, gram_float32)
             held_out = _held_out(task, model.values + model.intercept, without)
-        return Trained(
-            merged.share(model.coefficients, task.weights * model.cap),
+        return SVMFit(
+            merged.distribute(model.coefficients, task.weights * model.cap),
             intercept,
-            model.values[merged.sets] + model.intercept,
+            model.values[merged.inverse] + model.intercept,
             math.sqrt(abs(dot(model.coefficients, model.values))),
             program.point(model).bounds().certificate(rule.tol, ended),
             solution.iterations,
             held_out,
             coef,
-            solution.violation,
+            point.violation,
         )
 
-    def _refuse_contradictions(self, task: Task) -> None:
+    def _refuse_contradictions(self, task: SVMTask) -> None:
         """No kernel separates a row from its copy in the other class."""
         count, rows = self._X.shape[0], task.merged.leaders
         alike = self.merged(np.zeros(count), np.bincount(rows, minlength=count).astype(float))
-        if len(twice := np.flatnonzero(np.diff(alike.sets) == 0)):
+        if len(twice := np.flatnonzero(np.diff(alike.inverse) == 0)):
             witness = np.bincount(alike.rows[twice[0] :][:2], minlength=count).astype(float)
             raise NotSeparableError(witness, 0.0)
 
 
-def _resumed(task: Task, earlier: Trained | None) -> Task:
+def _resumed(task: SVMTask, earlier: SVMFit | None) -> SVMTask:
     if earlier is None or not np.isfinite(earlier.coefficients).all():
         return task
     return replace(task, start=earlier.coefficients, spent=earlier.iterations)
 
 
-def _held_out(task: Task, decisions: Floats, without: Callable[[Floats], Floats]) -> Floats:
-    """Each fold's decision values, by a classifier `without` it, which keeps a share of each set.
+def _held_out(task: SVMTask, decisions: Floats, without: Callable[[Floats], Floats]) -> Floats:
+    """Each fold's decision values, by a classifier `without` it, given the part kept of each row.
 
     A fold that holds all of a class cannot be spared, and takes the whole problem's `decisions`.
     """
     assert task.folds is not None
     values = np.tile(decisions, (len(task.folds), 1))
-    for fold, share in enumerate(1 - task.folds / task.folds.sum(axis=0)):
-        if share.min() < 1 and len(np.unique(task.y[share > 0])) == 2:
-            values[fold] = without(share)
+    for fold, fraction in enumerate(1 - task.folds / task.folds.sum(axis=0)):
+        if fraction.min() < 1 and len(np.unique(task.y[fraction > 0])) == 2:
+            values[fold] = without(fraction)
     return values
 
 
 def _refitted(
     program: Program,
-    solution: Solution,
+    point: KKTPoint,
     rule: StoppingRule,
     block_size: int,
     gram_float32: Gram | None,
-    share: Floats,
+    fraction: Floats,
 ) -> Floats:
-    """The decision values of the sets that keep less than their whole weight.
+    """The decision values of the rows that keep less than their whole weight.
 
     The fit starts from the whole problem's solution and gradient, and shares its cached columns.
     """
-    whole, kept, values = program.problem, share[program.owners], np.zeros(len(share))
-    rough, rule = (
-        whole.with_gram(gram_float32 or whole.gram),
-        replace(rule, tol=_FOLD_TOL, bar=None),
-    )
+    whole, kept, values = program.problem, fraction[program.owners], np.zeros(len(fraction))
+    rule = replace(rule, tol=_FOLD_TOL, bar=None)
     room = whole.upper - whole.lower
     left = min(dot(room[g], kept[g]) / room[g].sum() for g in whole.groups)
     totals = tuple(left * total for total in whole.totals)
     problem = replace(whole, lower=whole.lower * kept, upper=whole.upper * kept, totals=totals)
-    a, b = decomposition.adjust(problem, solution, rule, block_size, gram_float32)
+    a, b = decomposition.adjust(problem, point, rule, block_size, gram_float32)
     left_out, support = np.flatnonzero(kept < 1), np.flatnonzero(a)
     # With an intercept per class, the margin is half their difference.
-    margin = next((m for m in (np.ptp(b) / 2, np.ptp(solution.b) / 2) if m > 0), 1.0)
-    decisions = rough.product(left_out, support, a[support]) + b.mean()
+    margin = next((m for m in (np.ptp(b) / 2, np.ptp(point.b) / 2) if m > 0), 1.0)
+    working = whole.with_gram(gram_float32 or whole.gram)
+    decisions = working.product(left_out, support, a[support]) + b.mean()
     values[program.owners[left_out]] = decisions / margin
     return values

@@ -17,7 +17,7 @@ from dualfit.inputs.kernel_rows import class_labels, equal_rows, kernel_rows, re
 from dualfit.inputs.weights import sample_weights
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.kernels.choice import chosen_kernel
-from dualfit.models.kernel_svm.programs import Model, Program, Settings
+from dualfit.models.kernel_svm.programs import Program, Settings, SVMModel
 from dualfit.models.kernel_svm.translation import Translation
 from dualfit.models.piecewise.problem import PiecewiseProblem
 from dualfit.operators.design.plain import PlainDesign
@@ -71,7 +71,7 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
                     )
                 values = gram.product(part.rows, part.rows[used], part.coefficients[used])
                 program = settings.program(gram, part.rows, part.y, part.weights)
-                bounds = _bounds(program, Model(part.coefficients, intercept, values, math.inf))
+                bounds = _bounds(program, SVMModel(part.coefficients, intercept, values, math.inf))
         convex = is_convex(kernel, gram, part.rows, part.rows[used])
         otherwise = Status.UNVERIFIED if convex else Status.NONCONVEX
         certificates.append(bounds.certificate(tol, otherwise))
@@ -104,7 +104,7 @@ def _is_expansion(coef: Floats, X: Matrix, part: _Part) -> bool:
     return bool(np.all(np.abs(coef - vectors.T @ a) <= MAX_INFEASIBILITY * terms))
 
 
-def _bounds(program: Program, model: Model) -> Bounds:
+def _bounds(program: Program, model: SVMModel) -> Bounds:
     """The primal at the model as it is, and the dual at its multipliers made feasible."""
     point = program.point(model)
     bounds = point.bounds()

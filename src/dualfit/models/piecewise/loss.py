@@ -16,7 +16,7 @@ import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, dot
 from dualfit.core.spec import public
-from dualfit.linalg.weighted_quantile import middle_of_minimum
+from dualfit.linalg.weighted_quantile import weighted_quantile
 
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -90,7 +90,7 @@ class PiecewiseLoss:
 
     def best_shift(self, r: Floats) -> float:
         """The middle of the `b` that minimise `Σ ℓ(r − b)`, for finite costs and no squares."""
-        return middle_of_minimum(r, self.lower, self.upper, self.epsilon)
+        return weighted_quantile(r, self.lower, self.upper, self.epsilon)
 
     def balanced(self, a: Floats) -> Floats:
         """`a` in the box with `Σa = 0`, by shrinking its heavier sign, bound values last."""

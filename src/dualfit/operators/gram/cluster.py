@@ -43,8 +43,8 @@ class ClusterGram(FusedGram):
         self.rows, self.is_single = rows, local.dtype == np.float32
 
     def in_float32(self) -> FusedGram | None:
-        twin = super().in_float32()
-        return twin and ClusterGram(twin, self.rows)
+        single = super().in_float32()
+        return single and ClusterGram(single, self.rows)
 
     def places(self, terms: float) -> list[str]:
         """The worker for each portion of that much work; none if it is too little to send."""

@@ -1,4 +1,4 @@
-"""A `Gram` that keeps the columns it has computed, for kernels whose values are dear."""
+"""A `Gram` that keeps the columns it has computed, for kernels whose values are costly."""
 
 from __future__ import annotations
 
@@ -17,26 +17,23 @@ _STREAMS = 4
 
 
 class ColumnCache(GramCapabilities):
-    """Whole columns of `gram` over the rows `universe`; the least recently used ones give way.
+    """Whole columns of `gram` over `rows`; the least recently used ones give way.
 
-    Requests name rows and columns within `universe`, and a block has at most `capacity` columns.
+    Requests name rows and columns among those, and a block has at most `capacity` columns.
     """
 
     fills_in_place = True
 
-    def __init__(self, gram: FusedGram, universe: Indices, capacity: int) -> None:
-        self._gram, self._universe, self.dtype = gram, universe, gram.dtype
-        self._position = np.zeros(universe.max() + 1, np.intp)
-        self._position[universe] = np.arange(len(universe))
+    def __init__(self, gram: FusedGram, rows: Indices, capacity: int) -> None:
+        self._gram, self._rows, self.dtype = gram, rows, gram.dtype
+        self.diagonal = gram.diagonal
+        self._position = np.zeros(rows.max() + 1, np.intp)
+        self._position[rows] = np.arange(len(rows))
         # Pages are not touched, and so take no memory, until a column is written to them.
-        self._store = aligned((capacity, padded(len(universe), gram.dtype)), gram.dtype)
+        self._store = aligned((capacity, padded(len(rows), gram.dtype)), gram.dtype)
         self._place = np.full(len(self._position), -1)
-        self._tenant = np.full(capacity, -1)
+        self._column_at = np.full(capacity, -1)
         self._last_used = np.zeros(capacity, np.intp)
-
-    @property
-    def diagonal(self) -> Floats:
-        return self._gram.diagonal
 
     @property
     def value_errors(self) -> Floats:
@@ -71,10 +68,10 @@ class ColumnCache(GramCapabilities):
         missing = np.unique(columns[places < 0])
         if missing.size:
             vacant = np.argsort(self._last_used, kind="stable")[: missing.size]
-            evicted = self._tenant[vacant]
+            evicted = self._column_at[vacant]
             self._place[evicted[evicted >= 0]] = -1
-            self._gram.fill(self._universe, missing, self._store, vacant)
-            self._place[missing], self._tenant[vacant] = vacant, missing
+            self._gram.fill(self._rows, missing, self._store, vacant)
+            self._place[missing], self._column_at[vacant] = vacant, missing
             self._last_used[vacant] = now
         return self._place[columns]
 

@@ -34,8 +34,8 @@ from dualfit.operators.simd.vectors import aligned, lane_count, padded
 _SHAPE_COST = 16
 # The cost of using a value a second time, for the other side of the diagonal.
 _MIRROR_COST = 8
-# A symmetric part is split off when it is at least this share of a product.
-_MIRRORED_SHARE = 0.15
+# A symmetric part is split off when it is at least this fraction of a product.
+_MIRRORED_FRACTION = 0.15
 # Enough to keep a few dozen threads busy.
 _TRIANGLE_TASKS = 64
 # Terms in a task: enough to outweigh waking a thread, and few enough for a prompt Ctrl-C.
@@ -105,7 +105,7 @@ class FusedGram(GramCapabilities):
             return self._kernel.diagonal(self._X)
 
     def in_float32(self) -> FusedGram | None:
-        """A twin that is twice as fast, if float32 has the range for these rows."""
+        """A version that is twice as fast, if float32 has the range for these rows."""
         sizes = [self._left.norms.max(), np.abs(self.diagonal).max()]
         sizes += [step.gamma for step in self._steps]
         if not all(1 / _SINGLE_RANGE < size < _SINGLE_RANGE for size in sizes):
@@ -131,11 +131,11 @@ class FusedGram(GramCapabilities):
         unit = self.eps / 2
         run = 1 if self._left.whole else min(width, tiles.DEPTH)
         chain = self._lengths.max() if self._sparse else run + width // tiles.DEPTH
-        # The exponent is off by at most this share of gamma·(‖x‖² + ‖z‖²): the roundings of xᵀz,
+        # The exponent is off by at most this fraction of gamma·(‖x‖² + ‖z‖²): the roundings of xᵀz,
         # and 13 more for the inputs, the norms and joining them.
-        share = math.expm1((chain + 16) * unit)
+        relative = math.expm1((chain + 16) * unit)
         # exp(s + t) − 1 splits by convexity. `exp2` adds 12 units, and the sum over a tile 26.
-        return np.asarray(np.expm1(2 * share * step.gamma * norms + 48 * unit) / 2)
+        return np.asarray(np.expm1(2 * relative * step.gamma * norms + 48 * unit) / 2)
 
     def block(self, rows: Indices, columns: Indices, memory: Floats | None = None) -> Floats:
         shape = (len(columns), padded(len(rows), self.dtype))
@@ -177,7 +177,7 @@ class FusedGram(GramCapabilities):
         shared = place[rows[is_shared]]
         other = np.delete(np.arange(len(columns)), shared)
         repeats = len(shared) + len(other) > len(columns)
-        worthwhile = max(_SMALLEST_TASK / self.cost, _MIRRORED_SHARE * len(rows) * len(columns))
+        worthwhile = max(_SMALLEST_TASK / self.cost, _MIRRORED_FRACTION * len(rows) * len(columns))
         if repeats or len(shared) ** 2 < worthwhile:
             return self._product(rows, columns, a)
         sums, both = np.empty((len(rows), *a.shape[1:])), columns[shared]

@@ -3,7 +3,7 @@
 Each term `aⱼ k(·, xⱼ)` has the length `aⱼ √k(xⱼ, xⱼ)`, and an error in proportion. Unrelated errors
 add as squares, and at worst they all add up. Two things put the truth in between:
 
-- *Twins*, rows that differ by less than the kernel can show, have the same errors.
+- *Near duplicates*, which differ by less than the kernel can show, have the same errors.
 - A long sum rounds its partial sums too, and on discrete data the same values recur. The
   geometric mean of the two extremes, less the smaller, covers that from 16 terms on. It is a rule
   of thumb, which the tests hold against extended precision.
@@ -18,7 +18,7 @@ import numpy as np
 from dualfit.core.arrays import Floats, Indices, dot
 from dualfit.operators.gram.protocol import Gram
 
-# Twins agree in a weighted sum of their values at this many rows, in all but these last bits.
+# Near duplicates agree in a weighted sum of their values at this many rows, but for these bits.
 _PROBES, _LAST_BITS = 16, 8
 
 
@@ -30,7 +30,7 @@ def error_size(gram: Gram, rows: Indices, terms: Floats) -> float:
     rows, terms = rows[used], terms[used]
     probes = rows[:: len(rows) // _PROBES + 1]
     marks = gram.product(rows, probes, np.sqrt(np.arange(2.0, len(probes) + 2)))
-    sets = np.unique(marks.view(np.int64) >> _LAST_BITS, return_inverse=True)[1]
-    sums = np.bincount(sets, terms).astype(float)
+    inverse = np.unique(marks.view(np.int64) >> _LAST_BITS, return_inverse=True)[1]
+    sums = np.bincount(inverse, terms).astype(float)
     unrelated = math.sqrt(max(dot(terms, terms), dot(sums, sums)))
     return max(unrelated, math.sqrt(unrelated * float(np.abs(terms).sum())) - unrelated)

@@ -1,4 +1,4 @@
-"""`Gram` on a stored matrix, for many products with a kernel whose values are dear."""
+"""`Gram` on a stored matrix, for many products with a kernel whose values are costly."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class StoredGram:
 
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
         K = self._K
-        spread = np.zeros((len(K), *a.shape[1:]), K.dtype)
-        np.add.at(spread, columns, a.astype(K.dtype))
-        parts = self._workers.map(lambda span: K[span] @ spread, [*spans(len(K), _ROWS_PER_TASK)])
+        full = np.zeros((len(K), *a.shape[1:]), K.dtype)
+        np.add.at(full, columns, a.astype(K.dtype))
+        parts = self._workers.map(lambda span: K[span] @ full, [*spans(len(K), _ROWS_PER_TASK)])
         return np.concatenate(parts, dtype=np.float64)[rows]

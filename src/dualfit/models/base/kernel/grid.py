@@ -60,18 +60,18 @@ class KernelGrid:
         self._latest: tuple[int, Folds] | None = None
 
     def search(self, rule: StoppingRule) -> ScoredGrid:
-        sets = 1 if self._search.preprocessor is None else len(self._folds)
-        found = fit_each(self._scored, list(np.ndindex(sets, len(self._gammas))), rule)
+        versions = 1 if self._search.preprocessor is None else len(self._folds)
+        found = fit_each(self._scored, list(np.ndindex(versions, len(self._gammas))), rule)
         tables = np.array([table for table, _ in found])
-        # From set, gamma, kind of value, penalty and fold.
-        tables = tables.reshape(sets, -1, *tables.shape[1:]).transpose(2, 3, 1, 0, 4)
+        # From version of X, gamma, kind of value, penalty and fold.
+        tables = tables.reshape(versions, -1, *tables.shape[1:]).transpose(2, 3, 1, 0, 4)
         scores, seconds = tables.reshape(2, *map(len, self._axes.values()), len(self._folds))
         endings = Counter(status for _, own in found for status in own)
         return ScoredGrid(self._axes, scores, seconds, endings)
 
     def _scored(self, task: tuple[int, ...], rule: StoppingRule) -> tuple[Floats, list[Status]]:
         search, penalties, (number, g) = self._search, self._penalties, task
-        count, folds = len(self._gammas), self._fold_set(number)
+        count, folds = len(self._gammas), self._version(number)
         rule.show_share(g / count, f"cross-validating gamma {g + 1} of {count}")
         model, began = clone(self._template).set_params(**self._gammas[g]), time.perf_counter()
         scores, seconds = table = np.full((2, len(penalties), len(folds.tests)), np.nan)
@@ -99,8 +99,8 @@ class KernelGrid:
                 scores[k, fold] = score(model, folds.sample.take(folds.tests[fold]))
                 yield model.certificate_.status
 
-    def _fold_set(self, number: int) -> Folds:
-        """Tasks come set by set, so keeping the latest prepares each about once."""
+    def _version(self, number: int) -> Folds:
+        """Tasks come version by version, so keeping the latest prepares each about once."""
         if (latest := self._latest) is None or latest[0] != number:
             latest = self._latest = number, self._prepared(number)
         return latest[1]

@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 from dualfit.core.arrays import Floats
 from dualfit.core.certificate import Status
 
-# A rise counts if it exceeds both these shares: of the best score, and of its standard error.
+# A rise counts if it exceeds both these fractions: of the best score, and of its standard error.
 _SCORE_SHARE, _ERROR_SHARE = 1e-3, 0.1
 
 

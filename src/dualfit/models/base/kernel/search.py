@@ -48,7 +48,7 @@ _DISTANCE_POWERS = {"laplacian": 1, "matern": 2, "rbf": 2}
 _GAMMA_RANGE = (1 / 16, 16)
 # A default grid grows by its own ratio, and by at most this many values at either end.
 _GROWTH = {"C": (10.0, 2), "alpha": (10.0, 2), "gamma": (4.0, 4)}
-# The share of `time_limit` that the search may take. The rest is the final fit's.
+# The fraction of `time_limit` that the search may take. The rest is the final fit's.
 _SEARCH_SHARE = 0.8
 
 

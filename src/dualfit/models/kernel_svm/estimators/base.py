@@ -23,7 +23,7 @@ from dualfit.kernels.rkhs import KernelFunction
 from dualfit.models.base.fitting import stopping_rule
 from dualfit.models.base.mixins import KernelEstimator
 from dualfit.models.kernel_svm.programs import Settings
-from dualfit.models.kernel_svm.tasks import Task, Trained
+from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
 from dualfit.models.kernel_svm.trainer import Trainer
 from dualfit.operators.design.fast import row_products
 from dualfit.operators.gram.fused import fast_gram
@@ -72,7 +72,7 @@ class KernelSVM(KernelEstimator):
         with self._training(X, weights, device) as (trainer, rule):
             merged = trainer.merged(y, weights)
             start = self._earlier_table(len(y), 1)[0, merged.rows]
-            task = Task(merged, y[merged.leaders], weights[merged.rows], start)
+            task = SVMTask(merged, y[merged.leaders], weights[merged.rows], start)
             (result,) = trainer.train([task], rule)
         coefficients = sums_by(merged.rows, result.coefficients, len(y))
         support = np.flatnonzero(coefficients)
@@ -94,7 +94,7 @@ class KernelSVM(KernelEstimator):
         X: Matrix,
         support: Indices,
         dual_coef: Floats,
-        results: Sequence[Trained],
+        results: Sequence[SVMFit],
     ) -> None:
         """Replace the common attributes, and drop those that only an earlier fit had."""
         for name in ("coef_", "margin_", "multipliers_", "slack_"):

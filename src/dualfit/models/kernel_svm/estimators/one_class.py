@@ -19,7 +19,7 @@ from dualfit.models.kernel_svm.estimators.base import KernelSVM
 
 @public()
 class OneClassSVM(OutlierMixin, KernelSVM):  # type: ignore[misc]
-    """A region `f ≥ ρ` that leaves out at most a share `nu` of the training rows.
+    """A region `f ≥ ρ` that leaves out at most a fraction `nu` of the training rows.
 
     It minimises `½‖f‖² − νWρ + Σ wᵢ (ρ − f(xᵢ))₊`, takes the parameters of scikit-learn's
     `OneClassSVM` and has its attributes. `kernel`, `tol`, `cache_size`, `time_limit`,

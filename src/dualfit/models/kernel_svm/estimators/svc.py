@@ -22,7 +22,7 @@ from dualfit.models.base.fitting import random_generator, warn_unless_optimal
 from dualfit.models.base.mixins import Classifier
 from dualfit.models.kernel_svm.estimators.base import IF_STALLED, KernelSVM
 from dualfit.models.kernel_svm.probability import fit_sigmoids, probabilities
-from dualfit.models.kernel_svm.tasks import Task, Trained, pair_tasks
+from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask, pair_tasks
 
 
 def gives_probabilities(model: Any) -> bool:
@@ -101,7 +101,7 @@ class KernelClassifier(Classifier, KernelSVM):
     def _combined(self, products: list[Floats]) -> Floats:
         return class_pairs.by_pair(products)
 
-    def _keep_margins(self, X: Matrix, classes: Classes, task: Task, result: Trained) -> None:
+    def _keep_margins(self, X: Matrix, classes: Classes, task: SVMTask, result: SVMFit) -> None:
         rows, labels = task.merged.rows, classes.labels
         self.margin_ = 2 / result.norm if result.norm else math.inf
         self.multipliers_ = np.bincount(rows, np.abs(result.coefficients), len(labels))
@@ -169,7 +169,7 @@ class SVC(KernelClassifier):
 
 @public()
 class NuSVC(KernelClassifier):
-    """The classifier in which `nu` bounds the share of margin errors from above, and that of
+    """The classifier in which `nu` bounds the fraction of margin errors from above, and that of
     support vectors from below. The other parameters and the attributes are those of `SVC`.
     """
 

@@ -64,7 +64,7 @@ class SVR(KernelRegressor):
 
 @public()
 class NuSVR(KernelRegressor):
-    """`SVR` that chooses its own ε, which at most a share `nu` of the errors exceed."""
+    """`SVR` that chooses its own ε, which at most a fraction `nu` of the errors exceed."""
 
     _kind = "NuSVR"
 

@@ -29,7 +29,7 @@ from dualfit.operators.simd.vectors import fma, lanes, load, store
 
 # Multiplications in one compiled call, which then lasts about 50 ms.
 _WORK_PER_CALL = 1e8
-# A pivot below this share of its diagonal entry is rounding error.
+# A pivot below this fraction of its diagonal entry is rounding error.
 _DEPENDENT = 8 * EPS
 _OUTSIDE, _IN_BASIS, _REFUSED = range(3)
 _SIZE, _SEEDED, _SETTLED, _FINISHED = range(4)
@@ -178,9 +178,9 @@ def _newton_direction(g: Floats, basis: _Basis) -> None:
 def _project_out(u: Floats, u_start: int, v: Floats, v_start: int, length: int) -> None:
     square = inner(u, u_start, u, u_start, length)
     if square > 0:
-        share = inner(u, u_start, v, v_start, length) / square
+        projection = inner(u, u_start, v, v_start, length) / square
         for k in range(length):
-            v.flat[v_start + k] -= share * u.flat[u_start + k]
+            v.flat[v_start + k] -= projection * u.flat[u_start + k]
 
 
 @inlined

@@ -33,13 +33,6 @@ _CRAWL = 400
 _LEAST_GROWTH = 1.02
 
 
-class GridSolution(NamedTuple):
-    """Indexed by fold and cost. `b` is NaN from where SMO crawled or the time ran out."""
-
-    a: Floats
-    b: Floats
-
-
 class _Path(NamedTuple):
     """One fold's box at `C = 1`, where its solutions go, and working memory."""
 
@@ -62,10 +55,11 @@ def solve_grid(
     folds: Floats,
     rule: StoppingRule,
     workers: Workers,
-) -> GridSolution:
+) -> tuple[Floats, Floats]:
     """Solve with the box of `problem` times each of the ascending `costs` and each row of `folds`.
 
-    `problem` has one group, whose total is 0. Each cost has its own violation to reach.
+    `problem` has one group, whose total is 0. Each cost has its own violation to reach. Returns
+    `a` and `b` by fold and cost. `b` is NaN from where SMO crawled or the time ran out.
     """
     size, length = len(problem), padded(len(problem), np.float32)
     slots, ends, limit = np.arange(length) % size, np.array([length]), _CRAWL * size
@@ -83,13 +77,13 @@ def solve_grid(
         path = _Path(targets, lower[f], upper[f], costs, violations, a[f], b[f], *memory)
         smo = Descent(K, Box(starts[f], np.zeros(length), np.zeros(length), ends), targets)
         k = -1
-        while (k := _climb(K, smo.box, smo.scan, smo.flat, path, k, smo.stint)) < len(costs):
+        while (k := _ascend(K, smo.box, smo.scan, smo.flat, path, k, smo.call_steps)) < len(costs):
             smo.improve_unsettled(violations[k], limit, rule)
             if not smo.improve(violations[k], limit, rule)[1]:
                 break
 
     workers.map(follow, range(len(folds)))
-    return GridSolution(a[:, :, :size], b)
+    return a[:, :, :size], b
 
 
 def _balanced(a: Floats) -> Floats:
@@ -101,7 +95,7 @@ def _balanced(a: Floats) -> Floats:
 
 
 @compiled
-def _climb(K: Floats, box: Box, scan: Scan, flat: float, path: _Path, k: int, steps: int) -> int:
+def _ascend(K: Floats, box: Box, scan: Scan, flat: float, path: _Path, k: int, steps: int) -> int:
     """Go on at cost `k`, or begin if that is −1. Returns the cost at which `steps` run out."""
     while True:
         if k >= 0:

@@ -1,32 +1,34 @@
 """The solver of every kernel SVM: a `BoxQP` by working sets.
 
 A round picks up to a few thousand variables, optimises them on their own kernel block, and
-updates the gradient with the columns that changed. Rows that sit firmly at a bound are set aside
+updates the gradient with the columns that changed. Rows that sit firmly at a bound are shrunk away
 until the certificate looks at them again. Joachims, "Making large-scale SVM learning practical"
 (1999), with working sets as large as those of Wen et al., "ThunderSVM" (2018).
 
-The rounds climb a ladder, and only when they must: SMO on a float32 draft of the kernel, SMO in
-float64, then Newton steps. Running sums only say when to certify; the certificate is always a
-fresh float64 pass over the data. It leaves out only those rows whose share of the gap is proven to
-be 0, by a fresh product with the draft and a bound on that product's error.
+The rounds escalate only when they must: SMO in float32, SMO in float64, then Newton steps. Running
+sums only say when to certify; the certificate is always a fresh float64 pass over the data. It
+leaves out only those rows whose term in the gap is proven to be 0, by a fresh float32 product and
+a bound on that product's error.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from dualfit.core.arrays import EPS, SINGLE_EPS, Floats, Indices, Mask, dot
 from dualfit.core.certificate import Bounds, Status
+from dualfit.core.solution import Solution
 from dualfit.core.stopping import StallDetector, StoppingRule
 from dualfit.models.kernel_svm.problem import TOTAL_ROUNDING, BoxQP
 from dualfit.models.kernel_svm.solvers.active_set import active_set
 from dualfit.models.kernel_svm.solvers.kkt_violations import (
     bound_float32_errors,
-    doubtful,
     groups_of,
     intercepts,
+    possible_violators,
 )
 from dualfit.models.kernel_svm.solvers.smo import smo
 from dualfit.models.kernel_svm.solvers.subproblem import Blocks, Subproblem
@@ -40,38 +42,24 @@ USUAL_BLOCK, LARGEST_BLOCK = 2368, 6080
 SMALL = 1024
 # Rounds aim this far below `tol`, so that the first certificate passes.
 AIM = 0.7
-# A round ends when it has cut the violation to this share, or to the second if its block holds all
-# active variables. More is wasted, because the rows outside the block will move the optimum.
+# A round ends when it has cut the violation to this fraction, or to the second if its block holds
+# all active variables. More is wasted, because the rows outside the block will move the optimum.
 _ROUND_GAIN, _LAST_GAIN = 0.2, 0.001
 # SMO that needs more steps than this per variable in one round is crawling.
 CRAWL = 30
-# Each exact gradient lets the draft gain a few more digits. After this many it has had its chance.
+# Each exact gradient lets float32 gain a few more digits. After this many it has had its chance.
 _FLOAT32_CORRECTIONS = 3
 _FLOAT32_ROUNDING = SINGLE_EPS / EPS
 
 
-@dataclass(frozen=True)
-class Solution:
-    """`gradient`, `bounds` and `violation` are fresh. `ended` says why, should they fall short.
-
-    Where only the draft gave the gradient, `gradient + leeway` is its proven worst case.
-    """
+class KKTPoint(NamedTuple):
+    """`gradient` is fresh. Where it is from float32, `gradient_error` moves it to its worst."""
 
     a: Floats
     b: Floats
     gradient: Floats
-    bounds: Bounds
-    ended: Status
-    iterations: int
+    gradient_error: Floats
     violation: float
-    leeway: Floats | float = 0.0
-
-    def distance(self, rule: StoppingRule) -> float:
-        return rule.distance(self.bounds.relative_gap, self.violation)
-
-    def meets(self, rule: StoppingRule) -> bool:
-        by_gap = rule.violation is None
-        return self.bounds.meets(rule.tol) if by_gap else self.distance(rule) <= rule.tol
 
 
 def solve(
@@ -81,40 +69,42 @@ def solve(
     block_size: int = LARGEST_BLOCK,
     gram_float32: Gram | None = None,
     convex: bool = True,
-) -> Solution:
+) -> Solution[KKTPoint]:
     """Solve from `start`, with blocks of at most `block_size` variables.
 
-    `gram_float32` is a cheaper, rounder version of the problem's `Gram`. Without `convex`, the
+    `gram_float32` is a faster, less accurate version of the problem's `Gram`. Without `convex`, the
     result is a stationary point.
     """
     a = problem.feasible(start)
-    rough = problem.with_gram(gram_float32 or problem.gram)
-    gradient = rough.gradient(a) if a.any() else problem.targets.copy()
+    working = problem.with_gram(gram_float32 or problem.gram)
+    gradient = working.gradient(a) if a.any() else problem.targets.copy()
     search = _Search(problem, a, gradient, rule, block_size, gram_float32, convex)
-    best: Solution | None = None
-    verdicts = StallDetector(patience=3)
+    best: tuple[float, Solution[KKTPoint]] | None = None
+    stall = StallDetector(patience=3)
     while True:
         ended = search.run()
         stuck = ended is Status.STALLED
         limited = ended is not None and not stuck
         if search.refresh_active() > rule.tol and search.uses_float32 and not limited:
-            search.climb(stuck)
+            search.escalate(stuck)
             continue
         found = search.certify(ended or Status.STALLED)
         rule.show(found.bounds.relative_gap)
-        if found.meets(rule) or limited:
+        distance = rule.distance(found.bounds.relative_gap, found.point.violation)
+        met = found.bounds.meets(rule.tol) if rule.violation is None else distance <= rule.tol
+        if met or limited:
             return found
-        if best is None or found.distance(rule) < best.distance(rule):
-            best = found
-        if search.climb(stuck):
-            verdicts.reset()
-        elif verdicts.stalled(found.bounds):
-            return replace(best, iterations=search.steps)
+        if best is None or distance < best[0]:
+            best = distance, found
+        if search.escalate(stuck):
+            stall.reset()
+        elif stall.stalled(found.bounds):
+            return replace(best[1], iterations=search.steps)
 
 
 def adjust(
     problem: BoxQP,
-    near: Solution,
+    near: KKTPoint,
     rule: StoppingRule,
     block_size: int,
     gram_float32: Gram | None = None,
@@ -122,10 +112,10 @@ def adjust(
     """`a` and `b`, without a certificate, from the solution of a problem with another box."""
     a = problem.feasible(near.a)
     moved = np.flatnonzero(a != near.a)
-    rough = problem.with_gram(gram_float32 or problem.gram)
-    gradient = near.gradient - rough.product(slice(None), moved, (a - near.a)[moved])
+    working = problem.with_gram(gram_float32 or problem.gram)
+    gradient = near.gradient - working.product(slice(None), moved, (a - near.a)[moved])
     search = _Search(problem, a, gradient, rule, block_size, gram_float32, convex=True)
-    while search.run() is Status.STALLED and search.climb(stuck=True):
+    while search.run() is Status.STALLED and search.escalate(stuck=True):
         pass
     active = search.active
     return a, problem.restricted(active, a).middle_intercepts(a[active], gradient[active])
@@ -151,7 +141,7 @@ class _Search:
         self.corrections = 0
         self.active: Indices = np.arange(len(problem))
         self.dual = problem.dual(a, self.gradient)
-        # Where the gradient was last exact: the draft's error grows with the distance from there.
+        # Where the gradient was last exact: float32's error grows with the distance from there.
         self.anchor: Floats = np.zeros(len(a))
         self.aim = AIM * rule.tol
         self.random = np.random.default_rng(0)
@@ -162,7 +152,7 @@ class _Search:
     def uses_float32(self) -> bool:
         return self.gram is not self.problem.gram
 
-    def climb(self, stuck: bool) -> bool:
+    def escalate(self, stuck: bool) -> bool:
         """After an exact gap fell short: move to a stronger method, if one is left."""
         self.aim /= 2
         if self.uses_float32:
@@ -186,43 +176,45 @@ class _Search:
         kkt, estimate = self._kkt_violations(part, self.a[self.active], self.gradient[self.active])
         return self.rule.distance(estimate.relative_gap, kkt.worst)
 
-    def certify(self, ended: Status) -> Solution:
+    def certify(self, ended: Status) -> Solution[KKTPoint]:
         """The rest of that pass, after which every variable is active again."""
         problem, a, gradient = self.problem, self.a, self.gradient
         stale = np.ones(len(a), bool)
         stale[self.active] = False
-        allowances = self._float32_gradient(stale)
-        wanted: Indices = np.flatnonzero(stale & (allowances == 0))
+        error_bounds = self._float32_gradient(stale)
+        wanted: Indices = np.flatnonzero(stale & (error_bounds == 0))
         slack = TOTAL_ROUNDING * np.abs(a).sum()
         while True:
             if len(wanted):
-                gradient[wanted], allowances[wanted] = problem.gradient(a, wanted), 0.0
+                gradient[wanted], error_bounds[wanted] = problem.gradient(a, wanted), 0.0
             b = intercepts(problem, a, gradient, slack)
-            if not len(wanted := self._doubtful(b, allowances)):
+            if not len(wanted := self._possible_violators(b, error_bounds)):
                 break
         self.active, self.dual = np.arange(len(problem)), problem.dual(a, gradient)
-        leeway = np.where(a < problem.upper, allowances, -allowances)
-        bounds = problem.bounds(a, gradient + leeway, b)
-        worst = KKTViolations.of(problem, a, gradient + leeway, b).worst
-        return Solution(a.copy(), b, gradient.copy(), bounds, ended, self.steps, worst, leeway)
+        error = np.where(a < problem.upper, error_bounds, -error_bounds)
+        bounds = problem.bounds(a, gradient + error, b)
+        worst = KKTViolations.of(problem, a, gradient + error, b).worst
+        point = KKTPoint(a.copy(), b, gradient.copy(), error, worst)
+        return Solution(point, bounds, ended, self.steps)
 
     def _float32_gradient(self, wanted: Mask) -> Floats:
-        """Refresh those by the draft, if its error has a bound. Returns the bounds, 0 elsewhere."""
-        problem, gram, allowances = self.problem, self.gram, np.zeros(len(wanted))
+        """Refresh those in float32, if its error has a bound. Returns the bounds, 0 elsewhere."""
+        problem, gram, error_bounds = self.problem, self.gram, np.zeros(len(wanted))
         uses_float32 = self.uses_float32 and wanted.any() and not problem.shares_rows
         if uses_float32 and (errors := capabilities(gram).value_errors) is not None:
-            bound_float32_errors(self.a, errors[problem.rows], allowances)
+            bound_float32_errors(self.a, errors[problem.rows], error_bounds)
             # Residuals seldom lie beyond the size of the gradient, so wider bounds prove nothing.
-            wanted = wanted & (allowances < np.abs(self.gradient).max())
+            wanted = wanted & (error_bounds < np.abs(self.gradient).max())
             at = np.flatnonzero(wanted)
             self.gradient[at] = problem.with_gram(gram).gradient(self.a, at)
-        return np.where(wanted, allowances, 0.0)
+        return np.where(wanted, error_bounds, 0.0)
 
-    def _doubtful(self, b: Floats, allowances: Floats) -> Indices:
-        found, parts = np.empty(len(allowances), np.intp), []
+    def _possible_violators(self, b: Floats, error_bounds: Floats) -> Indices:
+        found, parts = np.empty(len(error_bounds), np.intp), []
         groups = groups_of(self.problem, self.a, self.gradient)
         for span, group, own in zip(self.problem.groups, groups, b, strict=True):
-            parts.append(span.start + found[: doubtful(group, own, allowances[span], found)])
+            count = possible_violators(group, own, error_bounds[span], found)
+            parts.append(span.start + found[:count])
         return np.concatenate(parts)
 
     def run(self) -> Status | None:
@@ -277,7 +269,7 @@ class _Search:
     def _kkt_violations(
         self, part: BoxQP, a: Floats, gradient: Floats
     ) -> tuple[KKTViolations, Bounds]:
-        """At the best intercepts, with the bounds that hold if no resting row violates."""
+        """At the best intercepts, with the bounds that hold if no shrunk row violates."""
         kkt = KKTViolations.of(part, a, gradient, intercepts(part, a, gradient))
         return kkt, Bounds(self.dual + kkt.gap, self.dual, kkt.gap)
 

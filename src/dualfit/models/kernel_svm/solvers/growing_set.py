@@ -17,14 +17,14 @@ from dualfit.operators.simd.jit import ZERO, inlined, pasted
 from dualfit.operators.simd.loop import Loop, sweep_all
 from dualfit.operators.simd.vectors import item, lanes, store
 
-# A round admits this many variables, or this share of those admitted before if that is more.
+# A round admits this many variables, or this fraction of those admitted before if that is more.
 _FEWEST, _GROWTH = 24, 0.25
 # Rows this near the margin come in with the violators, because they soon may be among them.
 _NEAR = 0.02
 
 
-class Problem(NamedTuple):
-    """An entry per variable. `lengths` and `errors` are those of `BoxQP` and of the draft."""
+class SmallProblem(NamedTuple):
+    """An entry per variable. `lengths` are `BoxQP`'s, and `errors` float32's `value_errors`."""
 
     rows: Indices
     targets: Floats
@@ -56,24 +56,24 @@ class Work(NamedTuple):
     amounts: Floats
     sums: Floats
     mirrored: Floats
-    allowances: Floats
+    error_bounds: Floats
 
 
 @inlined
-def begin(p: Problem, work: Work, gram_float32: Loop) -> float:
+def begin(p: SmallProblem, work: Work, loop: Loop) -> float:
     """Start at 0, with no variable admitted. Returns the greatest of the `lengths`."""
     longest = 0.0
     for i in range(len(work.places)):
         work.places[i], work.members[i], work.sums[0, i] = -1, 0, 0.0
     for i in range(len(p.a)):
         p.a[i], p.gradient[i], longest = 0.0, p.targets[i], max(longest, p.lengths[i])
-    for i in range(len(gram_float32.scratch.norms)):
-        gram_float32.scratch.norms[i] = -1.0
+    for i in range(len(loop.scratch.norms)):
+        loop.scratch.norms[i] = -1.0
     return longest
 
 
 @inlined
-def nominate(p: Problem, work: Work, b: float, admitted: int) -> tuple[int, float]:
+def nominate(p: SmallProblem, work: Work, b: float, admitted: int) -> tuple[int, float]:
     """Put the worst outsider of each stretch of variables in `found`, which scatters the choice.
 
     Returns their number, and how far the worst of all lies inside the margin.
@@ -91,17 +91,17 @@ def nominate(p: Problem, work: Work, b: float, admitted: int) -> tuple[int, floa
 
 
 @pasted
-def admit(p: Problem, work: Work, gram_float32: Loop, admitted: int, count: int) -> None:
+def admit(p: SmallProblem, work: Work, loop: Loop, admitted: int, count: int) -> None:
     for j in range(count):
         work.members[admitted + j], work.columns[j] = work.found[j], p.rows[work.found[j]]
         work.rows[j] = work.places[work.found[j]] = admitted + j
     columns, places, nothing = work.columns[:count], work.rows[:count], work.sums[:0]
-    sweep_all(gram_float32, p.rows, columns, work.weights[:0], nothing, nothing, work.K, places)
+    sweep_all(loop, p.rows, columns, work.weights[:0], nothing, nothing, work.K, places)
     _widen(p, work, admitted, admitted + count)
 
 
 @inlined
-def _widen(p: Problem, work: Work, old: int, new: int) -> None:
+def _widen(p: SmallProblem, work: Work, old: int, new: int) -> None:
     """Extend SMO's problem to `new` members, padded with variables that cannot move."""
     (a, lower, upper, ends), scan, stride = work.box, work.scan, len(work.K)
     ends[0] = end = new + -new % lanes(work.K)
@@ -116,7 +116,7 @@ def _widen(p: Problem, work: Work, old: int, new: int) -> None:
 
 
 @pasted
-def spread(p: Problem, work: Work, admitted: int) -> float:
+def propagate(p: SmallProblem, work: Work, admitted: int) -> float:
     """Carry SMO's steps to the whole problem. Returns the intercept of those admitted."""
     (a, lower, upper, _), moved = work.box, 0
     for j in range(admitted):
@@ -124,14 +124,14 @@ def spread(p: Problem, work: Work, admitted: int) -> float:
         work.found[moved], work.weights[0, moved] = j, a[j] - p.a[i]
         moved, p.a[i] = moved + (a[j] != p.a[i]), a[j]
     add_columns(p, work, moved)
-    own = work.allowances[:admitted]
+    own = work.error_bounds[:admitted]
     for j in range(admitted):
         work.scan.gradient[j] = own[j] = p.gradient[work.members[j]]
     return intercept(Group(a[:admitted], lower[:admitted], upper[:admitted], own), 0.0, work.found)
 
 
 @pasted
-def add_columns(p: Problem, work: Work, count: int) -> None:
+def add_columns(p: SmallProblem, work: Work, count: int) -> None:
     """Add `weights` times the columns `found` to `sums`, and take the gradient from that."""
     end = len(p.a) + -len(p.a) % lanes(work.K)
     combine(work.K, work.found[:count], work.weights[0], ZERO, end, work.sums[0])

@@ -1,6 +1,6 @@
 """How far a point of a `BoxQP` is from optimal, in compiled loops that solvers can afford often.
 
-These are the fast twins of `BoxQP.intercepts` and `BoxQP.gap`, for one group of variables.
+Solvers steer by these and propose their intercepts. Certificates come from `BoxQP` alone.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def intercepts(problem: BoxQP, a: Floats, gradient: Floats, slack: float = 0.0) 
 def intercept(group: Group, slack: float, candidates: Indices) -> float:
     """The `b` that minimises the primal, where a variable within `slack` of a bound is on it.
 
-    It is a weighted order statistic, found as in Hoare's selection. `candidates` is scratch.
+    It is `weighted_quantile` for compiled callers, by Hoare's selection. `candidates` is scratch.
     """
     g, highest, lowest = group.gradient, -math.inf, math.inf
     for i in range(len(g)):
@@ -88,7 +88,7 @@ def _room(group: Group, i: int, slack: float) -> tuple[float, float]:
 
 @inlined
 def gap_term(group: Group, i: int, r: float, noise: float) -> float:
-    """Variable `i`'s share of the gap at the residual `r`, at its worst within `noise`."""
+    """Variable `i`'s term in the gap at the residual `r`, at its worst within `noise`."""
     up, down = _room(group, i, 0.0)
     return (0.0 if r + noise <= 0 else up * (r + noise)) + (
         0.0 if noise - r <= 0 else down * (noise - r)
@@ -112,25 +112,25 @@ def violations(
 
 
 @compiled
-def bound_float32_errors(a: Floats, errors: Floats, allowances: Floats) -> None:
-    """Bound the error of a draft's `Ka`, given the `value_errors` of the variables' rows."""
+def bound_float32_errors(a: Floats, errors: Floats, error_bounds: Floats) -> None:
+    """Bound the error of a float32 `Ka`, given the `value_errors` of the variables' rows."""
     size, weighted = 0.0, _UNDERFLOW
     for i in range(len(a)):
         if item(a, i) != 0:
             size, weighted = size + abs(item(a, i)), weighted + abs(item(a, i)) * item(errors, i)
     for i in range(len(a)):
-        allowances[i] = item(errors, i) * size + weighted
+        error_bounds[i] = item(errors, i) * size + weighted
 
 
 @compiled
-def doubtful(group: Group, b: float, allowances: Floats, found: Indices) -> int:
-    """List the variables that may add to the gap, if each gradient may be off by its allowance.
+def possible_violators(group: Group, b: float, error_bounds: Floats, found: Indices) -> int:
+    """List the variables that may add to the gap, if each gradient may be off by its bound.
 
-    An allowance of 0 stands for an exact gradient. Returns how many were `found`.
+    A bound of 0 stands for an exact gradient. Returns how many were `found`.
     """
     count = 0
-    for i in range(len(allowances)):
+    for i in range(len(error_bounds)):
         found[count] = i
-        term = gap_term(group, i, item(group.gradient, i) - b, item(allowances, i))
-        count += (item(allowances, i) != 0) & (term != 0)
+        term = gap_term(group, i, item(group.gradient, i) - b, item(error_bounds, i))
+        count += (item(error_bounds, i) != 0) & (term != 0)
     return count

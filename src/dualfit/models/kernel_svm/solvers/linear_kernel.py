@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from contextlib import nullcontext
 
 import numpy as np
 
@@ -21,19 +20,18 @@ def solve_linear_svm(
     y: Floats,
     costs: Floats,
     rule: StoppingRule,
-    epsilon: float | None = None,
-    n_jobs: Workers | int | None = None,
-    start: Floats | None = None,
+    epsilon: float | None,
+    workers: Workers,
+    start: Floats | None,
 ) -> Fit:
     """The hinge loss on `y = ±1`, or with `epsilon` a regression, with an intercept.
 
     `costs` are positive, and all infinite for the hard margin. `start` is any dual point.
     """
     hard = bool(np.isinf(costs).any())
-    with nullcontext(n_jobs) if isinstance(n_jobs, Workers) else Workers(n_jobs) as workers:
-        design = fast_design(X, None if hard else costs, True, workers)
-        if epsilon is None:
-            problem = PiecewiseProblem.classifier(design, y, math.inf if hard else 1.0)
-        else:
-            problem = PiecewiseProblem.regressor(design, y, 1.0, epsilon)
-        return solve_piecewise(problem, rule, PrimalDual.from_dual(problem, start))
+    design = fast_design(X, None if hard else costs, True, workers)
+    if epsilon is None:
+        problem = PiecewiseProblem.classifier(design, y, math.inf if hard else 1.0)
+    else:
+        problem = PiecewiseProblem.regressor(design, y, 1.0, epsilon)
+    return solve_piecewise(problem, rule, PrimalDual.from_dual(problem, start))

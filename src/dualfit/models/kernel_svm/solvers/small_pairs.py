@@ -15,7 +15,7 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.inputs.duplicates import Merged
 from dualfit.models.kernel_svm.problem import BoxQP
 from dualfit.models.kernel_svm.solvers.small_problems import SmallSolver
-from dualfit.models.kernel_svm.tasks import Task, Trained
+from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
 
 # Beyond this many rows, shrinking makes `decomposition` the faster solver.
 _MOST_ROWS = 6000
@@ -28,21 +28,14 @@ _WORK_PER_BATCH, _LEAST_WORK = 1e9, 2e7
 _SCAN_COST = 30
 
 
-class Attempt(NamedTuple):
-    """Unless it is `final`, it is only a start for `decomposition`."""
-
-    trained: Trained
-    final: bool
-
-
 class Batch(NamedTuple):
     """Tasks by their numbers. `size` is the most rows of a task in any batch of the fit."""
 
-    tasks: dict[int, Task]
+    tasks: dict[int, SVMTask]
     size: int
 
 
-def batches(tasks: Sequence[Task], cost: float, budget: int) -> tuple[list[Batch], int]:
+def batches(tasks: Sequence[SVMTask], cost: float, budget: int) -> tuple[list[Batch], int]:
     """The small tasks that have no start, for kernel values of that `cost`, and how many batches
     fit in memory at once. A task's result does not depend on the others in its batch."""
     cost += _SCAN_COST
@@ -66,22 +59,25 @@ def batches(tasks: Sequence[Task], cost: float, budget: int) -> tuple[list[Batch
     return found, max(1, int(budget / (8 * size * (2 * size + cost))))
 
 
-def attempts(solver: SmallSolver, batch: Batch, C: float, rule: StoppingRule) -> dict[int, Attempt]:
+def fit_batch(solver: SmallSolver, batch: Batch, C: float, rule: StoppingRule) -> dict[int, SVMFit]:
+    """A fit that falls short is `provisional`: a start for `decomposition`'s stronger methods."""
     tasks = batch.tasks.values()
     merged = Merged.joined([task.merged for task in tasks])
     y = np.concatenate([task.y for task in tasks])
     weights = np.concatenate([task.weights for task in tasks])
     ends = tuple(accumulate(len(task.y) for task in tasks))
     problems = BoxQP.classifier(solver.gram, merged.leaders, y, C * merged.add(weights))
-    a, gradient, outcomes = solver.solve(replace(problems, ends=ends), rule)
+    problems = replace(problems, ends=ends, totals=(0.0,) * len(ends))
+    a, gradient, b, steps, exhausted = solver.solve(problems, rule)
+    bounds = problems.bounds_by_group(a, gradient, b)
     values = y - gradient
     norms = np.sqrt(np.abs(np.add.reduceat(a * values, (0, *ends[:-1])))).tolist()
-    coefficients, values = merged.share(a, C * weights), values[merged.sets]
+    coefficients, values = merged.distribute(a, C * weights), values[merged.inverse]
     found, first = {}, 0
-    for (k, task), outcome, norm in zip(batch.tasks.items(), outcomes, norms, strict=True):
+    for j, (k, task) in enumerate(batch.tasks.items()):
         rows = slice(first, first := first + len(task.weights))
-        certificate = outcome.bounds.certificate(rule.tol, Status.STALLED)
-        model = (coefficients[rows], outcome.b, values[rows] + outcome.b, norm)
-        final = certificate.status is Status.OPTIMAL and not outcome.crawled and task.folds is None
-        found[k] = Attempt(Trained(*model, certificate, outcome.steps), final)
+        certificate = bounds[j].certificate(rule.tol, Status.STALLED)
+        model = (coefficients[rows], float(b[j]), values[rows] + b[j], norms[j])
+        final = certificate.status is Status.OPTIMAL and not exhausted[j] and task.folds is None
+        found[k] = SVMFit(*model, certificate, int(steps[j]), provisional=not final)
     return found

@@ -45,7 +45,7 @@ _SCAN_PER_CALL = 5e7
 _STEP_OVERHEAD = 200
 # Variables scanned between two looks for a smaller block, so that looking costs little.
 _SCAN_PER_LOOK = 1.5e6
-# A block is worth copying at this share of the size, and serves to cut the violation this much.
+# A block is worth copying at this fraction of the size, and serves to cut the violation this much.
 _SHRUNK, _SHRUNK_GAIN = 0.55, 0.03
 
 
@@ -84,7 +84,7 @@ class Descent:
         self.flat = float(np.finfo(K.dtype).eps * (np.abs(diagonal).max() or 1.0))
         # The steps in one compiled call.
         cost = len(K) + _STEP_OVERHEAD
-        self.stint = int(min(max(len(K) / 4, _SCAN_PER_LOOK / cost), _SCAN_PER_CALL / cost))
+        self.call_steps = int(min(max(len(K) / 4, _SCAN_PER_LOOK / cost), _SCAN_PER_CALL / cost))
 
     def improve(self, violation: float, max_steps: int, rule: StoppingRule) -> tuple[int, bool]:
         """Step until no pair's gradients differ by more than `violation`.
@@ -93,7 +93,7 @@ class Descent:
         """
         steps, met = 0, False
         while not met and steps < max_steps and not rule.out_of_time:
-            allowed = min(max_steps - steps, self.stint)
+            allowed = min(max_steps - steps, self.call_steps)
             taken = take_steps(self.K, self.box, self.scan, violation, self.flat, allowed)
             steps, met = steps + taken, taken < allowed
             if not met and steps < max_steps:
@@ -144,8 +144,8 @@ def take_steps(
         # The last step's change to the gradient rides on the search for the next leaders.
         worst, start = 0.0, ZERO
         for group in range(len(ends)):
-            scan.leaders[group], spread = _update_and_lead(K, scan, start, ends[group], i, j, step)
-            worst, start = max(worst, spread), ends[group]
+            scan.leaders[group], own = _update_and_lead(K, scan, start, ends[group], i, j, step)
+            worst, start = max(worst, own), ends[group]
         if worst <= violation or taken == max_steps:
             return taken
         best, start = 0.0, ZERO

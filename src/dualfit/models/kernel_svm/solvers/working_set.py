@@ -1,4 +1,4 @@
-"""Which variables of a `BoxQP` to work on next, and which to set aside."""
+"""Which variables of a `BoxQP` to work on next, and which to shrink away."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from dualfit.core.arrays import Floats, Indices, Mask
 from dualfit.models.kernel_svm.problem import BoxQP
 from dualfit.models.kernel_svm.solvers.kkt_violations import groups_of, violations
 
-# A set has room for this multiple of the free variables, and this share of it is carried over.
+# A working set has room for this multiple of the free variables, and carries this fraction over.
 _ROOM, _CARRIED = 1.3, 0.3
-# While violators are plentiful, this share is drawn from all variables. A set of violators alone
-# pulls each region one way with nothing to hold it back, and the rounds swing to and fro.
-_BYSTANDERS = 0.15
+# While violators are plentiful, this fraction is drawn from all variables. Violators alone move
+# each region one way with nothing to hold it back, and the rounds oscillate.
+_RANDOM_FRACTION = 0.15
 
 
 class KKTViolations(NamedTuple):
@@ -34,8 +34,8 @@ class KKTViolations(NamedTuple):
     def of(cls, problem: BoxQP, a: Floats, gradient: Floats, b: Floats) -> KKTViolations:
         table, gap, worst = np.empty((3, len(a))), 0.0, -np.inf
         for k, group in enumerate(groups_of(problem, a, gradient)):
-            part, spread = violations(group, b[k], *table[:, problem.groups[k]])
-            gap, worst = gap + part, max(worst, spread)
+            part, violation = violations(group, b[k], *table[:, problem.groups[k]])
+            gap, worst = gap + part, max(worst, violation)
         return cls(table[0], table[1], table[2], gap, worst)
 
     def settled(self, margin: float) -> Mask:
@@ -71,15 +71,15 @@ def working_set(
         return np.arange(len(free))
     taken = np.zeros(len(free), bool)
     if sum(map(np.count_nonzero, wrong)) > 2 * size:
-        taken[random.integers(len(free), size=int(_BYSTANDERS * size))] = True
+        taken[random.integers(len(free), size=int(_RANDOM_FRACTION * size))] = True
     kept = np.flatnonzero(free & last)
     taken[kept[_highest(np.abs(kkt.residuals[kept]), int(_CARRIED * size))]] = True
     ends = [(k, group) for group in groups for k in range(2)]
     for done, (k, group) in enumerate(ends):
-        share = (size - int(np.count_nonzero(taken))) // (len(ends) - done)
+        quota = (size - int(np.count_nonzero(taken))) // (len(ends) - done)
         side, left = sides[k][group], ~taken[group]
         candidates = np.flatnonzero(wrong[k][group] & left)
-        if len(candidates) > share:
+        if len(candidates) > quota:
             # The very worst violators crowd into one region, where a few steps mend them all and
             # the rest of the set is wasted. A random factor over five decades scatters the choice.
             scatter = np.square(np.square(np.square(random.random(len(candidates)))))
@@ -87,7 +87,7 @@ def working_set(
         else:
             candidates = np.flatnonzero((side > -np.inf) & left)
             scores = side[candidates]
-        taken[group][candidates[_highest(scores, share)]] = True
+        taken[group][candidates[_highest(scores, quota)]] = True
     return np.flatnonzero(taken)
 
 
