@@ -33,6 +33,7 @@ from dualfit.operators.gram.rounding import error_size
 TOTAL_ROUNDING = 16 * EPS
 _ALL = slice(None)
 _Add = Callable[[Floats], Any]
+_SUM: _Add = np.add.reduce
 # Rounding is taken at its worst, which is quick, if that widens the gap by less than this factor.
 _HARMLESS = 1.001
 
@@ -68,7 +69,7 @@ class BoxQP:
 
     @cached_property
     def _counts(self) -> Indices:
-        return np.diff((0, *self.ends))
+        return np.subtract(self.ends, (0, *self.ends[:-1]), dtype=np.intp)
 
     @cached_property
     def lengths(self) -> Floats:
@@ -154,16 +155,16 @@ class BoxQP:
         return [Bounds(*row) for row in table.T.tolist()]
 
     def _dual_and_gap(
-        self, a: Floats, gradient: Floats, r: Floats, size: Any, repeated: Any, add: _Add = np.sum
+        self, a: Floats, gradient: Floats, r: Floats, size: Any, repeated: Any, add: _Add = _SUM
     ) -> tuple[Any, Any]:
         """`add` sums over each problem. `size` is its `error_size`, `repeated` per variable."""
         gap = self._gap(a, r, 2 * EPS * repeated * self.lengths, add) + 2 * _rounding_bound(size)
         return self._dual(a, gradient, size, add), gap
 
-    def _dual(self, a: Floats, gradient: Floats, size: Any, add: _Add = np.sum) -> Any:
+    def _dual(self, a: Floats, gradient: Floats, size: Any, add: _Add = _SUM) -> Any:
         return 0.5 * add(a * (self.targets + gradient)) - _rounding_bound(size)
 
-    def _gap(self, a: Floats, r: Floats, noise: Floats | float, add: _Add = np.sum) -> Any:
+    def _gap(self, a: Floats, r: Floats, noise: Floats | float, add: _Add = _SUM) -> Any:
         return _excess(self.upper - a, r + noise, add) + _excess(a - self.lower, noise - r, add)
 
     def _group_sums(self, values: Floats) -> Floats:
@@ -192,7 +193,7 @@ class BoxQP:
         return float(self._infeasibilities(a).max(initial=0.0))
 
     def _infeasibilities(self, a: Floats) -> Floats:
-        outside = self._group_sums(np.abs(a - np.clip(a, self.lower, self.upper)))
+        outside = self._group_sums(np.abs(a - a.clip(self.lower, self.upper)))
         errors = np.abs(self._group_sums(a) - self.totals) + outside
         sizes = self._group_sums(np.abs(a)) + np.abs(self.totals)
         return np.asarray(errors / np.where(errors == 0, 1.0, sizes))
@@ -226,7 +227,7 @@ def _rounding_bound(size: Any) -> Any:
     return 2 * EPS * np.square(size)
 
 
-def _excess(costs: Floats, r: Floats, add: _Add = np.sum) -> Any:
+def _excess(costs: Floats, r: Floats, add: _Add = _SUM) -> Any:
     """`Σ costs·r₊`, where an infinite cost counts only if its `r` is positive."""
     with np.errstate(invalid="ignore"):
         total = add(costs * np.maximum(r, 0.0))

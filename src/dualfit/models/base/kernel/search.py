@@ -49,7 +49,7 @@ _GAMMA_RANGE = (1 / 16, 16)
 # A default grid grows by its own ratio, and by at most this many values at either end.
 _GROWTH = {"C": (10.0, 2), "alpha": (10.0, 2), "gamma": (4.0, 4)}
 # The fraction of `time_limit` that the search may take. The rest is the final fit's.
-_SEARCH_SHARE = 0.8
+_SEARCH_FRACTION = 0.8
 
 
 class KernelSearch(KernelEstimator, RoutesGroups):
@@ -82,7 +82,7 @@ class KernelSearch(KernelEstimator, RoutesGroups):
             gammas = self._gammas(checked)
             model.set_params(**{name: float(each[len(each) // 2]) for name, each in gammas.items()})
             axes = {self._penalty: self._penalties(model, checked)} | gammas
-            limited = rule.with_time_share(_SEARCH_SHARE)
+            limited = rule.with_time_share(_SEARCH_FRACTION)
             rows = checked if self.preprocessor is None else sample
             tasks = partial(KernelGrid, detached(self), model, rows, folds, workers)
             grid = self._grown(tasks, axes, limited)
