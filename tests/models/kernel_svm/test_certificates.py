@@ -64,7 +64,7 @@ def test_max_iter_counts_the_steps_of_both_solvers():
 
 
 @pytest.mark.parametrize("sizes", [(3000, 3000), (700, 650, 90)], ids=["general", "small"])
-def test_a_draft_that_errs_as_far_as_it_admits_changes_no_certificate(sizes, monkeypatch):
+def test_float32_that_errs_as_far_as_it_admits_changes_no_certificate(sizes, monkeypatch):
     class Crooked(FusedGram):
         value_errors = property(lambda self: np.full(len(self.diagonal), 0.02))
 
@@ -81,7 +81,7 @@ def test_a_draft_that_errs_as_far_as_it_admits_changes_no_certificate(sizes, mon
 
 
 @pytest.mark.parametrize("model", [SVC(C=3), NuSVC(nu=0.1), OneClassSVM(nu=0.05)], ids=str)
-def test_rows_far_beyond_the_margin_are_left_to_the_draft(model, monkeypatch):
+def test_rows_far_beyond_the_margin_are_left_to_float32(model, monkeypatch):
     X, y, weights = blobs((4000, 4000))
     exact_rows, product = set(), FusedGram.product
 
