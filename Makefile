@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest test-sklearn test-bounds sweep sweep-users lint docs bench chart
+.PHONY: demo test test-quick test-oldest test-sklearn test-bounds sweep sweep-users lint docs bench chart
 
 demo: $(VENV)/installed
 	$(BIN)/dualfit demo
@@ -12,7 +12,11 @@ demo: $(VENV)/installed
 test: $(VENV)/installed-test
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-# The same tests, in an environment of their own with the oldest versions that pyproject.toml allows.
+# Without the tests that are marked slow: under two minutes, once the loops are compiled.
+test-quick: $(VENV)/installed-test
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
+
+# All the tests, in an environment of their own with the oldest versions that pyproject.toml allows.
 test-oldest:
 	$(PYTHON) -m venv $(VENV)-oldest
 	$(VENV)-oldest/bin/python -m pip install --quiet --disable-pip-version-check uv
