@@ -25,6 +25,7 @@ def name(page):
     return page.relative_to(CHECKOUT).as_posix()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name)
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from matplotlib.image import imread
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 NAMES = sorted({path.stem for path in EXAMPLES.glob("*.py")} - {"drawing"})
 

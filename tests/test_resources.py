@@ -16,6 +16,8 @@ from dualfit.core import memory
 from dualfit.core.arrays import dense
 from dualfit.kernels import RBF
 
+pytestmark = pytest.mark.slow
+
 GIB = 2**30
 
 

@@ -17,6 +17,8 @@ import dualfit
 from dualfit import NotSeparableError
 from dualfit.kernels import RBF
 
+pytestmark = pytest.mark.slow
+
 
 def plain(model, X, y, weights):
     return Problem(model, X, y, weights * 1.0, np.array, np.float64, 1, 0)

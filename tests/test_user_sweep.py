@@ -16,6 +16,8 @@ from user_sweep.wrappers import WRAPPERS
 
 import dualfit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("seed", range(3 * len(TURNS)))
 def test_a_slice_of_the_sweep(seed):

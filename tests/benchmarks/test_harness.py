@@ -19,6 +19,8 @@ from benchmarks.options import Options
 from benchmarks.report import speed_table
 from benchmarks.suites import svc
 
+pytestmark = pytest.mark.slow
+
 
 def noisy_problem(n_rows):
     rng = np.random.default_rng(0)

@@ -8,6 +8,8 @@ import pytest
 from benchmarks.path_peers import PathProblem
 from benchmarks.suites import lasso_path
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_two_values_meet_only_at_the_optimum():
     problem = PathProblem(np.array([[1.0], [-1.0]]), np.array([3.0, -3.0]), np.array([1.0, 1.0]))

@@ -24,6 +24,7 @@ def test_help_imports_no_numerical_library():
     assert not re.search(r"\b(numpy|pandas|scipy|sklearn|numba)\b", result.stderr)
 
 
+@pytest.mark.slow
 def test_output_is_utf_8_whatever_the_locale(run):
     Path("t.csv").write_text("x,y\n" + "0,Süd\n1,北\n" * 3, encoding="utf-8")
     assert run("train t.csv --target y --folds 0 -o m").code == 0
@@ -74,6 +75,7 @@ def test_an_uncertified_fit_is_saved_and_explained_once(run):
     assert "ended with the status max_iter" in run("verify model train").err
 
 
+@pytest.mark.slow
 def test_ctrl_c_exits_quietly_and_keeps_the_old_model(run, model_path, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
@@ -85,6 +87,7 @@ def test_ctrl_c_exits_quietly_and_keeps_the_old_model(run, model_path, monkeypat
     assert model_path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_the_scoring_folds_keeps_the_finished_fit(run, monkeypatch):
     def interrupted_in_a_fold(self, X, y, fit=SVC.fit):
         if len(y) < 120:
@@ -145,6 +148,7 @@ def test_verify_accepts_a_model_until_it_is_altered(run, model_path):
     assert (result.code, result.json["certificate"]["status"]) == (1, "unverified")
 
 
+@pytest.mark.slow
 def test_a9a_from_file_to_verified_model(run, data_dir):
     train, test = data_dir / "libsvm" / "a9a.xz", data_dir / "libsvm" / "a9a.t.xz"
     result = run("train -o model --model svc -p C=1 -p gamma=0.05 --json", train, "--test", test)

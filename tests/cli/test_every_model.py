@@ -14,6 +14,8 @@ import dualfit
 from dualfit.cli.app import app
 from dualfit.io.registry import ESTIMATORS
 
+pytestmark = pytest.mark.slow
+
 
 def write_data(name):
     random = np.random.default_rng(0)

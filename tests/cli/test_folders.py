@@ -12,6 +12,8 @@ from dualfit.cli.folders.rows import SHARDED
 from dualfit.io.column_summary import ColumnSummary, Spread
 from dualfit.io.tables.formats import folder
 
+pytestmark = pytest.mark.slow
+
 EDGES = [0, 7, 7, 130, 150, 160, 170, 180, 190, 200, 210, 240]
 
 

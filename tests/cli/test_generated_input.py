@@ -20,6 +20,8 @@ from dualfit import cli
 from dualfit.cli import libsvm
 from dualfit.io.registry import ESTIMATORS
 
+pytestmark = pytest.mark.slow
+
 ROUNDS = int(os.environ.get("DUALFIT_ROUNDS", 1))
 KEPT = Path(__file__).parents[1] / "io" / "samples" / "format-1"
 

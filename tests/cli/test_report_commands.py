@@ -16,6 +16,8 @@ from sklearn.preprocessing import StandardScaler
 import dualfit
 from dualfit.io.registry import ESTIMATORS
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = "<script>document.title='taken'</script>"
 IMAGE = '"><img src=x onerror=alert(1)>'
 # Broken TeX, Rich's markup and emoji codes, a template, and a label that Matplotlib would hide.

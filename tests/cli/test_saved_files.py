@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TRAIN = "--target price --model ridge --folds 0 -o"
 
 

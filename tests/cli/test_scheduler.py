@@ -6,6 +6,8 @@ import pytest
 
 from dualfit.cli import scheduler
 
+pytestmark = pytest.mark.slow
+
 
 def test_training_on_a_cluster_gives_the_same_answer(run, cluster, client):
     from distributed import get_task_stream

@@ -20,6 +20,8 @@ from dualfit.io.models import split_model, training_of
 from dualfit.io.registry import ESTIMATORS
 from dualfit.models import SPECS
 
+pytestmark = pytest.mark.slow
+
 NAMES = [name for name in ESTIMATORS.class_names if not name.endswith("-cv")]
 
 

@@ -26,6 +26,7 @@ def test_only_a_long_product_leaves_the_calling_thread(monkeypatch):
     assert short is threading.current_thread() is not long
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 def test_ctrl_c_is_heard_before_the_call_ends():
     released, ended = threading.Event(), threading.Event()

@@ -128,6 +128,7 @@ def test_a_cut_off_or_misnamed_archive_is_refused(write, suffix):
             read_libsvm(write(content, f"data{suffix}"))
 
 
+@pytest.mark.slow
 def test_agrees_with_scikit_learn_on_a9a(data_dir):
     from sklearn.datasets import load_svmlight_file
 

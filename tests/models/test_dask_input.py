@@ -31,6 +31,8 @@ from dualfit.linalg.weighted_quantile import weighted_quantile
 from dualfit.operators.dask import ShardedArray, beside, places
 from dualfit.operators.dask.collections import shard_rows
 
+pytestmark = pytest.mark.slow
+
 # Uneven, with empty ones. The chunk of 40 holds one class, and that of 7 has no weight.
 CHUNKS = (0, 40, 1, 7, 0, 252, 100, 0)
 MAIN = [

@@ -14,7 +14,7 @@ from dualfit import SVCCV, SVRCV, KernelRidgeCV, load, save, verify
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.base.kernel.grid import KernelGrid
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(-1, 1, (240, 1))

@@ -22,7 +22,10 @@ from dualfit import (
     verify,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 exact = np.vectorize(Fraction, otypes=[object])
 
 

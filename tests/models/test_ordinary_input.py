@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import dualfit as df
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::RuntimeWarning")]
 
 
 def frame():

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 from dualfit import SVCCV, SVRCV, ElasticNetCV, KernelRidgeCV, LassoCV, RidgeCV
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 # Yes/no columns: at most 32 distinct rows with their labels, some of them only once.
 RANDOM = np.random.default_rng(0)

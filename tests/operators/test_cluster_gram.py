@@ -19,6 +19,8 @@ from dualfit.operators.gram import cluster as cluster_gram
 from dualfit.operators.gram.cluster import on_cluster
 from dualfit.operators.gram.fused import fast_gram
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(3500, 4))
 Y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * RANDOM.normal(size=len(X))

@@ -29,6 +29,8 @@ from dualfit.operators.gram.protocol import PlainGram
 from dualfit.operators.simd.tiles import TILE_COLUMNS
 from dualfit.operators.simd.vectors import lane_count
 
+pytestmark = pytest.mark.slow
+
 COMPOSITE = (RBF(0.3) + 2.0 * Linear()) * (Min() + Matern(2.0) * (Chi2(0.1) + Cosine()))
 OF_DIFFERENCES = [
     RBF(0.3),

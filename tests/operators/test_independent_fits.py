@@ -25,6 +25,8 @@ from dualfit.operators.dask import independent_fits as independent
 from dualfit.operators.dask.cluster import outside_backend
 from dualfit.operators.dask.independent_fits import fit_each
 
+pytestmark = pytest.mark.slow
+
 CLASSES = make_classification(200, 6, n_informative=4, n_classes=4, flip_y=0.1, random_state=0)
 TARGETS = make_friedman1(120, noise=1, random_state=0)
 RULE = StoppingRule(1e-6)

@@ -13,7 +13,10 @@ from dualfit.operators.simd.int16_encoding import on_grid
 from dualfit.operators.simd.recipes import recipe
 from dualfit.operators.simd.vectors import FAST_PAIRS
 
-pytestmark = pytest.mark.skipif(not FAST_PAIRS, reason="this processor keeps rows as floats")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not FAST_PAIRS, reason="this processor keeps rows as floats"),
+]
 
 
 def pixels(rows, width, levels=256, seed=0):

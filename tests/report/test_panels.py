@@ -22,6 +22,8 @@ from dualfit.report.figures.path import path_pictures
 from dualfit.report.figures.tuning import tuning_pictures
 from dualfit.report.subject import Subject
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def random():

@@ -12,6 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 import dualfit
 
+pytestmark = pytest.mark.slow
+
 FOUR = [7, -2, 30, 4]
 # The option -s, the estimator, and the classes.
 TYPES = [

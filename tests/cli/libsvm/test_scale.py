@@ -31,6 +31,7 @@ def test_it_writes_what_svm_scale_writes(ours, real, monkeypatch, flags, entries
     assert "no range for 3 of the indices in test, such as 2" in ours("scale -r mine test").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", FLAGS)
 @pytest.mark.parametrize("name", ["heart_scale", "svmguide1"])
 def test_real_files_come_out_byte_for_byte(ours, real, data_dir, name, flags):

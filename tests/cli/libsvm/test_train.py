@@ -18,6 +18,8 @@ from dualfit.models.kernel_svm.programs import Settings
 from dualfit.models.kernel_svm.tasks import SVMTask
 from dualfit.models.kernel_svm.trainer import Trainer
 
+pytestmark = pytest.mark.slow
+
 
 def figure(name, text):
     return float(re.search(rf"\b{name} = ([-+.e\d]+)", text)[1])

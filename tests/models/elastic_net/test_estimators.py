@@ -120,6 +120,7 @@ def test_orthogonal_columns_are_soft_thresholded(l1_ratio):
     assert model.intercept_ == pytest.approx(4)
 
 
+@pytest.mark.slow
 def test_the_prostate_table(data_dir):
     """Hastie, Tibshirani and Friedman, "The Elements of Statistical Learning", table 3.3."""
     table = pd.read_csv(data_dir / "tables" / "prostate.csv")
@@ -240,6 +241,7 @@ def test_working_sets_read_any_storage_in_place(storage):
     assert verify(model, X, y, weights).status == "optimal"
 
 
+@pytest.mark.slow
 def test_wide_sparse_data_stays_sparse_and_threads_do_not_change_the_model():
     rng = np.random.default_rng(0)
     X = sparse.random_array((20_000, 100_000), density=3e-4, format="csr", random_state=rng)
@@ -293,6 +295,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_fit():
     with subprocess.Popen(
         [sys.executable, "-c", ENDLESS],

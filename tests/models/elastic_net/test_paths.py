@@ -17,6 +17,7 @@ from dualfit import ElasticNet, enet_path, lasso_path
 pytestmark = pytest.mark.filterwarnings("error")
 
 
+@pytest.mark.slow
 def test_the_diabetes_order_of_entry(data_dir):
     """Efron, Hastie, Johnstone and Tibshirani, "Least angle regression" (2004)."""
     table = pd.read_csv(data_dir / "tables" / "diabetes.csv")
@@ -43,6 +44,7 @@ def test_agrees_with_scikit_learn(name, positive, column):
     assert ours[2].shape == theirs[2].shape
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "density", "correlation"),
     [

@@ -16,7 +16,10 @@ from sklearn.preprocessing import StandardScaler
 from dualfit import KernelRidge, KernelRidgeCV, TableEncoder, load, save, verify
 from dualfit.models.kernel_ridge.solvers import fold_grid as ridge_grid
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*still rising at the edge")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error", "ignore:.*still rising at the edge"),
+]
 
 ALPHAS, GAMMAS = [1.0, 0.001, 0.03], [0.1, 2.0]
 GRID = {"alphas": ALPHAS, "gammas": GAMMAS, "cv": 3, "tol": 1e-11}

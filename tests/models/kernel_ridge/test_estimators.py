@@ -86,6 +86,7 @@ def test_it_is_scikit_learns_model(params):
     assert checked.primal == pytest.approx(ours.certificate_.primal, rel=1e-9)
 
 
+@pytest.mark.slow
 @INTERCEPT
 @pytest.mark.parametrize(
     ("kernel", "alpha", "tol"),
@@ -127,6 +128,7 @@ def test_targets_of_any_size_are_each_solved_to_tol():
     assert not hasattr(model, "function_")
 
 
+@pytest.mark.slow
 def test_memory_stays_within_the_budget():
     X, y, _ = surface(6000)
     model = KernelRidge(0.1, kernel="rbf", cache_size=4).fit(X[:1500], y[:1500])

@@ -10,6 +10,8 @@ from dualfit import SVC, NuSVC, OneClassSVM, verify
 from dualfit.models.kernel_svm.solvers import decomposition
 from dualfit.operators.gram.fused import FusedGram
 
+pytestmark = pytest.mark.slow
+
 
 def blobs(sizes, columns=6, stored="dense"):
     """Classes that overlap a little, with repeated rows, and weights."""

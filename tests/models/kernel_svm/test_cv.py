@@ -17,7 +17,10 @@ from dualfit import SVC, SVCCV, SVR, SVRCV, load, save, verify
 from dualfit.models.kernel_svm import cv_folds as svm_folds
 from dualfit.models.kernel_svm.solvers import cost_grid as box_grid
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*still rising at the edge")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error", "ignore:.*still rising at the edge"),
+]
 
 # No held-out row lies so near a boundary at these values that rounding decides its class.
 CS, GAMMAS = [10.0, 0.1, 400.0], [0.02, 0.3]

@@ -122,6 +122,7 @@ def test_a_warm_start_saves_most_of_the_steps(model):
     assert np.sum(model.set_params(warm_start=True).fit(X, y, weights).n_iter_) < cold / 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cache_size", [None, 1])
 @pytest.mark.parametrize("columns", [4, 200])
 def test_larger_problems_do_not_depend_on_the_thread_count(model, cache_size, columns):

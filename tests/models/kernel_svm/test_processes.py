@@ -18,6 +18,8 @@ from svm_oracle import generated
 import dualfit
 from dualfit import SVC
 
+pytestmark = pytest.mark.slow
+
 X, Y = generated(0, rows=3000)[:2]
 
 # Random labels and a large C: left alone, this takes many minutes.

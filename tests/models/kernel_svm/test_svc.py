@@ -28,6 +28,7 @@ def digits():
     return X[keep] / 16, np.array(list("abcdefghij"))[y[keep]]
 
 
+@pytest.mark.slow
 def test_heart_scale_gives_the_published_figures(data_dir):
     model = SVC(gamma="auto").fit(*load_svmlight_file(data_dir / "libsvm" / "heart_scale"))
     assert model.certificate_.dual <= 100.8773 <= model.certificate_.primal + 1e-4
@@ -36,6 +37,7 @@ def test_heart_scale_gives_the_published_figures(data_dir):
     assert (len(model.support_), np.sum(model.multipliers_ == 1)) == (132, 107)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scaled", "C", "gamma", "dual", "correct"),
     [(False, 1, 0.25, 1061.529, 2677), (True, 1, 0.25, 507.307, 3846), (True, 2, 2, 595.596, 3875)],
@@ -157,6 +159,7 @@ def test_a_row_in_both_classes_is_the_witness():
     assert np.flatnonzero(caught.value.witness).tolist() == [2, 7]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [SVC, NuSVC])
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 @pytest.mark.parametrize("classes", ["di", "bdij"])

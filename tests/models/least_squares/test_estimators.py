@@ -56,6 +56,7 @@ def judged_optimum(X, y, w, alpha, intercept=True, positive=False):
     return clarabel_optimum(cp.Minimize(loss + alpha * cp.sum_squares(beta)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["auto", "qr"])
 @pytest.mark.parametrize("name", NIST_DEGREES)
 def test_nist_certified_values(data_dir, name, solver):
@@ -99,6 +100,7 @@ def test_a_high_level_of_y_costs_no_digits(monkeypatch, storage, alpha):
     assert model.certificate_.primal == pytest.approx(float(primal), rel=1e-12)
 
 
+@pytest.mark.slow
 def test_prostate_table(data_dir):
     table = pd.read_csv(data_dir / "tables" / "prostate.csv")
     X = table[["lcavol", "lweight", "age", "lbph", "svi", "lcp", "gleason", "pgg45"]]

@@ -71,6 +71,7 @@ def test_a_fit_cut_short_warns_and_still_brackets_the_optimum(model, limit, stat
     assert verify(model, X, y, w).status == "unverified"
 
 
+@pytest.mark.slow
 def test_a_design_large_enough_to_stop_at_tol(model):
     X, y, w = sample(model, 3, 1100, 20)
     assert_brackets(model.fit(X, y, w).certificate_, optimum(model, X, y, w))
@@ -128,6 +129,7 @@ def test_no_dual_point_proves_a_wrong_model(model, forge):
     assert_brackets(forged, best)
 
 
+@pytest.mark.slow
 def test_a_warm_start_saves_steps_on_a_design_large_enough_to_stop_at_tol(model):
     X, y, _ = sample(model, 11, 2500, 10)
     cold = model.set_params(warm_start=True).fit(X, y).n_iter_
@@ -168,6 +170,7 @@ def test_a_bad_parameter_is_named(model, message):
         model.fit(*sample(model))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hinge", "hinge-dual", "median"])
 def test_ctrl_c_ends_a_fit_and_leaves_the_model_usable(name):
     model = clone(MODELS[name])

@@ -130,6 +130,7 @@ def test_each_class_is_fitted_against_the_rest():
     assert verify(model, X, y, w).status == "optimal"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "params", [{"loss": "hinge"}, {"loss": "hinge", "C": 100}, {"penalty": "l1"}]
 )
@@ -145,6 +146,7 @@ def test_wide_sparse_text_is_certified_alike_on_any_number_of_threads(params):
     assert_array_equal(one.coef_, two.coef_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("C", [1, 1e4])
 @pytest.mark.parametrize("name", ["svmguide1", "cpusmall.xz", "cadata.xz"])
 def test_unscaled_real_data_ends_optimal(data_dir, name, C):

@@ -133,6 +133,7 @@ def test_gcv_ignores_units(order, per_x, per_y):
     np.testing.assert_allclose(found, plain.predict(x), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_gcv_on_the_motorcycle_data(data_dir):
     table = pd.read_csv(data_dir / "tables" / "mcycle.csv")
     assert 12 < SmoothingSpline().fit(table[["times"]], table["accel"]).df_ < 12.5

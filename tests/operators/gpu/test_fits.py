@@ -18,6 +18,8 @@ from dualfit import SVC, KernelRidge, Lasso, LinearRegression, LinearSVC, Ridge,
 from dualfit.cli import main
 from dualfit.models import SPECS
 
+pytestmark = pytest.mark.slow
+
 GRID = {"gammas": [0.1, 1.0], "cv": 2}
 MODELS = [
     SVC(probability=True),
