@@ -85,7 +85,7 @@ def enet_path(
         if y.size > len(y):
             raise ValueError(
                 f"y has {y.shape[1]} targets, for which scikit-learn's path solves another "
-                "problem, the multi-state lasso. Compute a path for each column of y."
+                "problem, the multi-task lasso. Compute a path for each column of y."
             )
         penalty = checked_penalty(l1_ratio, penalty_factor, positive, X.shape[1])
         data = ElasticNetData(fast_design(X, weights, False, workers), y.ravel(), penalty)
