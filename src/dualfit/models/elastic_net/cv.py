@@ -16,6 +16,7 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.search import TunedLinearRegressor
+from dualfit.models.elastic_net.coefficients import CoefficientPath
 from dualfit.models.elastic_net.cv_folds import AlphaGrid, moments_pay, paths, paths_from_moments
 from dualfit.models.elastic_net.estimators import ElasticNet
 from dualfit.models.elastic_net.moments import Moments
@@ -30,7 +31,7 @@ from dualfit.models.elastic_net.paths import IF_STALLED, enet_path, lasso_path
 from dualfit.models.elastic_net.penalty import Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
-from dualfit.models.elastic_net.solvers.path import Path, first_entry, solve_path
+from dualfit.models.elastic_net.solvers.path import first_entry, solve_path
 from dualfit.operators.dask.independent_fits import fit_each
 from dualfit.operators.design.fast import fast_design
 from dualfit.operators.design.protocol import Design
@@ -83,7 +84,7 @@ class _PathSearch(TunedLinearRegressor):
                 pooled = Moments.pooled(parts)
                 grams = GramCache(design, pooled.scatter[:-1, :-1] / pooled.weight)
             data = ElasticNetData(design, whole.y, penalty)
-            final = solve_path(data, alphas[[chosen]], rule, None, grams)
+            (final,) = solve_path(data, alphas[[chosen]], rule, None, grams)
 
         self.alpha_ = float(alphas[chosen])
         self.best_params_ = {"alpha": self.alpha_}
@@ -93,9 +94,10 @@ class _PathSearch(TunedLinearRegressor):
         shared = len(grids) == 1 or given_alphas(self._wanted_alphas()) is not None
         self.alphas_ = alphas if shared else np.array([grid.alphas for grid in grids])
         self.mse_path_, self.score_path_ = np.squeeze(errors), np.squeeze(scores)
-        self.coef_, self.intercept_ = final.all_coefs(design.shape[1])[:, 0], final.intercepts[0]
-        self.penalty_factor_, self.certificate_ = penalty.factors, final.certificates[0]
-        self.dual_gap_, self.n_iter_ = self.certificate_.gap, final.iterations[0]
+        self.coef_ = final.point.dense(design.shape[1])
+        self.intercept_ = np.float64(final.point.intercept)
+        self.penalty_factor_, self.certificate_ = penalty.factors, final.certificate(rule.tol)
+        self.dual_gap_, self.n_iter_ = self.certificate_.gap, final.iterations
         name = type(self).__name__
         warn_unless_optimal(f"A fold of {name}", Certificate.combine(proofs), self.tol, IF_STALLED)
         warn_unless_optimal(name, self.certificate_, self.tol, IF_STALLED)
@@ -158,17 +160,18 @@ class _PathSearch(TunedLinearRegressor):
                 own = [AlphaGrid(p, grid.alphas) for p, grid in zip(penalties, grids, strict=True)]
             found = paths(self._design(train, workers), train.y, own, rule)
         tested = self._design(test, workers, centred=False)
-        table = [self._scores(*pair, test, tested) for pair in zip(found, grids, strict=True)]
-        return table, [proof for path in found for proof in path.certificates]
+        pairs = zip(found, grids, strict=True)
+        table = [self._scores(path, grid, test, tested) for (path, _), grid in pairs]
+        return table, [proof for _, proofs in found for proof in proofs]
 
     def _scores(
-        self, path: Path, grid: AlphaGrid, test: Sample, design: Design
+        self, path: CoefficientPath, grid: AlphaGrid, test: Sample, design: Design
     ) -> tuple[Floats, Floats]:
         """The mean squared error and the score of each alpha."""
         used, width = path.columns, design.shape[1]
         predictions = np.tile(path.intercepts, (len(test.y), 1))
         if 2 * len(used) > width:
-            predictions += design.product(path.all_coefs(width))
+            predictions += design.product(path.dense(width))
         elif len(used):
             predictions += design.product(path.coefs.T, used)
         errors = mean_squared_errors(predictions, test)

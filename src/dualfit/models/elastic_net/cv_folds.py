@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dualfit.core.arrays import Floats
+from dualfit.core.certificate import Certificate
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
+from dualfit.models.elastic_net.coefficients import CoefficientPath
 from dualfit.models.elastic_net.moments import Moments
 from dualfit.models.elastic_net.penalty import Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
-from dualfit.models.elastic_net.solvers.path import Path, solve_path
+from dualfit.models.elastic_net.solvers.path import solve_path
 from dualfit.operators.design.fast import fast_design
 from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
 
@@ -22,6 +24,8 @@ from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
 _TALL = 4
 # ...unless the columns outnumber the fits this many times: most would never enter a working set.
 _COLUMNS_PER_FIT = 4
+
+CertifiedPath = tuple[CoefficientPath, list[Certificate]]
 
 
 class AlphaGrid(NamedTuple):
@@ -31,11 +35,14 @@ class AlphaGrid(NamedTuple):
     alphas: Floats
 
 
-def paths(design: Design, y: Floats, grids: Sequence[AlphaGrid], rule: StoppingRule) -> list[Path]:
+def paths(
+    design: Design, y: Floats, grids: Sequence[AlphaGrid], rule: StoppingRule
+) -> list[CertifiedPath]:
     grams, found = GramCache(design), []
     for done, (penalty, alphas) in enumerate(grids):
         share = rule.with_time_share(1 / (len(grids) - done))
-        found.append(solve_path(ElasticNetData(design, y, penalty), alphas, share, None, grams))
+        fits = solve_path(ElasticNetData(design, y, penalty), alphas, share, None, grams)
+        found.append((CoefficientPath.of(fits), [fit.certificate(rule.tol) for fit in fits]))
     return found
 
 
@@ -47,21 +54,19 @@ def moments_pay(design: Design, fits: int) -> bool:
 
 def paths_from_moments(
     moments: Moments, grids: Sequence[AlphaGrid], rule: StoppingRule, workers: Workers
-) -> list[Path] | None:
+) -> list[CertifiedPath] | None:
     """`None` if the rounding of the moments could have moved a gap by `tol`."""
     if any(grid.alphas[-1] == 0 or len(grid.penalty.free) for grid in grids):
         return None  # A dependence among unpenalised columns is more than moments can resolve.
     X, y = moments.stand_in()
     found = paths(fast_design(X, None, False, workers), y, grids, rule)
     column_rms = np.sqrt(np.maximum(moments.scatter.diagonal(), 0.0) / moments.weight)
-    for (penalty, alphas), path in zip(grids, found, strict=True):
+    for (penalty, alphas), (path, certificates) in zip(grids, found, strict=True):
         level = column_rms[-1] + np.abs(path.coefs) @ column_rms[path.columns]
-        primal = np.array([certificate.primal for certificate in path.certificates])
+        primal = np.array([certificate.primal for certificate in certificates])
         steepest = np.max(column_rms[:-1] * penalty.reciprocals)
         errors = moments.noise * level
-        if np.any(errors * level > rule.tol * primal) or np.any(
-            errors * steepest > rule.tol * alphas
-        ):
+        if np.any((errors * level > rule.tol * primal) | (errors * steepest > rule.tol * alphas)):
             return None
-    means, y_mean = moments.means, moments.means[-1]
-    return [path._replace(intercepts=y_mean - path.coefs @ means[path.columns]) for path in found]
+        path.intercepts[:] = moments.means[-1] - path.coefs @ moments.means[path.columns]
+    return found

@@ -75,11 +75,7 @@ def _precisely(
     R = np.vstack([design.triangle(columns), np.diag(np.sqrt(total * q[columns]))])
     basis = Basis.from_triangle(R, rounding_errors(design, stored=False)[columns], columns)
     step[columns, 0] = beta
-    v, wanted, kept = (
-        DoubleDouble.of(data.targets[:, None]),
-        t * np.sign(step[:, 0]),
-        basis.columns,
-    )
+    v, wanted, kept = DoubleDouble.of(data.targets[:, None]), t * np.sign(step[:, 0]), basis.columns
     for _ in range(5):  # The first takes the model's own residuals.
         v, _ = arithmetic.subtract(v, DoubleDouble.of(step))
         g, wanted = arithmetic.adjoint(v).high / total, wanted + q * step[:, 0]

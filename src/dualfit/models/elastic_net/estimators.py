@@ -97,16 +97,16 @@ class ElasticNet(LinearRegressor):
             for k, start in enumerate(self._starts(len(targets), X.shape[1])):
                 data = ElasticNetData(design, targets[k].copy(), penalty)
                 share = rule.with_time_share(1 / (len(targets) - k))
-                fits.append(solve_path(data, alpha, share, start, grams))
+                fits += solve_path(data, alpha, share, start, grams)
 
         one = 0 if len(fits) == 1 else slice(None)
-        intercepts = np.concatenate([fit.intercepts for fit in fits])
-        self.coef_ = np.array([fit.all_coefs(X.shape[1])[:, 0] for fit in fits])[one]
+        intercepts = np.array([fit.point.intercept for fit in fits])
+        self.coef_ = np.array([fit.point.dense(X.shape[1]) for fit in fits])[one]
         self.intercept_ = intercepts if y.ndim > 1 and self.fit_intercept else intercepts[0]
-        self.certificate_ = Certificate.combine([fit.certificates[0] for fit in fits])
+        self.certificate_ = Certificate.combine([fit.certificate(rule.tol) for fit in fits])
         self.penalty_factor_ = penalty.factors
-        self.dual_gap_ = np.array([fit.certificates[0].gap for fit in fits])[one]
-        self.n_iter_ = [fit.iterations[0] for fit in fits][one]
+        self.dual_gap_ = np.array([fit.bounds.gap for fit in fits])[one]
+        self.n_iter_ = [fit.iterations for fit in fits][one]
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self
 

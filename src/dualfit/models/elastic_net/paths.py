@@ -15,6 +15,7 @@ from dualfit.core.devices import device_of
 from dualfit.core.workers import Workers
 from dualfit.inputs.rows import regression_data
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.elastic_net.coefficients import CoefficientPath
 from dualfit.models.elastic_net.parameters import (
     alpha_grid,
     by_column,
@@ -96,11 +97,12 @@ def enet_path(
         path = solve_path(data, grid, rule, _checked_start(coef_init, X.shape[1]))
 
     name = "lasso_path" if l1_ratio == 1 else "enet_path"
-    warn_unless_optimal(name, Certificate.combine(path.certificates), tol, IF_STALLED)
-    coefs = path.all_coefs(X.shape[1])
-    gaps = np.array([certificate.gap for certificate in path.certificates])
+    certificates = [fit.certificate(rule.tol) for fit in path]
+    warn_unless_optimal(name, Certificate.combine(certificates), tol, IF_STALLED)
+    coefs = CoefficientPath.of(path).dense(X.shape[1])
+    gaps = np.array([certificate.gap for certificate in certificates])
     result = (grid, coefs if y.ndim == 1 else coefs[None], gaps)
-    return (*result, path.iterations) if return_n_iter else result
+    return (*result, [fit.iterations for fit in path]) if return_n_iter else result
 
 
 def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:

@@ -202,9 +202,9 @@ class _Search:
         start = None
         for k in np.flatnonzero(~shared)[np.argsort(-alphas[~shared])]:
             fits = solve(SquaredLoss(factors, Y, float(alphas[k])), rule, start=start)
-            coefs[..., k] = start = np.column_stack([fit.coef for fit in fits])
-            intercepts[:, k] = [fit.intercept for fit in fits]
-            proofs += [fit.bounds.certificate(rule.tol, fit.otherwise) for fit in fits]
+            coefs[..., k] = start = np.column_stack([fit.point.coef for fit in fits])
+            intercepts[:, k] = [fit.point.intercept for fit in fits]
+            proofs += [fit.certificate(rule.tol) for fit in fits]
         return (coefs, intercepts, test), proofs
 
     def _scores(self, coefs: Floats, intercepts: Floats, test: Sample) -> list[float]:

@@ -12,11 +12,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
+from dualfit.core.solution import Solution
 from dualfit.core.spec import public
 from dualfit.models.base.linear.arithmetic import Arithmetic
 from dualfit.models.base.linear.basis import uncentred_norms
@@ -26,6 +28,17 @@ from dualfit.operators.design.protocol import Design
 
 # A factorisation of this many terms takes a small fraction of a second.
 _BRIEF_TERMS = 2**28
+
+
+class LeastSquaresPoint(NamedTuple):
+    """The model of one target. `method` found it, and is the estimator's `solver_`."""
+
+    coef: Floats
+    intercept: float
+    method: str
+
+
+LeastSquaresSolution = Solution[LeastSquaresPoint]
 
 
 @public("dualfit.problems")

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from dualfit.core.certificate import Status
 from dualfit.core.parameters import keep_parameters, require_integer, require_number
 from dualfit.core.spec import public
 from dualfit.models.base.fitting import warn_unless_optimal
@@ -67,11 +66,11 @@ class SmoothingSpline(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         with np.errstate(all="ignore"):  # Whatever overflows shows in the certificate.
             solver = SplineSolver(problem)
             self.alpha_ = self._chosen_alpha(solver)
-            curve, self.dual_point_, self.df_, self.gcv_, self.sigma_ = solver.fit(self.alpha_)
-            bounds = problem.with_alpha(self.alpha_).bounds(curve, self.dual_point_)
+            found = solver.fit(self.alpha_)
+        curve, self.dual_point_, self.df_, self.gcv_, self.sigma_ = found.point
         self.knots_, self.derivatives_ = curve.knots, curve.table
         self.knot_weights_ = problem.knot_weights
-        self.certificate_ = bounds.certificate(tol, Status.STALLED)
+        self.certificate_ = found.certificate(tol)
         warn_unless_optimal(
             "SmoothingSpline", self.certificate_, tol, "Centre and scale y, or raise alpha or tol."
         )

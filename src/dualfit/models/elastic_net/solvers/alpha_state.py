@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from dualfit.core.arrays import EPS
-from dualfit.core.certificate import Bounds, Certificate, Status
+from dualfit.core.certificate import Bounds, Status
+from dualfit.core.solution import Solution
 from dualfit.core.stopping import StallDetector
+from dualfit.models.elastic_net.coefficients import SparseModel
 from dualfit.models.elastic_net.duality_gap import Proof
 from dualfit.models.elastic_net.penalty import Models
 
@@ -41,8 +43,9 @@ class AlphaState:
             self.model, (self.bounds, self.intercept) = model, proof
         return fall > negligible
 
-    def certificate(self, tol: float) -> Certificate:
+    def solution(self) -> Solution[SparseModel]:
         assert self.bounds is not None
         assert self.status is not None
         unproven = Status.STALLED if self.status is Status.OPTIMAL else self.status
-        return self.bounds.certificate(tol, unproven)
+        point = SparseModel(self.model.columns, self.model.coefs[0], self.intercept)
+        return Solution(point, self.bounds, unproven, self.iterations)

@@ -14,13 +14,14 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, spans
-from dualfit.core.certificate import Bounds, Certificate, Status
+from dualfit.core.certificate import Bounds, Status
+from dualfit.core.solution import Solution
 from dualfit.core.stopping import StallDetector, StoppingRule
+from dualfit.models.elastic_net.coefficients import SparseModel
 from dualfit.models.elastic_net.dual_refinement import refined_bounds
 from dualfit.models.elastic_net.duality_gap import Evaluation, between, by_gram, evaluate
 from dualfit.models.elastic_net.penalty import Models, Penalty
@@ -52,30 +53,13 @@ _FIRST_STEP, _STEP = 100, 3
 _STEP_TOL = 0.01
 
 
-class Path(NamedTuple):
-    """A row of `coefs`, and an entry of the lists, for each `α`. Outside `columns`, `β` is 0."""
-
-    columns: Indices
-    coefs: Floats
-    intercepts: Floats
-    certificates: list[Certificate]
-    iterations: list[int]
-
-    def all_coefs(self, width: int) -> Floats:
-        """With a row for every column of the data, and a column for each `α`."""
-        # Fresh zeros take no memory until they are written, which spares a wide path most of it.
-        coefs = np.zeros((width, len(self.coefs)))
-        coefs[self.columns] = self.coefs.T
-        return coefs
-
-
 def solve_path(
     data: ElasticNetData,
     alphas: Floats,
     rule: StoppingRule,
     start: Floats | None = None,
     grams: GramCache | None = None,
-) -> Path:
+) -> list[Solution[SparseModel]]:
     """`alphas` must not rise. `rule.max_iter` applies to each of them."""
     states = [AlphaState(alpha) for alpha in alphas.tolist()]
     grams = GramCache(data.design) if grams is None else grams
@@ -87,30 +71,7 @@ def solve_path(
         alike[0].iterations = solver.approach(alike[0].alpha)
         solver.finish(alike)
         start = working.coefficients()
-    return Path(
-        *_side_by_side([state.model for state in states]),
-        np.array([state.intercept for state in states]),
-        [state.certificate(rule.tol) for state in states],
-        [state.iterations for state in states],
-    )
-
-
-def _side_by_side(models: list[Models]) -> tuple[Indices, Floats]:
-    """Columns that serve all these single models, and each one's coefficients for them."""
-    if len(models) == 1:
-        return models[0].columns, models[0].coefs
-    runs = []  # The models of one round share their columns.
-    for _, group in groupby(models, lambda model: id(model.columns)):
-        run = list(group)
-        coefs = np.concatenate([model.coefs for model in run])
-        used = coefs.any(axis=0)
-        runs.append((run[0].columns[used], coefs[:, used]))
-    columns = np.unique(np.concatenate([own for own, _ in runs]))
-    table, row = np.zeros((len(models), len(columns))), 0
-    for own, coefs in runs:
-        table[row : row + len(coefs), np.searchsorted(columns, own)] = coefs
-        row += len(coefs)
-    return columns, table
+    return [state.solution() for state in states]
 
 
 def first_entry(data: ElasticNetData, rule: StoppingRule) -> float:
@@ -118,8 +79,8 @@ def first_entry(data: ElasticNetData, rule: StoppingRule) -> float:
     penalty = data.penalty
     if len(penalty.free):
         only_free = Penalty(1.0, np.where(penalty.factors == 0, 0.0, math.inf), penalty.positive)
-        fit = solve_path(ElasticNetData(data.design, data.y, only_free), np.ones(1), rule)
-        gradient = data.gradient(data.residuals(fit.all_coefs(len(penalty.factors))[:, 0]))
+        (fit,) = solve_path(ElasticNetData(data.design, data.y, only_free), np.ones(1), rule)
+        gradient = data.gradient(data.residuals(fit.point.dense(len(penalty.factors))))
     else:
         gradient = data.slope
     return float(np.max(penalty.usable_slope(gradient) * penalty.reciprocals))
@@ -129,11 +90,7 @@ class PathSolver:
     """Runs the rounds, and remembers how its two solvers have fared."""
 
     def __init__(
-        self,
-        data: ElasticNetData,
-        rule: StoppingRule,
-        grams: GramCache,
-        working: WorkingColumns,
+        self, data: ElasticNetData, rule: StoppingRule, grams: GramCache, working: WorkingColumns
     ) -> None:
         self.data, self.rule, self.grams, self.working = data, rule, grams, working
         self.exact, self.descent = LassoActiveSet(data, grams), CoordinateDescent(data)

@@ -12,7 +12,8 @@ from dualfit.core.certificate import Certificate
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.base.linear.factors import Factors
 from dualfit.models.least_squares.duality_gap import SquaredLoss
-from dualfit.models.least_squares.solvers.dispatch import Fit, solve
+from dualfit.models.least_squares.problem import LeastSquaresSolution
+from dualfit.models.least_squares.solvers.dispatch import solve
 
 IF_STALLED = "Drop nearly dependent columns, or raise tol; in place of 'lsmr', try solver='qr'."
 
@@ -34,9 +35,9 @@ def fit_each_alpha(
     positive: bool = False,
     iterative: bool = False,
     start: Floats | None = None,
-) -> list[Fit]:
+) -> list[LeastSquaresSolution]:
     """Each target with its own `α`. Those that share one share its factor."""
-    fits: dict[int, Fit] = {}
+    fits: dict[int, LeastSquaresSolution] = {}
     targets = defaultdict(list)
     for k, alpha in enumerate(alphas.tolist()):
         targets[alpha].append(k)
@@ -49,13 +50,11 @@ def fit_each_alpha(
     return [fits[k] for k in range(len(alphas))]
 
 
-def record(model: Any, fits: list[Fit], y: Floats, flat: bool) -> None:
+def record(model: Any, fits: list[LeastSquaresSolution], y: Floats, flat: bool) -> None:
     """Set the attributes, in scikit-learn's shapes. A `flat` `coef_` is a vector."""
-    intercepts = np.array([fit.intercept for fit in fits])
-    model.coef_ = fits[0].coef.copy() if flat else np.array([fit.coef for fit in fits])
+    intercepts = np.array([fit.point.intercept for fit in fits])
+    model.coef_ = fits[0].point.coef.copy() if flat else np.array([fit.point.coef for fit in fits])
     model.intercept_ = intercepts if y.ndim > 1 and model.fit_intercept else intercepts[0]
-    model.certificate_ = Certificate.combine(
-        [fit.bounds.certificate(model.tol, fit.otherwise) for fit in fits]
-    )
+    model.certificate_ = Certificate.combine([fit.certificate(model.tol) for fit in fits])
     model.n_iter_ = np.array([fit.iterations for fit in fits])
-    model.solver_ = fits[0].method
+    model.solver_ = fits[0].point.method

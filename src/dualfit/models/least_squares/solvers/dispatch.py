@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from dualfit.core.arrays import Floats
-from dualfit.core.certificate import Bounds, Status
+from dualfit.core.certificate import Status
+from dualfit.core.solution import Solution
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.arithmetic import Arithmetic
@@ -26,7 +27,7 @@ from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.path import solve_path
 from dualfit.models.least_squares.aliases import Aliases
 from dualfit.models.least_squares.duality_gap import DualPoint, Residuals, SquaredLoss
-from dualfit.models.least_squares.problem import certify
+from dualfit.models.least_squares.problem import LeastSquaresPoint, LeastSquaresSolution, certify
 from dualfit.models.least_squares.solvers.lsmr import solve_by_lsmr
 from dualfit.models.least_squares.solvers.polish import polished
 from dualfit.operators.design.protocol import has_cheap_passes, small_matrix
@@ -39,24 +40,13 @@ _CLEAN = 1e-12
 _Optimum: TypeAlias = tuple[Arithmetic, Residuals, DualPoint]
 
 
-class Fit(NamedTuple):
-    """That of one target. `otherwise` is its status unless `bounds` prove it optimal."""
-
-    coef: Floats
-    intercept: float
-    bounds: Bounds
-    method: str
-    iterations: int = 1
-    otherwise: Status = Status.STALLED
-
-
 def solve(
     loss: SquaredLoss,
     rule: StoppingRule,
     positive: bool = False,
     iterative: bool = False,
     start: Floats | None = None,
-) -> list[Fit]:
+) -> list[LeastSquaresSolution]:
     """`start` has a column for each target, and matters only to the iterative methods."""
     iterative = iterative and has_cheap_passes(loss.design)
     if not (positive or iterative) and (fits := _by_factor(loss, rule.tol)):
@@ -70,9 +60,9 @@ def solve(
     return fits
 
 
-def _by_factor(loss: SquaredLoss, tol: float) -> list[Fit]:
+def _by_factor(loss: SquaredLoss, tol: float) -> list[LeastSquaresSolution]:
     """Empty if no factor is affordable."""
-    best: list[Fit] = []
+    best: list[LeastSquaresSolution] = []
     if loss.wants_every_digit and (fits := _by_polishing(loss, tol)):
         return fits
     for arithmetic, model, point in _optima(loss):
@@ -93,7 +83,7 @@ def _by_factor(loss: SquaredLoss, tol: float) -> list[Fit]:
     return best
 
 
-def _by_polishing(loss: SquaredLoss, tol: float) -> list[Fit]:
+def _by_polishing(loss: SquaredLoss, tol: float) -> list[LeastSquaresSolution]:
     """Empty unless the data are so benign that only one gradient needs twice the digits."""
     design = loss.design
     if small_matrix(design) is None or (basis := loss.factors.basis(0.0)) is None:
@@ -108,9 +98,12 @@ def _by_polishing(loss: SquaredLoss, tol: float) -> list[Fit]:
     return fits if loss.settles(model, [fit.bounds for fit in fits], tol) else []
 
 
-def _fits(loss: SquaredLoss, model: Residuals, intercept: Floats, point: DualPoint) -> list[Fit]:
+def _fits(
+    loss: SquaredLoss, model: Residuals, intercept: Floats, point: DualPoint
+) -> list[LeastSquaresSolution]:
+    method = "qr" if loss.factors.householder else "direct"
     parts = zip(model.coef.T, intercept.tolist(), loss.bounds(model, intercept, point), strict=True)
-    return [Fit(*part, "qr" if loss.factors.householder else "direct") for part in parts]
+    return [Solution(LeastSquaresPoint(coef, b, method), bounds) for coef, b, bounds in parts]
 
 
 def _nudged(loss: SquaredLoss, model: Residuals) -> Floats:
@@ -147,40 +140,37 @@ def _refined(loss: SquaredLoss, arithmetic: Arithmetic, basis: Basis, start: Flo
     return arithmetic, model, point
 
 
-def _better(fits: Sequence[Fit], tol: float) -> Fit:
+def _better(fits: Sequence[LeastSquaresSolution], tol: float) -> LeastSquaresSolution:
     """The first that meets `tol`, or else the one with the smallest gap."""
     return min(fits, key=lambda fit: (0, 0.0) if fit.bounds.meets(tol) else (1, fit.bounds.gap))
 
 
-def _by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Fit:
-    coef, intercept, steps, limit = solve_by_lsmr(loss, rule, start)
-    factored = limit is Status.STALLED and loss.factors.affords(min(loss.design.shape))
-    (bounds,) = certify(loss, coef, intercept, rule.tol, hurried=bool(limit) and not factored)
-    fit = Fit(coef[:, 0], float(intercept[0]), bounds, "lsmr", steps, limit or Status.STALLED)
-    if fit.otherwise is not Status.STALLED or bounds.meets(rule.tol):
+def _by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> LeastSquaresSolution:
+    fit = solve_by_lsmr(loss, rule, start)
+    if fit.ended is not Status.STALLED or fit.bounds.meets(rule.tol):
         return fit
     # Where a factor is affordable the certificate has made it already, and it has more digits.
     affordable = loss.factors.affords(min(loss.design.shape))
     return _better([fit, *(_by_factor(loss, rule.tol) if affordable else [])], rule.tol)
 
 
-def _not_negative(loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: GramCache) -> Fit:
+def _not_negative(
+    loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: GramCache
+) -> LeastSquaresSolution:
     design, total = loss.design, float(loss.design.weights.sum())
     penalty = Penalty(0.0, np.ones(design.shape[1]), positive=True)
     data = ElasticNetData(design, loss.Y[:, 0].copy(), penalty)
     factored = loss.factors.affords(min(design.shape))
     stricter = replace(rule, tol=min(rule.tol, _SUPPORT_TOL) if factored else rule.tol / 2)
-    path = solve_path(
-        data, np.array([loss.alpha / total]), stricter, np.maximum(start[:, 0], 0.0), grams
-    )
-    coef, intercept = path.all_coefs(design.shape[1]), path.intercepts
-    status = path.certificates[0].status
-    hurried = status in (Status.MAX_ITER, Status.TIME_LIMIT)
+    alpha = np.array([loss.alpha / total])
+    (found,) = solve_path(data, alpha, stricter, np.maximum(start[:, 0], 0.0), grams)
+    coef, intercept = found.point.dense(design.shape[1])[:, None], np.array([found.point.intercept])
+    hurried = found.ended is not Status.STALLED and not found.bounds.meets(stricter.tol)
     if not hurried and (basis := loss.factors.basis(loss.alpha, np.flatnonzero(coef))) is not None:
         arithmetic = next(loss.arithmetics(basis))
         point = loss.primal_optimum(arithmetic, basis, loss.residuals(arithmetic, coef))
         if np.all(point.coef.high >= 0):
             coef, intercept = point.coef.high, point.intercept.high
     (bounds,) = certify(loss, coef, intercept, rule.tol, True, hurried)
-    otherwise = status if hurried else Status.STALLED
-    return Fit(coef[:, 0], float(intercept[0]), bounds, "active_set", path.iterations[0], otherwise)
+    model = LeastSquaresPoint(coef[:, 0], float(intercept[0]), "active_set")
+    return Solution(model, bounds, found.ended if hurried else Status.STALLED, found.iterations)

@@ -1,23 +1,24 @@
 """Least squares and ridge regression from products alone, for data too large to factor.
 
 LSMR runs on `[√w Z; √α·I]` with scaled columns, and starts again from the true residual whenever
-its own has drifted: Fong and Saunders, "LSMR: an iterative algorithm for sparse least-squares
-problems" (2011).
+its own has drifted.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from dualfit.core.arrays import Floats, dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Status
+from dualfit.core.solution import Solution
 from dualfit.core.stopping import StoppingRule
+from dualfit.linalg.lsmr import length, lsmr
 from dualfit.models.base.linear.arithmetic import Arithmetic
 from dualfit.models.least_squares.duality_gap import SquaredLoss
+from dualfit.models.least_squares.problem import LeastSquaresPoint, LeastSquaresSolution, certify
 
 # Without a penalty the residuals are the dual point, so they must be this nearly feasible.
 _FEASIBLE = MAX_INFEASIBILITY / 100
@@ -34,15 +35,6 @@ _OUTSIZED = 100
 _DELAY = 20
 
 
-class Iterate(NamedTuple):
-    """`limit` is `None` if the residuals can serve as a dual point."""
-
-    coef: Floats
-    intercept: Floats
-    steps: int
-    limit: Status | None
-
-
 class _State(NamedTuple):
     """`rest` is the residual of the stacked system, and `slope` is `Zᵀwr − αβ`."""
 
@@ -54,8 +46,8 @@ class _State(NamedTuple):
     done: bool
 
 
-def solve_by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Iterate:
-    """For one target. `start` and the result have one column."""
+def solve_by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> LeastSquaresSolution:
+    """For one target. `start` has one column."""
     rows, width = loss.design.shape
     norms = np.hypot(loss.design.norms, math.sqrt(loss.alpha))
     scales = 1 / np.where(loss.design.norms > loss.factors.noise, norms, math.inf)
@@ -69,8 +61,13 @@ def solve_by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Itera
         )
     run.restart_until_stalled(scales, run.steps + most)
     state, limit = run.state, rule.limit_reached(run.steps) or Status.STALLED
+    # Whether the residuals can serve as a dual point.
     usable = state.done or (not loss.alpha and state.distance <= MAX_INFEASIBILITY)
-    return Iterate(state.coef[:, None], state.intercept, run.steps, None if usable else limit)
+    factored = limit is Status.STALLED and loss.factors.affords(min(rows, width))
+    hurried = not (usable or factored)
+    (bounds,) = certify(loss, state.coef[:, None], state.intercept, rule.tol, hurried=hurried)
+    point = LeastSquaresPoint(state.coef, float(state.intercept[0]), "lsmr")
+    return Solution(point, bounds, Status.STALLED if usable else limit, run.steps)
 
 
 class _Run:
@@ -81,9 +78,9 @@ class _Run:
 
     def restart_until_stalled(self, scales: Floats, most: int) -> None:
         while not self._over(most):
-            before = _length(scales * self.state.slope), _length(self.state.rest)
+            before = length(scales * self.state.slope), length(self.state.rest)
             self._descend(scales, most)
-            after = _length(scales * self.state.slope), _length(self.state.rest)
+            after = length(scales * self.state.slope), length(self.state.rest)
             if not (after[0] < before[0] / 2 or after[1] < before[1] / 2):
                 return
 
@@ -100,11 +97,11 @@ class _Run:
             g = self._design.adjoint(self._roots * u[:rows])
             return scales * (g + self._root * u[rows:] if self._root else g)
 
-        for x, slope in _lsmr(forward, backward, self.state.rest):
+        for x, slope in lsmr(forward, backward, self.state.rest):
             self.steps += 1
             if self.steps >= due or not slope or self._over(most):
                 self.state = self._measure(start + scales * x)
-                if self._over(most) or slope <= _DRIFTED * _length(scales * self.state.slope):
+                if self._over(most) or slope <= _DRIFTED * length(scales * self.state.slope):
                     return
                 due = self.steps + min(max(self.steps // 8, _FEWEST_STEPS), _MOST_STEPS)
 
@@ -127,34 +124,3 @@ class _Run:
             distance, aim = float(np.max(np.abs(slope) / sizes)) / math.sqrt(primal), _FEASIBLE
         self._rule.show(distance if loss.alpha else distance**2)
         return _State(coef, model.intercept.high, rest, slope, distance, distance <= aim)
-
-
-def _lsmr(
-    forward: Callable[[Floats], Floats], backward: Callable[[Floats], Floats], b: Floats
-) -> Iterator[tuple[Floats, float]]:
-    """Each iterate of `min ‖Ax − b‖` with its `‖Aᵀ(b − Ax)‖`, in the paper's notation."""
-    u, beta = _normalised(b)
-    v, alpha = _normalised(backward(u))
-    alpha_bar, zeta_bar, rho, rho_bar, c_bar, s_bar = alpha, alpha * beta, 1.0, 1.0, 1.0, 0.0
-    h, h_bar, x = v, np.zeros_like(v), np.zeros_like(v)
-    while zeta_bar:
-        u, beta = _normalised(forward(v) - alpha * u)
-        v, alpha = _normalised(backward(u) - beta * v)
-        last, rho = rho * rho_bar, math.hypot(alpha_bar, beta)
-        theta, alpha_bar = beta / rho * alpha, alpha_bar / rho * alpha
-        theta_bar, rho_bar = s_bar * rho, math.hypot(c_bar * rho, theta)
-        c_bar, s_bar = c_bar * rho / rho_bar, theta / rho_bar
-        zeta, zeta_bar = c_bar * zeta_bar, -s_bar * zeta_bar
-        h_bar = h - (theta_bar * rho / last) * h_bar
-        x = x + (zeta / (rho * rho_bar)) * h_bar
-        h = v - (theta / rho) * h
-        yield x, abs(zeta_bar)
-
-
-def _length(v: Floats) -> float:
-    return math.sqrt(dot(v, v))
-
-
-def _normalised(v: Floats) -> tuple[Floats, float]:
-    length = _length(v)
-    return v / (length or 1.0), length

@@ -22,7 +22,7 @@ from dualfit.models.base.linear.basis import Basis, column_errors
 from dualfit.models.base.linear.factors import Factors, require_room_to_factor
 from dualfit.models.base.targets import centred, exact_size, require_target_range
 from dualfit.models.least_squares.duality_gap import SquaredLoss
-from dualfit.models.least_squares.solvers.dispatch import Fit
+from dualfit.models.least_squares.problem import LeastSquaresSolution
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.design.protocol import Design, stacked_rows
 
@@ -44,7 +44,9 @@ class RunningFactor(NamedTuple):
         return cls(np.empty((0, 1 + len(origin))), origin, 0, np.zeros(Y.shape[1]), design.centred)
 
     @classmethod
-    def of(cls, loss: SquaredLoss, basis: Basis, fits: list[Fit], first: Floats) -> RunningFactor:
+    def of(
+        cls, loss: SquaredLoss, basis: Basis, fits: list[LeastSquaresSolution], first: Floats
+    ) -> RunningFactor:
         """From a basis of all columns and the unconstrained fits on it, without another pass.
 
         The `first` row of `X`, beside that of `Z`, tells the digits that the rounded means lack.
@@ -58,7 +60,7 @@ class RunningFactor(NamedTuple):
             R[0, 1 + width :] = w @ (loss.Y - loss.levels.high) / w.sum()
         R[0] *= math.sqrt(w.sum())
         R[1 : 1 + len(basis), 1 : 1 + width] = factor
-        R[1 : 1 + len(basis), 1 + width :] = factor @ np.array([fit.coef for fit in fits]).T
+        R[1 : 1 + len(basis), 1 + width :] = factor @ np.array([fit.point.coef for fit in fits]).T
         for k, fit in enumerate(fits):
             R[1 + len(basis) + k, 1 + width + k] = math.sqrt(fit.bounds.primal)
         return cls(R, origin, rows, np.abs(loss.Y).max(axis=0), design.centred)
@@ -96,21 +98,22 @@ class RunningFactor(NamedTuple):
         factors = Factors(design, True, True, sizes[:width], noise)
         return SquaredLoss(factors, rows[:, width:], 0.0, exact**2)
 
-    def completed(self, fit: Fit, target: int, loss: SquaredLoss) -> Fit:
+    def completed(
+        self, fit: LeastSquaresSolution, target: int, loss: SquaredLoss
+    ) -> LeastSquaresSolution:
         """A fit to the stand-in with its intercept, and a gap that allows for the errors of `R`."""
-        terms = DoubleDouble(*(part[: self.width] for part in self._means())).times(-fit.coef)
-        intercept = terms.total().plus(
-            DoubleDouble(*(m[self.width + target] for m in self._means()))
-        )
+        (high, low), coef, k = self._means(), fit.point.coef, self.width + target
+        terms = DoubleDouble(high[: self.width], low[: self.width]).times(-coef)
+        intercept = terms.total().plus(DoubleDouble(high[k], low[k]))
         size = abs(intercept.low) + precise.GAIN * math.ulp(np.abs(terms.high).sum())
         offset = float(self.R[0, 0] * size) ** 2
         primal = fit.bounds.primal + offset
-        gap = min(
-            (math.sqrt(fit.bounds.gap) + dot(loss.factors.noise, np.abs(fit.coef))) ** 2 + offset,
-            primal,
-        )
+        root = math.sqrt(fit.bounds.gap) + dot(loss.factors.noise, np.abs(coef))
+        gap = min(root**2 + offset, primal)
         bounds = replace(fit.bounds, primal=primal, dual=primal - gap, gap=gap)
-        return fit._replace(intercept=float(intercept.high), bounds=bounds)
+        return replace(
+            fit, point=fit.point._replace(intercept=float(intercept.high)), bounds=bounds
+        )
 
     def _means(self) -> DoubleDouble:
         return DoubleDouble.of(self.origin).plus(self.R[0, 1:] / self.R[0, 0])

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualfit.core.arrays import Floats, dot
+from dualfit.core.solution import Solution
 from dualfit.models.spline.curve import SplineCurve
 from dualfit.models.spline.problem import SplineProblem
 from dualfit.models.spline.solvers.kalman_filter import Smoothed, SplineFilter
@@ -30,7 +31,7 @@ _TRUSTED_SHARE = 0.9
 _GCV_RESOLUTION = 1e-4
 
 
-class SplineFit(NamedTuple):
+class SplinePoint(NamedTuple):
     """`noise` estimates the standard deviation of a row of weight 1."""
 
     curve: SplineCurve
@@ -88,7 +89,7 @@ class SplineSolver:
         # From here upwards, df is within the margin of its least.
         self._top = math.log10(self._weights.sum() / _DF_MARGIN)
 
-    def fit(self, alpha: float) -> SplineFit:
+    def fit(self, alpha: float) -> Solution[SplinePoint]:
         problem, units = self._problem, self._units
         level, excess = units.level(alpha)
         smoothed = self._filter.run(10**level)
@@ -106,7 +107,8 @@ class SplineSolver:
         rss, spare = self._errors(smoothed)
         noise = math.sqrt(rss / spare * units.weight) * self._y_unit if spare else math.nan
         gcv = self._rows * noise * noise / spare if spare else math.nan
-        return SplineFit(SplineCurve(problem.knots, table), u, self._rows - spare, gcv, noise)
+        point = SplinePoint(SplineCurve(problem.knots, table), u, self._rows - spare, gcv, noise)
+        return Solution(point, problem.with_alpha(alpha).bounds(point.curve, u))
 
     def alpha_for_df(self, df: float) -> float:
         """For `df` within `df_range`, whose ends are only approached."""
