@@ -19,7 +19,7 @@ def path(request, monkeypatch):
 
 
 def test_cholesky():
-    assert_allclose(np.triu(lapack.cholesky(G)), R, atol=1e-12)
+    assert_allclose(lapack.cholesky(G), R, atol=1e-12)
     assert lapack.cholesky(-G) is None
 
 

@@ -1,15 +1,9 @@
-"""Preconditioned conjugate gradients on a `System`, for several right-hand sides at once.
-
-The constraint is kept by projection: Gould, Hribar and Nocedal, "On the solution of equality
-constrained quadratic programming problems arising in optimization" (2001). The gap is the squared
-residual, which CG does not lower steadily, so the iterates are averaged until it does: Zhou and
-Walker, "Residual smoothing techniques for iterative methods" (1994).
-"""
+"""Preconditioned conjugate gradients, plain and with a constraint and a smoothed residual."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -35,51 +29,83 @@ class System(Protocol):
 
     def project(self, z: Floats) -> Floats: ...
 
+    def take(self, columns: Indices) -> Self: ...
+
+
+AnySystem = TypeVar("AnySystem", bound=System)
+
 
 def column_dots(u: Floats, v: Floats) -> Floats:
-    return np.asarray(np.einsum("ij,ij->j", u, v))
+    return np.asarray(np.einsum("i...,i...->...", u, v))
 
 
 class ConjugateGradients:
-    """Each step improves `z` and its `residual` in place."""
+    """From `x = 0`, for a vector `b` or for each of its columns. `r` is the residual of `x`."""
+
+    def __init__(self, b: Floats) -> None:
+        self.x = self.direction = self._image = np.zeros_like(b)
+        self.r = b.copy()
+        self._curvature: Floats = np.zeros(b.shape[1:])
+
+    def step(self, product: Callable[[Floats], Floats], precondition: Preconditioner) -> Floats:
+        """Replaces `x`, and returns `dᵀAd` for the `direction` taken."""
+        fresh = precondition(self.r)
+        # This form of the update tolerates a preconditioner that is rounded to float32.
+        overlap = _ratio(column_dots(fresh, self._image), self._curvature)
+        self.direction = fresh - overlap * self.direction
+        self._image = product(self.direction)
+        self._curvature = column_dots(self.direction, self._image)
+        step = _ratio(column_dots(self.direction, self.r), self._curvature)
+        self.x = self.x + step * self.direction
+        self.r -= step * self._image
+        return self._curvature
+
+    def keep(self, columns: Indices) -> None:
+        """Go on with these columns alone."""
+        state = self.x, self.r, self.direction, self._image, self._curvature
+        self.x, self.r, self.direction, self._image, self._curvature = (
+            array[..., columns] for array in state
+        )
+
+
+class SmoothedGradients(Generic[AnySystem]):
+    """Conjugate gradients on a `System`, whose steps lower the `residual` of `z` steadily.
+
+    The constraint is kept by projection: Gould, Hribar and Nocedal, "On the solution of equality
+    constrained quadratic programming problems arising in optimization" (2001). The iterates are
+    averaged as in Zhou and Walker, "Residual smoothing techniques for iterative methods" (1994).
+    """
 
     def __init__(
-        self, system: System, precondition: Preconditioner, z: Floats, residual: Floats
+        self, system: AnySystem, preconditioner: Callable[[AnySystem], Preconditioner], b: Floats
     ) -> None:
-        self._system, self._precondition, self.z, self.residual = system, precondition, z, residual
-        self._x, self._r = z.copy(), residual.copy()
-        self._direction, self._image = np.zeros_like(z), np.zeros_like(z)
-        self._normal: Floats = np.zeros((0, z.shape[1]))
+        self._system, self._preconditioner = system, preconditioner
+        self._precondition = preconditioner(system)
+        self.z, self.residual = np.zeros_like(b), b.copy()
+        self._normal: Floats = np.zeros((0, b.shape[1]))
         if system.constrained:
-            self._normal = precondition(system.normals)
-            self._normal /= column_dots(system.normals, self._normal)
+            normal = self._precondition(system.normals)
+            self._normal = np.broadcast_to(normal / column_dots(system.normals, normal), b.shape)
+        self._plain = ConjugateGradients(b)
 
     def step(self) -> float:
         """Returns the least curvature of `A` along the step's directions. It may be negative: with
         the averaging and no preconditioner, the iterates are those of MINRES."""
-        system, r, fresh = self._system, self._r, self._preconditioned(self._r)
-        # This form of the update tolerates a preconditioner that is rounded to float32.
-        overlap = _ratio(column_dots(fresh, self._image), column_dots(self._direction, self._image))
-        direction = self._direction = fresh - overlap * self._direction
-        image = self._image = system.project(system.product(direction))
-        curvature = column_dots(direction, image)
-        step = _ratio(column_dots(direction, r), curvature)
-        self._x += step * direction
-        r -= step * image
-        change = r - self.residual
-        share = _ratio(-column_dots(self.residual, change), column_dots(change, change))
-        self.z += share * (self._x - self.z)
-        self.residual += share * change
-        lengths = column_dots(direction, direction)
+        system, plain = self._system, self._plain
+        curvature = plain.step(lambda z: system.project(system.product(z)), self._preconditioned)
+        change = plain.r - self.residual
+        weight = _ratio(-column_dots(self.residual, change), column_dots(change, change))
+        self.z += weight * (plain.x - self.z)
+        self.residual += weight * change
+        lengths = column_dots(plain.direction, plain.direction)
         return float(_ratio(curvature - system.shift * lengths, lengths).min())
 
-    def keep(self, columns: Indices, system: System, precondition: Preconditioner) -> None:
-        """Go on with these columns alone, which `system` and `precondition` now stand for."""
-        self._system, self._precondition = system, precondition
+    def keep(self, columns: Indices) -> None:
+        """Go on with these columns alone."""
+        self._system, self._normal = self._system.take(columns), self._normal[:, columns]
+        self._precondition = self._preconditioner(self._system)
         self.z, self.residual = self.z[:, columns], self.residual[:, columns]
-        self._x, self._r = self._x[:, columns], self._r[:, columns]
-        self._direction, self._image = self._direction[:, columns], self._image[:, columns]
-        self._normal = self._normal[:, columns]
+        self._plain.keep(columns)
 
     def _preconditioned(self, r: Floats) -> Floats:
         z = self._precondition(r)

@@ -22,11 +22,11 @@ _PANEL = 64
 
 
 def cholesky(A: Floats) -> Floats | None:
-    """The factor, with what `A` had below the diagonal; `None` unless it is positive definite."""
+    """From the upper triangle of `A`; `None` unless it is positive definite."""
     if _is_brief(n := len(A), n, n):
-        R, failed = lapack.dpotrf(A, clean=False)
+        R, failed = lapack.dpotrf(A)
     else:
-        failed = _call("dpotrf", b"U", n, R := _copy(A), n)
+        failed = _call("dpotrf", b"U", n, R := _copy(np.triu(A)), n)
     return None if failed else R
 
 

@@ -15,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, dot
-from dualfit.core.interruptible import run_interruptibly
-from dualfit.linalg.lapack import pivoted_cholesky
+from dualfit.linalg.cholesky import semidefinite_factor
 from dualfit.models.base.targets import centred
 from dualfit.operators.design.protocol import Design
 
@@ -59,11 +58,6 @@ class Moments(NamedTuple):
         scales = 1 / np.where(norms > 0, norms, math.inf)
         correlations = self.scatter * scales * scales[:, None]
         np.fill_diagonal(correlations, 1.0)  # Also for a constant column, which `norms` zeroes.
-        try:
-            rows = run_interruptibly(np.linalg.cholesky, correlations).T
-        except np.linalg.LinAlgError:  # Pivoting takes several times as long, but allows any rank.
-            R, order, rank = pivoted_cholesky(correlations.T, self.noise)
-            rows = np.zeros((rank, len(norms)))
-            rows[:, order] = np.triu(R[:rank])
+        rows = semidefinite_factor(correlations.T, self.noise)
         rows *= norms * math.sqrt(len(rows) / self.weight)
         return np.ascontiguousarray(rows[:, :-1]), rows[:, -1].copy()

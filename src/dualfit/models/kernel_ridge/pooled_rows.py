@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from dualfit.core.arrays import EPS, Floats, Matrix, dot
-from dualfit.core.certificate import Bounds, Certificate, Status
+from dualfit.core.certificate import Certificate
 from dualfit.core.devices import on_device, to_host
 from dualfit.core.parameters import require_number
 from dualfit.inputs.duplicates import Merged
@@ -94,9 +94,9 @@ class Pooled:
         dual_coef[self._members] = (fractions * a[self._sets] + cancelling) * self.units
         return dual_coef
 
-    def certificate(self, target: int, bounds: Bounds, tol: float, status: Status) -> Certificate:
-        """In the units of `y`."""
-        unit, found = float(self.units[target]), bounds.certificate(tol, status)
+    def in_units(self, target: int, found: Certificate) -> Certificate:
+        """The same certificate in the units of `y`."""
+        unit = float(self.units[target])
         primal, dual, gap = (value * unit * unit for value in (found.primal, found.dual, found.gap))
         return replace(found, primal=primal, dual=dual, gap=gap)
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from dualfit.core.arrays import Floats, Matrix
-from dualfit.core.certificate import Certificate, Status
+from dualfit.core.solution import Solution
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.linalg.tiled_cholesky import factor_bytes
 from dualfit.models.kernel_ridge.pooled_rows import Pooled
+from dualfit.models.kernel_ridge.solvers.dispatch import KernelRidgePoint, solve
 from dualfit.models.kernel_ridge.solvers.plan import Planner
-from dualfit.models.kernel_ridge.solvers.refinement import Point, solve
 from dualfit.operators.dask.cluster import Cluster
 from dualfit.operators.gram.cluster import on_cluster
 from dualfit.operators.gram.fused import fast_gram
@@ -26,15 +26,6 @@ from dualfit.operators.gram.protocol import (
     is_convex,
     require_in_range,
 )
-
-
-class RidgeFit(NamedTuple):
-    """Arrays have a column, or an entry, for each target."""
-
-    dual_coef: Floats
-    intercepts: Floats
-    certificate: Certificate
-    iterations: int
 
 
 def ridge_gram(kernel: Kernel, X: Matrix, workers: Workers) -> Gram:
@@ -70,29 +61,27 @@ class RidgeTrainer:
         fit_intercept: bool,
         rule: StoppingRule,
         start: Floats | None = None,
-    ) -> RidgeFit:
-        """`alphas` has a penalty for each target, and `start` is an earlier `dual_coef`."""
+    ) -> tuple[Floats, list[Solution[KernelRidgePoint]]]:
+        """`dual_coef`, and the solutions of the pooled problems.
+
+        `alphas` has a penalty for each target, and `start` is an earlier `dual_coef`.
+        """
         pooled = self._pooled
         problems = pooled.problems(self._gram, alphas, fit_intercept)
-        ends: dict[int, tuple[Point, Status]] = {}
-        distinct, iterations = sorted(set(alphas)), 0
+        ends: dict[int, Solution[KernelRidgePoint]] = {}
+        distinct = sorted(set(alphas))
         for done, alpha in enumerate(distinct):
             targets = [t for t, own in enumerate(alphas) if own == alpha]
             share = rule.with_time_share(1 / (len(distinct) - done))
             a = None if start is None else pooled.gather(start)[:, targets]
             found = solve([problems[t] for t in targets], self._planner, share, self._convex, a)
-            ends |= {t: (p, found.status) for t, p in zip(targets, found.points, strict=True)}
-            iterations = max(iterations, found.iterations)
-        points, statuses = zip(*(ends[t] for t in range(len(alphas))), strict=True)
-        a = np.column_stack([point.a for point in points])
+            ends.update(zip(targets, found, strict=True))
+        fits = [ends[t] for t in range(len(alphas))]
+        a = np.column_stack([fit.point.a for fit in fits])
         dual_coef = pooled.scatter(a, self._gram, alphas)
-        bounds = [point.bounds for point in points]
         if not np.array_equal(kept := pooled.gather(dual_coef), a):
             # Sharing among equal rows has rounded the model, and the certificate is the model's.
-            parts = zip(problems, kept.T, points, problems[0].values(kept).T, strict=True)
-            bounds = [problem.bounds(c, point.b, values) for problem, c, point, values in parts]
-        certificates = [
-            pooled.certificate(t, bounds[t], rule.tol, status) for t, status in enumerate(statuses)
-        ]
-        intercepts = pooled.units * [point.b for point in points]
-        return RidgeFit(dual_coef, intercepts, Certificate.combine(certificates), iterations)
+            for t, values in enumerate(problems[0].values(kept).T):
+                point = KernelRidgePoint(kept[:, t], fits[t].point.b, values)
+                fits[t] = replace(fits[t], point=point, bounds=problems[t].bounds(*point))
+        return dual_coef, fits

@@ -47,5 +47,5 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
         values = problems[0].values(a)
         for t, problem in enumerate(problems):
             bounds = problem.bounds(a[:, t], intercepts[t] / pooled.units[t], values[:, t])
-            parts.append(pooled.certificate(t, bounds, tol, otherwise))
+            parts.append(pooled.in_units(t, bounds.certificate(tol, otherwise)))
     return Certificate.combine(parts)

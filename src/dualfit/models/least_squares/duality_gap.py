@@ -20,10 +20,11 @@ import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, column_norms
 from dualfit.core.certificate import Bounds
+from dualfit.linalg.cholesky import SAFE_GRAM
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.linalg.lapack import cholesky_solve
 from dualfit.models.base.linear.arithmetic import Arithmetic, PreciseArithmetic
-from dualfit.models.base.linear.basis import SAFE_GRAM, Basis
+from dualfit.models.base.linear.basis import Basis
 from dualfit.models.base.linear.factors import Factors
 from dualfit.models.base.linear.projection import Projection
 from dualfit.models.base.targets import exact_residual, exact_size, require_target_range

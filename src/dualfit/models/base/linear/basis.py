@@ -17,16 +17,12 @@ from scipy.linalg import lapack
 
 from dualfit.core.arrays import EPS, Floats, Indices, Mask, spans
 from dualfit.core.interruptible import run_interruptibly
+from dualfit.linalg.cholesky import SAFE_GRAM, safe_cholesky
 from dualfit.linalg.lapack import pivoted_cholesky, triangular_inverse, triangular_solve
 from dualfit.operators.design.protocol import Design
 
-# Above this reciprocal condition number of a scaled Gram matrix, each refinement through its
-# Cholesky factor gains about five digits.
-SAFE_GRAM = 1e-11
 # Values of dependent columns that are checked at a time: 64 MB.
 _CHECKED_VALUES = 2**23
-# Up to this order NumPy's wrapper costs as much as the factor. Beyond, only it frees the GIL.
-_TINY = 64
 
 
 @dataclass(frozen=True)
@@ -154,25 +150,6 @@ class Basis:
         return self.coefficients(self.coordinates(g) * np.logical_and.accumulate(strong))
 
 
-def safe_cholesky(G: Floats, needed: float = SAFE_GRAM) -> tuple[Floats | None, float]:
-    """`R` with `RᵀR = G`, if `G` with a unit diagonal has a reciprocal condition above `needed`.
-
-    Beside it comes an estimate of that scaled matrix's smallest eigenvalue.
-    """
-    if not len(G):
-        return G, 1.0
-    norms = np.sqrt(G.diagonal())
-    scaled = G / norms
-    scaled /= norms[:, None]
-    if (R := _cholesky(scaled)) is None:
-        return None, 0.0
-    smallest = lapack.dpocon(R, 1.0)[0]
-    if not smallest > needed * lapack.dlange("1", scaled.T):
-        return None, smallest
-    R *= norms
-    return R, smallest
-
-
 def uncentred_norms(design: Design) -> Floats:
     """`√Σᵢ wᵢ xᵢⱼ²` for every column."""
     return np.asarray(np.hypot(design.norms, design.means * math.sqrt(design.weights.sum())))
@@ -185,16 +162,6 @@ def rounding_errors(design: Design, stored: bool = True) -> Floats:
 
 def column_errors(rows: int, norms: Floats, uncentred: Floats | float) -> Floats:
     return EPS * (2 * uncentred + (8 + math.sqrt(rows)) * norms)
-
-
-def _cholesky(G: Floats) -> Floats | None:
-    if len(G) <= _TINY:
-        R, failed = lapack.dpotrf(G.T)
-        return None if failed else R
-    try:
-        return run_interruptibly(np.linalg.cholesky, G).T
-    except np.linalg.LinAlgError:
-        return None
 
 
 def _leading(passed: Mask) -> int:

@@ -13,11 +13,11 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.memory import require_matrices
+from dualfit.linalg.cholesky import safe_cholesky
 from dualfit.models.base.linear.basis import (
     Basis,
     column_errors,
     rounding_errors,
-    safe_cholesky,
     uncentred_norms,
 )
 from dualfit.models.base.targets import LARGEST

@@ -19,7 +19,6 @@ own comes from the data, so each restart refines away the rounding errors of `G`
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +26,9 @@ import numpy as np
 from dualfit.core.arrays import EPS, Floats, Indices
 from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.stopping import StoppingRule
+from dualfit.linalg.cholesky import with_least_shift
 from dualfit.linalg.cholesky_updates import add_multiple, backward, forward, inner, remove_row
+from dualfit.linalg.lapack import cholesky
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.operators.simd.jit import compiled, inlined
@@ -127,11 +128,13 @@ class LassoActiveSet:
         """A start from elsewhere may have dependent columns, so a ridge grows until it works."""
         H = self._gram.take(support, axis=0).take(support, axis=1)
         diagonal = H.diagonal() + q
-        for ridge in _RIDGES:
+
+        def factorise(ridge: float) -> Floats | None:
             np.fill_diagonal(H, diagonal * (1 + ridge))
-            with suppress(np.linalg.LinAlgError):
-                return run_interruptibly(np.linalg.cholesky, H).T
-        return np.diag(np.sqrt(diagonal))
+            return cholesky(H.T)
+
+        R = with_least_shift(factorise, _RIDGES)
+        return np.diag(np.sqrt(diagonal)) if R is None else R
 
     def _by_qr(self, support: Indices, q: Floats) -> Floats:
         design = self._data.design

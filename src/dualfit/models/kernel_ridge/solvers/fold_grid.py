@@ -1,7 +1,6 @@
 """Kernel ridge regression for several folds, penalties and targets, as the columns of one solve.
 
-As for a single fit, a round computes the true residuals in float64 and lets conjugate gradients
-correct them with rougher products. The same pass gives the held-out errors, and they say how far
+The pass that gives a round its true residuals also gives the held-out errors, and they say how far
 each column must go: a score needs digits in proportion to its error, not to the objective.
 """
 
@@ -11,12 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from dualfit.core.arrays import EPS, SINGLE_EPS, Floats
+from dualfit.core.arrays import EPS, SINGLE_EPS, Floats, Indices
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
-from dualfit.linalg.conjugate_gradients import ConjugateGradients, column_dots
+from dualfit.linalg.conjugate_gradients import column_dots
 from dualfit.models.kernel_ridge.solvers.fold_nystrom import FoldNystrom
 from dualfit.models.kernel_ridge.solvers.fold_system import FoldSystem
+from dualfit.models.kernel_ridge.solvers.plan import PATIENCE
+from dualfit.models.kernel_ridge.solvers.refinement import Refinement
 from dualfit.models.kernel_ridge.solvers.system import column_sizes
 from dualfit.operators.gram.protocol import Gram
 
@@ -27,8 +28,8 @@ _GAP_PER_TOL = 10
 _SAFE_SHIFT = 1e-3
 # Until the held-out error is known, it is taken to be this share of the target's variance.
 _FIRST_GUESS = 0.1
-# A round aims this far inside its goal, and must lower the gap this much to earn another.
-_INSIDE, _ROUND_RATIO = 0.5, 0.5
+# A round aims this far inside its goal.
+_INSIDE = 0.5
 # After a step for every so many rows, a direct solve would have been as fast.
 _ROWS_PER_STEP, _LEAST_STEPS = 15, 150
 
@@ -48,60 +49,51 @@ def solve_folds(
     `gram_float32` is the `Gram` in float32, and `budget` the bytes that the preconditioner may
     take.
     """
-    rows, s = system.whole.rows, system.s
-    totals, testing = column_dots(s, s), testing / testing.sum(axis=0)
-    levels = column_dots(s * s, y[rows]) / totals
-    sizes = column_sizes(y - levels)
-    variances = column_dots(s * s, ((y[rows] - levels) / sizes) ** 2) / totals
-    levels *= system.constrained
-    y = (y - levels) / sizes
-
     rough = replace(system, whole=replace(system.whole, gram=gram_float32 or system.whole.gram))
-    nystrom = FoldNystrom(rough, np.float32 if gram_float32 else np.float64, workers, rule, budget)
-    reach = 16 * (SINGLE_EPS if gram_float32 else EPS)
-    z, values, residual = np.zeros_like(s), np.zeros_like(y), system.project(s * y[rows])
-    gaps, errors = column_dots(residual, residual), _FIRST_GUESS * variances
-    hopeful, steps = np.ones(len(gaps), bool), max(len(rows) // _ROWS_PER_STEP, _LEAST_STEPS)
-    steps = int(min(steps, rule.max_iter))
-    strictness = _GAP_PER_TOL * rule.tol * np.minimum(system.shift / _SAFE_SHIFT, 1)
-    while True:
-        goals = strictness * totals * errors
-        going = hopeful & (gaps > goals)
-        if not (going.any() and steps) or rule.out_of_time:
-            return np.where(gaps <= goals, values * sizes + levels, np.nan)
-        aims, part = np.maximum(_INSIDE * goals, reach**2 * gaps), rough.take(np.flatnonzero(going))
-        change, taken = _descend(part, nystrom, residual[:, going], aims[going], steps, rule)
-        z[:, going] += change
-        steps -= taken
+    dtype, eps = (np.float32, SINGLE_EPS) if gram_float32 else (np.float64, EPS)
+    nystrom = FoldNystrom(rough, dtype, workers, rule, budget)
+    run, steps = _Folds(system, y, testing, rule), len(system.s) // _ROWS_PER_STEP
+    run.refine(rough, nystrom.of, 16 * eps, PATIENCE, max(steps, _LEAST_STEPS))
+    return np.where(run.gaps <= run.goals, run.values * run.sizes + run.levels, np.nan)
 
-        a = (s * z)[:, going]
-        values[:, going] = system.whole.gram.product(np.arange(len(y)), rows, a)
-        residual = s * (y - values)[rows] - system.shift * z
+
+class _Folds(Refinement):
+    """The targets are taken less their `levels`, and in units of their `sizes`."""
+
+    def __init__(self, system: FoldSystem, y: Floats, testing: Floats, rule: StoppingRule) -> None:
+        self._system, self._testing, self.rule = system, testing / testing.sum(axis=0), rule
+        rows, s = system.whole.rows, system.s
+        totals = self._totals = column_dots(s, s)
+        means = column_dots(s * s, y[rows]) / totals
+        self.levels, self.sizes = means * system.constrained, column_sizes(y - means)
+        self._variances = column_dots(s * s, ((y[rows] - means) / self.sizes) ** 2) / totals
+        self._y = (y - self.levels) / self.sizes
+        self._z, self.values = np.zeros_like(s), np.zeros_like(self._y)
+        self._measure(s * self._y[rows], _FIRST_GUESS * self._variances)
+
+    def _measure(self, residual: Floats, errors: Floats) -> None:
+        self._residual = self._system.project(residual)
+        self.gaps = column_dots(self._residual, self._residual)
+        strictness = _GAP_PER_TOL * self.rule.tol * np.minimum(self._system.shift / _SAFE_SHIFT, 1)
+        self.goals = strictness * self._totals * errors
+
+    def unfinished(self) -> dict[int, float]:
+        return {k: self.gaps[k] for k in np.flatnonzero(self.gaps > self.goals).tolist()}
+
+    def residuals(self, columns: Indices) -> Floats:
+        return self._residual[:, columns]
+
+    def aims(self, columns: Indices, z: Floats, before: Floats, after: Floats) -> Floats:
+        return np.asarray(_INSIDE * self.goals[columns])
+
+    def correct(self, columns: Indices, z: Floats) -> None:
+        system, y, values = self._system, self._y, self.values
+        rows, s = system.whole.rows, system.s
+        self._z[:, columns] += z
+        a = (s * self._z)[:, columns]
+        values[:, columns] = system.whole.gram.product(np.arange(len(y)), rows, a)
+        residual = s * (y - values)[rows] - system.shift * self._z
         if system.constrained:
-            values += column_dots(s, residual) / totals
-            residual = system.project(residual)
-        gaps, earlier = column_dots(residual, residual), gaps
-        hopeful &= ~going | (gaps < _ROUND_RATIO * earlier)
-        errors = np.minimum(column_dots(testing, (y - values) ** 2), variances)
-
-
-def _descend(
-    system: FoldSystem,
-    nystrom: FoldNystrom,
-    residual: Floats,
-    aims: Floats,
-    most: int,
-    rule: StoppingRule,
-) -> tuple[Floats, int]:
-    """A correction that brings each column's squared residual to its aim, and the steps taken."""
-    z, left, steps = np.zeros_like(residual), np.arange(len(aims)), 0
-    descent = ConjugateGradients(system, nystrom.of(system), np.zeros_like(z), residual)
-    while len(left) and steps < most and not rule.out_of_time:
-        descent.step()
-        steps += 1
-        z[:, left] = descent.z
-        kept = np.flatnonzero(column_dots(descent.residual, descent.residual) > aims[left])
-        if len(kept) < len(left):
-            left, system = left[kept], system.take(kept)
-            descent.keep(kept, system, nystrom.of(system))
-    return z, steps
+            values += column_dots(s, residual) / self._totals
+        errors = column_dots(self._testing, (y - values) ** 2)
+        self._measure(residual, np.minimum(errors, self._variances))

@@ -20,6 +20,7 @@ from dualfit.core.arrays import EPS, SINGLE_EPS
 from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
+from dualfit.linalg.cholesky import with_least_shift
 from dualfit.linalg.conjugate_gradients import Preconditioner
 from dualfit.linalg.tiled_cholesky import TiledCholesky, factor_bytes
 from dualfit.models.kernel_ridge.solvers.nystrom import Nystrom
@@ -36,7 +37,7 @@ _TARGET_COST = 8
 _TYPICAL_PRODUCTS, _FIRST_BUILD = 40, 10
 _RANK_GROWTH = 3
 # Iterations without progress that end a method. A rough preconditioner has long plateaus.
-_FACTOR_PATIENCE, _PATIENCE = 5, 200
+_FACTOR_PATIENCE, PATIENCE = 5, 200
 
 
 class Method(NamedTuple):
@@ -88,7 +89,7 @@ class Planner:
         n = len(system.s)
         if n <= _TINY or (n <= _SMALL and 16 * n * n <= self.budget):
             yield Method(system, lambda _: _lu(system), EPS, _FACTOR_PATIENCE)
-        yield Method(system, lambda _: np.copy, EPS, _PATIENCE)
+        yield Method(system, lambda _: np.copy, EPS, PATIENCE)
 
     def _fitting_rank(self, system: RidgeSystem, itemsize: int, wanted: float) -> int:
         """The root of `n·rank·itemsize + 4·rank² = budget`, if that is less than `wanted`."""
@@ -105,17 +106,17 @@ class Planner:
         def build(rule: StoppingRule) -> Preconditioner:
             return Nystrom(system, rank, dtype, self.workers, rule).solve
 
-        return Method(system, build, 16 * eps, _PATIENCE)
+        return Method(system, build, 16 * eps, PATIENCE)
 
     def _cholesky(self, system: RidgeSystem, rule: StoppingRule) -> Preconditioner:
         """Where rounding spoils the factor, that of a larger shift still preconditions."""
-        floors = (0.0, 4 * system.rounding, system.single_rounding)
-        for shift in sorted({max(system.shift, floor) for floor in floors}):
-            try:
-                return TiledCholesky(len(system.s), system.tile, shift, self.workers, rule).solve
-            except np.linalg.LinAlgError:
-                continue
-        raise np.linalg.LinAlgError
+        factor = with_least_shift(
+            lambda shift: TiledCholesky(len(system.s), system.tile, shift, self.workers, rule),
+            np.maximum(system.shift, (0.0, 4 * system.rounding, system.single_rounding)),
+        )
+        if factor is None:
+            raise np.linalg.LinAlgError
+        return factor.solve
 
 
 def _product_cost(system: RidgeSystem, targets: int) -> float:

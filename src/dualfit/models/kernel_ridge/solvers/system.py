@@ -58,6 +58,10 @@ class RidgeSystem:
     def normals(self) -> Floats:
         return self.s[:, None]
 
+    def take(self, columns: Indices) -> RidgeSystem:
+        """All columns have the same system."""
+        return self
+
     def tile(self, i: slice | Indices, j: slice | Indices) -> Floats:
         """`A[i, j]`, in the precision of the `Gram`."""
         tile = self.gram.block(self.rows[i], self.rows[j])

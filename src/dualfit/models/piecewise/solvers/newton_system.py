@@ -17,7 +17,8 @@ from scipy.linalg import lapack
 
 from dualfit.core.arrays import Floats, Indices, dot, spans
 from dualfit.core.stopping import StoppingRule
-from dualfit.linalg.lapack import cholesky
+from dualfit.linalg.cholesky import cholesky_above
+from dualfit.linalg.conjugate_gradients import ConjugateGradients
 from dualfit.linalg.qr import stacked_triangle
 from dualfit.models.piecewise.problem import stored_rows
 from dualfit.operators.dask import reduced
@@ -82,7 +83,7 @@ class NewtonSystem:
         if self.anchor is not None:
             H[:-1, :-1] += self.anchor.T @ self.anchor
         H.ravel("K")[:: len(H) + 1] += self.diagonal
-        R = _cholesky(H)
+        R = cholesky_above(H, _SAFE_PIVOT)
         return np.asarray(-lapack.dpotrs(self._triangle() if R is None else R, g)[0])
 
     def _triangle(self) -> Floats:
@@ -102,7 +103,7 @@ class NewtonSystem:
         # `d = −g − Zᵀu` cancels by the factor that `ZZᵀ` outweighs `C⁻¹`.
         if (inverse_curvature < _SAFE_PIVOT * K.diagonal().sum()).any():
             return None
-        R = _cholesky(K + np.diag(inverse_curvature))
+        R = cholesky_above(K + np.diag(inverse_curvature), _SAFE_PIVOT)
         if R is None:
             return None
         sides = np.column_stack([design.product(g[:-1])[rows], np.ones(len(rows))])
@@ -131,21 +132,14 @@ class NewtonSystem:
                 image[:-1] += self.anchor.T @ (self.anchor @ x[:-1])
             return np.asarray(image + self.diagonal * x)
 
-        d, left = np.zeros(len(g)), -g
-        along = scale * left
-        size = first = dot(left, along)
+        descent, aim = ConjugateGradients(-g), accuracy**2 * dot(g, scale * g)
         for _ in range(min(products, _MAX_PRODUCTS)):
-            image = times(along)
-            curvature = dot(along, image)
-            if not curvature > 0:
-                break
-            d += size / curvature * along
-            left = left - size / curvature * image
-            size, before = dot(left, scale * left), size
-            if size <= accuracy**2 * first or rule.out_of_time:
-                return d, True
-            along = scale * left + size / before * along
-        return d, False
+            d = descent.x
+            if not descent.step(times, lambda r: scale * r) > 0:
+                return d, False
+            if dot(descent.r, scale * descent.r) <= aim or rule.out_of_time:
+                return descent.x, True
+        return descent.x, False
 
 
 def _hessian(design: Design, columns: Indices | None, c: Floats) -> Floats:
@@ -183,9 +177,3 @@ def _weighted_rows(
 
 def _order(design: Design, columns: Indices | None) -> int:
     return 1 + (design.shape[1] if columns is None else len(columns))
-
-
-def _cholesky(H: Floats) -> Floats | None:
-    """The upper factor from the upper triangle, unless rounding has spoilt it."""
-    R = cholesky(H)
-    return None if R is None or not (R.diagonal() ** 2 / H.diagonal()).min() >= _SAFE_PIVOT else R
