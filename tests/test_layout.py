@@ -13,7 +13,7 @@ from pkgutil import resolve_name
 import pytest
 
 import dualfit
-from dualfit.moved import MOVED
+from dualfit.moved_modules import MOVED
 
 SOURCE = Path(dualfit.__file__).parent
 

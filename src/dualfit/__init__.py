@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from dualfit.models import FUNCTIONS as _FUNCTIONS, SPECS as _SPECS
-from dualfit.moved import MovedModules as _MovedModules
+from dualfit.moved_modules import MovedModules as _MovedModules
 
 if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getattr__`.
     from dualfit.core.certificate import Certificate as Certificate, Status as Status

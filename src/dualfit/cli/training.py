@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from dualfit.cli.choice import choose, suited
 from dualfit.cli.data import Data, fingerprint_of, gaps_note, read_for, usable_rows
 from dualfit.cli.folders.rows import FolderRows, totals
 from dualfit.cli.held_out import cross_validated
 from dualfit.cli.metrics import score
+from dualfit.cli.model_choice import choose, suited
 from dualfit.cli.models import predictions
 from dualfit.cli.recipe import Recipe
 from dualfit.cli.training_data import Columns, read_training

@@ -21,7 +21,7 @@ from dualfit.inputs.duplicates import Merged
 from dualfit.inputs.rows import finite_rows
 from dualfit.kernels import Kernel, Linear, Precomputed
 from dualfit.kernels.base import as_rows
-from dualfit.kernels.choice import chosen_kernel
+from dualfit.kernels.by_name import chosen_kernel
 from dualfit.kernels.distance import EXPANSION_LIMIT
 from dualfit.operators.gram.fused import fast_gram
 from dualfit.operators.gram.protocol import LinearGram

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dualfit.cli.choice import MAX_CLASSES
 from dualfit.cli.data import Data, filled_note
 from dualfit.cli.folders.rows import abridged, placed
+from dualfit.cli.model_choice import MAX_CLASSES
 from dualfit.cli.training_data import (
     Columns,
     left_out_notes,

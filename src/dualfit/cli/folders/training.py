@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
 
-from dualfit.cli.choice import holds_classes, suited
 from dualfit.cli.folders.columns import survey
 from dualfit.cli.folders.rows import SHARDED, FolderRows, totals
+from dualfit.cli.model_choice import holds_classes, suited
 from dualfit.cli.models import fit
 from dualfit.cli.training import Request, Trained, finished, record, require_readable
 from dualfit.core.extras import optional

@@ -13,7 +13,7 @@ from dualfit.core.parameters import keep_parameters, require_flag, require_numbe
 from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
-from dualfit.kernels.choice import ridge_kernel
+from dualfit.kernels.by_name import ridge_kernel
 from dualfit.models.base.kernel.grid import Folds
 from dualfit.models.base.kernel.search import KernelSearch, grid_values, mean_diagonal
 from dualfit.models.base.mixins import Regressor

@@ -11,7 +11,7 @@ import numpy as np
 from dualfit.core.arrays import Floats, spans
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers, memory_budget
-from dualfit.kernels.choice import ridge_kernel
+from dualfit.kernels.by_name import ridge_kernel
 from dualfit.models.base.kernel.grid import Folds
 from dualfit.models.kernel_ridge.problem import KernelRidgeProblem
 from dualfit.models.kernel_ridge.solvers.fold_grid import solve_folds

@@ -17,7 +17,7 @@ from dualfit.core.spec import public
 from dualfit.core.workers import Workers, memory_budget
 from dualfit.inputs.rows import checked_rows
 from dualfit.kernels import Precomputed
-from dualfit.kernels.choice import ridge_kernel
+from dualfit.kernels.by_name import ridge_kernel
 from dualfit.kernels.rkhs import KernelFunction, expansion
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.mixins import KernelEstimator, Regressor

@@ -9,7 +9,7 @@ import numpy as np
 from dualfit.core.certificate import Certificate, Status
 from dualfit.inputs.kernel_rows import equal_rows
 from dualfit.kernels import Linear
-from dualfit.kernels.choice import ridge_kernel
+from dualfit.kernels.by_name import ridge_kernel
 from dualfit.models.kernel_ridge.pooled_rows import Pooled, ridge_data, target_alphas
 from dualfit.operators.gram.protocol import LinearGram, PlainGram, is_convex
 

@@ -15,7 +15,7 @@ from dualfit.core.workers import Workers
 from dualfit.inputs import class_pairs
 from dualfit.inputs.class_pairs import Classes
 from dualfit.inputs.weights import class_weights
-from dualfit.kernels.choice import chosen_kernel
+from dualfit.kernels.by_name import chosen_kernel
 from dualfit.models.base.kernel.grid import Folds
 from dualfit.models.base.kernel.search import KernelSearch, grid_values, mean_diagonal
 from dualfit.models.base.mixins import Classifier, Regressor

@@ -14,7 +14,7 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers, memory_budget
 from dualfit.inputs import class_pairs
 from dualfit.kernels import Custom, Linear
-from dualfit.kernels.choice import chosen_kernel
+from dualfit.kernels.by_name import chosen_kernel
 from dualfit.models.base.targets import centred
 from dualfit.models.kernel_svm.programs import Program, SoftMargin, Tube
 from dualfit.models.kernel_svm.solvers.cost_grid import solve_grid

@@ -17,15 +17,15 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers, memory_budget
 from dualfit.inputs.duplicates import Merged
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
+from dualfit.models.kernel_svm.centring import Translation
 from dualfit.models.kernel_svm.probability import calibration_folds
 from dualfit.models.kernel_svm.programs import Program, Settings
 from dualfit.models.kernel_svm.solvers import decomposition
+from dualfit.models.kernel_svm.solvers.batched_pairs import Batch, batches, fit_batch
 from dualfit.models.kernel_svm.solvers.decomposition import LARGEST_BLOCK, SMALL, KKTPoint
 from dualfit.models.kernel_svm.solvers.linear_kernel import solve_linear_svm
-from dualfit.models.kernel_svm.solvers.small_pairs import Batch, batches, fit_batch
 from dualfit.models.kernel_svm.solvers.small_problems import SmallSolver
 from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
-from dualfit.models.kernel_svm.translation import Translation
 from dualfit.operators.dask.cluster import Cluster
 from dualfit.operators.dask.independent_fits import fit_each, leaves_process
 from dualfit.operators.gram.cluster import on_cluster

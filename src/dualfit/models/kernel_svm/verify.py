@@ -16,9 +16,9 @@ from dualfit.inputs.class_pairs import Classes
 from dualfit.inputs.kernel_rows import class_labels, equal_rows, kernel_rows, real_targets
 from dualfit.inputs.weights import sample_weights
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
-from dualfit.kernels.choice import chosen_kernel
+from dualfit.kernels.by_name import chosen_kernel
+from dualfit.models.kernel_svm.centring import Translation
 from dualfit.models.kernel_svm.programs import Program, Settings, SVMModel
-from dualfit.models.kernel_svm.translation import Translation
 from dualfit.models.piecewise.problem import PiecewiseProblem
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.gram.protocol import PlainGram, is_convex

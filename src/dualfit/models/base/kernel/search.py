@@ -28,7 +28,7 @@ from dualfit.core.workers import Workers
 from dualfit.inputs.kernel_rows import class_labels, kernel_rows, real_targets
 from dualfit.inputs.weights import sample_weights
 from dualfit.kernels import Kernel
-from dualfit.kernels.choice import chosen_kernel
+from dualfit.kernels.by_name import chosen_kernel
 from dualfit.models.base.fitting import stopping_rule
 from dualfit.models.base.kernel.grid import Folds, KernelGrid
 from dualfit.models.base.kernel.scored_grid import ScoredGrid

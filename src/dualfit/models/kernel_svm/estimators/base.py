@@ -18,7 +18,7 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.inputs.kernel_rows import kernel_rows
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
-from dualfit.kernels.choice import chosen_kernel
+from dualfit.kernels.by_name import chosen_kernel
 from dualfit.kernels.rkhs import KernelFunction
 from dualfit.models.base.fitting import stopping_rule
 from dualfit.models.base.mixins import KernelEstimator

@@ -1,8 +1,9 @@
 """Many small classifiers, each solved without a return to Python.
 
 One against one gives hundreds of problems that take less than a millisecond each, which is less
-than Python spends on a round of `decomposition`. Here the rounds are those of `growing_set`. They
-steer by an estimate of the gap, and end with a fresh gradient for `BoxQP.bounds_by_group`.
+than Python spends on a round of `decomposition`. Here the rounds are those of
+`small_problem_rounds`. They steer by an estimate of the gap, and end with a fresh gradient for
+`BoxQP.bounds_by_group`.
 """
 
 from __future__ import annotations
@@ -15,7 +16,14 @@ from dualfit.core.arrays import Floats, Indices
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.kernel_svm.problem import TOTAL_ROUNDING, BoxQP
 from dualfit.models.kernel_svm.solvers.decomposition import AIM, CRAWL
-from dualfit.models.kernel_svm.solvers.growing_set import (
+from dualfit.models.kernel_svm.solvers.kkt_violations import (
+    Group,
+    bound_float32_errors,
+    gap_term,
+    intercept,
+    possible_violators,
+)
+from dualfit.models.kernel_svm.solvers.small_problem_rounds import (
     SmallProblem,
     Work,
     add_columns,
@@ -23,13 +31,6 @@ from dualfit.models.kernel_svm.solvers.growing_set import (
     begin,
     nominate,
     propagate,
-)
-from dualfit.models.kernel_svm.solvers.kkt_violations import (
-    Group,
-    bound_float32_errors,
-    gap_term,
-    intercept,
-    possible_violators,
 )
 from dualfit.models.kernel_svm.solvers.smo import Box, Scan, take_steps
 from dualfit.operators.gram.fused import FusedGram

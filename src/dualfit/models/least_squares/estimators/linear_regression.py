@@ -16,7 +16,7 @@ from dualfit.core.workers import Workers
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
 from dualfit.models.base.linear.factors import Factors, require_column_range
-from dualfit.models.least_squares.aliases import Aliases
+from dualfit.models.least_squares.aliased_columns import Aliases
 from dualfit.models.least_squares.duality_gap import SquaredLoss
 from dualfit.models.least_squares.estimators.base import IF_STALLED, record, warm_coefficients
 from dualfit.models.least_squares.solvers.dispatch import solve

@@ -20,7 +20,7 @@ from dualfit.inputs.rows import RegressionData, checked_rows
 from dualfit.inputs.weights import sample_weights
 from dualfit.models.base.linear.factors import Factors
 from dualfit.models.base.targets import centred
-from dualfit.models.least_squares.aliases import Aliases
+from dualfit.models.least_squares.aliased_columns import Aliases
 from dualfit.models.least_squares.duality_gap import SquaredLoss
 from dualfit.models.least_squares.inference.covariance import Coordinates, Estimator, Leverage
 from dualfit.models.least_squares.inference.summary import Summary

@@ -25,7 +25,7 @@ from dualfit.models.elastic_net.penalty import Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.path import solve_path
-from dualfit.models.least_squares.aliases import Aliases
+from dualfit.models.least_squares.aliased_columns import Aliases
 from dualfit.models.least_squares.duality_gap import DualPoint, Residuals, SquaredLoss
 from dualfit.models.least_squares.problem import LeastSquaresPoint, LeastSquaresSolution, certify
 from dualfit.models.least_squares.solvers.lsmr import solve_by_lsmr

@@ -14,7 +14,7 @@ from dualfit.models.piecewise.solvers.iterate import (
     certified,
     falls_short,
 )
-from dualfit.models.piecewise.solvers.last_digits import with_storable_intercept
+from dualfit.models.piecewise.solvers.polish import with_storable_intercept
 from dualfit.models.piecewise.solvers.primal_newton import primal_newton
 from dualfit.models.piecewise.solvers.vertex import at_vertex
 from dualfit.operators.design.protocol import Design, has_local_access

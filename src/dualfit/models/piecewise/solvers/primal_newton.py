@@ -23,7 +23,7 @@ from dualfit.models.piecewise.solvers.iterate import (
     falls_short,
 )
 from dualfit.models.piecewise.solvers.lagrangian import MAX_STEPS, Lagrangian
-from dualfit.models.piecewise.solvers.last_digits import with_aligned_multipliers
+from dualfit.models.piecewise.solvers.polish import with_aligned_multipliers
 
 # `σ` grows by the first factor, and faster, up to the second, while a round needs only one step.
 _GROWTH, _MAX_GROWTH = 5.0, 100.0

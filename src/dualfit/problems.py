@@ -27,3 +27,5 @@ __all__ = [
     "SplineCurve",
     "SplineProblem",
 ]
+
+__path__: list[str] = []  # Older pickles name modules below this one.
