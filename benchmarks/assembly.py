@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-# Numba's settings for a processor with AVX2 and nothing wider. With them, give it an empty cache.
-AVX2 = {
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt,+sse4.1,+sse4.2",
-}
+from dualfit.operators.simd.native.processor import LEVELS, settings_for
+
+# The settings for a processor with AVX2 and nothing wider.
+AVX2 = next((settings_for(level) for level in LEVELS if level.name == "avx2"), {})
 
 
 class InnerLoop(NamedTuple):
@@ -35,9 +34,10 @@ def inner_loops(assembly: str) -> list[InnerLoop]:
 
 
 def kernel_loops() -> dict[str, list[InnerLoop]]:
-    """Those of an RBF fit. Code that comes from Numba's cache cannot be read."""
+    """Those of an RBF fit. Only code that this process has compiled can be read."""
     from dualfit import NuSVC
     from dualfit.models.kernel_svm.solvers.smo import take_steps
+    from dualfit.operators.simd.native.compiler import twin
     from dualfit.operators.simd.tiles import sweep
 
     random = np.random.default_rng(0)
@@ -46,9 +46,9 @@ def kernel_loops() -> dict[str, list[InnerLoop]]:
         for rows in (X, sparse.csr_array(X * (X > 0.8))):
             NuSVC().fit(rows, X[:, 0] > 0.5)
     found = {}
-    for kinds, assembly in sweep.inspect_asm().items():
+    for kinds, assembly in twin(sweep.py_func).inspect_asm().items():
         storage = "dense" if str(kinds[0]) == "none" else "sparse"
         found[f"kernel values, {storage}, {kinds[-2].dtype}"] = inner_loops(assembly)
-    for kinds, assembly in take_steps.inspect_asm().items():
+    for kinds, assembly in twin(take_steps.py_func).inspect_asm().items():
         found[f"SMO, {kinds[0].dtype}"] = inner_loops(assembly)
     return dict(sorted(found.items()))

@@ -6,6 +6,24 @@ import pytest
 CHECKOUT = Path(__file__).resolve().parents[1]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def undeclared_log(tmp_path_factory):
+    """This process and its children note there each version of a loop that no wheel would hold."""
+    log = tmp_path_factory.mktemp("loops") / "undeclared.txt"
+    log.touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DUALFIT_UNDECLARED", str(log))
+        yield log
+
+
+@pytest.fixture(autouse=True)
+def only_declared_versions(undeclared_log):
+    yield
+    if calls := undeclared_log.read_text():
+        undeclared_log.write_text("")
+        pytest.fail(f"Correct the arguments of these loops, or their annotations:\n{calls}")
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of public data sets, which are not part of the repository."""

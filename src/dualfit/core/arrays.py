@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,13 @@ from dualfit.core.memory import require_memory
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
+# Compiled loops are built for the arrays that their annotations name, in `simd/native/versions.py`.
+Floats2D: TypeAlias = Annotated[Floats, "2d"]
+# In the working precision, which is float32 or float64.
+Working: TypeAlias = Annotated[Floats, "working"]
+Working2D: TypeAlias = Annotated[Working, "2d"]
+Int32s: TypeAlias = Annotated[Indices, "int32"]
+UInt32s: TypeAlias = Annotated[Indices, "uint32"]
 # A two-dimensional NumPy array or a SciPy sparse matrix. The two share no static type.
 Matrix: TypeAlias = Any
 

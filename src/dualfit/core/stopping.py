@@ -10,7 +10,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from dualfit.core.certificate import Bounds, Status
@@ -21,6 +21,25 @@ if TYPE_CHECKING:
 # A round also makes progress when either value has moved by this share of the gap. Early in a fit
 # the gap can rise for many rounds while one value improves steadily.
 _VALUE_SHARE = 1e-3
+
+# The seconds of all finished pauses, and the moment at which the present one began.
+_pauses = (0.0, math.inf)
+
+
+@contextmanager
+def clocks_paused() -> Iterator[None]:
+    """Time in here counts against no fit's limit. It is for compiling, in one thread at a time."""
+    global _pauses
+    _pauses = (_paused_seconds(), time.monotonic())
+    try:
+        yield
+    finally:
+        _pauses = (_paused_seconds(), math.inf)
+
+
+def _paused_seconds() -> float:
+    finished, since = _pauses
+    return finished + max(time.monotonic() - since, 0.0)
 
 
 @dataclass(frozen=True)
@@ -36,6 +55,7 @@ class StoppingRule:
     deadline: float = math.inf
     bar: Progress | None = None
     violation: float | None = None
+    _paused: float = field(default_factory=_paused_seconds, repr=False, compare=False)
 
     @classmethod
     @contextmanager
@@ -59,15 +79,22 @@ class StoppingRule:
             yield rule
 
     @property
+    def time_left(self) -> float:
+        """Seconds to the `deadline`, which each pause since this rule was made has put off."""
+        return max(self.deadline + (_paused_seconds() - self._paused) - time.monotonic(), 0.0)
+
+    @property
     def out_of_time(self) -> bool:
-        return time.monotonic() >= self.deadline
+        return self.time_left == 0
+
+    def with_time_left(self, seconds: float) -> StoppingRule:
+        return replace(self, deadline=time.monotonic() + seconds, _paused=_paused_seconds())
 
     def with_time_share(self, share: float) -> StoppingRule:
         """The same rule, ending after that share of the time now left."""
         if self.deadline == math.inf:
             return self
-        now = time.monotonic()
-        return replace(self, deadline=now + (self.deadline - now) * min(share, 1.0))
+        return self.with_time_left(self.time_left * min(share, 1.0))
 
     def distance(self, relative_gap: float, violation: float) -> float:
         """Whichever of the two this rule stops by, in units where `tol` is its limit."""

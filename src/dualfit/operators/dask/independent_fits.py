@@ -57,7 +57,7 @@ def fit_each(
 def _sent(fit: Any, tasks: Sequence[Any], parts: list[float], rule: StoppingRule) -> Iterator[Any]:
     from sklearn import get_config  # The LIBSVM tools start faster without scikit-learn.
 
-    deadline = rule.deadline - time.monotonic() + time.time()
+    deadline = rule.time_left + time.time()
     job = _Job(fit, replace(rule, bar=None, deadline=deadline), get_config())
     pairs = zip(tasks, parts, strict=True)
     if cluster := Cluster.chosen():
@@ -94,7 +94,7 @@ class _Job:
     def __call__(self, task: Any, share: float) -> tuple[Any, list[Warning | str]]:
         from sklearn import config_context
 
-        rule = replace(self.rule, deadline=self.rule.deadline - time.time() + time.monotonic())
+        rule = self.rule.with_time_left(self.rule.deadline - time.time())
         with (
             joblib.parallel_config("sequential"),
             config_context(**self.settings),

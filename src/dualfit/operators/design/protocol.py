@@ -11,7 +11,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices, Matrix
+from dualfit.core.arrays import (
+    Floats,
+    Indices,
+    Int32s,
+    Matrix,
+)
 from dualfit.core.spec import public
 from dualfit.linalg.double_double import DoubleDouble
 
@@ -36,9 +41,9 @@ class Slab(NamedTuple):
     subtracted from all its entries, zeros included. It is 0 for dense data.
     """
 
-    values: Floats  # float64
-    indices: Indices  # int32
-    starts: Indices  # int64
+    values: Floats
+    indices: Int32s
+    starts: Indices
     shifts: Floats
 
 

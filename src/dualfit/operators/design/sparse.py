@@ -8,7 +8,14 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from dualfit.core.arrays import Floats, Indices, Matrix, spans
+from dualfit.core.arrays import (
+    Floats,
+    Floats2D,
+    Indices,
+    Int32s,
+    Matrix,
+    spans,
+)
 from dualfit.core.workers import Workers
 from dualfit.operators.design import protocol as design
 from dualfit.operators.design.plain import PlainDesign
@@ -145,7 +152,7 @@ def _cut(X: Matrix, count: int) -> list[_Part]:
 
 @compiled
 def _strip_dots(
-    values: Floats, indices: Indices, starts: Indices, strip: Floats, result: Floats, first: int
+    values: Floats, indices: Int32s, starts: Indices, strip: Floats2D, result: Floats2D, first: int
 ) -> None:
     """The last row of `strip` is 0."""
     for k in range(len(result)):
@@ -157,7 +164,7 @@ def _strip_dots(
 
 @compiled
 def _add_lines(
-    values: Floats, indices: Indices, starts: Indices, factors: Floats, result: Floats
+    values: Floats, indices: Int32s, starts: Indices, factors: Floats, result: Floats
 ) -> None:
     for k in range(len(factors)):
         factor = factors[k]
@@ -169,12 +176,12 @@ def _add_lines(
 @compiled
 def _add_combinations(
     factors: Floats,
-    lines: Indices,
+    lines: Int32s,
     ends: Indices,
     values: Floats,
-    indices: Indices,
+    indices: Int32s,
     starts: Indices,
-    G: Floats,
+    G: Floats2D,
 ) -> None:
     """Add to `G` the product of two CSR matrices."""
     for k in range(len(G)):
@@ -186,7 +193,7 @@ def _add_combinations(
 
 @compiled
 def _add_outer_products(
-    values: Floats, indices: Indices, starts: Indices, rows: Indices, weights: Floats, G: Floats
+    values: Floats, indices: Int32s, starts: Indices, rows: Indices, weights: Floats, G: Floats2D
 ) -> None:
     """Add each pair of a row's entries to `G` once, on either side of the diagonal."""
     for k in range(len(rows)):

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices, spans
+from dualfit.core.arrays import (
+    Floats,
+    Indices,
+    Working,
+    Working2D,
+    spans,
+)
 from dualfit.operators.gram.fused import FusedGram
 from dualfit.operators.gram.protocol import GramCapabilities
 from dualfit.operators.simd.jit import compiled
@@ -77,7 +83,7 @@ class ColumnCache(GramCapabilities):
 
 
 @compiled
-def gather(store: Floats, places: Indices, positions: Indices, block: Floats) -> None:
+def gather(store: Working2D, places: Indices, positions: Indices, block: Working2D) -> None:
     """`block = store[places][:, positions]`"""
     for j in range(len(places)):
         start = places[j] * store.shape[1]
@@ -86,7 +92,9 @@ def gather(store: Floats, places: Indices, positions: Indices, block: Floats) ->
 
 
 @compiled
-def combine(store: Floats, places: Indices, a: Floats, first: int, last: int, sums: Floats) -> None:
+def combine(
+    store: Working2D, places: Indices, a: Working, first: int, last: int, sums: Floats
+) -> None:
     """Add `a @ store[places, first:last]` to `sums[first:last]`, which is whole vectors."""
     stride = store.shape[1]
     for j in range(0, len(places), _STREAMS):

@@ -7,10 +7,11 @@ as fast as in float64. A kernel of distances only needs its `gamma` in the grid'
 from __future__ import annotations
 
 import math
+from typing import Annotated
 
 import numpy as np
 
-from dualfit.core.arrays import EPS, Floats
+from dualfit.core.arrays import EPS, Floats, Floats2D
 from dualfit.operators.simd.jit import compiled
 from dualfit.operators.simd.recipes import Step
 from dualfit.operators.simd.tiles import DEPTH
@@ -70,7 +71,13 @@ def _guess(sample: Floats) -> tuple[Floats, float, float]:
 
 
 @compiled
-def _snap(values: Floats, origin: Floats, unit: float, slack: float, wholes: Floats) -> bool:
+def _snap(
+    values: Annotated[Floats, "read-only"],
+    origin: Floats,
+    unit: float,
+    slack: float,
+    wholes: Annotated[Floats2D, "int16"],
+) -> bool:
     """Count each value's units from the `origin`, up to the first row that is off the grid."""
     width, per_unit = len(origin), 1 / unit
     for i in range(len(wholes)):
@@ -86,7 +93,7 @@ def _snap(values: Floats, origin: Floats, unit: float, slack: float, wholes: Flo
 
 
 @compiled
-def _add_squares(wholes: Floats, norms: Floats) -> None:
+def _add_squares(wholes: Annotated[Floats2D, "int16"], norms: Floats) -> None:
     for i in range(len(wholes)):
         total = 0
         for k in range(wholes.shape[1]):

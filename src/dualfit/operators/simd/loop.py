@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices
+from dualfit.core.arrays import Floats, Floats2D, Indices, UInt32s, Working
 from dualfit.operators.simd import tiles
 from dualfit.operators.simd.jit import ZERO, address_of, call_at, inlined
 from dualfit.operators.simd.panels import Rows, Scratch
@@ -19,9 +19,9 @@ class Loop(NamedTuple):
     """The first arguments of `sweep`, for one thread. An empty array stands for `None`, so that
     compiled code that takes a loop has one version for all kernels and both kinds of rows."""
 
-    slots: Indices
-    saved: Floats
-    steps: Floats
+    slots: UInt32s
+    saved: Working
+    steps: Floats2D
     left: Rows
     right: Rows
     scratch: Scratch

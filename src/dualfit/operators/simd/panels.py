@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from dualfit.core.arrays import Floats, Indices
+from dualfit.core.arrays import Floats, Indices, UInt32s, Working
 from dualfit.operators.simd.jit import inlined
 from dualfit.operators.simd.vectors import SQUARE, item, lanes, prefetch, splat, store, transpose
 
@@ -18,10 +18,10 @@ class Rows(NamedTuple):
     If they are `whole`, the bits of each value hold several int16 features.
     """
 
-    values: Floats
-    features: Indices
-    starts: Indices
-    norms: Floats
+    values: Annotated[Working, "read-only"]
+    features: Annotated[UInt32s, "read-only"]
+    starts: Annotated[Indices, "read-only"]
+    norms: Annotated[Working, "read-only"]
     width: int
     whole: bool
 
@@ -33,10 +33,10 @@ class Scratch(NamedTuple):
     over the same rows need not pack them again. A negative norm marks a panel not yet packed.
     """
 
-    panels: Floats
-    norms: Floats
-    tile: Floats
-    line: Floats
+    panels: Working
+    norms: Working
+    tile: Working
+    line: Working
     starts: Indices
     keeps: bool
 

@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from dualfit.core.arrays import Floats, Indices, Matrix, dense, squared_norms
+from dualfit.core.arrays import (
+    Floats,
+    Indices,
+    Matrix,
+    UInt32s,
+    Working,
+    dense,
+    squared_norms,
+)
 from dualfit.kernels.distance import EXPANSION_LIMIT
 from dualfit.operators.simd import recipes
 from dualfit.operators.simd.int16_encoding import on_grid, whole_norms
@@ -88,7 +96,7 @@ def gathered(rows: Rows, chosen: Indices) -> Rows:
 
 
 @compiled
-def _copy_entries(rows: Rows, chosen: Indices, values: Floats, features: Indices) -> None:
+def _copy_entries(rows: Rows, chosen: Indices, values: Working, features: UInt32s) -> None:
     count = 0
     for row in chosen:
         for p in range(rows.starts[row], rows.starts[row + 1]):

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices
+from dualfit.core.arrays import Floats, Floats2D, Indices, UInt32s, Working, Working2D
 from dualfit.operators.simd.jit import compiled, inlined
 from dualfit.operators.simd.panels import Rows, Scratch, free_slots, pack_dense, pack_sparse
 from dualfit.operators.simd.recipes import (
@@ -65,9 +65,9 @@ _FLOATS: Any = np.False_
 
 @compiled
 def sweep(
-    slots: Indices | None,
-    saved: Floats | None,
-    steps: Floats,
+    slots: UInt32s | None,
+    saved: Working | None,
+    steps: Floats2D,
     left: Rows,
     right: Rows,
     scratch: Scratch,
@@ -75,10 +75,10 @@ def sweep(
     columns: Indices,
     first: int,
     last: int,
-    a: Floats,
-    sums: Floats,
-    mirrored: Floats,
-    block: Floats,
+    a: Working2D,
+    sums: Floats2D,
+    mirrored: Floats2D,
+    block: Working2D,
     places: Indices,
 ) -> None:
     """For `i` in `range(first, last)` and `K = k(left[rows], right[columns])`: add

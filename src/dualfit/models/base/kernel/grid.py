@@ -92,7 +92,7 @@ class KernelGrid:
             for fold in np.flatnonzero(np.isnan(scores[k])):
                 if rule.out_of_time:
                     return
-                left = max(rule.deadline - time.monotonic(), 0.0)
+                left = rule.time_left
                 model.set_params(**{search._penalty: penalties[k]}, time_limit=left)
                 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                     model.fit(X, y, folds.training[fold])

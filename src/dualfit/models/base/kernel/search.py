@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -88,7 +87,7 @@ class KernelSearch(KernelEstimator, RoutesGroups):
             grid = self._grown(tasks, axes, limited)
         candidates, best = grid.candidates, self._choose(grid, limited.out_of_time)
         self._warn_of(grid)
-        left = None if self.time_limit is None else max(rule.deadline - time.monotonic(), 0.0)
+        left = None if self.time_limit is None else rule.time_left
         model.set_params(**candidates[best], time_limit=left).fit(*whole)
 
         self.best_estimator_ = model.set_params(time_limit=self.time_limit, device=self.device)

@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import EPS, Floats, Indices
+from dualfit.core.arrays import EPS, Floats, Floats2D, Indices
 from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.cholesky import with_least_shift
@@ -55,7 +55,7 @@ class _State(NamedTuple):
     anchor_gradient: Floats
     gradient: Floats
     column_rms: Floats
-    factor: Floats
+    factor: Floats2D
     members: Indices
     signs: Floats  # 0 for a member that may change its sign
     error: Floats  # g − qβ − ts
@@ -145,7 +145,7 @@ class LassoActiveSet:
 
 @compiled
 def _passes(
-    G: Floats, t: Floats, q: Floats, state: _State, positive: bool, level: float, limit: int
+    G: Floats2D, t: Floats, q: Floats, state: _State, positive: bool, level: float, limit: int
 ) -> int:
     """`level` is the size of the anchor's residuals."""
     marks, work, passes = state.marks, 0.0, 0

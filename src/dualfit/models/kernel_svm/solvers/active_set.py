@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import EPS, Floats, Indices
+from dualfit.core.arrays import EPS, Floats, Floats2D, Indices
 from dualfit.linalg.cholesky_updates import backward, forward, inner, remove_row
 from dualfit.models.kernel_svm.solvers.subproblem import Subproblem
 from dualfit.operators.simd.jit import compiled, inlined
@@ -38,13 +38,13 @@ _SIZE, _SEEDED, _SETTLED, _FINISHED = range(4)
 class _Basis(NamedTuple):
     """`factor` is lower triangular. `marks` holds the four counters and flags named above."""
 
-    factor: Floats
+    factor: Floats2D
     members: Indices
     standing: Indices
     group: Indices
     marks: Indices
     direction: Floats
-    normals: Floats
+    normals: Floats2D
     image: Floats
     shift: float
 
@@ -72,7 +72,7 @@ def active_set(part: Subproblem, violation: float, max_pivots: int) -> None:
 
 @compiled
 def _pivots(
-    K: Floats,
+    K: Floats2D,
     g: Floats,
     a: Floats,
     lower: Floats,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices
+from dualfit.core.arrays import Floats, Floats2D, Indices, Working, Working2D
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.models.kernel_svm.problem import BoxQP
@@ -41,10 +41,10 @@ class _Path(NamedTuple):
     upper: Floats
     costs: Floats
     violations: Floats
-    a: Floats
+    a: Floats2D
     b: Floats
     places: Indices
-    amounts: Floats
+    amounts: Working
     sums: Floats
 
 
@@ -95,7 +95,9 @@ def _balanced(a: Floats) -> Floats:
 
 
 @compiled
-def _ascend(K: Floats, box: Box, scan: Scan, flat: float, path: _Path, k: int, steps: int) -> int:
+def _ascend(
+    K: Working2D, box: Box, scan: Scan, flat: float, path: _Path, k: int, steps: int
+) -> int:
     """Go on at cost `k`, or begin if that is −1. Returns the cost at which `steps` run out."""
     while True:
         if k >= 0:

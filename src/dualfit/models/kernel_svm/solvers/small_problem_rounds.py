@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from dualfit.core.arrays import Floats, Indices
+from dualfit.core.arrays import Floats, Floats2D, Indices, Working2D
 from dualfit.models.kernel_svm.solvers.kkt_violations import Group, intercept
 from dualfit.models.kernel_svm.solvers.smo import Box, Scan, mark_bounds
 from dualfit.operators.gram.column_cache import combine
@@ -43,8 +43,8 @@ class Work(NamedTuple):
     SMO's, in the order of `members`; `places` is the inverse of that order, or −1.
     """
 
-    K: Floats
-    block: Floats
+    K: Working2D
+    block: Working2D
     box: Box
     scan: Scan
     members: Indices
@@ -52,10 +52,10 @@ class Work(NamedTuple):
     found: Indices
     rows: Indices
     columns: Indices
-    weights: Floats
-    amounts: Floats
-    sums: Floats
-    mirrored: Floats
+    weights: Working2D
+    amounts: Floats2D
+    sums: Floats2D
+    mirrored: Floats2D
     error_bounds: Floats
 
 

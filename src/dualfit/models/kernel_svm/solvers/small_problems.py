@@ -9,10 +9,11 @@ than Python spends on a round of `decomposition`. Here the rounds are those of
 from __future__ import annotations
 
 import math
+from typing import Annotated
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices
+from dualfit.core.arrays import Floats, Floats2D, Indices
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.kernel_svm.problem import TOTAL_ROUNDING, BoxQP
 from dualfit.models.kernel_svm.solvers.decomposition import AIM, CRAWL
@@ -82,9 +83,9 @@ def _solve_each(
     edges: Indices,
     work: Work,
     loop: Loop,
-    exact: Loop | None,
+    exact: Annotated[Loop | None, "refining"],
     limits: tuple[float, float, float, float],
-    reports: Floats,
+    reports: Floats2D,
 ) -> None:
     aim, finest, eps, max_iter = limits
     for k in range(len(reports)):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import EPS, Floats, Indices
+from dualfit.core.arrays import EPS, Floats, Indices, Working, Working2D
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.kernel_svm.problem import TOTAL_ROUNDING
 from dualfit.models.kernel_svm.solvers.subproblem import Subproblem
@@ -55,10 +55,10 @@ class Scan(NamedTuple):
     `no_rise` and `no_fall` are `_FAR` for a variable at that end of its box, and 0 elsewhere.
     """
 
-    gradient: Floats
-    diagonal: Floats
-    no_rise: Floats
-    no_fall: Floats
+    gradient: Working
+    diagonal: Working
+    no_rise: Working
+    no_fall: Working
     leaders: Indices
 
 
@@ -134,7 +134,7 @@ def smo(part: Subproblem, violation: float, max_steps: int) -> bool:
 
 @compiled
 def take_steps(
-    K: Floats, box: Box, scan: Scan, violation: float, flat: float, max_steps: int
+    K: Working2D, box: Box, scan: Scan, violation: float, flat: float, max_steps: int
 ) -> int:
     """Returns the number of steps, which is below `max_steps` only if `violation` is met."""
     a, lower, upper, ends = box

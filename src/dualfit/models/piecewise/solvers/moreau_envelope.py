@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class _Rows(NamedTuple):
     estimate: Floats
     curvature: Floats
     a: Floats
-    crossing: Indices
+    crossing: Annotated[Indices, "uint64"]
 
 
 class MoreauEnvelope:

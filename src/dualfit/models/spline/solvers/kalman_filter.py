@@ -22,7 +22,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from dualfit.core.arrays import Floats
+from dualfit.core.arrays import Floats, Floats2D
 from dualfit.operators.simd.jit import compiled, inlined
 
 _Belief: TypeAlias = tuple[float, float, float, float, float, float, float, float, float]
@@ -33,8 +33,8 @@ class Smoothed(NamedTuple):
 
     residuals: Floats
     freedom: Floats
-    table: Floats
-    variances: Floats
+    table: Floats2D
+    variances: Floats2D
 
 
 class SplineFilter:
@@ -61,7 +61,7 @@ def _sweep_linear(
     y: Floats,
     pinned: bool,
     precision: float,
-    beliefs: Floats,
+    beliefs: Floats2D,
     with_curve: bool,
     out: Smoothed,
 ) -> None:
@@ -90,7 +90,7 @@ def _sweep_cubic(
     y: Floats,
     pinned: bool,
     precision: float,
-    beliefs: Floats,
+    beliefs: Floats2D,
     with_curve: bool,
     out: Smoothed,
 ) -> None:

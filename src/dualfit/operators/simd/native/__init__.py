@@ -1,0 +1,1 @@
+"""From a loop's Python source to machine code. Numba is imported only to compile."""
