@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit
 
 from dualfit.core.arrays import Floats, Indices, dot, spans
 from dualfit.inputs.class_pairs import pairs
@@ -78,7 +77,7 @@ def fit_sigmoid(values: Floats, y: Floats, weights: Floats) -> tuple[float, floa
 
     line = np.array([0.0, np.log((others + 1) / (ones + 1))])
     for _ in range(_NEWTON_STEPS):
-        p = expit(-line[0] * terms[0] - line[1])
+        p = _expit(-line[0] * terms[0] - line[1])
         gradient = (terms * weights * (targets - p)).sum(axis=1)
         hessian = np.einsum("ik,jk->ij", terms * weights * p * (1 - p), terms)
         step, now = np.linalg.lstsq(hessian, gradient)[0], loss(line)
@@ -95,7 +94,7 @@ def fit_sigmoid(values: Floats, y: Floats, weights: Floats) -> tuple[float, floa
 
 def probabilities(decisions: Floats, A: Floats, B: Floats, count: int) -> Floats:
     """A column per class. Each pair's sigmoid gives the probability of its first class."""
-    first = expit(-A * (-decisions if count == 2 else decisions) - B).clip(_CLIP, 1 - _CLIP)
+    first = _expit(-A * (-decisions if count == 2 else decisions) - B).clip(_CLIP, 1 - _CLIP)
     if count == 2:
         return np.hstack([first, 1 - first])
     parts = spans(len(first), 2**20 // count**2 + 1)
@@ -112,3 +111,9 @@ def _coupled(first: Floats, count: int) -> Floats:
     # Q is singular when the pairs agree exactly. Adding 1 changes nothing on the plane Σp = 1.
     p = np.linalg.solve(Q + 1, np.ones((count, 1)))[..., 0].clip(min=np.finfo(float).tiny)
     return np.asarray(p / p.sum(axis=1, keepdims=True))
+
+
+def _expit(x: Floats) -> Floats:
+    from scipy.special import expit  # slow to import, and LIBSVM's tools seldom need it
+
+    return np.asarray(expit(x))

@@ -23,7 +23,6 @@ from dualfit.models.kernel_svm.programs import Program, Settings
 from dualfit.models.kernel_svm.solvers import decomposition
 from dualfit.models.kernel_svm.solvers.batched_pairs import Batch, batches, fit_batch
 from dualfit.models.kernel_svm.solvers.decomposition import LARGEST_BLOCK, SMALL, KKTPoint
-from dualfit.models.kernel_svm.solvers.linear_kernel import solve_linear_svm
 from dualfit.models.kernel_svm.solvers.small_problems import SmallSolver
 from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
 from dualfit.operators.dask.cluster import Cluster
@@ -201,6 +200,9 @@ class Trainer:
 
     def _train_linear(self, task: SVMTask, rule: StoppingRule) -> SVMFit:
         """With an unknown per column, which is faster and far better conditioned."""
+        # The linear solvers are slow to import, and other kernels do without them.
+        from dualfit.models.kernel_svm.solvers.linear_kernel import solve_linear_svm
+
         merged, settings = task.merged, self.settings
         X, costs = self._X[merged.leaders], settings.C * merged.add(task.weights)
         epsilon = settings.epsilon if settings.kind == "SVR" else None
