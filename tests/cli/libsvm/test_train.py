@@ -187,15 +187,17 @@ def test_svm_grid_runs_on_our_trainer(real, problem):
 
 @pytest.mark.parametrize(
     ("line", "unwanted"),
-    [("train train model", ""), ("predict test model out", ""), ("scale train", "numba")],
+    [("train train model", ""), ("predict test model out", ""), ("scale train", "llvmlite")],
 )
 def test_the_tools_leave_slow_imports_alone(ours, problem, line, unwanted):
     problem([-1, 1])
     ours("train train model")
+    ours(line)  # A checkout compiles the first time.
     tool, *words = line.split()
     code = f"from dualfit.cli import libsvm; libsvm.{tool}()"
     command = [sys.executable, "-X", "importtime", "-c", code, *words]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    imported = set(re.findall(r"\| +(\w+)$", log, re.MULTILINE))
+    imported = set(re.findall(r"\| +([\w.]+)$", log, re.MULTILINE))
     assert "numpy" in imported
-    assert not imported & {"sklearn", "pandas", "typer", "rich", unwanted}
+    assert not imported & {"sklearn", "pandas", "typer", "rich", "numba", unwanted}
+    assert not imported & {"scipy.linalg", "scipy.special", "scipy.stats"}

@@ -91,4 +91,4 @@ def test_an_install_where_no_cache_can_be_written(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | folders, text=True
     )
     assert output.split() == [str(copy / "__init__.py"), "0"]
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.gz"))

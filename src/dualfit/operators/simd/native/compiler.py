@@ -79,7 +79,7 @@ def compile_version(function: Callable[..., Any], version: Record) -> tuple[Code
 
 def _result_format(kind: Any) -> str:
     if isinstance(kind, types.BaseTuple):
-        return "".join(map(_result_format, kind))
+        return "".join(map(_result_format, kind.types))
     return "" if kind == types.none else np.dtype(str(types.unliteral(kind))).char
 
 
@@ -109,7 +109,7 @@ def _unpacked(context: Any, builder: Any, kind: Any, places: Iterator[Any]) -> A
     if kind == types.none:
         return context.get_dummy_value()
     if isinstance(kind, types.BaseTuple):
-        parts = [_unpacked(context, builder, part, places) for part in kind]
+        parts = [_unpacked(context, builder, part, places) for part in kind.types]
         return context.make_tuple(builder, kind, parts)
     if not isinstance(kind, types.Array):
         pointer = builder.bitcast(next(places), context.get_data_type(kind).as_pointer())

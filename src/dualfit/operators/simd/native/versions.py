@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import product
 from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -32,7 +32,7 @@ _DTYPES = {Floats: "float64", Indices: np.dtype(np.intp).name, Mask: "bool"}
 class Array(NamedTuple):
     dtype: str
     ndim: int = 1
-    layout: str = "C"
+    layout: Literal["C", "F", "A"] = "C"
     readonly: bool = False
     aligned: bool = True
 
@@ -85,7 +85,7 @@ def kind_of(value: Any, hint: Any) -> Kind:
         return None
     if isinstance(value, np.ndarray):
         flags = value.flags
-        layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
+        layout: Any = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
         return Array(str(value.dtype), value.ndim, layout, not flags.writeable, flags.aligned)
     if isinstance(value, tuple):
         hints = get_args(hint) if type(value) is tuple else annotations_of(type(value))
