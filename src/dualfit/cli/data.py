@@ -18,10 +18,11 @@ from dualfit.io.labels import places
 from dualfit.io.libsvm.estimators import read_rows_for
 from dualfit.io.models import first_step, last_step, training_of
 from dualfit.io.reading import Reading
+from dualfit.io.registry import ESTIMATORS
 from dualfit.io.table_encoder import TableEncoder
 from dualfit.io.tables import Table, is_table, read_table
 from dualfit.io.tables.grid import counted, listed, quoted
-from dualfit.models.spline.estimators import SmoothingSpline
+from dualfit.models import SPECS
 
 
 @dataclass
@@ -122,7 +123,8 @@ def usable_rows(data: Data, estimator: Any) -> Data:
     """Those with a target. A curve has no use for a row without its one `x` either."""
     if data.y is not None:
         data = data.having(data.labelled, data.target)
-    if isinstance(estimator, SmoothingSpline) and data.is_table:
+    key = ESTIMATORS.name_of(estimator)
+    if key and SPECS[key].traits.one_column and data.is_table:
         data = data.having(data.X.notna().all(axis=1).to_numpy(), data.X.columns[0])
     return data
 

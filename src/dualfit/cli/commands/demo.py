@@ -5,7 +5,7 @@ from dualfit.cli.outcome import Outcome, collecting_warnings
 _INTRODUCTION = """\
 Training a kernel SVM to read handwritten digits of 8 x 8 pixels.
 Data: E. Alpaydin and C. Kaynak (1998), UCI Machine Learning Repository, via scikit-learn.
-The first fit after installing also compiles the solver.
+In a checkout, the first fit also compiles the solver.
 """
 _CONCLUSION = """
 This model's objective is the primal value, and no model's is below the dual value.
