@@ -43,6 +43,7 @@ def python(code, *arguments, cwd, **env):
     return subprocess.check_output(command, cwd=cwd, env=os.environ | env, text=True)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     LEVEL not in LEVELS or not objects.built_paths(""), reason="built loops would not be used"
 )
