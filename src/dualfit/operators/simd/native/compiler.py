@@ -27,6 +27,7 @@ _OPTIONS = {
     "no_cpython_wrapper": True,
     "_nrt": False,
 }
+_TUPLE: Any = types.BaseTuple
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean, None: types.none}
 # Where an array object keeps its data, shape and strides, in words. NumPy's C interface fixes them.
 _HEADER = object.__basicsize__ // np.dtype(np.intp).itemsize
@@ -78,7 +79,7 @@ def compile_version(function: Callable[..., Any], version: Record) -> tuple[Code
 
 
 def _result_format(kind: Any) -> str:
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(kind, _TUPLE):
         return "".join(map(_result_format, kind.types))
     return "" if kind == types.none else np.dtype(str(types.unliteral(kind))).char
 
@@ -108,7 +109,7 @@ def _unpacked(context: Any, builder: Any, kind: Any, places: Iterator[Any]) -> A
 
     if kind == types.none:
         return context.get_dummy_value()
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(kind, _TUPLE):
         parts = [_unpacked(context, builder, part, places) for part in kind.types]
         return context.make_tuple(builder, kind, parts)
     if not isinstance(kind, types.Array):
