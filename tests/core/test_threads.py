@@ -8,7 +8,7 @@ from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
+from threadpoolctl import OpenBLASController, threadpool_limits
 
 import dualfit
 from dualfit.core import blas_threads
@@ -60,6 +60,8 @@ def test_a_limit_for_one_thread_reaches_its_helpers_and_no_others(mkl):
 
 
 def test_the_last_of_overlapping_fits_restores_blas():
+    # threadpoolctl heeds only the first thread that set a limit, which may be another test's.
+    OpenBLASController.clear_controlling_thread(force=True)
     before, first, second = counts(), Workers(1), Workers(1)
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
         one.submit(first.__enter__).result()

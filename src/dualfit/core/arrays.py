@@ -27,6 +27,7 @@ Matrix: TypeAlias = Any
 
 EPS = float(np.finfo(np.float64).eps)
 SINGLE_EPS = float(np.finfo(np.float32).eps)
+_FEW_ENTRIES = 2**16 - 1
 # The unit in which every model counts dates.
 DAY = np.timedelta64(1, "D")
 
@@ -79,7 +80,10 @@ def column_norms(A: Floats) -> Floats:
 def squared_norms(X: Matrix) -> Floats:
     """`‖x‖²` of each row."""
     if sparse.issparse(X):
-        return np.asarray(X.power(2) @ np.ones(X.shape[1]))
+        X = X.tocsr()
+        sums, filled = np.zeros(X.shape[0]), np.flatnonzero(X.indptr[1:] > X.indptr[:-1])
+        sums[filled] = np.add.reduceat(np.square(X.data, dtype=np.float64), X.indptr[filled])
+        return sums
     if (xp := namespace(X)) is not np:
         norms: Floats = xp.sum(X * X, axis=1)
         return norms
@@ -90,6 +94,14 @@ def inner_products(X: Matrix, Z: Matrix) -> Floats:
     """`XZᵀ`, dense."""
     if sparse.issparse(Z) and Z.shape[1] <= X.shape[0]:
         Z = Z.toarray()  # No larger than the result, and several times faster to multiply by.
+    elif sparse.issparse(Z) and sparse.issparse(X) and Z.nnz * Z.shape[0] <= _FEW_ENTRIES:
+        # SciPy would transpose `Z`, at a cost for every column. Keep those that it stores.
+        X, Z = X.tocsr(), Z.tocsr()
+        places, stored = np.zeros(Z.shape[1], np.uint16), np.zeros((Z.nnz + 1, Z.shape[0]))
+        places[Z.indices] = np.arange(1, Z.nnz + 1)
+        stored[places[Z.indices], np.repeat(np.arange(Z.shape[0]), np.diff(Z.indptr))] = Z.data
+        columns = places.take(X.indices).astype(X.indptr.dtype)
+        X, Z = sparse.csr_array((X.data, columns, X.indptr), (X.shape[0], len(stored))), stored.T
     products: Floats = X @ Z.T
     return dense(products) if namespace(X) is np else products
 

@@ -10,11 +10,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.memory import require_memory
@@ -93,24 +95,40 @@ def pack(
     return support.astype(np.int32), sizes.astype(np.int32), table
 
 
-def by_pair(by_class: Sequence[Floats]) -> Floats:
+@lru_cache(maxsize=4)
+def pair_arrays(count: int) -> tuple[Indices, Indices]:
+    """`pairs` as the positive and the negative classes."""
+    first, second = (np.array([1]), np.array([0])) if count == 2 else np.triu_indices(count, 1)
+    first.flags.writeable = second.flags.writeable = False
+    return first, second
+
+
+def by_pair(by_class: Sequence[Floats] | Floats) -> Floats:
     """A column per pair, from each class's product with its columns of `dual_coef_`."""
-    columns = [
-        by_class[i][:, j - (j > i)] + by_class[j][:, i - (i > j)] for i, j in pairs(len(by_class))
-    ]
-    return np.array(columns).T
+    table, (i, j) = np.asarray(by_class), pair_arrays(len(by_class))
+    return np.asarray(table[i, :, j - (j > i)] + table[j, :, i - (i > j)]).T
 
 
 def votes(decisions: Floats, count: int, break_ties: bool) -> Floats:
     """Wins per class. Ties are broken by summed decision values, squashed into (−⅓, ⅓)."""
-    wins, sums = np.zeros((2, count, len(decisions)))
-    for (i, j), values in zip(pairs(count), decisions.T, strict=True):
-        wins[i] += values >= 0
-        wins[j] += values < 0
-        sums[i] += values
-        sums[j] -= values
-    scores: Floats = wins + sums / (3 * (np.abs(sums) + 1)) if break_ties else wins
+    if count == 1:  # LIBSVM's tools take a single class.
+        return np.zeros((len(decisions), 1))
+    signs, negatives = _signs(count)
+    # A class wins the pairs in which it is negative, unless their values are at least 0.
+    scores: Floats = signs @ (decisions.T >= 0).astype(np.float64) + negatives
+    if break_ties:
+        sums = signs @ decisions.T
+        scores += sums / (3 * (np.abs(sums) + 1))
     return scores.T
+
+
+@lru_cache(maxsize=4)
+def _signs(count: int) -> tuple[Any, Indices]:
+    """Each class's sign in each pair, and a column of how many of its signs are negative."""
+    positive, negative = pair_arrays(count)
+    places = (np.concatenate([positive, negative]), np.tile(np.arange(len(positive)), 2))
+    signs = sparse.csr_array((np.repeat([1.0, -1.0], len(positive)), places))
+    return signs, np.bincount(negative, minlength=count)[:, None]
 
 
 def line(own: Indices, pair: tuple[Any, Any]) -> Indices:

@@ -15,11 +15,12 @@ from dualfit.inputs.device_rows import device_rows, not_finite, stand_in
 from dualfit.inputs.weights import sample_weights
 
 # Finiteness is checked apart, in one pass, by a message that names the place.
-STORAGE = {
+STORAGE: dict[str, Any] = {
     "accept_sparse": ("csr", "csc"),
     "dtype": (np.float64, np.float32),
     "ensure_all_finite": False,
 }
+_PLAIN_TYPES = (np.ndarray, sparse.csr_matrix, sparse.csr_array)
 
 
 class RegressionData(NamedTuple):
@@ -45,10 +46,13 @@ def checked_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
     if device := device_of(X):
         validate_data(model, stand_in(device, X), reset=reset, **STORAGE)
         return device_rows(device, X)
-    if reset and _is_plain(X, 2):
-        model.n_features_in_ = X.shape[1]
-        vars(model).pop("feature_names_in_", None)
-        return finite_rows(X)
+    if _is_plain(X, 2):
+        own = vars(model)
+        if reset:
+            own["n_features_in_"] = X.shape[1]
+            own.pop("feature_names_in_", None)
+        if own.get("n_features_in_") == X.shape[1] and "feature_names_in_" not in own:
+            return finite_rows(X)
     return finite_rows(validate_data(model, X, reset=reset, **STORAGE))
 
 
@@ -56,7 +60,13 @@ def regression_data(
     model: Any, X: Any, y: Any, sample_weight: Any, reset: bool = False, several: bool = True
 ) -> RegressionData:
     """As `checked_rows`, with one target for each row or, if `several`, possibly a matrix."""
-    if reset and _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y) and np.isfinite(y).all():
+    if (
+        reset
+        and _is_plain(X, 2)
+        and _is_plain(y, 1)
+        and X.shape[:1] == y.shape
+        and np.isfinite(y).all()
+    ):
         X = checked_rows(model, X, reset)
     else:
         device = device_of(X)
@@ -71,8 +81,11 @@ def regression_data(
 
 def _is_plain(values: Any, ndim: int) -> bool:
     """Then scikit-learn's checks would change nothing, and take longer than a small fit does."""
-    is_array = type(values) is np.ndarray and values.dtype == np.float64
-    return is_array and values.ndim == ndim and values.size > 0
+    if ndim == 1:
+        known = type(values) is np.ndarray and values.dtype == np.float64
+    else:
+        known = type(values) in _PLAIN_TYPES and values.dtype in STORAGE["dtype"]
+    return known and values.ndim == ndim and 0 not in values.shape
 
 
 def require_room_for_coefficients(width: int, outputs: int) -> None:

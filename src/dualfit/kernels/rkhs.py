@@ -23,8 +23,7 @@ from dualfit.kernels import Kernel, Linear, Precomputed
 from dualfit.kernels.base import as_rows
 from dualfit.kernels.by_name import chosen_kernel
 from dualfit.kernels.distance import EXPANSION_LIMIT
-from dualfit.operators.gram.fused import fast_gram
-from dualfit.operators.gram.protocol import LinearGram
+from dualfit.operators.gram.prediction import FEW_ROWS, prediction_gram
 
 # The relative error that a kernel's values may have. The RBF's is the largest.
 _ROUNDING = EXPANSION_LIMIT * EPS
@@ -226,10 +225,11 @@ def expansion(
     if not (len(used) and X.shape[0]):
         return np.zeros((X.shape[0], *a.shape[1:]))
     device = device_of(X)
-    if type(kernel) is Linear and not device:
-        return LinearGram(kernel, X, centres).product(np.arange(X.shape[0]), used, a[used])
+    if type(kernel) is Linear and not device and X.shape[0] > FEW_ROWS:
+        return np.asarray(X @ (centres.T @ a))
     with Workers(n_jobs, device) as workers:
-        return fast_gram(kernel, X, centres, workers).product(np.arange(X.shape[0]), used, a[used])
+        gram = prediction_gram(kernel, X, centres, workers)
+        return gram.product(np.arange(X.shape[0]), used, a if len(used) == len(a) else a[used])
 
 
 def _rows(kernel: Kernel, X: Any, flat_is_row: bool = False) -> Matrix:

@@ -214,7 +214,7 @@ def test_sparse_data_and_a_missing_card_are_refused(gpu, model):
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_without_cupy_the_error_names_the_cure(no_cupy, model):
-    with pytest.raises(ImportError, match=r"pip install 'dualfit\[gpu\]'"):
+    with pytest.raises(ImportError, match=r"pip install '\.\[gpu\]'"):
         clone(model).set_params(device="cuda").fit(*data(model))
 
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, dot, spans
-from dualfit.inputs.class_pairs import pairs
+from dualfit.inputs.class_pairs import pair_arrays
 from dualfit.inputs.duplicates import Merged
 from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
 
@@ -103,7 +103,7 @@ def probabilities(decisions: Floats, A: Floats, B: Floats, count: int) -> Floats
 
 def _coupled(first: Floats, count: int) -> Floats:
     """Minimise `Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)²` over `Σp = 1`, where `rᵢⱼ` is how likely `i` is beside `j`."""
-    i, j = np.array(pairs(count)).T
+    i, j = pair_arrays(count)
     r = np.zeros((len(first), count, count))
     r[:, i, j], r[:, j, i] = first, 1 - first
     Q = -r * r.transpose(0, 2, 1)

@@ -43,7 +43,7 @@ def row_products(X: Matrix, beta: Floats) -> Floats:
         return products
     if device := device_of(X):
         return DeviceDesign(device, X, None, centred=False).product(beta)
-    if isinstance(X, np.ndarray) and X.size <= design.CACHED_VALUES:
+    if sparse.issparse(X) or X.size <= design.CACHED_VALUES:
         return np.asarray(X @ beta, np.float64)
     return PlainDesign(X, centred=False).product(beta)
 

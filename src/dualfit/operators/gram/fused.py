@@ -13,8 +13,9 @@ from scipy import sparse
 
 from dualfit.core.arrays import Floats, Indices, Matrix, spans
 from dualfit.core.workers import Workers
-from dualfit.kernels import Kernel
+from dualfit.kernels import Kernel, Precomputed
 from dualfit.operators.gpu.gram import device_gram
+from dualfit.operators.gram.precomputed import PrecomputedGram
 from dualfit.operators.gram.protocol import Gram, GramCapabilities, PlainGram
 from dualfit.operators.simd import recipes, tiles
 from dualfit.operators.simd.loop import Loop
@@ -58,6 +59,8 @@ def fast_gram(kernel: Kernel, X: Matrix, Z: Matrix, workers: Workers) -> Gram:
     if workers.device:
         return device_gram(workers.device, kernel, X, Z)
     steps = recipes.recipe(kernel)
+    if isinstance(kernel, Precomputed) and not sparse.issparse(X):
+        return PrecomputedGram(np.ascontiguousarray(X, np.float64), workers)
     if steps is None:
         return PlainGram(kernel, X, Z)
     kernel.check_rows(X)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from dualfit.core.arrays import Floats, Indices, Matrix, dense, sums_by
+from dualfit.core.arrays import Floats, Indices, Matrix, dense, inner_products, sums_by
 from dualfit.core.certificate import Certificate, Status
-from dualfit.core.devices import Device, device_of, on_device
+from dualfit.core.devices import Device, device_of, on_device, rows_at
 from dualfit.core.parameters import require_flag, require_number
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
@@ -22,11 +23,12 @@ from dualfit.kernels.by_name import chosen_kernel
 from dualfit.kernels.rkhs import KernelFunction
 from dualfit.models.base.fitting import stopping_rule
 from dualfit.models.base.mixins import KernelEstimator
+from dualfit.models.kernel_svm.prediction import expansions, parts
 from dualfit.models.kernel_svm.programs import Settings
 from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
 from dualfit.models.kernel_svm.trainer import Trainer
 from dualfit.operators.design.fast import row_products
-from dualfit.operators.gram.fused import fast_gram
+from dualfit.operators.gram.prediction import prediction_gram
 
 IF_STALLED = "Standardise the columns of X, lower C, or raise tol."
 
@@ -120,31 +122,36 @@ class KernelSVM(KernelEstimator):
         self.kernel_.check_rows(X)
         return X
 
-    def _values(self, X: Matrix) -> Floats:
-        """`f + b` at checked rows, with a column for each intercept."""
+    def _values(self, X: Matrix, then: Callable[[Floats], Any] = np.asarray) -> NDArray[Any]:
+        """`f + b` at checked rows, with a column for each intercept, or what `then` makes of it."""
+        with Workers(self.n_jobs, device_of(X)) as workers:
+            found = [then(f + self.intercept_) for f in self._expansions(X, workers)]
+        return np.concatenate(found)
+
+    def _expansions(self, X: Matrix, workers: Workers) -> Iterator[Floats]:
+        rows = X.shape[0]
         if isinstance(self.kernel_, Linear):
-            f = row_products(X, dense(self.coef_).T) if on_device(X) else dense(X @ self.coef_.T)
-            return np.asarray(f + self.intercept_)
-        coefficients, rows = dense(self.dual_coef_).T, np.arange(X.shape[0])
-        precomputed = isinstance(self.kernel_, Precomputed)
-        stated = (len(coefficients), *X.shape[1:])
+            for part in parts(rows, len(self.intercept_)):
+                yield _linear(X if part == slice(0, rows) else rows_at(X, part), self.coef_)
+            return
+        dual_coef, precomputed = dense(self.dual_coef_), isinstance(self.kernel_, Precomputed)
+        stated = (dual_coef.shape[1], *X.shape[1:])
         axes = 1 if isinstance(self.kernel_, Custom) else 2
-        if self.n_support_.sum() != len(coefficients) or not (
-            precomputed or self.support_vectors_.shape[:axes] == stated[:axes]
-        ):
+        sizes = self.n_support_
+        agree = sizes.sum() == stated[0] and sizes.min() >= 0 and len(dual_coef) >= len(sizes) - 1
+        if not agree or not (precomputed or self.support_vectors_.shape[:axes] == stated[:axes]):
             raise ValueError(
                 f"The internal representation of {type(self).__name__} was altered: "
                 "support_vectors_, n_support_ and dual_coef_ do not match."
             )
-        runs = np.split(np.arange(len(coefficients)), np.cumsum(self.n_support_)[:-1])
-        with Workers(self.n_jobs, device_of(X)) as workers:
-            gram = fast_gram(self.kernel_, X, self.support_vectors_, workers)
-            products = [
-                gram.product(rows, self.support_[run] if precomputed else run, coefficients[run])
-                for run in runs
-            ]
-        return np.asarray(self._combined(products) + self.intercept_)
+        columns = self.support_ if precomputed else np.arange(stated[0])
+        if precomputed and not ((columns >= 0) & (columns < X.shape[1])).all():
+            raise ValueError("The model was altered: support_ names columns that X lacks.")
+        gram = prediction_gram(self.kernel_, X, self.support_vectors_, workers)
+        yield from expansions(gram, rows, columns, dual_coef, sizes)
 
-    def _combined(self, products: list[Floats]) -> Floats:
-        """`f` from the products with each run of `n_support_`."""
-        return products[0]
+
+def _linear(X: Matrix, coef: Matrix) -> Floats:
+    if on_device(X):
+        return row_products(X, dense(coef).T)
+    return inner_products(coef, X).T if X.shape[0] < coef.shape[0] else inner_products(X, coef)

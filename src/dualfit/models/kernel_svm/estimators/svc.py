@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -63,20 +64,24 @@ class KernelClassifier(Classifier, KernelSVM):
 
     def decision_function(self, X: Any) -> Floats:
         """`f + b`, positive for `classes_[1]`. With more classes, a column per class or pair."""
-        values = self._values(self._checked(X))
-        if len(self.classes_) == 2:
-            return values[:, 0]
-        if self.decision_function_shape == "ovo":
-            return values
-        return class_pairs.votes(values, len(self.classes_), break_ties=True)
+        X, count = self._checked(X), len(self.classes_)
+        if count == 2 or self.decision_function_shape == "ovo":
+            values: Floats = self._values(X)
+            return values[:, 0] if count == 2 else values
+        return np.asarray(self._values(X, partial(class_pairs.votes, count=count, break_ties=True)))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class that wins the most pairs."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
-        values = self._values(self._checked(X))
-        votes = class_pairs.votes(values, len(self.classes_), self.break_ties)
-        return np.asarray(self.classes_[votes.argmax(axis=1)])
+        X, count = self._checked(X), len(self.classes_)
+
+        def winners(values: Floats) -> NDArray[Any]:
+            if count == 2:
+                return (values[:, 0] >= 0).astype(np.intp)
+            return np.asarray(class_pairs.votes(values, count, self.break_ties).argmax(axis=1))
+
+        return np.asarray(self.classes_[self._values(X, winners)])
 
     @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
@@ -86,7 +91,8 @@ class KernelClassifier(Classifier, KernelSVM):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False: fit again."
             )
-        return probabilities(self._values(X), self.probA_, self.probB_, len(self.classes_))
+        couple = partial(probabilities, A=self.probA_, B=self.probB_, count=len(self.classes_))
+        return np.asarray(self._values(X, couple))
 
     @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Floats:
@@ -97,9 +103,6 @@ class KernelClassifier(Classifier, KernelSVM):
         require_option("probability", self.probability, (True, False, "deprecated"))
         require_option("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         require_flag("break_ties", self.break_ties)
-
-    def _combined(self, products: list[Floats]) -> Floats:
-        return class_pairs.by_pair(products)
 
     def _keep_margins(self, X: Matrix, classes: Classes, task: SVMTask, result: SVMFit) -> None:
         rows, labels = task.merged.rows, classes.labels

@@ -1,0 +1,73 @@
+"""`Gram` on the user's own dense kernel matrix, read where it lies."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Indices, spans
+from dualfit.core.workers import Workers
+from dualfit.operators.gram.protocol import GramCapabilities
+from dualfit.operators.simd.jit import compiled
+from dualfit.operators.simd.vectors import aligned, item, prefetch
+
+# Values that one task reads.
+_TASK_VALUES = 2**19
+
+
+class PrecomputedGram(GramCapabilities):
+    """`K` is float64, in C order."""
+
+    cost, fills_in_place, dtype = 30, True, np.dtype(np.float64)
+
+    def __init__(self, K: Floats, workers: Workers) -> None:
+        self._K, self._workers = K.view(), workers
+        self._K.flags.writeable = False  # So that one compiled version serves every matrix.
+        self.diagonal = K.diagonal()
+
+    def block(self, rows: Indices, columns: Indices, memory: Floats | None = None) -> Floats:
+        """A solver's `memory` is stored by columns, and it takes `K` to be symmetric."""
+        if memory is not None:
+            return self._gathered(columns, rows, memory.reshape(len(columns), len(rows))).T
+        return self._gathered(rows, columns, aligned((len(rows), len(columns)), np.float64))
+
+    def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
+        order = np.argsort(columns, kind="stable")  # Memory is fastest in order.
+        rows, columns, a = np.array(rows, np.intp), np.array(columns[order], np.intp), a[order]
+        sums = np.empty((len(rows), *a.shape[1:]))
+
+        def multiply(span: slice) -> None:
+            if a.ndim == 1:
+                _row_products(self._K, rows[span], columns, a, sums[span])
+            else:
+                sums[span] = self.block(rows[span], columns) @ a
+
+        self._workers.map(multiply, _tasks(rows, columns))
+        return sums
+
+    def _gathered(self, rows: Indices, columns: Indices, block: Floats) -> Floats:
+        K, rows, columns = self._K, np.array(rows, np.intp), np.array(columns, np.intp)
+        self._workers.map(lambda s: _gather(K, rows[s], columns, block[s]), _tasks(rows, columns))
+        return block
+
+
+def _tasks(rows: Indices, columns: Indices) -> list[slice]:
+    return list(spans(len(rows), _TASK_VALUES // (len(columns) + 1) + 1))
+
+
+@compiled
+def _gather(K: Floats, rows: Indices, columns: Indices, block: Floats) -> None:
+    for i in range(len(rows)):
+        start, ahead = rows[i] * K.shape[1], rows[min(i + 1, len(rows) - 1)] * K.shape[1]
+        for j in range(len(columns)):
+            # The processor cannot foresee scattered columns, and would wait for each one.
+            prefetch(K, ahead + item(columns, j))
+            block[i, j] = item(K, start + item(columns, j))
+
+
+@compiled
+def _row_products(K: Floats, rows: Indices, columns: Indices, a: Floats, sums: Floats) -> None:
+    for i in range(len(rows)):
+        start, total = rows[i] * K.shape[1], 0.0
+        for j in range(len(columns)):
+            total += item(K, start + item(columns, j)) * item(a, j)
+        sums[i] = total
