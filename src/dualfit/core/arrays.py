@@ -27,6 +27,7 @@ Matrix: TypeAlias = Any
 
 EPS = float(np.finfo(np.float64).eps)
 SINGLE_EPS = float(np.finfo(np.float32).eps)
+# Stored entries that 16 bits can number, from 1.
 _FEW_ENTRIES = 2**16 - 1
 # The unit in which every model counts dates.
 DAY = np.timedelta64(1, "D")

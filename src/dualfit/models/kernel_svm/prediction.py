@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices, spans
+from dualfit.core.arrays import Floats, Floats2D, Indices, spans
 from dualfit.inputs.class_pairs import by_pair
 from dualfit.operators.gram.protocol import Gram
 from dualfit.operators.simd.jit import compiled
@@ -43,7 +43,7 @@ def expansions(
 
 
 @compiled
-def _add_pairs(K: Floats, dual_coef: Floats, edges: Indices, values: Floats) -> None:
+def _add_pairs(K: Floats2D, dual_coef: Floats2D, edges: Indices, values: Floats2D) -> None:
     """`by_pair`, transposed, from a row of `K` for each support vector."""
     count = len(edges) - 1
     for line in range(count - 1):

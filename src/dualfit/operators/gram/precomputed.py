@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Annotated, TypeAlias
+
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices, spans
+from dualfit.core.arrays import Floats, Floats2D, Indices, spans
 from dualfit.core.workers import Workers
 from dualfit.operators.gram.protocol import GramCapabilities
 from dualfit.operators.simd.jit import compiled
 from dualfit.operators.simd.vectors import aligned, item, prefetch
 
+_Matrix: TypeAlias = Annotated[Floats2D, "read-only"]
 # Values that one task reads.
 _TASK_VALUES = 2**19
 
@@ -33,7 +36,7 @@ class PrecomputedGram(GramCapabilities):
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
         order = np.argsort(columns, kind="stable")  # Memory is fastest in order.
         rows, columns, a = np.array(rows, np.intp), np.array(columns[order], np.intp), a[order]
-        sums = np.empty((len(rows), *a.shape[1:]))
+        a, sums = np.asarray(a, np.float64), np.empty((len(rows), *a.shape[1:]))
 
         def multiply(span: slice) -> None:
             if a.ndim == 1:
@@ -55,7 +58,7 @@ def _tasks(rows: Indices, columns: Indices) -> list[slice]:
 
 
 @compiled
-def _gather(K: Floats, rows: Indices, columns: Indices, block: Floats) -> None:
+def _gather(K: _Matrix, rows: Indices, columns: Indices, block: Floats2D) -> None:
     for i in range(len(rows)):
         start, ahead = rows[i] * K.shape[1], rows[min(i + 1, len(rows) - 1)] * K.shape[1]
         for j in range(len(columns)):
@@ -65,7 +68,7 @@ def _gather(K: Floats, rows: Indices, columns: Indices, block: Floats) -> None:
 
 
 @compiled
-def _row_products(K: Floats, rows: Indices, columns: Indices, a: Floats, sums: Floats) -> None:
+def _row_products(K: _Matrix, rows: Indices, columns: Indices, a: Floats, sums: Floats) -> None:
     for i in range(len(rows)):
         start, total = rows[i] * K.shape[1], 0.0
         for j in range(len(columns)):
