@@ -105,7 +105,7 @@ MODELS = [
 ]
 _SEVERAL_TARGETS = ("LinearRegression", "Ridge", "RidgeCV", "Lasso", "ElasticNet", "KernelRidge")
 _KERNEL_MODELS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "KernelRidge")
-# scikit-learn takes from half a minute to hours for these.
+# scikit-learn takes too long for these.
 _LEFT_OUT = {
     "hashed": ("LassoCV", "ElasticNetCV", "QuantileRegressor"),
     "sparse": ("LassoCV", "ElasticNetCV"),

@@ -278,7 +278,7 @@ def test_verify_agrees_with_the_fit_and_refutes_another_model_or_other_data(case
     name = next(name for name in ("coef_", "dual_coef_", "derivatives_") if name in held)
     change = 10 * model.tol**0.5  # Near its optimum, an objective grows with the square.
     changes = [(name, held[name] * (1 + min(change, 0.05))), (name, held[name] + change)]
-    if "intercept_" in held:
+    if "intercept_" in held and getattr(model, "fit_intercept", True):
         size = max(1, np.abs(held["intercept_"]).max())
         changes.append(("intercept_", held["intercept_"] + change * size))
     for name, value in changes:
