@@ -34,7 +34,8 @@ def build(request, monkeypatch):
         monkeypatch.setattr(design_module, "CACHED_VALUES", 70)
         monkeypatch.setattr(plain_module, "CACHED_VALUES", 70)
         monkeypatch.setattr(plain_module, "_GRAM_ROWS", 3)
-        monkeypatch.setattr(sparse_module, "_SHARED_TERMS", 1)
+        monkeypatch.setattr(sparse_module, "_THREADED_TERMS", 1)
+        monkeypatch.setattr(sparse_module, "_PART_TERMS", 10)
         monkeypatch.setattr(sparse_module, "_COMPILED_TERMS", 1)
         monkeypatch.setattr(sparse_module, "_GRAM_TERMS", 100)
     if request.param == "fast without BLAS":
@@ -58,6 +59,25 @@ def test_sparse_products_with_every_remainder_of_vectors(build, storage):
         B, U = rng.normal(size=(9, count)), rng.normal(size=(30, count))
         assert_allclose(design.product(B), X @ B, atol=1e-13)
         assert_allclose(design.adjoint(U), X.T @ U, atol=1e-13)
+
+
+@pytest.mark.parametrize("storage", ["csr", "csc"])
+def test_sparse_products_in_many_parts_are_alike_on_any_number_of_threads(storage, monkeypatch):
+    for name in ("_THREADED_TERMS", "_PART_TERMS", "_COMPILED_TERMS"):
+        monkeypatch.setattr(sparse_module, name, 100)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 500)) * (rng.random((600, 500)) < 0.5)
+    beta, u, found = rng.normal(size=(500, 3)), rng.normal(size=(600, 3)), []
+    for threads in (1, 3, 16):
+        with Workers(threads) as workers:
+            design = fast_design(STORAGES[storage](X), None, False, workers)
+            vectors = design.product(beta[:, 0]), design.adjoint(u[:, 0])
+            found.append(
+                np.r_[np.c_[vectors[0], design.product(beta)], np.c_[vectors[1], design.adjoint(u)]]
+            )
+    assert max(design._cuts) >= 16
+    assert_allclose(found[0], np.r_[X @ beta, X.T @ u][:, [0, 0, 1, 2]], atol=1e-12)
+    assert all(np.array_equal(found[0], other) for other in found[1:])
 
 
 @pytest.mark.parametrize("storage", STORAGES)

@@ -171,12 +171,13 @@ class PlainDesign:
         if self.centred:
             left = self._shifts[_chosen(columns)]
             right = left if others is None else self._shifts[others]
-            G -= np.outer(w.sum() * left, right)
-            if weights is not None:  # Only then do the weighted sums of Z differ from 0.
+            if weights is None:  # Only then are the weighted sums of Z all 0.
+                G -= np.outer(w.sum() * left, right)
+            else:
                 sums = self.adjoint(w)
                 left_sums = sums[_chosen(columns)]
-                G -= np.outer(left, left_sums if others is None else sums[others])
-                G -= np.outer(left_sums, right)
+                right_sums = (left_sums if others is None else sums[others]) + w.sum() * right
+                G -= np.column_stack([left, left_sums]) @ np.array([right_sums, right])
         return G
 
     def _stored_gram(self, columns: Indices | None, others: Indices | None, w: Floats) -> Floats:

@@ -8,22 +8,19 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from dualfit.core.arrays import (
-    Floats,
-    Floats2D,
-    Indices,
-    Int32s,
-    Matrix,
-    spans,
-)
+from dualfit.core.arrays import Floats, Floats2D, Indices, Int32s, Matrix, spans, sums_by
 from dualfit.core.workers import Workers
 from dualfit.operators.design import protocol as design
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.simd.jit import compiled
 from dualfit.operators.simd.vectors import SQUARE, aligned, fma, item, load_square, store
 
-# A sparse product is cut into this many parts whatever the threads, so that its rounding is fixed.
-_PARTS = 4
+# The parts of a product depend on the data and never on the threads, so that its rounding is fixed.
+_MAX_PARTS = 256
+# A part has terms enough to hide the cost of a call...
+_PART_TERMS = 2**17
+# ...and, beyond the first few parts, this many entries for each partial sum that it must keep.
+_FEW_PARTS, _ENTRIES_PER_SUM = 4, 8
 # Fewer terms than this take about as long as waking a thread.
 _THREADED_TERMS = 2**19
 # Terms of a sparse Gram matrix between two returns to Python.
@@ -32,6 +29,8 @@ _GRAM_TERMS = 2**26
 _BLAS_ADVANTAGE = 40
 # Smaller sparse data is left to SciPy, which needs no compiling.
 _COMPILED_TERMS = 2**16
+# Copying a column out costs about as much as this many products with it.
+_COPY_COST = 4
 
 
 class SparseDesign(PlainDesign):
@@ -39,45 +38,62 @@ class SparseDesign(PlainDesign):
 
     def __init__(self, X: Matrix, weights: Floats | None, centred: bool, workers: Workers) -> None:
         self._workers = workers
-        self._parts: list[_Part] = []
+        self._cuts: dict[int, list[_Part]] = {}
+        self._compiled = False  # Centring may still replace the matrix.
         super().__init__(X, weights, centred)
-        if self.stored_values >= _COMPILED_TERMS:
-            self._parts = _cut(self._X, _PARTS if self.stored_values >= _THREADED_TERMS else 1)
+        self._compiled = self.stored_values >= _COMPILED_TERMS
 
     def product(self, beta: Floats, columns: Indices | None = None) -> Floats:
-        if columns is not None or not self._parts:
+        if not self._is_whole(columns, beta):
             return super().product(beta, columns)
+        if columns is not None:
+            beta = sums_by(columns, beta, self.shape[1])
         result = self._times(beta, transposed=False)
         if self.centred:
             result -= np.einsum("j,j...", self._shifts, beta)
         return result
 
     def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
-        if columns is not None or not self._parts:
+        if not self._is_whole(columns, u):
             return super().adjoint(u, columns)
         result = self._times(u, transposed=True)
         if self.centred:
             result -= np.multiply.outer(self._shifts, u.sum(axis=0))
-        return result
+        return result if columns is None else result[columns]
+
+    def _is_whole(self, columns: Indices | None, operand: Floats) -> bool:
+        """Whether a compiled product with all columns beats copying these out."""
+        many = columns is None or (operand.ndim == 1 and _COPY_COST * len(columns) > self.shape[1])
+        return many and self._compiled
 
     def _times(self, operand: Floats, transposed: bool) -> Floats:
         """`S @ operand` or `S.T @ operand`. The parts hold rows of CSR, or columns of CSC."""
         operand = np.ascontiguousarray(operand)
         if transposed == (self._X.format == "csc"):
-            return np.concatenate(self._workers.map(lambda part: part.dots(operand), self._parts))
-        first, *others = self._workers.map(lambda part: part.combination(operand), self._parts)
+            # No sum here spans two parts, so these alone may follow the threads.
+            parts = self._parts(2 * self._workers.count - 1)
+            return np.concatenate(self._workers.map(lambda part: part.dots(operand), parts))
+        sums = self.shape[transposed] * max(operand[0].size, 1)
+        parts = self._parts(max(self.stored_values // (_ENTRIES_PER_SUM * sums), _FEW_PARTS))
+        first, *others = self._workers.map(lambda part: part.combination(operand), parts)
         for other in others:
             first += other
         return first
 
+    def _parts(self, most: int) -> list[_Part]:
+        count = _part_count(self.stored_values, most)
+        if count not in self._cuts:
+            self._cuts[count] = _cut(self._X, count)
+        return self._cuts[count]
+
     def _stored_gram(self, columns: Indices | None, others: Indices | None, w: Floats) -> Floats:
         if others is not None:
-            cross = self._cross if self._parts else super()._stored_gram
+            cross = self._cross if self._compiled else super()._stored_gram
             return cross(columns, others, w)
         S = self._by_rows if columns is None else self._by_columns[:, columns].tocsr()
         used, width = np.flatnonzero(w != 0), S.shape[1]
         terms = float(np.square(S.indptr[used + 1] - S.indptr[used], dtype=np.float64).sum())
-        if not terms or not self._parts:
+        if not terms or not self._compiled:
             return super()._stored_gram(columns, None, w)
         G = np.zeros((width, width))
         if terms * _BLAS_ADVANTAGE > len(used) * (width + _BLAS_ADVANTAGE) * width:
@@ -89,7 +105,7 @@ class SparseDesign(PlainDesign):
         values, indices, starts, _ = design.sparse_slab(S, w)
         for span in spans(len(used), max(int(len(used) * _GRAM_TERMS / terms), 1)):
             _add_outer_products(values, indices, starts, used[span], w[used[span]], G)
-        G += G.T
+        G = G + G.T
         G.flat[:: width + 1] /= 2
         return G
 
@@ -104,7 +120,7 @@ class SparseDesign(PlainDesign):
             _add_combinations(factors, left.indices, starts, *right[:3], G[span])
 
         terms = len(factors) * S.nnz / len(w)
-        count = max(terms / _GRAM_TERMS, min(terms / _THREADED_TERMS, _PARTS), 1)
+        count = max(terms / _GRAM_TERMS, min(terms / _THREADED_TERMS, _MAX_PARTS), 1)
         self._workers.map(add, list(spans(len(G), int(len(G) / count) + 1)))
         return G.T
 
@@ -142,6 +158,12 @@ class _Part:
         result = np.zeros(self._lines.shape[1])
         _add_lines(*self._slab[:3], np.require(factors[self._span], np.float64, "W"), result)
         return result
+
+
+def _part_count(terms: int, most: int) -> int:
+    """A power of two, which most teams of threads share evenly."""
+    count = min(terms // _PART_TERMS, most, _MAX_PARTS) if terms >= _THREADED_TERMS else 1
+    return 1 << count.bit_length() - 1
 
 
 def _cut(X: Matrix, count: int) -> list[_Part]:
