@@ -87,6 +87,19 @@ def test_conjugate_gradients_stand_in_for_a_factor(model, storage, monkeypatch):
     assert_brackets(model.certificate_, expected)
 
 
+@pytest.mark.parametrize("storage", [sparse.csr_array, sparse.csc_matrix])
+def test_empty_columns_change_nothing(model, storage):
+    X, y, w = sample(model, 3)
+    places, wide = [3, 40, 41, 700, 999], np.zeros((len(X), 1000))
+    wide[:, places] = X
+    narrow, wide = clone(model).fit(storage(X), y, w), storage(wide)
+    for warm_start in (False, True):
+        model.set_params(warm_start=warm_start).fit(wide, y, w)
+        assert_proven(model, wide, y, w)
+        assert_allclose(model.coef_[..., places], narrow.coef_, atol=1e-7)
+        assert not np.delete(model.coef_, places, axis=-1).any()
+
+
 def test_the_intercept_is_not_penalised(model):
     X, y, _ = sample(model, 7)
     expected = scores(clone(model).fit(X, y), X)

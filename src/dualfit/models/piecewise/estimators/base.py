@@ -9,6 +9,7 @@ import numpy as np
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.devices import chosen_device
 from dualfit.core.workers import Workers
+from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.inputs.rows import RegressionData
 from dualfit.models.base.fitting import stopping_rule
 from dualfit.models.base.linear.estimator import LinearRegressor
@@ -52,14 +53,17 @@ class PiecewiseRegressor(LinearRegressor):
             data = self._fitting_data(X, y, sample_weight)
             kept = np.flatnonzero(data.weights)
             X, y, weights = data.without_idle_rows()
-            problem = build(fast_design(X, weights, bool(self.fit_intercept), workers), y)
+            used = UsedColumns.of(X)
+            design = fast_design(used.narrowed(X), weights, bool(self.fit_intercept), workers)
+            problem = build(design, y)
             start = None
             if self.warm_start and hasattr(self, "coef_") and self.coef_.shape == X.shape[1:]:
                 a = earlier_values(self.dual_point_, data.weights, kept)
                 intercept = float(np.sum(self.intercept_)) if self.fit_intercept else 0.0
-                start = PrimalDual(self.coef_, intercept, a).or_origin(problem)
+                start = PrimalDual(used.taken(self.coef_), intercept, a).or_origin(problem)
             fit = solve_piecewise(problem, rule, start, dual)
-        self.coef_, self.intercept_, a = fit.point
+        coef, self.intercept_, a = fit.point
+        self.coef_ = used.widened(coef)
         self.dual_point_ = per_row(a, kept, data.weights)
         self.certificate_, self.n_iter_ = fit.certificate(rule.tol), fit.iterations
         return data

@@ -17,6 +17,7 @@ from dualfit.core.errors import NotSeparableError
 from dualfit.core.parameters import keep_parameters
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
+from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearModel, affine, at_rows
 from dualfit.models.base.mixins import Classifier
@@ -97,10 +98,12 @@ class LinearSVC(Classifier, LinearModel):
         build, dual = svc_builder(self), wants_dual(self)
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             data = AgainstRest.of(self, X, y, sample_weight, reset=True)
+            used = UsedColumns.of(data.X)
+            data = data._replace(X=used.narrowed(data.X))
             (rows, costs), centred = data.kept_rows(self.C), bool(self.fit_intercept)
             shared = fast_design(rows, costs, centred, workers)
             signs, weights = data.signs(), data.classes.weights
-            count, starts = len(signs), self._starts(data, signs)
+            count, starts = len(signs), self._starts(data, signs, used)
             threads = 1 if is_lazy(X) else workers.count  # Each class takes the whole cluster.
 
             def solve(k: int) -> Fit:
@@ -121,16 +124,17 @@ class LinearSVC(Classifier, LinearModel):
         one = 0 if count == 1 else slice(None)
         self.classes_, self.class_weight_ = data.classes.names, data.classes.factors
         coefs, intercepts, duals = zip(*(fit.point for fit in fits), strict=True)
-        self.coef_: Matrix = np.array(coefs)
+        coef = np.array(coefs)
+        self.coef_: Matrix = used.widened(coef)
         self.intercept_ = np.array(intercepts) if self.fit_intercept else 0.0
         multipliers = [per_row(np.abs(a), data.kept, weights) for a in duals]
-        scores = zip(signs, affine(self.coef_, self.intercept_, data.X).T, strict=True)
+        scores = zip(signs, affine(coef, self.intercept_, data.X).T, strict=True)
         slacks = [exported(np.maximum(np.abs(y) - y * f, 0.0)) for y, f in scores]
         self.multipliers_, self.slack_ = (
             each[0] if count == 1 else np.stack(each) for each in (multipliers, slacks)
         )
         with np.errstate(divide="ignore"):
-            self.margin_ = (2 / column_norms(self.coef_.T))[one]
+            self.margin_ = (2 / column_norms(coef.T))[one]
         self.certificate_ = Certificate.combine([fit.certificate(rule.tol) for fit in fits])
         self.n_iter_ = max(fit.iterations for fit in fits)
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
@@ -159,15 +163,17 @@ class LinearSVC(Classifier, LinearModel):
         self.coef_ = dense(self.coef_)
         return self
 
-    def _starts(self, data: AgainstRest, signs: list[Floats]) -> list[PrimalDual]:
+    def _starts(
+        self, data: AgainstRest, signs: list[Floats], used: UsedColumns
+    ) -> list[PrimalDual]:
         """The last fit, if it is wanted and suits the data's shape."""
-        shape = (len(signs), data.X.shape[1])
+        shape = (len(signs), used.width)
         if not (self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape):
             return []
         lasts = zip(signs, self.multipliers_.reshape(len(signs), -1), strict=True)
         a = [y[data.kept] * earlier_values(x, data.classes.weights, data.kept) for y, x in lasts]
         intercepts = np.broadcast_to(self.intercept_ if self.fit_intercept else 0.0, len(signs))
-        return list(map(PrimalDual, dense(self.coef_), intercepts.tolist(), a))
+        return list(map(PrimalDual, used.taken(dense(self.coef_)), intercepts.tolist(), a))
 
 
 def _scores(coef: Floats, intercept: Any, X: Matrix) -> Floats:

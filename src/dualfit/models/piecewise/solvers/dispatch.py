@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
 from dualfit.core.certificate import Status
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.piecewise.problem import PiecewiseProblem
-from dualfit.models.piecewise.solvers.dual_descent import dual_descent
+from dualfit.models.piecewise.solvers.dual_descent import brief_ascent, dual_descent
 from dualfit.models.piecewise.solvers.iterate import (
     SMALL,
     Fit,
@@ -15,12 +19,19 @@ from dualfit.models.piecewise.solvers.iterate import (
     falls_short,
 )
 from dualfit.models.piecewise.solvers.polish import with_storable_intercept
+from dualfit.models.piecewise.solvers.primal_descent import primal_descent
 from dualfit.models.piecewise.solvers.primal_newton import primal_newton
 from dualfit.models.piecewise.solvers.vertex import at_vertex
-from dualfit.operators.design.protocol import Design, has_local_access
+from dualfit.operators.design.protocol import Design, has_local_access, small_matrix
+
+_Solver: TypeAlias = Callable[[PiecewiseProblem, StoppingRule, PrimalDual], Fit]
 
 # Above this many sparse columns, one Newton system costs more than dozens of passes over the rows.
 _MANY_COLUMNS = 1000
+# The share of the rows below which a class is rare.
+_RARE = 0.05
+# A gap at which the ascent has settled a model's last digits. A squared loss has its square.
+_LAST_DIGITS = 1e-12
 
 
 def solve_piecewise(
@@ -29,7 +40,7 @@ def solve_piecewise(
     start: PrimalDual | None = None,
     dual: bool | None = None,
 ) -> Fit:
-    """By the dual or the primal solver; by default the cheaper.
+    """By Newton's method, after a coordinate method where that is cheaper or `dual` asks for it.
 
     An L1 penalty needs the primal, and so do rows in shards: dual ascent visits one row at a time.
     """
@@ -37,9 +48,11 @@ def solve_piecewise(
     if problem.classifies and problem.design.centred and problem.y.min() == problem.y.max():
         constant = PrimalDual.origin(problem)._replace(intercept=float(problem.y.max()))
         return certified(problem, rule, constant, 0, as_is=True)
-    dual = _dual_is_cheaper(problem.design) if dual is None else dual
-    dual = dual and problem.alpha is None and has_local_access(problem.design)
-    found = (_by_dual if dual else primal_newton)(problem, rule, start)
+    descent = _coordinate_method(problem, dual)
+    if descent is None:
+        found = primal_newton(problem, rule, start)
+    else:
+        found = _by_coordinates(descent, problem, rule, start)
     if found.ended is Status.STALLED and problem.loss.epsilon:
         found = _within_the_tube(problem, rule, found)
     if falls_short(found, rule):
@@ -66,10 +79,15 @@ def _within_the_tube(problem: PiecewiseProblem, rule: StoppingRule, found: Fit) 
     return found
 
 
-def _by_dual(problem: PiecewiseProblem, rule: StoppingRule, start: PrimalDual) -> Fit:
-    first = dual_descent(problem, rule, start)
+def _by_coordinates(
+    descent: _Solver, problem: PiecewiseProblem, rule: StoppingRule, start: PrimalDual
+) -> Fit:
+    design, aim = problem.design, rule.tol
+    if design.stored_values <= SMALL and not _is_tiny(design):
+        aim = min(aim, _LAST_DIGITS ** (1 + problem.loss.is_squared))
+    first = descent(problem, replace(rule, tol=aim), start)
     optimal = first.bounds.meets(rule.tol)
-    if (optimal and problem.design.stored_values > SMALL) or first.ended is not Status.STALLED:
+    if (first.bounds.meets(aim) and not _is_tiny(design)) or first.ended is not Status.STALLED:
         return first
     # A round of Newton steps is a proximal step on the dual, so it goes on where the ascent crawls.
     resumed = first.point if optimal else first.point.or_origin(problem)
@@ -78,6 +96,28 @@ def _by_dual(problem: PiecewiseProblem, rule: StoppingRule, start: PrimalDual) -
     )
 
 
-def _dual_is_cheaper(design: Design) -> bool:
-    rows, columns = design.shape
-    return columns > rows or (design.is_sparse and columns > _MANY_COLUMNS)
+def _coordinate_method(problem: PiecewiseProblem, dual: bool | None) -> _Solver | None:
+    """The one to try before Newton's method, if any."""
+    design, (rows, columns) = problem.design, problem.design.shape
+    if not has_local_access(design):
+        return None
+    many = columns > rows or (design.is_sparse and columns > _MANY_COLUMNS)
+    if problem.alpha is None:
+        if dual is None and not many and _has_few_support_vectors(problem):
+            return brief_ascent
+        return dual_descent if (many if dual is None else dual) else None
+    suits = problem.classifies and problem.loss.is_squared and not _is_tiny(design)
+    return primal_descent if suits and (many or not design.is_sparse) else None
+
+
+def _has_few_support_vectors(problem: PiecewiseProblem) -> bool:
+    """Likely so for one of many classes. On little data, Newton's steps are then mostly Python."""
+    design = problem.design
+    if small_matrix(design) is None or _is_tiny(design) or not problem.classifies:
+        return False
+    return problem.loss.is_squared and abs(float(problem.y.mean())) > 1 - 2 * _RARE
+
+
+def _is_tiny(design: Design) -> bool:
+    """Small, and with small Newton systems too, which sparse data need not have."""
+    return design.stored_values <= SMALL and min(design.shape) ** 2 <= SMALL

@@ -64,6 +64,7 @@ class Lagrangian:
         self._envelopes = [self._rows, self._penalty] if problem.alpha else [self._rows]
         deviations = np.abs(problem.y - PrimalDual.origin(problem).intercept)
         self._scale = dot(design.weights, deviations) / design.weights.sum() or 1.0
+        self._row_norm = math.sqrt(dot(problem.column_rms, problem.column_rms))
         self.first_sigma = self._first_sigma()
         self._floor, self._secants = _FLOOR * self.first_sigma / self._n, 0
         self._diagonal = self._fixed_diagonal()
@@ -118,7 +119,8 @@ class Lagrangian:
         self._columns = np.union1d(columns, wanted[np.argsort(-excess[wanted])[:room]])
         return len(wanted) > 0
 
-    def minimise(self, rule: StoppingRule, exactly: bool) -> None:
+    def minimise(self, rule: StoppingRule, exactly: bool, allowance: float = 0.0) -> None:
+        """With an L2 penalty, it also stops where the gradient adds only `allowance` to the gap."""
         alpha, work = self._problem.alpha, sum(quick_dot(e.a, e.r) for e in self._envelopes)
         chosen = slice(None) if self._columns is None else self._columns
         negligible = _EXACT**2 * (self._problem.penalty(self._beta) + abs(work))
@@ -131,7 +133,7 @@ class Lagrangian:
             correlations += self._design.adjoint(self.a - counted, self._columns)
             counted = self.a.copy()
             g = self._gradient(correlations)
-            if alpha is None and self._is_stationary(g):
+            if alpha is None and (self._is_stationary(g) or self._excess(g) < allowance):
                 return
             d = self._system().solve(g, _EXACT_SYSTEM if exactly else _ROUGH_SYSTEM, rule)
             gain = -quick_dot(g, d)
@@ -178,6 +180,12 @@ class Lagrangian:
             return False
         return bool(abs(g[-1]) <= _EXACT * np.abs(self.a).sum())
 
+    def _excess(self, g: Floats) -> float:
+        """About what the gradient adds to the gap, once `Σa` has been brought to 0."""
+        surplus = abs(float(g[-1]))
+        length = math.sqrt(quick_dot(g[:-1], g[:-1])) + surplus * self._row_norm
+        return length * length / 2 + surplus * self._scale
+
     def _system(self) -> NewtonSystem:
         alpha, design = self._problem.alpha, self._design
         diagonal = self._diagonal
@@ -218,10 +226,10 @@ class Lagrangian:
         return r - self._design.product(self._beta) if self._beta.any() else r
 
     def _first_sigma(self) -> float:
-        """Smooth over twice the typical residual, and more where the loss is stiff."""
+        """Smooth over about the typical residual, and more where the loss is stiff."""
         problem, w, norms = self._problem, self._design.weights, self._design.norms
         cost = float(problem.loss.upper[0] - problem.loss.lower[0]) / w[0]
-        sigma = cost / self._scale / (2 if problem.classifies else 4)
+        sigma = cost / self._scale / (1 if problem.classifies else 4)
         if problem.loss.is_squared:  # From here on, such a loss is not smoothed at all.
             sigma = 1 / float(problem.loss.softness[0] * w[0])
         if problem.alpha is None and norms.any():

@@ -31,6 +31,8 @@ _GROWTH, _MAX_GROWTH = 5.0, 100.0
 _EXACT_STEPS = 3
 # Rounds end after this many in which the gap has not fallen and the multipliers have not moved.
 _PATIENCE = 5
+# The share of the gap that may come from an inexact minimum.
+_GRADIENT_SHARE = 0.1
 
 
 def primal_newton(
@@ -40,8 +42,9 @@ def primal_newton(
     lagrangian = Lagrangian(problem, start, iterations)
     sigma, aim = lagrangian.first_sigma, _aim(problem, rule.tol)
     best, verdicts = None, StallDetector(patience=2)
+    hurried = aim > 0 and not problem.loss.is_hard
     while True:
-        sigma = _rounds(problem, lagrangian, rule, sigma, max(aim, 4 * EPS))
+        sigma = _rounds(problem, lagrangian, rule, sigma, max(aim, 4 * EPS), hurried)
         found = certified(problem, rule, lagrangian.point(), lagrangian.steps)
         if best and falls_short(found, rule):
             aligned = with_aligned_multipliers(problem, found.point)
@@ -51,7 +54,7 @@ def primal_newton(
         if not falls_short(found, rule) or verdicts.stalled(found.bounds):
             return best
         lagrangian.refresh()
-        aim /= 10
+        aim, hurried = aim / 10, False
 
 
 def _aim(problem: PiecewiseProblem, tol: float) -> float:
@@ -63,9 +66,17 @@ def _aim(problem: PiecewiseProblem, tol: float) -> float:
 
 
 def _rounds(
-    problem: PiecewiseProblem, lagrangian: Lagrangian, rule: StoppingRule, sigma: float, aim: float
+    problem: PiecewiseProblem,
+    lagrangian: Lagrangian,
+    rule: StoppingRule,
+    sigma: float,
+    aim: float,
+    hurried: bool,
 ) -> float:
-    """Go on until there is something to certify, or a limit is reached. Returns the last `σ`."""
+    """Go on until there is something to certify, or a limit is reached. Returns the last `σ`.
+
+    If `hurried`, the last minimum is only as exact as `aim` needs.
+    """
     progress, growth = StallDetector(_PATIENCE), _GROWTH
     lagrangian.admit_columns()
     while not rule.limit_reached(lagrangian.steps):
@@ -83,7 +94,7 @@ def _rounds(
             continue
         stuck = progress.stalled_at(gap, lagrangian.travelled()) or not lagrangian.resolves(sigma)
         if stuck or not gap > aim * size:
-            lagrangian.minimise(rule, exactly=True)
+            lagrangian.minimise(rule, True, _GRADIENT_SHARE * aim * size * (hurried and not stuck))
             if lagrangian.admit_columns():
                 continue
             if stuck or not lagrangian.running_gap()[0] > aim / AIM * size:
