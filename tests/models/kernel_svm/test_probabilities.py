@@ -46,8 +46,9 @@ def test_nu_and_many_classes_on_repeated_rows():
         assert p.argmax(axis=1).tolist() == [0, 1, 2, 3]
 
 
-def test_a_table_of_counts_equals_its_rows():
-    X, y, _ = yes_no()
+@pytest.mark.parametrize("noise", [0, 0.15])
+def test_a_table_of_counts_equals_its_rows(noise):
+    X, y, _ = yes_no(noise)
     table, counts = np.unique(np.c_[X, y], axis=0, return_counts=True)
     counted = SVC(probability=True).fit(table[:, :3], table[:, 3], counts)
     expected = SVC(probability=True).fit(X, y).predict_proba(X)
@@ -63,11 +64,12 @@ def test_the_scale_of_fractional_weights_does_not_matter(kernel, weight):
     assert_allclose(scaled.predict_proba(X), plain.predict_proba(X), atol=0.02)
 
 
-def test_a_few_copies_of_each_row_do_not_make_the_model_overconfident():
+@pytest.mark.parametrize("weights", [[3], [5], [1, 4, 9], [1000]])
+def test_whole_weights_do_not_make_the_model_overconfident(weights):
     (X, y), (Z, truth) = wide(0), wide(1)
     plain = SVC(C=10, probability=True).fit(X, y)
-    tripled = SVC(C=10, probability=True).fit(X, y, np.full(150, 3))
-    assert log_loss(truth, tripled.predict_proba(Z)) < 1.1 * log_loss(truth, plain.predict_proba(Z))
+    heavy = SVC(C=10, probability=True).fit(X, y, np.resize(weights, 150))
+    assert log_loss(truth, heavy.predict_proba(Z)) < 1.1 * log_loss(truth, plain.predict_proba(Z))
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])

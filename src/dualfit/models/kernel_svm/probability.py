@@ -24,6 +24,8 @@ _FOLDS = 5
 # Rows repeat by nature if the average observation is one of this many equal ones, or if this
 # fraction of the merged rows differs from another in its label alone.
 _MANY_COPIES, _CONFLICTS = 4, 0.02
+# Among more rows than this, large weights alone are no sign of repeats: they may mark importance.
+_FEW_ROWS = 32
 
 
 def calibration_folds(
@@ -39,7 +41,8 @@ def calibration_folds(
     weights = weights[merged.rows]
     counts = merged.add(np.ones(len(weights)) if (weights % 1).any() else weights)
     totals = merged.add(weights / weights.sum()) * counts.sum()
-    copies = dot(counts / counts.sum(), counts)
+    seen = counts if len(counts) <= _FEW_ROWS else merged.add(np.ones(len(weights)))
+    copies = dot(seen / seen.sum(), seen)
     if copies < _MANY_COPIES and distinct > (1 - _CONFLICTS) * len(counts):
         counts = np.ones(len(counts))
     # Dealing class by class spreads every class evenly.
