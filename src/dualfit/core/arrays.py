@@ -78,8 +78,16 @@ def column_norms(A: Floats) -> Floats:
     return np.asarray(np.sqrt(np.add.reduce(A * A)))
 
 
+def canonical(X: Matrix) -> Matrix:
+    """Without repeated entries."""
+    if sparse.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
 def squared_norms(X: Matrix) -> Floats:
-    """`‖x‖²` of each row."""
+    """`‖x‖²` of each row. A sparse `X` must be `canonical`, as for `inner_products`."""
     if sparse.issparse(X):
         X = X.tocsr()
         sums, filled = np.zeros(X.shape[0]), np.flatnonzero(X.indptr[1:] > X.indptr[:-1])

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from dualfit.core.arrays import Floats, Matrix
+from dualfit.core.arrays import Floats, Matrix, canonical
 from dualfit.core.devices import device_of, rows_at, to_host
 from dualfit.core.memory import require_memory
 from dualfit.inputs.device_rows import device_rows, not_finite, stand_in
@@ -95,14 +95,6 @@ def require_room_for_coefficients(width: int, outputs: int) -> None:
         f"A linear model of {outputs:,} x {width:,} coefficients",
         "Drop the columns that are always 0, or fit fewer targets or classes at a time.",
     )
-
-
-def canonical(X: Matrix) -> Matrix:
-    """Without repeated entries."""
-    if sparse.issparse(X) and not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
 
 
 def finite_rows(X: Matrix, first: int = 0) -> Matrix:

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, validate_data
 
-from dualfit.core.arrays import Floats, Matrix
+from dualfit.core.arrays import Floats, Matrix, canonical
 from dualfit.inputs.class_pairs import Classes
-from dualfit.inputs.rows import STORAGE, RegressionData, canonical, finite_rows
+from dualfit.inputs.rows import STORAGE, RegressionData, finite_rows
 from dualfit.inputs.targets import require_present, require_target
 from dualfit.inputs.weights import require_some_weight, require_weights, sample_weights
 from dualfit.operators.dask import VECTOR, ShardedArray, beside, in_step, reduced, rowwise

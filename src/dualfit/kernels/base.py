@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualfit.core.arrays import Floats, Matrix, dense, spans
+from dualfit.core.arrays import Floats, Matrix, canonical, dense, spans
 from dualfit.core.devices import device_of
 from dualfit.core.memory import require_matrices
 from dualfit.kernels.user_rows import unwrapped
@@ -115,6 +115,6 @@ def require_not_negative(name: str, X: Matrix) -> None:
 
 def as_rows(X: Any) -> Matrix:
     if sparse.issparse(X):
-        return sparse.csr_array(X, dtype=np.float64)
+        return canonical(sparse.csr_array(X, dtype=np.float64))
     rows = np.asarray(X, dtype=np.float64)
     return rows.reshape(-1, 1) if rows.ndim < 2 else rows
