@@ -105,4 +105,4 @@ def test_every_kernel_model_takes_a_compound_kernel_and_gives_its_function(name,
 @pytest.mark.parametrize("kernel", [RBF(0.5), Linear()])
 def test_repeated_sparse_entries_add_up(kernel):
     counts = sparse.csr_array((np.ones(5), [0, 0, 2, 1, 1], [0, 3, 5]), shape=(2, 4))
-    np.testing.assert_allclose(kernel(counts, counts), kernel(counts.toarray(), counts.toarray()))
+    assert_allclose(kernel(counts, counts), kernel(counts.toarray(), counts.toarray()))

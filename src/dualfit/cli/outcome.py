@@ -78,8 +78,8 @@ class Outcome:
         for label, text in self.choices.items():
             yield label, text, ""
         if self.shape:
-            rows, features = self.shape
-            yield "Data", f"{rows:,} rows, {features:,} feature{'s' * (features != 1)}", ""
+            sizes = zip(self.shape, ("row", "feature"), strict=True)
+            yield "Data", ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for n, noun in sizes), ""
         if certificate := self.certificate:
             colour = "green" if certificate.status is Status.OPTIMAL else "red"
             yield "Status", certificate.status, f"bold {colour}"

@@ -91,14 +91,14 @@ def _length_scale(gamma: float) -> float:
 
 def _variance(X: Matrix, weights: Floats) -> float:
     """Of all entries together, with each row counted by its weight."""
-    shares = weights / (weights.sum() * X.shape[1])
+    normalized = weights / (weights.sum() * X.shape[1])
     # Measured from one of the entries, the variance of constant data is exactly 0.
     origin = float(X[np.argmax(weights), 0])
     if sparse.issparse(X):
         stored = np.diff(X.indptr)
         values = np.append(X.data, 0.0) - origin
-        shares = np.append(np.repeat(shares, stored), dot(shares, X.shape[1] - stored))
-        return dot(shares, (values - dot(shares, values)) ** 2)
+        normalized = np.append(np.repeat(normalized, stored), dot(normalized, X.shape[1] - stored))
+        return dot(normalized, (values - dot(normalized, values)) ** 2)
     parts = list(spans(len(X), 2**18 // X.shape[1] + 1))
-    mean = origin + sum(dot(shares[s], (X[s] - origin).sum(axis=1)) for s in parts)
-    return sum(dot(shares[s], squared_norms(X[s] - mean)) for s in parts)
+    mean = origin + sum(dot(normalized[s], (X[s] - origin).sum(axis=1)) for s in parts)
+    return sum(dot(normalized[s], squared_norms(X[s] - mean)) for s in parts)

@@ -17,7 +17,7 @@ _EPOCH = np.datetime64(0, "us")
 
 
 @dataclass(frozen=True)
-class Columns:
+class EncodedColumns:
     """An encoded value is `(raw − offset) / scale`, where a raw date is days since 1970.
 
     `own_units` is false after preprocessing that is not of this form: then raw means encoded.
@@ -31,7 +31,7 @@ class Columns:
     own_units: bool = True
 
     @classmethod
-    def of(cls, encoder: Any, estimator: Any) -> Columns:
+    def of(cls, encoder: Any, estimator: Any) -> EncodedColumns:
         if isinstance(encoder, TableEncoder):
             names, dates = encoder.get_feature_names_out(), encoder.output_kinds_ == "date"
             return cls(names, encoder.offset_, encoder.scale_, dates, encoder.output_sources_)

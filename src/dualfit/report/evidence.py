@@ -42,7 +42,7 @@ class Evidence:
         return f"{sample}the {rows} in {self.source}"
 
     @cached_property
-    def spreads(self) -> Floats:
+    def deviations(self) -> Floats:
         """Each column's standard deviation."""
         if not sparse.issparse(self.X):
             return np.asarray(np.std(self.X, axis=0))

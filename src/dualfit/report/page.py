@@ -105,7 +105,7 @@ def _sections(subject: Subject, evidence: Evidence) -> Iterator[Section]:
     else:
         yield Section("What it finds unusual", drawn, [outlier_picture(model, evidence)])
     if subject.shows("coefficients"):
-        tables = coefficient_tables(subject, evidence.spreads, _MOST_COEFFICIENTS, _MOST_OUTPUTS)
+        tables = coefficient_tables(subject, evidence.deviations, _MOST_COEFFICIENTS, _MOST_OUTPUTS)
         yield Section("What it learnt", how_to_read(subject), tables)
     elif subject.shows("kernel") and subject.spec.task != "outliers":
         yield Section("What it learnt", _SHUFFLING, list(importance_tables(subject, evidence)))

@@ -19,7 +19,7 @@ from dualfit.io.training import Training
 from dualfit.kernels import Linear
 from dualfit.models import SPECS
 from dualfit.models.spline.inputs import positions
-from dualfit.report.columns import Columns
+from dualfit.report.columns import EncodedColumns
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Subject:
     model: Any
     fitted: Any
     encoder: Any
-    columns: Columns
+    columns: EncodedColumns
     training: Training | None
 
     @classmethod
@@ -44,7 +44,12 @@ class Subject:
         if SPECS[kind].traits.one_column:  # Its dates are encoded as days.
             fitted.epoch_ = None
         return cls(
-            SPECS[kind], model, fitted, encoder, Columns.of(encoder, model), training_of(saved)
+            SPECS[kind],
+            model,
+            fitted,
+            encoder,
+            EncodedColumns.of(encoder, model),
+            training_of(saved),
         )
 
     def encoded(self, X: Any) -> Matrix:

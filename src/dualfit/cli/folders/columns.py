@@ -29,7 +29,7 @@ from dualfit.io.tables.roles import DISTINCT_SHARE, why_useless
 from dualfit.operators.dask.independent_fits import NO_LIMITS, fit_each
 
 
-class KKTViolations(NamedTuple):
+class FolderSummary(NamedTuple):
     """`data` is a stand-in: its `X` has the columns' kinds, and its `y` the distinct targets.
 
     `sizes` counts each piece's rows that have a target. Only those are summarised.
@@ -54,7 +54,7 @@ class _Seen(NamedTuple):
     conventions: dict[str, str]
 
 
-def survey(path: Path, pieces: list[Piece], reading: Reading, asked: Columns) -> KKTViolations:
+def summarised(path: Path, pieces: list[Piece], reading: Reading, asked: Columns) -> FolderSummary:
     seen = fit_each(partial(_seen, path, reading, asked), pieces, NO_LIMITS)
     target = seen[0].target
     sizes = [part.columns[target].filled for part in seen]
@@ -82,7 +82,7 @@ def survey(path: Path, pieces: list[Piece], reading: Reading, asked: Columns) ->
     notes += filled_note(pd.Series({name: column.gaps for name, column in columns.items()}))
     data = Data(path, stand_in(columns), distinct, target, notes)
     data.left_out, data.conventions = left_out, _conventions(path, seen)
-    return KKTViolations(data, columns, y, sizes)
+    return FolderSummary(data, columns, y, sizes)
 
 
 def _seen(path: Path, reading: Reading, asked: Columns, piece: Piece, _: object) -> _Seen:

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
 
-from dualfit.cli.folders.columns import survey
+from dualfit.cli.folders.columns import summarised
 from dualfit.cli.folders.rows import SHARDED, FolderRows, totals
 from dualfit.cli.model_choice import holds_classes, suited
 from dualfit.cli.models import fit
@@ -28,7 +28,7 @@ def train_on_folder(request: Request, output: Path, test: Path | None) -> Traine
     _require_possible(request)
     pieces = pieces_of(path)
     check_output(output, *{piece.path for piece in pieces})
-    data, columns, target, sizes = survey(path, pieces, request.reading, request.columns)
+    data, columns, target, sizes = summarised(path, pieces, request.reading, request.columns)
     if test:
         require_readable(test, request.reading, data)
     if name is None:

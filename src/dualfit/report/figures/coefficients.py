@@ -59,21 +59,25 @@ def largest(effects: Floats, most: int) -> Indices:
 
 
 def coefficient_tables(
-    subject: Subject, spreads: Floats | None, most_rows: int, most_tables: int
+    subject: Subject, deviations: Floats | None, most_rows: int, most_tables: int
 ) -> list[Table]:
-    """`spreads` are the encoded columns' standard deviations, if there is data."""
+    """`deviations` are the encoded columns' standard deviations, if there is data."""
     if not subject.shows("coefficients"):
         return []
     count = len(subject.fitted.certificate_.parts) or 1
     most_rows = most_rows if count == 1 else min(most_rows, _SHORT)
     return [
-        _table(subject, output, spreads, most_rows, f" ({k} of {count:,})" * (count > most_tables))
+        _table(
+            subject, output, deviations, most_rows, f" ({k} of {count:,})" * (count > most_tables)
+        )
         for k, output in enumerate(outputs(subject, most_tables), 1)
     ]
 
 
-def _table(subject: Subject, output: Output, spreads: Floats | None, most: int, nth: str) -> Table:
-    effects = output.weights if spreads is None else output.weights * spreads
+def _table(
+    subject: Subject, output: Output, deviations: Floats | None, most: int, nth: str
+) -> Table:
+    effects = output.weights if deviations is None else output.weights * deviations
     # A column that is constant in these rows has no effect in them, but it has a coefficient.
     order = np.where(effects == 0, np.sign(output.weights) * np.finfo(float).tiny, effects)
     shown, columns = largest(order, most), subject.columns
@@ -83,7 +87,7 @@ def _table(subject: Subject, output: Output, spreads: Floats | None, most: int, 
     if used < len(columns):
         caption += f" The model uses {used:,} of {counted(len(columns), 'feature')}."
     if len(shown) < used:
-        how = "that weigh most in the model" if spreads is None else "with the most effect"
+        how = "that weigh most in the model" if deviations is None else "with the most effect"
         caption += f" These are the {len(shown)} {how}."
     longest = np.abs(effects).max() or 1.0
     return Table(

@@ -35,15 +35,15 @@ def path_pictures(subject: Subject, evidence: Evidence) -> Iterator[Picture]:
     has_path = subject.shows("elastic_net_path") or subject.shows("ridge_path")
     if evidence.training is False or not has_path:
         return
-    spreads = evidence.spreads
-    effects = np.ravel(subject.fitted.coef_) * spreads
-    planned = _alphas(subject, evidence, spreads)
+    deviations = evidence.deviations
+    effects = np.ravel(subject.fitted.coef_) * deviations
+    planned = _alphas(subject, evidence, deviations)
     if not len(planned):
         return
     alphas, coefs = _traced(subject, evidence, planned)
     if len(alphas) < 2:
         return
-    coefs *= spreads
+    coefs *= deviations
     named = largest(effects, len(PALETTE))
     others = np.setdiff1d(largest(np.abs(coefs).max(axis=0), _MOST_LINES), named)
 
@@ -78,14 +78,14 @@ def _l1_ratio(subject: Subject) -> float:
     return float(subject.shows("elastic_net_path")) if ratio is None else float(ratio)
 
 
-def _alphas(subject: Subject, evidence: Evidence, spreads: Floats) -> Floats:
+def _alphas(subject: Subject, evidence: Evidence, deviations: Floats) -> Floats:
     """Falling, from where the coefficients are about zero to well past the model's own."""
     if ratio := _l1_ratio(subject):
         y = evidence.y - evidence.y.mean() * subject.model.fit_intercept
         top = np.abs(evidence.X.T @ y).max() / len(y) / ratio
         bottom = top / 100
     else:
-        top = 100 * np.mean(spreads**2) * (evidence.total if subject.shows("ridge_path") else 1)
+        top = 100 * np.mean(deviations**2) * (evidence.total if subject.shows("ridge_path") else 1)
         bottom = top / 1e5
     if not top > 0:
         return np.empty(0)
