@@ -59,6 +59,39 @@ def test_a_limit_for_one_thread_reaches_its_helpers_and_no_others(mkl):
     assert counts() == {8}
 
 
+def test_idle_threads_join_the_tasks_of_a_task():
+    together = threading.Barrier(3, timeout=30)
+
+    def outer(count):
+        return workers.map(lambda k: (together.wait(), k)[1], range(count))
+
+    with Workers(3) as workers:
+        assert workers.map(outer, [3, 0]) == [[0, 1, 2], []]
+        assert workers.map(outer, [0, 3], at_most=2) == [[], [0, 1, 2]]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_tasks_within_tasks_keep_their_order_and_numpys_error_state(threads):
+    def tree(path):
+        if len(path) == 5:
+            return [(path, np.geterr()["over"])]
+        parts = workers.map(tree, [path + digit for digit in "012"])
+        return [leaf for part in parts for leaf in part]
+
+    with Workers(threads) as workers, np.errstate(over="ignore"):
+        assert tree("") == [(np.base_repr(k, 3).zfill(5), "ignore") for k in range(3**5)]
+
+
+@pytest.mark.parametrize("failing", range(0, 64, 9))
+def test_the_error_of_an_inner_task_is_the_one_that_the_caller_sees(failing):
+    def inner(k):
+        if np.sort(np.arange(20_000))[k] == failing:
+            raise KeyError(k)
+
+    with pytest.raises(KeyError, match=str(failing)), Workers(4) as workers:
+        workers.map(lambda first: workers.map(inner, range(first, first + 8)), range(0, 64, 8))
+
+
 def test_the_last_of_overlapping_fits_restores_blas():
     # threadpoolctl heeds only the first thread that set a limit, which may be another test's.
     OpenBLASController.clear_controlling_thread(force=True)

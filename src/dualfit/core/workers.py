@@ -9,10 +9,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack
+from contextvars import ContextVar, copy_context
 from dataclasses import replace
-from functools import cache
-from queue import SimpleQueue
-from typing import Any, Self, TypeVar
+from functools import cache, partial
+from typing import Any, NamedTuple, Self, TypeVar
 
 import joblib
 
@@ -23,7 +23,6 @@ from dualfit.core.parameters import require_number
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-Jobs = SimpleQueue[Callable[[], None] | None]
 
 MEGABYTE = 2**20
 
@@ -76,9 +75,8 @@ class Workers:
         self.device = device  # The GPU that makes the products, if any.
         self._limits_blas, self._blas = n_jobs is not None, ExitStack()
         self._threads: list[threading.Thread] = []  # A small fit never needs any.
-        self._jobs: Jobs = SimpleQueue()
-        self._busy = False
-        self._cancelled = False
+        self._queue = _Queue()
+        self._failure: BaseException | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Work that is sent to another process has the threads and the GPU that it finds."""
@@ -92,27 +90,28 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._blas.close()
         if self._threads:
-            self._jobs.put(None)
-            if self._cancelled:  # Only Python's exit has to wait for the last tasks.
+            self._queue.close()
+            if self._failure:  # Only Python's exit has to wait for the last tasks.
                 threading.Thread(target=_join, args=(self._threads,), name="dualfit").start()
+                self._failure = CancelledError()  # The real one's traceback holds the data.
             else:
                 _join(self._threads)
-            self._threads, self._jobs = [], SimpleQueue()
+            self._threads, self._queue = [], _Queue()
 
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], at_most: int | None = None
     ) -> list[Result]:
         """`function` of each task, on `at_most` threads of which the caller's is one.
 
-        A task that calls `map` again runs those tasks itself. After an error or Ctrl-C, every
-        thread stops at its next task, on whichever level.
+        A task may call `map` again, and threads that have nothing else to do then join in. After
+        an error or Ctrl-C, every thread stops at its next task, on whichever level.
         """
         results: dict[int, Result] = {}
         waiting, lock = iter(range(len(tasks))), threading.Lock()
 
         def work() -> None:
             while True:
-                if self._cancelled:
+                if self._failure:
                     raise CancelledError
                 with lock:
                     index = next(waiting, None)
@@ -120,7 +119,7 @@ class Workers:
                     return
                 results[index] = function(tasks[index])
 
-        helpers = 0 if self._busy else min(self.count, len(tasks), at_most or self.count) - 1
+        helpers = min(self.count, len(tasks), at_most or self.count) - 1
         if helpers <= 0:
             work()
         else:
@@ -128,31 +127,95 @@ class Workers:
         return [results[index] for index in range(len(tasks))]
 
     def _together(self, work: Callable[[], None], helpers: int) -> None:
-        self._busy = True
-        if not self._threads:  # For a team that is in no `with` block.
-            weakref.finalize(self, self._jobs.put, None)
+        queue, call = self._queue, object()
+        calls = (*_CALLS.get(), call)
+
+        def within() -> None:
+            _CALLS.set(calls)
+            work()
+
         try:
-            while len(self._threads) < helpers:
-                thread = threading.Thread(None, _serve, "dualfit", (self._jobs,), daemon=True)
+            # The context carries NumPy's error state to the other threads.
+            jobs = [handed_over(partial(copy_context().run, within)) for _ in range(helpers)]
+            queue.put([_Job(calls, job) for job, _ in jobs])
+            self._hire(helpers)
+            copy_context().run(within)
+            # A job that nobody has begun has no task left.
+            begun = [future for _, future in jobs[: helpers - queue.withdraw(call)]]
+            queue.serve(lambda: all(future.done() for future in begun), call)
+            for future in begun:
+                future.result()
+        except BaseException as error:
+            self._failure = self._failure or error
+            if isinstance(error, CancelledError):  # Another thread's error is the cause.
+                raise self._failure from None
+            raise
+
+    def _hire(self, jobs: int) -> None:
+        """Start a thread for each of so many more jobs, until the team is complete."""
+        with self._queue.changed:
+            if not self._threads:  # For a team that is in no `with` block.
+                weakref.finalize(self, self._queue.close)
+            for _ in range(min(jobs, self.count - 1 - len(self._threads))):
+                thread = threading.Thread(None, self._queue.serve, "dualfit", daemon=True)
                 thread.start()
                 self._threads.append(thread)
-            jobs = [handed_over(work) for _ in range(helpers)]
-            for job, _ in jobs:
-                self._jobs.put(job)
-            work()
-            for _, future in jobs:
-                future.result()
-        except BaseException:
-            self._cancelled = True
-            raise
-        self._busy = False
 
 
-def _serve(jobs: Jobs) -> None:
-    for job in iter(jobs.get, None):
-        job()
-        del job  # It holds the data, and the team.
-    jobs.put(None)  # For the next thread.
+# The calls of `Workers.map` that the running code is part of, from the outermost.
+_CALLS = ContextVar[tuple[object, ...]]("calls", default=())
+
+
+class _Job(NamedTuple):
+    """One thread's place in the last of `calls`."""
+
+    calls: tuple[object, ...]
+    run: Callable[[], None]
+
+
+class _Queue:
+    """The jobs that no thread has begun, oldest first."""
+
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self._jobs: list[_Job] = []
+        self._closed = False
+
+    def put(self, jobs: list[_Job]) -> None:
+        with self.changed:
+            self._jobs += jobs
+            self.changed.notify_all()
+
+    def withdraw(self, call: object) -> int:
+        """Remove that call's jobs, and say how many there were."""
+        with self.changed:
+            before = len(self._jobs)
+            self._jobs = [job for job in self._jobs if job.calls[-1] is not call]
+            return before - len(self._jobs)
+
+    def close(self) -> None:
+        with self.changed:
+            self._closed = True
+            self.changed.notify_all()
+
+    def serve(self, done: Callable[[], bool] | None = None, call: object = None) -> None:
+        """Run jobs until `done`, or else until the queue is closed.
+
+        A thread that waits for a `call` runs only the jobs within it, which it needs anyway.
+        """
+        while True:
+            with self.changed:
+                self.changed.notify_all()  # Another thread may be waiting for the last job.
+                while True:
+                    if done() if done else self._closed:
+                        return
+                    jobs = [job for job in self._jobs if call is None or call in job.calls]
+                    if jobs:
+                        self._jobs.remove(jobs[0])
+                        break
+                    self.changed.wait()
+            jobs[0].run()
+            del jobs  # They hold the data, and the team.
 
 
 def _join(threads: list[threading.Thread]) -> None:
