@@ -274,8 +274,8 @@ def test_the_column_cache_keeps_to_its_capacity_and_forgets_nothing_it_needs(wor
             a = random.normal(size=count)
             wanted = gram.product(rows, columns, a)
             np.testing.assert_allclose(cache.product(rows, columns, a), wanted, 0, 1e-4)
-            block = gram.block(rows, columns[:200])
-            np.testing.assert_allclose(cache.block(rows, columns[:200]), block, 0, 1e-6)
+            mixed = np.append(columns[:100], random.choice(universe, 150))  # Some are not kept.
+            np.testing.assert_allclose(cache.block(rows, mixed), gram.block(rows, mixed), 0, 1e-6)
 
     assert peak_bytes(run) < 2 * 4 * 200 * len(universe)
 

@@ -14,7 +14,7 @@ from dualfit.core.arrays import (
 from dualfit.operators.gram.fused import FusedGram
 from dualfit.operators.gram.protocol import GramCapabilities
 from dualfit.operators.simd.jit import compiled
-from dualfit.operators.simd.vectors import add_to, aligned, fma, item, lanes, load, padded
+from dualfit.operators.simd.vectors import add_to, aligned, fma, item, lanes, load, padded, prefetch
 
 # Rows per task: a stretch of each column that is long enough for the prefetcher.
 _STRETCH = 2048
@@ -25,7 +25,7 @@ _STREAMS = 4
 class ColumnCache(GramCapabilities):
     """Whole columns of `gram` over `rows`; the least recently used ones give way.
 
-    Requests name rows and columns among those, and a block has at most `capacity` columns.
+    Requests name rows and columns among those.
     """
 
     fills_in_place = True
@@ -46,14 +46,17 @@ class ColumnCache(GramCapabilities):
         return self._gram.value_errors
 
     def block(self, rows: Indices, columns: Indices, memory: Floats | None = None) -> Floats:
-        places, positions = self._fetch(columns), self._position[rows]
-        shape = (len(columns), len(rows))
+        """It keeps no new columns, because a solver goes on to use only some of a block's."""
+        places, positions = self._place[columns], self._position[rows]
+        shape = (len(columns), padded(len(rows), self.dtype))
         block = aligned(shape, self.dtype) if memory is None else memory.reshape(shape)
         self._gram.workers.map(
             lambda span: gather(self._store, places[span], positions, block[span]),
             list(spans(len(columns), 256)),
         )
-        return block.T
+        if len(missing := np.flatnonzero(places < 0)):
+            self._gram.fill(rows, columns[missing], block, missing)
+        return block[:, : len(rows)].T
 
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
         if a.ndim > 1 or len(columns) > len(self._store):
@@ -84,10 +87,14 @@ class ColumnCache(GramCapabilities):
 
 @compiled
 def gather(store: Working2D, places: Indices, positions: Indices, block: Working2D) -> None:
-    """`block = store[places][:, positions]`"""
+    """`block = store[places][:, positions]`, leaving out the rows whose place is negative."""
     for j in range(len(places)):
+        if places[j] < 0:
+            continue
         start = places[j] * store.shape[1]
+        coming = max(places[min(j + 1, len(places) - 1)], 0) * store.shape[1]
         for i in range(len(positions)):
+            prefetch(store, coming + item(positions, i))
             block[j, i] = item(store, start + item(positions, i))
 
 
