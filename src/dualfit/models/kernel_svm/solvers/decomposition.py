@@ -4,6 +4,7 @@ A round picks up to a few thousand variables, optimises them on their own kernel
 updates the gradient with the columns that changed. Rows that sit firmly at a bound are shrunk away
 until the certificate looks at them again. Joachims, "Making large-scale SVM learning practical"
 (1999), with working sets as large as those of Wen et al., "ThunderSVM" (2018).
+While rows are many, a round begins before the last one has updated all of them.
 
 The rounds escalate only when they must: SMO in float32, SMO in float64, then Newton steps. Running
 sums only say when to certify; the certificate is always a fresh float64 pass over the data. It
@@ -13,7 +14,10 @@ a bound on that product's error.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +37,7 @@ from dualfit.models.kernel_svm.solvers.kkt_violations import (
 from dualfit.models.kernel_svm.solvers.smo import smo
 from dualfit.models.kernel_svm.solvers.subproblem import Blocks, Subproblem
 from dualfit.models.kernel_svm.solvers.working_set import KKTViolations, working_set
+from dualfit.operators.gram.fused import FusedGram
 from dualfit.operators.gram.protocol import Gram, capabilities
 
 # The sizes of a working set. They avoid powers of two, whose rows collide in the processor's cache.
@@ -47,6 +52,9 @@ AIM = 0.7
 _ROUND_GAIN, _LAST_GAIN = 0.2, 0.001
 # SMO that needs more steps than this per variable in one round is crawling.
 CRAWL = 30
+# A round overlaps with the next if the active variables would fill this many working sets. Then
+# this fraction of them is updated later.
+_OVERLAP_FROM, _LATER = 4, 0.5
 # Each exact gradient lets float32 gain a few more digits. After this many it has had its chance.
 _FLOAT32_CORRECTIONS = 3
 _FLOAT32_ROUNDING = SINGLE_EPS / EPS
@@ -121,6 +129,33 @@ def adjust(
     return a, problem.restricted(active, a).middle_intercepts(a[active], gradient[active])
 
 
+def _usual_size(variables: int) -> int:
+    """A working set costs its square, and the work between two of them grows with the problem."""
+    if variables <= USUAL_BLOCK:
+        return USUAL_BLOCK
+    return min(14 * math.isqrt(variables) // 128 * 128 + 64, USUAL_BLOCK)
+
+
+class _Point(NamedTuple):
+    """Some variables of a problem, with their values and their gradient."""
+
+    problem: BoxQP
+    a: Floats
+    gradient: Floats
+
+    def restricted(self, kept: Indices) -> _Point:
+        return _Point(self.problem.restricted(kept, self.a), self.a[kept], self.gradient[kept])
+
+
+class _Move(NamedTuple):
+    """New values for the variables `chosen`, and how much those take from their own gradient."""
+
+    chosen: Indices
+    solution: Floats
+    shift: Floats
+    crawled: bool
+
+
 class _Search:
     """The iterate, and its running gradient, which is up to date on the `active` variables."""
 
@@ -135,7 +170,7 @@ class _Search:
         convex: bool,
     ) -> None:
         self.problem, self.a, self.gradient, self.rule = problem, a, gradient, rule
-        self.sizes = (min(USUAL_BLOCK, block_size), block_size)
+        self.sizes = (min(_usual_size(len(problem)), block_size), block_size)
         self.convex, self.newton = convex, False
         self.gram = gram_float32 or problem.gram
         self.corrections = 0
@@ -222,16 +257,16 @@ class _Search:
         # Enough rounds for every variable to have had several turns.
         stall = StallDetector(patience=20 + 4 * len(self.active) // self.sizes[0])
         part = self.problem.with_gram(self.gram).restricted(self.active, self.a)
-        a, gradient = self.a[self.active], self.gradient[self.active]
-        last = np.zeros(len(a), bool)
-        blocks = Blocks(self.gram, min(self.sizes[1], len(a)))
+        now = _Point(part, self.a[self.active], self.gradient[self.active])
+        blocks = Blocks(self.gram, min(self.sizes[1], len(part)))
+        last, ahead = np.zeros(len(part), bool), None
         polish, drift, crawled = len(self.problem) <= SMALL, 0.0, False
         while True:
-            self.gradient[self.active] = gradient
-            kkt, estimate = self._kkt_violations(part, a, gradient)
+            self.gradient[self.active] = now.gradient
+            kkt, estimate = self._kkt_violations(*now)
             worst, noise = kkt.worst, self._noise()
             self.rule.show(estimate.relative_gap)
-            if limit := self.rule.limit_reached(self.steps):
+            if ahead is None and (limit := self.rule.limit_reached(self.steps)):
                 return limit
             distance = self.rule.distance(estimate.relative_gap, worst)
             if (abs(distance) <= self.aim and not polish) or worst <= noise:
@@ -239,32 +274,78 @@ class _Search:
             if stall.stalled(estimate) or (crawled and self.uses_float32):
                 return Status.STALLED
             settled = kkt.settled(max(worst / 2, drift))
-            if len(a) > self.sizes[0] and np.count_nonzero(settled) > 0.1 * len(a):
+            if ahead:
+                settled[ahead.chosen] = False
+            if len(last) > self.sizes[0] and np.count_nonzero(settled) > 0.1 * len(last):
                 kept = np.flatnonzero(~settled)
-                part, kkt = part.restricted(kept, a), kkt.restricted(kept)
+                now, kkt = now.restricted(kept), kkt.restricted(kept)
                 self.active, last = self.active[kept], last[kept]
-                a, gradient = a[kept], gradient[kept]
-            chosen = working_set(kkt, part.groups, self.sizes, last, self.random)
-            last[:] = False
-            last[chosen] = True
+                ahead = ahead and ahead._replace(chosen=np.searchsorted(kept, ahead.chosen))
             # The gap falls about as the violation does.
             aim = min(self.aim, self.rule.tol**2) if polish else self.aim
             gain = min(0.5, 0.5 * aim / max(distance, EPS))
-            if len(chosen) < len(self.problem):
-                gain = max(gain, _ROUND_GAIN if len(chosen) < len(part) else _LAST_GAIN)
-            block = Subproblem(part, chosen, a, kkt.residuals, self.rule, blocks)
-            crawled = self._optimise(block, max(gain * worst, noise))
-            change = block.solution - a[chosen]
-            self.a[self.active[chosen]] = a[chosen] = block.solution
-            moved = chosen[change != 0]
-            if len(chosen) == len(part):
-                shift = block.shift(change)
-            else:
-                shift = part.product(slice(None), moved, change[change != 0])
-            del block  # The next one must not be made beside it.
-            gradient -= shift
-            self.dual += dot(change[change != 0], kkt.residuals[moved] - 0.5 * shift[moved])
-            polish, drift = False, float(np.ptp(shift)) / 2
+            plan = partial(self._plan, gain=gain, noise=noise, blocks=blocks)
+            move = ahead or plan(now, kkt, last, len(now.a))
+            last[:] = False
+            last[move.chosen] = True
+            ahead, drift = self._take(move, now, kkt, last, plan)
+            polish, crawled = False, move.crawled
+
+    def _plan(
+        self,
+        now: _Point,
+        kkt: KKTViolations,
+        last: Mask,
+        active: int,
+        gain: float,
+        noise: float,
+        blocks: Blocks,
+    ) -> _Move:
+        """Choose a working set from `now`, which may be a part of the `active`, and optimise it."""
+        chosen = working_set(kkt, now.problem.groups, self.sizes, last, self.random)
+        if len(chosen) < len(self.problem):
+            gain = max(gain, _ROUND_GAIN if len(chosen) < active else _LAST_GAIN)
+        block = Subproblem(now.problem, chosen, now.a, kkt.residuals, self.rule, blocks)
+        crawled = self._optimise(block, max(gain * kkt.worst, noise))
+        return _Move(chosen, block.solution, block.shift(block.solution - now.a[chosen]), crawled)
+
+    def _take(
+        self, move: _Move, now: _Point, kkt: KKTViolations, last: Mask, plan: Callable[..., _Move]
+    ) -> tuple[_Move | None, float]:
+        """Update `now`. Returns the next move if it is known, and how far the gradient drifted.
+
+        The variables that lie deepest at their bounds are updated last, while another thread plans
+        the next move without them. That is so for any number of threads, which keeps the result.
+        """
+        (part, a, gradient), chosen, gram = now, move.chosen, self.gram
+        change = move.solution - a[chosen]
+        self.a[self.active[chosen]] = a[chosen] = move.solution
+        self.dual += dot(change, kkt.residuals[chosen] - 0.5 * move.shift)
+        shift = np.zeros(len(a))
+        shift[chosen] = move.shift
+
+        def update(wanted: Mask) -> None:
+            if len(at := np.flatnonzero(wanted)):
+                shift[at] = part.product(at, chosen[change != 0], change[change != 0])
+
+        def plan_ahead() -> _Move:
+            kept = np.flatnonzero(~later)
+            near = now.restricted(kept)
+            near.gradient[:] -= shift[kept]
+            found = plan(near, self._kkt_violations(*near)[0], last[kept], len(a))
+            return found._replace(chosen=kept[found.chosen])
+
+        ahead: _Move | None = None
+        plenty = len(a) > _OVERLAP_FROM * len(chosen) and not self.problem.shares_rows
+        if plenty and isinstance(gram, FusedGram) and not self.rule.limit_reached(self.steps):
+            later = kkt.deepest(_LATER) & ~last
+            update(~(later | last))
+            jobs: list[Callable[[], _Move | None]] = [plan_ahead, partial(update, later)]
+            ahead, _ = gram.workers.map(lambda job: job(), jobs)
+        else:
+            update(~last)
+        gradient -= shift
+        return ahead, float(np.ptp(shift)) / 2
 
     def _kkt_violations(
         self, part: BoxQP, a: Floats, gradient: Floats

@@ -18,7 +18,9 @@ from dualfit.models.kernel_svm.solvers.subproblem import Subproblem
 from dualfit.operators.gram.column_cache import combine, gather
 from dualfit.operators.simd.jit import ZERO, compiled, inlined
 from dualfit.operators.simd.vectors import (
+    CACHE_LINE,
     STRIPS,
+    VECTOR_BYTES,
     aligned,
     fma,
     if_greater,
@@ -29,6 +31,7 @@ from dualfit.operators.simd.vectors import (
     maximum,
     minimum,
     padded,
+    prefetch,
     rough_reciprocal,
     store,
     zero_strip,
@@ -45,8 +48,15 @@ _SCAN_PER_CALL = 5e7
 _STEP_OVERHEAD = 200
 # Variables scanned between two looks for a smaller block, so that looking costs little.
 _SCAN_PER_LOOK = 1.5e6
+# And steps for each variable, because a smaller block takes as long to copy as many steps.
+_STEPS_PER_LOOK = 1 / 32
 # A block is worth copying at this fraction of the size, and serves to cut the violation this much.
-_SHRUNK, _SHRUNK_GAIN = 0.55, 0.03
+_SHRUNK, _SHRUNK_GAIN = 0.45, 0.03
+# It holds the variables that are in a pair with this fraction of the worst violation. Up to a half,
+# that includes every free one.
+_NEAR = 0.42
+# The rows of a block of this size come from main memory, and are asked for so many values ahead.
+_UNCACHED, _AHEAD = 2000, 1024
 
 
 class Scan(NamedTuple):
@@ -84,7 +94,9 @@ class Descent:
         self.flat = float(np.finfo(K.dtype).eps * (np.abs(diagonal).max() or 1.0))
         # The steps in one compiled call.
         cost = len(K) + _STEP_OVERHEAD
-        self.call_steps = int(min(max(len(K) / 4, _SCAN_PER_LOOK / cost), _SCAN_PER_CALL / cost))
+        self.call_steps = int(
+            min(max(len(K) * _STEPS_PER_LOOK, _SCAN_PER_LOOK / cost), _SCAN_PER_CALL / cost)
+        )
 
     def improve(self, violation: float, max_steps: int, rule: StoppingRule) -> tuple[int, bool]:
         """Step until no pair's gradients differ by more than `violation`.
@@ -101,14 +113,14 @@ class Descent:
         return steps, met
 
     def improve_unsettled(self, violation: float, max_steps: int, rule: StoppingRule) -> int:
-        """If few variables could be part of a violating pair, step on a block of those alone."""
+        """If few variables are part of a badly violating pair, step on a block of those alone."""
         K, (a, lower, upper, ends), (g, _, no_rise, no_fall, _) = self.K, self.box, self.scan
         if len(ends) > 1:
             return 0
         rising, falling = g - no_rise, g + no_fall
         high, low = rising.max(), falling.min()
         nearness = np.maximum(rising - low, high - falling)
-        size = padded(int(np.count_nonzero(nearness > 0)), K.dtype)
+        size = padded(int(np.count_nonzero(nearness > _NEAR * (high - low))), K.dtype)
         if not 0 < size <= _SHRUNK * len(K):
             return 0
         kept = np.sort(np.argpartition(-nearness, size)[:size])
@@ -158,6 +170,7 @@ def take_steps(
             start = ends[group]
         if best == 0.0:
             return taken
+        _fetch(K, j, ZERO, _AHEAD)
         curvature = max(np.float64(K[i, i]) + K[j, j] - 2.0 * K[i, j], flat)
         step = min(_OVERSHOOT * (g[i] - g[j]) / curvature, upper[i] - a[i], a[j] - lower[j])
         _move(a, lower, upper, scan, i, step)
@@ -210,6 +223,7 @@ def _update_and_lead(
     g = scan.gradient
     high, low, offsets = zero_strip(g) - _FAR, zero_strip(g) + _FAR, zero_strip(g)
     for k in range(start, end, lanes(g) // STRIPS):
+        _fetch(K, j, k + _AHEAD, lanes(g) // STRIPS)
         values = fma(
             load_strip(K, j * len(K) + k) - load_strip(K, i * len(K) + k), step, load_strip(g, k)
         )
@@ -225,15 +239,24 @@ def _update_and_lead(
 @inlined
 def _partner(K: Floats, scan: Scan, start: int, end: int, i: int, flat: float) -> Any:
     g = scan.gradient
+    _fetch(K, i, start, _AHEAD)
     best, offsets = zero_strip(g), zero_strip(g)
     top, own = zero_strip(g) + g[i], zero_strip(g) + scan.diagonal[i]
     for k in range(start, end, lanes(g) // STRIPS):
+        _fetch(K, i, k + _AHEAD, lanes(g) // STRIPS)
         slope = maximum(top - load_strip(g, k) - load_strip(scan.no_fall, k), 0.0)
         curvature = fma(load_strip(K, i * len(K) + k), -2.0, load_strip(scan.diagonal, k) + own)
         gain = slope * slope * rough_reciprocal(maximum(curvature, flat))
         offsets = if_greater(gain, best, k, offsets)
         best = maximum(gain, best)
     return _arg_max(best, offsets)
+
+
+@inlined
+def _fetch(K: Floats, row: int, start: int, count: int) -> None:
+    if len(K) >= _UNCACHED:
+        for k in range(0, count, lanes(K) * CACHE_LINE // VECTOR_BYTES):
+            prefetch(K, row * len(K) + start + k)
 
 
 @inlined
