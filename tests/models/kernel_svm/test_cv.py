@@ -203,6 +203,16 @@ def test_the_search_does_not_depend_on_the_thread_count():
     assert_array_equal(one.cv_results_["mean_test_score"], two.cv_results_["mean_test_score"])
 
 
+@pytest.mark.parametrize("cache_size", [0.15, 0.3, 0.6, 1.5, None])
+def test_gammas_side_by_side_score_as_gammas_in_turn(cache_size):
+    X, y = classes()
+    grid = {"Cs": [0.1, 1, 100], "gammas": [0.01, 0.1, 1], "scoring": "roc_auc"}
+    searches = [SVCCV(**grid, cache_size=cache_size, n_jobs=count) for count in (1, 2, 6)]
+    first, *others = (search.fit(X, y).cv_results_["mean_test_score"] for search in searches)
+    assert_array_equal(others, [first, first])
+    assert searches[-1].best_estimator_.cache_size == cache_size
+
+
 def test_a_search_out_of_time_warns_and_still_predicts():
     X, y = classes()
     with pytest.warns(ConvergenceWarning) as caught:

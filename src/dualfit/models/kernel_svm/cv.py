@@ -19,7 +19,7 @@ from dualfit.kernels.by_name import chosen_kernel
 from dualfit.models.base.kernel.grid import Folds
 from dualfit.models.base.kernel.search import KernelSearch, grid_values, mean_diagonal
 from dualfit.models.base.mixins import Classifier, Regressor
-from dualfit.models.kernel_svm.cv_folds import held_out, weighted_std
+from dualfit.models.kernel_svm.cv_folds import held_out, held_out_bytes, weighted_std
 from dualfit.models.kernel_svm.estimators.svc import SVC, gives_probabilities
 from dualfit.models.kernel_svm.estimators.svr import SVR
 from dualfit.selection.folds import Sample
@@ -37,6 +37,9 @@ class _SVMSearch(KernelSearch):
         X, _, weights = whole
         kernel = chosen_kernel(model.kernel, model.gamma, model.degree, model.coef0, X, weights)
         return grid_values("Cs", self.Cs, std / mean_diagonal(kernel, whole), _C_RANGE)
+
+    def _shared_bytes(self, model: Any, folds: Folds, penalties: Floats) -> float:
+        return held_out_bytes(model, folds.sample, len(folds.tests), len(penalties))
 
 
 @public()

@@ -64,6 +64,16 @@ class FoldModels:
         return np.asarray(self.unit * values.transpose(1, 2, 0))
 
 
+def held_out_bytes(model: Any, sample: Sample, folds: int, costs: int) -> float:
+    """The memory in which `held_out` is sure to solve all folds of a class pair at once."""
+    X, y, _ = sample
+    counts = [len(y)] * 2 if hasattr(model, "epsilon") else np.unique(y, return_counts=True)[1]
+    if (size := int(np.sort(counts)[-2:].sum())) > _MOST_VARIABLES:
+        return math.inf
+    coefficients = folds * max(len(counts) - 1, 1) * costs * len(y)
+    return float(8 * (size * size * (1 + _COPIES * folds) + coefficients + 2 * X.size))
+
+
 def held_out(
     model: Any,
     sample: Sample,
@@ -97,12 +107,11 @@ def held_out(
         gram_float32 = capabilities(gram).in_float32()
     gram = gram_float32 or gram
     shape = (len(training), max(len(runs) - 1, 1), len(costs), len(y))
-    needed = int(
-        size * size * (4 if gram_float32 else 8) * (1 + _COPIES * min(workers.count, shape[0]))
-    )
-    threads = (memory_budget(model.cache_size) - 8 * int(np.prod(shape))) // needed
-    if threads < 1:
+    room = memory_budget(model.cache_size) - 8 * math.prod(shape)
+    blocks = room / (size * size * (4 if gram_float32 else 8))
+    if (at_once := min(int((blocks - 1) / _COPIES), workers.count, len(training))) < 1:
         return None
+    threads = max(int(blocks / (1 + _COPIES * at_once)), 1)
 
     order, coefficients = np.argsort(costs), np.zeros(shape)
     low, high = _VIOLATION_PER_TOL
@@ -111,7 +120,7 @@ def held_out(
     def solve(task: tuple[Program, Indices, Indices, float]) -> Floats:
         program, rows, lines, level = task
         folds = training[:, rows[program.owners]]
-        a, b = solve_grid(program.problem, costs[order], violations, folds, rule, workers)
+        a, b = solve_grid(program.problem, costs[order], violations, folds, rule, workers, at_once)
         a = a.reshape(*b.shape, -1, len(rows)).sum(axis=2)
         coefficients[:, lines, order[:, None], rows] = a
         return np.asarray(b[:, np.argsort(order)] + level)

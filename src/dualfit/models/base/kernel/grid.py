@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,14 @@ from sklearn.exceptions import ConvergenceWarning
 from dualfit.core.arrays import Floats, Indices, Matrix, stacked
 from dualfit.core.certificate import Status
 from dualfit.core.stopping import StoppingRule
-from dualfit.core.workers import Workers
+from dualfit.core.workers import MEGABYTE, Workers, memory_budget
 from dualfit.models.base.kernel.scored_grid import ScoredGrid
-from dualfit.operators.dask.independent_fits import fit_each
+from dualfit.operators.dask.independent_fits import fit_each, leaves_process
 from dualfit.selection.folds import Fold, Sample, prepared
 from dualfit.selection.scoring import scorer
+
+# A gamma's scores and seconds by penalty and fold, and how the model's own fits ended.
+_Scored = tuple[Floats, list[Status]]
 
 
 class Folds(NamedTuple):
@@ -61,7 +64,11 @@ class KernelGrid:
 
     def search(self, rule: StoppingRule) -> ScoredGrid:
         versions = 1 if self._search.preprocessor is None else len(self._folds)
-        found = fit_each(self._scored, list(np.ndindex(versions, len(self._gammas))), rule)
+        gammas = range(len(self._gammas))
+        tasks: list[tuple[int, Sequence[int]]] = [(v, [g]) for v in range(versions) for g in gammas]
+        if not (leaves_process(tasks) or self._workers.device):
+            tasks = [(v, gammas) for v in range(versions)]
+        found = [each for part in fit_each(self._scored, tasks, rule) for each in part]
         tables = np.array([table for table, _ in found])
         # From version of X, gamma, kind of value, penalty and fold.
         tables = tables.reshape(versions, -1, *tables.shape[1:]).transpose(2, 3, 1, 0, 4)
@@ -69,17 +76,33 @@ class KernelGrid:
         endings = Counter(status for _, own in found for status in own)
         return ScoredGrid(self._axes, scores, seconds, endings)
 
-    def _scored(self, task: tuple[int, ...], rule: StoppingRule) -> tuple[Floats, list[Status]]:
-        search, penalties, (number, g) = self._search, self._penalties, task
+    def _scored(self, task: tuple[int, Sequence[int]], rule: StoppingRule) -> list[_Scored]:
+        """Some gammas on one version of the rows: side by side, where the memory allows it."""
+        search, penalties, (number, gammas) = self._search, self._penalties, task
         count, folds = len(self._gammas), self._version(number)
-        rule.show_share(g / count, f"cross-validating gamma {g + 1} of {count}")
-        model, began = clone(self._template).set_params(**self._gammas[g]), time.perf_counter()
-        scores, seconds = table = np.full((2, len(penalties), len(folds.tests)), np.nan)
-        if not (callable(search.scoring) or rule.out_of_time):
-            scores[:] = search._shared_scores(model, folds, penalties, rule, self._workers)
-        endings = list(self._fit_the_rest(model, folds, scores, rule))
-        seconds[:] = (time.perf_counter() - began) / scores.size
-        return table, endings
+        budget = memory_budget(self._template.cache_size)
+        room = budget / search._shared_bytes(self._template, folds, penalties)
+        at_once = max(int(min(room, self._workers.count, len(gammas))), 1)
+        share = {"cache_size": budget / at_once / MEGABYTE} if at_once > 1 else {}
+
+        def shared(g: int) -> tuple[Any, Floats, float]:
+            rule.show_share(g / count, f"cross-validating gamma {g + 1} of {count}")
+            model, began = clone(self._template), time.perf_counter()
+            model.set_params(**self._gammas[g], **share)
+            scores = np.full((len(penalties), len(folds.tests)), np.nan)
+            if not (callable(search.scoring) or rule.out_of_time):
+                scores[:] = search._shared_scores(model, folds, penalties, rule, self._workers)
+            return model, scores, time.perf_counter() - began
+
+        found = []
+        # A model's own fits start threads and filter warnings, so they take turns.
+        parts = self._workers.map(shared, gammas, at_once) if share else map(shared, gammas)
+        for model, scores, seconds in parts:
+            model.cache_size, began = self._template.cache_size, time.perf_counter()
+            endings = list(self._fit_the_rest(model, folds, scores, rule))
+            each = (seconds + time.perf_counter() - began) / scores.size
+            found.append((np.array([scores, np.full_like(scores, each)]), endings))
+        return found
 
     def _fit_the_rest(
         self, model: Any, folds: Folds, scores: Floats, rule: StoppingRule
@@ -87,7 +110,7 @@ class KernelGrid:
         """A fold is all rows with some weights of 0, so each fit can start from the one before."""
         search, penalties = self._search, self._penalties
         score, (X, y, _) = scorer(search.scoring), folds.sample
-        model.set_params(warm_start=True, verbose=False)
+        model.warm_start, model.verbose = True, False
         for k in np.argsort(-penalties if search._larger_is_simpler else penalties):
             for fold in np.flatnonzero(np.isnan(scores[k])):
                 if rule.out_of_time:

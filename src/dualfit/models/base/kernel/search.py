@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -121,6 +122,10 @@ class KernelSearch(KernelEstimator, RoutesGroups):
     ) -> Floats:
         """A score for each penalty and fold, or NaN for one that `model` must fit itself."""
         raise NotImplementedError
+
+    def _shared_bytes(self, model: Any, folds: Folds, penalties: Floats) -> float:
+        """The `cache_size` that `_shared_scores` needs, if several may run side by side."""
+        return math.inf
 
     def _template(self, whole: Sample) -> Any:
         """The model, with the parameters that it shares with this search."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, Floats2D, Indices, Working, Working2D
+from dualfit.core.arrays import EPS, Floats, Floats2D, Indices, Working, Working2D
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.models.kernel_svm.problem import BoxQP
@@ -31,6 +31,9 @@ from dualfit.operators.simd.vectors import padded
 _CRAWL = 400
 # A start that would grow by less than this is left alone: its box no longer binds.
 _LEAST_GROWTH = 1.02
+# If this fraction of the support vectors is at the box, they follow it. The best dual value would
+# leave them all inside, and take a step for each to bring it back.
+_HELD = 0.8
 
 
 class _Path(NamedTuple):
@@ -55,11 +58,13 @@ def solve_grid(
     folds: Floats,
     rule: StoppingRule,
     workers: Workers,
+    threads: int,
 ) -> tuple[Floats, Floats]:
     """Solve with the box of `problem` times each of the ascending `costs` and each row of `folds`.
 
     `problem` has one group, whose total is 0. Each cost has its own violation to reach. Returns
-    `a` and `b` by fold and cost. `b` is NaN from where SMO crawled or the time ran out.
+    `a` and `b` by fold and cost. `b` is NaN from where SMO crawled or the time ran out. At most
+    `threads` folds are solved at once.
     """
     size, length = len(problem), padded(len(problem), np.float32)
     slots, ends, limit = np.arange(length) % size, np.array([length]), _CRAWL * size
@@ -82,7 +87,7 @@ def solve_grid(
             if not smo.improve(violations[k], limit, rule)[1]:
                 break
 
-    workers.map(follow, range(len(folds)))
+    workers.map(follow, range(len(folds)), threads)
     return a[:, :, :size], b
 
 
@@ -114,18 +119,23 @@ def _ascend(
 
 @inlined
 def _enter(K: Floats, box: Box, scan: Scan, path: _Path, k: int) -> int:
-    """Widen the box to cost `k`, and scale `a` for the best dual value in it.
+    """Widen the box to cost `k`, and scale `a` with it or for the best dual value in it.
 
     Returns the number of kernel columns that the new gradient took.
     """
     a, lower, upper, _ = box
-    gain = curvature = 0.0
+    gain = curvature = held = 0.0
     for i in range(len(a)):
+        if a[i] != 0:
+            held += (a[i] >= upper[i] or a[i] <= lower[i]) - _HELD
         gain += a[i] * path.targets[i]
         curvature += a[i] * (path.targets[i] - scan.gradient[i])
     growth = 1.0
     if k > 0 and gain > _LEAST_GROWTH * curvature:
-        growth = min(gain / max(curvature, 0.0), path.costs[k] / path.costs[k - 1])
+        # A little more, so that rounding cannot take a variable off its bound.
+        growth = path.costs[k] / path.costs[k - 1] * (1 + 4 * EPS)
+        if held <= 0:
+            growth = min(growth, gain / max(curvature, 0.0))
     count = 0
     for i in range(len(a)):
         lower[i], upper[i] = path.costs[k] * path.lower[i], path.costs[k] * path.upper[i]
