@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_info
 
 from dualfit.linalg import lapack
 
@@ -51,3 +52,15 @@ def test_qr_triangle(M):
     assert U.shape == (min(M.shape), M.shape[1])
     assert not np.tril(U, -1).any()
     assert_allclose(U.T @ U, M.T @ M, atol=1e-11)
+
+
+def test_short_calls_take_one_thread_and_give_the_others_back():
+    def counts():
+        return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+
+    before = counts()
+    with lapack.sparing_threads(200, 200, 200):
+        lapack.cholesky(np.eye(200))
+        assert set(counts()) == {1}
+    with lapack.sparing_threads(5000, 5000, 5000):
+        assert counts() == before

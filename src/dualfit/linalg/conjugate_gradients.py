@@ -11,6 +11,9 @@ from dualfit.core.arrays import Floats, Indices
 
 Preconditioner = Callable[[Floats], Floats]
 
+# OpenBLAS gives dot products up to this length to one thread, so their rounding is fixed.
+_SERIAL_LENGTH = 10_000
+
 
 class System(Protocol):
     """`A + shift·I`. If `constrained`, each column is orthogonal to its own of `normals`, or all
@@ -36,6 +39,8 @@ AnySystem = TypeVar("AnySystem", bound=System)
 
 
 def column_dots(u: Floats, v: Floats) -> Floats:
+    if u.ndim == 1 and len(u) <= _SERIAL_LENGTH:
+        return u.dot(v)  # type: ignore[no-any-return]
     return np.asarray(np.einsum("i...,i...->...", u, v))
 
 
@@ -52,11 +57,13 @@ class ConjugateGradients:
         fresh = precondition(self.r)
         # This form of the update tolerates a preconditioner that is rounded to float32.
         overlap = _ratio(column_dots(fresh, self._image), self._curvature)
-        self.direction = fresh - overlap * self.direction
+        self.direction = self.direction * -overlap
+        self.direction += fresh
         self._image = product(self.direction)
         self._curvature = column_dots(self.direction, self._image)
         step = _ratio(column_dots(self.direction, self.r), self._curvature)
-        self.x = self.x + step * self.direction
+        move = step * self.direction
+        self.x = np.add(self.x, move, out=move)
         self.r -= step * self._image
         return self._curvature
 
@@ -117,4 +124,6 @@ class SmoothedGradients(Generic[AnySystem]):
 
 def _ratio(above: Floats, below: Floats) -> Floats:
     """0 for a column that is solved exactly."""
+    if not above.ndim:  # A masked division would take longer than the product of short vectors.
+        return above / below if below else np.zeros(())
     return np.divide(above, below, out=np.zeros_like(above), where=below != 0)

@@ -2,29 +2,61 @@
 
 Brief calls still go through those wrappers. Long ones reach the same routines through ctypes, which
 releases the GIL. All triangles are upper ones.
+
+NumPy and SciPy may each bring an OpenBLAS, whose threads spin for a while after every call and so
+keep the other's from running. The products are NumPy's, so short calls here take one thread.
 """
 
 from __future__ import annotations
 
 import ctypes
+import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cython_lapack, lapack
+from scipy.linalg import blas, cython_lapack, lapack
 
 from dualfit.core.arrays import Floats, Indices
+from dualfit.core.blas_threads import blas_limit
 from dualfit.core.interruptible import on_another_thread
 
 # So many multiplications take about a tenth of a second.
 _BRIEF_TERMS = 2**31
+# From the fewest that OpenBLAS might share among threads, to the most that gain nothing by them.
+_UNSHARED_TERMS, _SHORT_TERMS = 2**13, 2**30
 _PANEL = 64
+
+_spared = ContextVar("spared", default=False)
+
+
+def sparing_threads(*sides: int) -> AbstractContextManager[None]:
+    """For calls of SciPy's whose multiplications number about the product of `sides`.
+
+    It takes tens of microseconds, but none within another, so put one around a loop of calls.
+    """
+    short = _UNSHARED_TERMS < math.prod(sides) <= _SHORT_TERMS
+    return _one_thread() if short and not _spared.get() else nullcontext()
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    before = _spared.set(True)
+    try:
+        with blas_limit(1):
+            yield
+    finally:
+        _spared.reset(before)
 
 
 def cholesky(A: Floats) -> Floats | None:
     """From the upper triangle of `A`; `None` unless it is positive definite."""
     if _is_brief(n := len(A), n, n):
-        R, failed = lapack.dpotrf(A)
+        with _sparing_factor(n):
+            R, failed = lapack.dpotrf(A)
     else:
         failed = _call("dpotrf", b"U", n, R := _copy(np.triu(A)), n)
     return None if failed else R
@@ -33,7 +65,8 @@ def cholesky(A: Floats) -> Floats | None:
 def pivoted_cholesky(A: Floats, tol: float) -> tuple[Floats, Indices, int]:
     """The factor in the upper triangle, the order of the pivots from 0, and the rank."""
     if _is_brief(n := len(A), n, n):
-        R, order, rank, _ = lapack.dpstrf(A, tol)
+        with _sparing_factor(n):
+            R, order, rank, _ = lapack.dpstrf(A, tol)
     else:
         R, order, rank = _copy(A), np.zeros(n, np.intc), np.zeros((), np.intc)
         _call("dpstrf", b"U", n, R, n, order, rank, np.array(float(tol)), np.empty(2 * n))
@@ -42,7 +75,8 @@ def pivoted_cholesky(A: Floats, tol: float) -> tuple[Floats, Indices, int]:
 
 def triangular_inverse(R: Floats) -> Floats:
     if _is_brief(n := len(R), n, n):
-        return np.asarray(lapack.dtrtri(R)[0])
+        with _sparing_factor(n):
+            return np.asarray(lapack.dtrtri(R)[0])
     _call("dtrtri", b"U", b"N", n, R := _copy(R), n)
     return R
 
@@ -50,7 +84,10 @@ def triangular_inverse(R: Floats) -> Floats:
 def triangular_solve(R: Floats, B: Floats, transposed: bool) -> Floats:
     """`R⁻¹B` or `R⁻ᵀB`"""
     if _is_brief(n := len(R), B.size):
-        return np.asarray(lapack.dtrtrs(R, B, trans=transposed)[0] if B.size else B)
+        if B.size <= n:  # With more columns, this routine would wake threads at any size.
+            return np.asarray(lapack.dtrtrs(R, B, trans=transposed)[0] if B.size else B)
+        with sparing_threads(n, B.size):  # From the right, the rows of `B` need no transposing.
+            return np.asarray(blas.dtrsm(1.0, R, B.T, side=1, trans_a=not transposed).T)
     R, B = np.asfortranarray(R, np.float64), _copy(B)
     _call("dtrtrs", b"U", b"T" if transposed else b"N", b"N", n, B.size // n, R, n, B, n)
     return B
@@ -58,8 +95,6 @@ def triangular_solve(R: Floats, B: Floats, transposed: bool) -> Floats:
 
 def cholesky_solve(R: Floats, B: Floats) -> Floats:
     """`(RᵀR)⁻¹B`"""
-    if _is_brief(len(R), B.size):
-        return np.asarray(lapack.dpotrs(R, B)[0])
     return triangular_solve(R, triangular_solve(R, B, True), False)
 
 
@@ -70,8 +105,14 @@ def qr_triangle(A: Floats) -> Floats:
         A, panel = np.asfortranarray(A, np.float64), min(side, _PANEL)
         _call("dgeqrt", m, n, panel, A, m, np.empty(panel * side), panel, np.empty(panel * n))
     elif side:
-        A = lapack.dgeqrt(min(side, _PANEL), A, overwrite_a=True)[0]
+        with sparing_threads(m, n, side):
+            A = lapack.dgeqrt(min(side, _PANEL), A, overwrite_a=True)[0]
     return np.triu(A[:side])
+
+
+def _sparing_factor(n: int) -> AbstractContextManager[None]:
+    """A single panel is never shared."""
+    return sparing_threads(n, n, n) if n > _PANEL else nullcontext()
 
 
 def _is_brief(a: int, b: int, c: int = 1) -> bool:

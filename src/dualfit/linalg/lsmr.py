@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, dot
+from dualfit.core.arrays import Floats
 
 
 def lsmr(
@@ -35,7 +35,7 @@ def lsmr(
 
 
 def length(v: Floats) -> float:
-    return math.sqrt(dot(v, v))
+    return math.sqrt(np.einsum("i,i", v, v))
 
 
 def _normalised(v: Floats) -> tuple[Floats, float]:
