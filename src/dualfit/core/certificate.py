@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
+from operator import attrgetter
+from typing import NamedTuple
 
+import numpy as np
+
+from dualfit.core.arrays import Floats, Mask
 from dualfit.core.spec import public
 
 # A dual point whose equality constraints are off by more than rounding bounds nothing.
@@ -73,6 +78,50 @@ class Bounds:
         )
 
 
+class BoundsTable(NamedTuple):
+    """The `Bounds` of many problems, judged by the same rules. Each array has an entry for each."""
+
+    primal: Floats
+    dual: Floats
+    gap: Floats
+    infeasibility: Floats
+    exact_below: Floats
+
+    @classmethod
+    def of(cls, parts: Sequence[Bounds]) -> BoundsTable:
+        rows = [(b.primal, b.dual, b.gap, b.infeasibility, b.exact_below) for b in parts]
+        return cls(*np.array(rows, np.float64).T)
+
+    def row(self, index: int) -> Bounds:
+        return Bounds(*(float(values[index]) for values in self))
+
+    @property
+    def relative_gap(self) -> Floats:
+        finite = np.isfinite(self.primal) & np.isfinite(self.gap)
+        size, ratios = np.fmax(np.abs(self.primal), np.abs(self.dual)), np.ones(len(finite))
+        with np.errstate(over="ignore", under="ignore"):
+            np.divide(self.gap, size, out=ratios, where=finite & (size > 0))
+        ratios[finite & ((self.gap == 0) | (self.primal <= self.exact_below))] = 0.0
+        return ratios
+
+    def meets(self, tol: float) -> Mask:
+        return (np.abs(self.relative_gap) <= tol) & (self.infeasibility <= MAX_INFEASIBILITY)
+
+    def certificate(
+        self, tol: float, otherwise: Sequence[Status], units: Floats | float = 1.0
+    ) -> Certificate:
+        """With a part for each of several problems, whose values are multiplied by `units²`."""
+        with np.errstate(over="ignore", under="ignore"):
+            values = [part * units * units for part in (self.primal, self.dual, self.gap)]
+        optimal, nonconvex = Status.OPTIMAL, Status.NONCONVEX
+        statuses = [
+            optimal if met and own is not nonconvex else own
+            for met, own in zip(self.meets(tol).tolist(), otherwise, strict=True)
+        ]
+        columns = (part.tolist() for part in (*values, self.relative_gap, self.infeasibility))
+        return Certificate.combine(list(map(Certificate, *columns, statuses)))
+
+
 @public()
 @dataclass(frozen=True)
 class Certificate:
@@ -103,15 +152,12 @@ class Certificate:
         """The certificate of independent problems: their summed values, and the worst verdict."""
         if len(parts) == 1:
             return parts[0]
-        return cls(
-            primal=sum(part.primal for part in parts),
-            dual=sum(part.dual for part in parts),
-            gap=sum(part.gap for part in parts),
-            relative_gap=max((part.relative_gap for part in parts), key=abs),
-            infeasibility=max(part.infeasibility for part in parts),
-            status=max((part.status for part in parts), key=list(Status).index),
-            parts=tuple(parts),
+        primal, dual, gap, relative_gap, infeasibility, statuses = (
+            map(attrgetter(field.name), parts) for field in fields(cls)[:-1]
         )
+        status = max(set(statuses), key=list(Status).index)
+        worst = max(relative_gap, key=abs), max(infeasibility), status
+        return cls(sum(primal), sum(dual), sum(gap), *worst, tuple(parts))
 
     def __str__(self) -> str:
         return (
