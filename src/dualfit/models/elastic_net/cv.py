@@ -14,7 +14,9 @@ from dualfit.core.parameters import keep_parameters, require_grid_size
 from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
+from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.base.linear.factors import require_column_range
 from dualfit.models.base.linear.search import TunedLinearRegressor
 from dualfit.models.elastic_net.coefficients import CoefficientPath
 from dualfit.models.elastic_net.cv_folds import AlphaGrid, moments_pay, paths, paths_from_moments
@@ -60,9 +62,14 @@ class _PathSearch(TunedLinearRegressor):
             sample = self._sample(X, y, sample_weight)
             folds = split(self.cv, sample, groups)
             whole = self._final_sample(sample)
-            design = self._design(whole, workers)
             source = X if self.preprocessor is None else self.preprocessor_
-            grids = self._grids(design, whole.y, self._penalties(source, design.shape[1]), rule)
+            used = UsedColumns(None, whole.X.shape[1])
+            if self.preprocessor is None and not callable(self.scoring):  # No other code reads X.
+                used = UsedColumns.of(sample.X)
+                sample, whole = (s._replace(X=used.narrowed(s.X)) for s in (sample, whole))
+            design, penalties = self._design(whole, workers), self._penalties(source, used.width)
+            require_column_range(design, used.indices)
+            grids = self._grids(design, whole.y, [p.on(used.indices) for p in penalties], rule)
             parts: list[Moments] = []
             fits = len(folds) * sum(len(grid.alphas) for grid in grids)
             if self.preprocessor is None and moments_pay(design, fits):
@@ -94,9 +101,10 @@ class _PathSearch(TunedLinearRegressor):
         shared = len(grids) == 1 or given_alphas(self._wanted_alphas()) is not None
         self.alphas_ = alphas if shared else np.array([grid.alphas for grid in grids])
         self.mse_path_, self.score_path_ = np.squeeze(errors), np.squeeze(scores)
-        self.coef_ = final.point.dense(design.shape[1])
+        self.coef_ = used.widened(final.point.dense(design.shape[1]))
         self.intercept_ = np.float64(final.point.intercept)
-        self.penalty_factor_, self.certificate_ = penalty.factors, final.certificate(rule.tol)
+        self.penalty_factor_ = penalties[ratio].factors
+        self.certificate_ = final.certificate(rule.tol)
         self.dual_gap_, self.n_iter_ = self.certificate_.gap, final.iterations
         name = type(self).__name__
         warn_unless_optimal(f"A fold of {name}", Certificate.combine(proofs), self.tol, IF_STALLED)

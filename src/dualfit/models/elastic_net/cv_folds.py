@@ -11,6 +11,7 @@ from dualfit.core.arrays import Floats
 from dualfit.core.certificate import Certificate
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
+from dualfit.linalg.lapack import sparing_threads
 from dualfit.models.elastic_net.coefficients import CoefficientPath
 from dualfit.models.elastic_net.moments import Moments
 from dualfit.models.elastic_net.penalty import Penalty
@@ -59,7 +60,8 @@ def paths_from_moments(
     if any(grid.alphas[-1] == 0 or len(grid.penalty.free) for grid in grids):
         return None  # A dependence among unpenalised columns is more than moments can resolve.
     X, y = moments.stand_in()
-    found = paths(fast_design(X, None, False, workers), y, grids, rule)
+    with sparing_threads(*X.shape, X.shape[1]):  # Once, and not for each of its many factors.
+        found = paths(fast_design(X, None, False, workers), y, grids, rule)
     column_rms = np.sqrt(np.maximum(moments.scatter.diagonal(), 0.0) / moments.weight)
     for (penalty, alphas), (path, certificates) in zip(grids, found, strict=True):
         level = column_rms[-1] + np.abs(path.coefs) @ column_rms[path.columns]

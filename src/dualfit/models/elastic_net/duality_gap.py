@@ -134,21 +134,28 @@ def by_gram(data: ElasticNetData, models: Models, gram: Floats) -> list[Proof]:
     Every other column must be constant or excluded, and none may be free. Sums that cancel
     replace the residuals, so the gaps allow for the worst case of their rounding errors.
     """
-    _, columns, coefs = models
-    slope, column_rms = data.slope[columns], data.column_rms[columns]
+    primal, gap = gram_gaps(data, models, gram, data.slope[models.columns], data.y_rms)
+    best = data.intercepts(models, primal)
+    rows = zip(primal.tolist(), (gap + best.low**2 / 2).tolist(), best.high.tolist(), strict=True)
+    return [Proof(Bounds(p, p - d, d), b) for p, d, b in rows]
+
+
+def gram_gaps(
+    data: ElasticNetData, models: Models, gram: Floats, slope: Floats, y_rms: Floats | float
+) -> tuple[Floats, Floats]:
+    """The primal values and gaps of `by_gram`. Each model may have a target of its own, with a
+    row of `slope` and an entry of `y_rms`."""
+    coefs, column_rms = models.coefs, data.column_rms[models.columns]
     g = slope - coefs @ gram
-    rr = data.y_rms**2 - (coefs * (slope + g)).sum(axis=1)
-    level = data.y_rms + np.abs(coefs) @ column_rms
+    rr = y_rms**2 - (coefs * (slope + g)).sum(axis=1)
+    level = y_rms + np.abs(coefs) @ column_rms
     noises = EPS * (sum(data.design.shape) + 8) * level
     if data.design.centred:  # The means may have been subtracted after the products.
         noises *= 1 + FAR_FROM_ZERO**2
     primal = rr / 2 + data.penalty.value(models)
     scales, terms = data.penalty.candidates(models, g, noises[:, None] * column_rms)
     gap = np.fmin(primal, np.fmin.reduce((1 - scales) ** 2 * rr / 2 + terms))
-    best = data.intercepts(models, primal)
-    gap = gap + noises * level + best.low**2 / 2
-    rows = zip(primal.tolist(), gap.tolist(), best.high.tolist(), strict=True)
-    return [Proof(Bounds(p, p - d, d), b) for p, d, b in rows]
+    return primal, gap + noises * level
 
 
 def _proofs(

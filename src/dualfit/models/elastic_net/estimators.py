@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-import numpy as np
 from scipy import sparse
 
-from dualfit.core.arrays import Floats, Matrix
-from dualfit.core.certificate import Certificate
+from dualfit.core.arrays import Matrix
 from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import keep_parameters, require_number
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
+from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
+from dualfit.models.base.linear.factors import require_column_range
+from dualfit.models.base.linear.fits import warm_coefficients
 from dualfit.models.elastic_net.parameters import by_column, checked_penalty, require_solver_options
 from dualfit.models.elastic_net.paths import IF_STALLED, enet_path
-from dualfit.models.elastic_net.residuals import ElasticNetData
-from dualfit.models.elastic_net.solvers.gram_cache import GramCache
-from dualfit.models.elastic_net.solvers.path import solve_path
+from dualfit.models.elastic_net.solvers.targets import solve_targets
 from dualfit.operators.design.fast import fast_design
 
 
@@ -85,42 +84,30 @@ class ElasticNet(LinearRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit one target, or each column of `y` separately. The input is always checked."""
-        alpha = np.array([require_number("alpha", self.alpha, at_least=0)])
+        alpha = require_number("alpha", self.alpha, at_least=0)
         require_solver_options(self.precompute, self.copy_X, self.selection)
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             given = self._fitting_data(X, y, sample_weight)
             factors = by_column(self.penalty_factor, X, given.X.shape[1])
             X, y, weights = given.without_idle_rows()
             penalty = checked_penalty(self.l1_ratio, factors, self.positive, X.shape[1])
-            design = fast_design(X, weights, bool(self.fit_intercept), workers)
-            targets, grams, fits = y.reshape(len(y), -1).T, GramCache(design), []
-            for k, start in enumerate(self._starts(len(targets), X.shape[1])):
-                data = ElasticNetData(design, targets[k].copy(), penalty)
-                share = rule.with_time_share(1 / (len(targets) - k))
-                fits += solve_path(data, alpha, share, start, grams)
+            Y, used = y.reshape(len(y), -1), UsedColumns.of(X)
+            design = fast_design(used.narrowed(X), weights, bool(self.fit_intercept), workers)
+            require_column_range(design, used.indices)
+            starts = warm_coefficients(self, used, Y.shape[1])
+            fits = solve_targets(design, Y, penalty.on(used.indices), alpha, rule, starts)
 
-        one = 0 if len(fits) == 1 else slice(None)
-        intercepts = np.array([fit.point.intercept for fit in fits])
-        self.coef_ = np.array([fit.point.dense(X.shape[1]) for fit in fits])[one]
-        self.intercept_ = intercepts if y.ndim > 1 and self.fit_intercept else intercepts[0]
-        self.certificate_ = Certificate.combine([fit.certificate(rule.tol) for fit in fits])
-        self.penalty_factor_ = penalty.factors
-        self.dual_gap_ = np.array([fit.bounds.gap for fit in fits])[one]
-        self.n_iter_ = [fit.iterations for fit in fits][one]
+        one = 0 if Y.shape[1] == 1 else slice(None)
+        self.coef_ = used.widened(fits.coef.T[one].copy())
+        self.intercept_ = fits.intercept if y.ndim > 1 and self.fit_intercept else fits.intercept[0]
+        self.certificate_, self.penalty_factor_ = fits.certificate(rule.tol), penalty.factors
+        self.dual_gap_, self.n_iter_ = fits.bounds.gap[one], fits.iterations.tolist()[one]
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self
 
     @property
     def sparse_coef_(self) -> Matrix:
         return sparse.csr_matrix(self.coef_)
-
-    def _starts(self, targets: int, width: int) -> list[Floats | None]:
-        """The last fit's coefficients, if they are wanted and suit the data's shape."""
-        if self.warm_start and hasattr(self, "coef_"):
-            last = np.atleast_2d(np.asarray(self.coef_, np.float64))
-            if last.shape == (targets, width) and np.isfinite(last).all():
-                return list(last)
-        return [None] * targets
 
 
 @public()

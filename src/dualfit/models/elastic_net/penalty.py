@@ -6,7 +6,7 @@ The notation is that of `models/elastic_net/problem.py`.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -50,6 +50,10 @@ class Penalty:
     l1_ratio: float
     factors: Floats
     positive: bool = False
+
+    def on(self, columns: Indices | None) -> Penalty:
+        """For data that has only these columns, or all."""
+        return self if columns is None else replace(self, factors=self.factors[columns])
 
     def usable_slope(self, g: Floats) -> Floats:
         """The part of a gradient that a coefficient at 0 could follow."""

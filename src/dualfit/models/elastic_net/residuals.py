@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dualfit.core.arrays import EPS, Floats, Indices, dot
+from dualfit.core.arrays import EPS, Floats, Indices, Mask, dot
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.arithmetic import PreciseArithmetic
 from dualfit.models.base.linear.factors import require_column_range
@@ -16,6 +16,14 @@ from dualfit.models.base.linear.projection import Projection
 from dualfit.models.base.targets import centred, exact_residual, require_target_range
 from dualfit.models.elastic_net.penalty import Models, Penalty
 from dualfit.operators.design.protocol import Design
+
+
+def holds_intercepts(
+    coefs: Floats, means: Floats, y_mean: Floats | float, objectives: Floats | float
+) -> Mask:
+    """For each row of `coefs`, whether the rounding of `ȳ − μᵀβ` is lost in its objective's."""
+    errors = (len(means) + 4) * EPS * (np.abs(y_mean) + np.abs(coefs) @ np.abs(means))
+    return np.asarray(errors * errors <= EPS * objectives)
 
 
 class ElasticNetData:
@@ -83,8 +91,7 @@ class ElasticNetData:
         if not self.design.centred:
             return DoubleDouble.of(np.zeros(len(coefs)))
         means = self.design.means[columns]
-        errors = (len(columns) + 4) * EPS * (abs(self.y_mean) + np.abs(coefs) @ np.abs(means))
-        if (errors * errors <= EPS * objectives).all():
+        if holds_intercepts(coefs, means, self.y_mean, objectives).all():
             return DoubleDouble.of(self.y_mean - coefs @ means)
         y_mean, (high, low) = self._precise_means
         if not len(columns):

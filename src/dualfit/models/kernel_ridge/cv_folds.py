@@ -13,7 +13,6 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers, memory_budget
 from dualfit.kernels.by_name import ridge_kernel
 from dualfit.models.base.kernel.grid import Folds
-from dualfit.models.kernel_ridge.problem import KernelRidgeProblem
 from dualfit.models.kernel_ridge.solvers.fold_grid import solve_folds
 from dualfit.models.kernel_ridge.solvers.fold_system import FoldSystem
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
@@ -79,10 +78,7 @@ class SharedKernel:
     def _whole(self, batch: slice, alpha: float) -> RidgeSystem:
         weights = self.folds.training[batch].max(axis=0)
         rows = np.flatnonzero(weights)
-        unused = np.zeros(len(rows))
-        return RidgeSystem.of(
-            KernelRidgeProblem(self.gram, rows, unused, weights[rows], alpha, self.fit_intercept)
-        )
+        return RidgeSystem.of(self.gram, rows, weights[rows], alpha, self.fit_intercept)
 
     def _values(
         self, batch: slice, alphas: Floats, gram_float32: Gram | None, rule: StoppingRule

@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualfit.core.arrays import Floats
 from dualfit.core.blas_threads import blas_limit
-from dualfit.core.certificate import Certificate
 from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import keep_parameters, require_flag, require_number
 from dualfit.core.spec import public
@@ -97,17 +96,16 @@ class KernelRidge(Regressor, KernelEstimator):
             start = earlier if self.warm_start and earlier.shape == data.y.shape else None
             pooled, budget = Pooled(data), memory_budget(self.cache_size)
             trainer = RidgeTrainer(kernel, data.X, pooled, workers, budget)
-            dual_coef, fits = trainer.train(alphas, bool(self.fit_intercept), rule, start)
+            dual_coef, intercepts, certificate, steps = trainer.train(
+                alphas, bool(self.fit_intercept), rule, start
+            )
         # A precomputed matrix is never read again, and is too large to copy.
         rows = data.X if isinstance(kernel, Precomputed) else data.X.copy()
         self.kernel_ = kernel
         self.X_fit_ = sparse.csr_matrix(rows) if sparse.issparse(rows) else rows
         self.dual_coef_ = dual_coef.reshape(data.y.shape)
-        intercepts = pooled.units * [fit.point.b for fit in fits]
         self.intercept_ = float(intercepts[0]) if data.y.ndim == 1 else intercepts
-        parts = [pooled.in_units(t, fit.certificate(rule.tol)) for t, fit in enumerate(fits)]
-        self.certificate_ = Certificate.combine(parts)
-        self.n_iter_ = max(fit.iterations for fit in fits)
+        self.certificate_, self.n_iter_ = certificate, steps
         warn_unless_optimal("KernelRidge", self.certificate_, rule.tol, IF_STALLED)
         return self
 

@@ -18,12 +18,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualfit.core.arrays import EPS, Floats, Indices, dot
-from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
+from dualfit.core.arrays import Floats, Indices, dot
+from dualfit.core.certificate import Bounds
 from dualfit.core.spec import public
 from dualfit.models.base.targets import centred, exact_residual
+from dualfit.models.kernel_ridge.duality_gap import RidgeTargets
 from dualfit.operators.gram.protocol import Gram
-from dualfit.operators.gram.rounding import error_size
 
 
 @public("dualfit.problems")
@@ -70,17 +70,15 @@ class KernelRidgeProblem:
         if self.alpha == 0:
             return -math.inf if u.any() else self.within
         c = u / self.alpha
-        return self._dual(c, self.values(c))
+        return float(self._targets.dual(c[:, None], self.values(c)[:, None])[0])
 
     def feasible(self, u: Floats) -> Floats:
         """The feasible point nearest to `u` in `Σ u²/w`."""
-        if not self.fit_intercept:
-            return u
-        return self.weights * centred(u / self.weights, self.weights)[0]
+        return self._targets.feasible(u[:, None])[:, 0]
 
     def residuals(self, a: Floats, b: float, values: Floats) -> Floats:
         """Of the linear system."""
-        return self.y - b - values - self.alpha * a / self.weights
+        return self._targets.residuals(a[:, None], np.array([b]), values[:, None])[:, 0]
 
     def bounds(self, a: Floats, b: float = 0.0, values: Floats | None = None) -> Bounds:
         """Both values at a model, moved apart by the noise in `values = Ka`.
@@ -89,33 +87,12 @@ class KernelRidgeProblem:
         errors decide the gap. The allowance keeps that from passing.
         """
         values = self.values(a) if values is None else values
-        c, its_values, gap = a, values, 0.0
-        if self._infeasibility(a) > MAX_INFEASIBILITY:
-            c = self.feasible(a)
-            change = self.values(c - a)
-            its_values, gap = values + change, self.alpha * abs(dot(c - a, change))
-        residuals = self.residuals(c, b, values)
-        lengths = np.sqrt(np.abs(self.gram.diagonal[self.rows]))
-        terms = error_size(self.gram, self.rows, a * lengths)
-        errors = 2 * EPS * terms * lengths
-        size, noise = (math.sqrt(dot(self.weights * v, v)) for v in (residuals, errors))
-        # The noise enters the residuals, and also α aᵀKa, which both values hold.
-        shared = 2 * EPS * self.alpha * terms * terms
-        allowance = noise * (2 * size + noise) + shared
-        gap += size * size + allowance + shared
-        primal = self.primal(a, b, values) + allowance
-        # Near the optimum the difference keeps more digits than the formula, which cancels.
-        dual = primal - gap if gap < primal / 2 else self._dual(c, its_values) - shared
-        exact = self.weights.sum() * np.square(exact_residual(self.y, self.weights))
-        # Rounding can make aᵀKa negative, and that must not pass for an exact fit.
-        exact_below = float(exact) if gap <= 4 * exact else -math.inf
-        return Bounds(primal, dual, gap, self._infeasibility(c), exact_below)
+        return self._targets.evaluated(a[:, None], values[:, None], np.array([b])).bounds.row(0)
 
-    def _dual(self, c: Floats, values: Floats) -> float:
-        y = centred(self.y, self.weights)[0] if self.fit_intercept else self.y
-        return self.within + self.alpha * dot(c, 2 * y - self.alpha * c / self.weights - values)
-
-    def _infeasibility(self, c: Floats) -> float:
-        if not (self.fit_intercept and self.alpha and c.any()):
-            return 0.0
-        return float(abs(c.sum()) / np.abs(c).sum())
+    @property
+    def _targets(self) -> RidgeTargets:
+        y, w = np.asarray(self.y, np.float64), self.weights
+        within, exact = np.array([[self.within], [exact_residual(y, w)]])
+        return RidgeTargets(
+            self.gram, self.rows, y[:, None], w, self.alpha, self.fit_intercept, within, exact
+        )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dualfit.core.certificate import Certificate, Status
+from dualfit.core.certificate import BoundsTable, Certificate, Status
 from dualfit.inputs.kernel_rows import equal_rows
 from dualfit.kernels import Linear
 from dualfit.kernels.by_name import ridge_kernel
@@ -42,10 +42,10 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
     if hasattr(model, "certificate_") and model.certificate_.status is Status.NONCONVEX:
         convex = False  # The solver met negative curvature, which the sample above can miss.
     otherwise = Status.UNVERIFIED if convex else Status.NONCONVEX
-    problems, a, parts = pooled.problems(gram, alphas, fit_intercept), pooled.gather(dual_coef), []
+    groups, a = pooled.groups(gram, alphas, fit_intercept, tol), pooled.gather(dual_coef)
+    table = np.empty((len(BoundsTable._fields), len(alphas)))
     with np.errstate(all="ignore"):
-        values = problems[0].values(a)
-        for t, problem in enumerate(problems):
-            bounds = problem.bounds(a[:, t], intercepts[t] / pooled.units[t], values[:, t])
-            parts.append(pooled.in_units(t, bounds.certificate(tol, otherwise)))
-    return Certificate.combine(parts)
+        values, b = groups[0][1].values(a), intercepts / pooled.units
+        for own, problems in groups:
+            table[:, own] = problems.evaluated(a[:, own], values[:, own], b[own]).bounds
+    return BoundsTable(*table).certificate(tol, [otherwise] * len(alphas), pooled.units)

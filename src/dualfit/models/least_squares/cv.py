@@ -15,6 +15,7 @@ from dualfit.core.parameters import keep_parameters, require_flag, require_optio
 from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
+from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.factors import Factors
 from dualfit.models.base.linear.search import TunedLinearRegressor
@@ -96,7 +97,8 @@ class RidgeCV(TunedLinearRegressor):
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             sample = self._sample(X, y, sample_weight)
             whole = self._final_sample(sample)
-            Y, factors = _columns(whole.y), self._factors(whole, workers, self.cv is None)
+            Y, used = _columns(whole.y), UsedColumns.of(whole.X)
+            factors = self._factors(whole, used, workers, self.cv is None)
             require_target_range(Y)
             in_place = self.cv is None and self.preprocessor is None
             search = _Search(self if in_place else detached(self), sample, alphas, workers)
@@ -116,7 +118,7 @@ class RidgeCV(TunedLinearRegressor):
         self.alpha_ = alphas[chosen] if len(chosen) > 1 else float(alphas[chosen[0]])
         self.best_score_ = scores if len(chosen) > 1 else float(scores[0])
         self.best_params_ = {"alpha": self.alpha_}
-        record(self, fits, whole.y, flat=len(fits) == 1)
+        record(self, fits, used, whole.y, flat=Y.shape[1] == 1)
         name = type(self).__name__
         if search.proofs:
             proof = Certificate.combine(search.proofs)
@@ -140,9 +142,13 @@ class RidgeCV(TunedLinearRegressor):
                 "together has no standard error."
             )
 
-    def _factors(self, sample: Sample, workers: Workers, unlimited: bool) -> Factors:
-        design = fast_design(sample.X, sample.weights, bool(self.fit_intercept), workers)
-        return Factors(design, unlimited=unlimited)
+    def _factors(
+        self, sample: Sample, used: UsedColumns, workers: Workers, unlimited: bool
+    ) -> Factors:
+        design = fast_design(
+            used.narrowed(sample.X), sample.weights, bool(self.fit_intercept), workers
+        )
+        return Factors(design, unlimited=unlimited, names=used.indices)
 
 
 class _Search:
@@ -191,10 +197,11 @@ class _Search:
         """The coefficients and intercepts from a fold's training rows, and its test rows."""
         model, alphas, proofs = self._model, self._alphas, []
         train, test = map(model._checked, prepared(fold, self._sample, model.preprocessor))
-        factors, Y = model._factors(train, self._workers, unlimited), _columns(train.y)
-        coefs = np.empty((train.X.shape[1], Y.shape[1], len(alphas)))
+        used, Y = UsedColumns.of(train.X), _columns(train.y)
+        factors = model._factors(train, used, self._workers, unlimited)
+        coefs = np.empty((factors.design.shape[1], Y.shape[1], len(alphas)))
         intercepts = np.empty(coefs.shape[1:])
-        shared = (alphas > 0) & factors.affords(min(train.X.shape))
+        shared = (alphas > 0) & factors.affords(min(factors.design.shape))
         if shared.any():
             coefs[..., shared], intercepts[:, shared] = RidgePath(
                 factors, Y, alphas[shared]
@@ -202,10 +209,9 @@ class _Search:
         start = None
         for k in np.flatnonzero(~shared)[np.argsort(-alphas[~shared])]:
             fits = solve(SquaredLoss(factors, Y, float(alphas[k])), rule, start=start)
-            coefs[..., k] = start = np.column_stack([fit.point.coef for fit in fits])
-            intercepts[:, k] = [fit.point.intercept for fit in fits]
-            proofs += [fit.certificate(rule.tol) for fit in fits]
-        return (coefs, intercepts, test), proofs
+            coefs[..., k], intercepts[:, k], start = fits.coef, fits.intercept, fits.coef
+            proofs.append(fits.certificate(rule.tol))
+        return (used.widened(coefs.T).T, intercepts, test), proofs
 
     def _scores(self, coefs: Floats, intercepts: Floats, test: Sample) -> list[float]:
         if self._model.scoring is None:

@@ -14,12 +14,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, column_norms
-from dualfit.core.certificate import Bounds
+from dualfit.core.certificate import BoundsTable
 from dualfit.linalg.cholesky import SAFE_GRAM
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.linalg.lapack import cholesky_solve
@@ -27,7 +28,9 @@ from dualfit.models.base.linear.arithmetic import Arithmetic, PreciseArithmetic
 from dualfit.models.base.linear.basis import Basis
 from dualfit.models.base.linear.factors import Factors
 from dualfit.models.base.linear.projection import Projection
-from dualfit.models.base.targets import exact_residual, exact_size, require_target_range
+from dualfit.models.base.linear.target_columns import checked_sizes
+from dualfit.models.base.targets import exact_residual, exact_size
+from dualfit.models.least_squares.aliased_columns import Aliases
 
 # Least squares on this few terms takes milliseconds even with twice the digits, so it gets them.
 _ALWAYS_PRECISE = 2**16
@@ -72,25 +75,29 @@ class SquaredLoss:
         self._root, self._total = math.sqrt(alpha), float(self.design.weights.sum())
         self.zeros: Floats = np.zeros((self.design.shape[1], Y.shape[1]))
         self.plain = plain = Arithmetic(self.design)
-        if exact_below is None:
-            require_target_range(Y)
+        self.largest = checked_sizes(Y) if exact_below is None else np.abs(Y).max(axis=0)
         # The best model without coefficients.
         self.deviations, self.levels = plain.subtract(plain.pair(Y), plain.pair(self.zeros))
-        self._deviation_norms = plain.lengths(self.deviations.high)
+        self.deviation_norms = plain.lengths(self.deviations.high)
         self.exact_below: Floats = self._exact_loss() if exact_below is None else exact_below
 
     def _exact_loss(self) -> Floats:
         w = self.design.weights
         if self.design.centred and w.min() > 0:
-            sizes = exact_size(
-                self._deviation_norms / math.sqrt(self._total), np.abs(self.Y).max(axis=0)
-            )
+            sizes = exact_size(self.deviation_norms / math.sqrt(self._total), self.largest)
         else:
             sizes = np.array([exact_residual(y, w) for y in self.Y.T])
         return self._total * sizes**2
 
     def target(self, k: int) -> SquaredLoss:
         return SquaredLoss(self.factors, self.Y[:, [k]], self.alpha, self.exact_below[[k]])
+
+    @cached_property
+    def aliases(self) -> Aliases:
+        """Of all columns, if they have a basis."""
+        basis = self.factors.basis(self.alpha)
+        assert basis is not None
+        return Aliases(basis, self.factors.noise)
 
     @property
     def wants_every_digit(self) -> bool:
@@ -115,33 +122,29 @@ class SquaredLoss:
         level_noise = 2 * arithmetic.roundoff * math.sqrt(self._total) * level
         return Residuals(coef, r, length, intercept, noise, level_noise)
 
-    def bounds(self, model: Residuals, intercept: Floats, point: DualPoint) -> list[Bounds]:
+    def bounds(self, model: Residuals, intercept: Floats, point: DualPoint) -> BoundsTable:
         offsets = np.abs((model.intercept.high - intercept) + model.intercept.low)
         offsets *= math.sqrt(self._total)
         primals = model.length**2 + offsets**2
-        difference = (model.r.high - point.v.high) + (model.r.low - point.v.low)
-        apart = self.plain.lengths(difference) + model.noise
+        apart = model.noise
+        if point.v is not model.r:
+            difference = (model.r.high - point.v.high) + (model.r.low - point.v.low)
+            apart = apart + self.plain.lengths(difference)
         if self.alpha:
             primals += self._norms(model.coef) ** 2
             apart = np.hypot(apart, self._norms((point.coef.high - model.coef) + point.coef.low))
         gaps = (apart + point.rounding_bound) ** 2 + (offsets + model.level_noise) ** 2
-        targets = np.array([primals, gaps, point.infeasibility, self.exact_below]).T.tolist()
-        return [
-            Bounds(primal, primal - gap, gap, error, exact)
-            if gap < primal and primal > exact
-            else Bounds(primal, 0.0, primal, 0.0, exact)  # u = 0 is exactly feasible.
-            for primal, gap, error, exact in targets
-        ]
+        useful = (gaps < primals) & (primals > self.exact_below)  # Else u = 0, exactly feasible.
+        duals = np.subtract(primals, gaps, out=np.zeros(len(gaps)), where=useful)
+        gaps, errors = np.where(useful, gaps, primals), np.where(useful, point.infeasibility, 0.0)
+        return BoundsTable(primals, duals, gaps, errors, self.exact_below)
 
-    def settles(self, model: Residuals, bounds: list[Bounds], tol: float) -> bool:
+    def settles(self, model: Residuals, bounds: BoundsTable, tol: float) -> bool:
         """Whether these bounds meet `tol`, and more digits would not change them."""
-        for part, noise, level_noise in zip(bounds, model.noise, model.level_noise, strict=True):
-            root = math.sqrt(part.primal)
-            exact = (root + noise + level_noise) ** 2 <= part.exact_below
-            sharp = noise <= _TRUSTED_NOISE * root and part.primal > part.exact_below
-            if not ((exact or sharp) and part.meets(tol)):
-                return False
-        return True
+        root = np.sqrt(bounds.primal)
+        exact = (root + model.noise + model.level_noise) ** 2 <= bounds.exact_below
+        sharp = (model.noise <= _TRUSTED_NOISE * root) & (bounds.primal > bounds.exact_below)
+        return bool(((exact | sharp) & bounds.meets(tol)).all())
 
     def residual_point(
         self, arithmetic: Arithmetic, model: Residuals, positive: bool = False
@@ -173,7 +176,7 @@ class SquaredLoss:
         """Newton's steps on the columns of `basis`. The other coefficients stay as they start."""
         coef, columns = arithmetic.pair(start.coef), basis.columns
         v, length, intercept = start.r, start.length, start.intercept
-        fitted = arithmetic.roundoff * self._deviation_norms
+        fitted = arithmetic.roundoff * self.deviation_norms
         floor, limit = _SETTLED * arithmetic.roundoff, np.array(math.inf)
         for done in range(_MAX_STEPS + 1):
             e = arithmetic.descent(v, coef, self.alpha)
@@ -245,7 +248,7 @@ class SquaredLoss:
     def _imbalance(self, v: DoubleDouble) -> Floats:
         if not self.design.centred:
             return np.zeros(self.Y.shape[1])
-        u = self.design.weights[:, None] * v.high
+        u = self.plain.weighted(v.high)
         return _ratios(np.abs(u.sum(axis=0)), np.abs(u).sum(axis=0))
 
 

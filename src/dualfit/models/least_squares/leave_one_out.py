@@ -36,8 +36,11 @@ def score_tables(
     sums, norms = np.zeros((2, Y.shape[1] if apart else 1, count))
     for rows, chosen, residuals in pieces:
         if scoring is None:
-            values = w[rows, None, None] * residuals**2
-            errors = values if apart else values.mean(axis=1, keepdims=True)
+            if apart or keep:
+                errors = values = w[rows, None, None] * residuals**2
+            if not apart:
+                errors = np.einsum("ijk,ijk->ik", residuals, residuals)[:, None]
+                errors *= w[rows, None, None] / Y.shape[1]
             sums[:, chosen] += errors.sum(axis=0)
             norms[:, chosen] = np.hypot(norms[:, chosen], _lengths(errors))
         else:

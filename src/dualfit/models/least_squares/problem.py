@@ -12,13 +12,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, dot
-from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
-from dualfit.core.solution import Solution
+from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds, BoundsTable
 from dualfit.core.spec import public
 from dualfit.models.base.linear.arithmetic import Arithmetic
 from dualfit.models.base.linear.basis import uncentred_norms
@@ -28,17 +26,6 @@ from dualfit.operators.design.protocol import Design
 
 # A factorisation of this many terms takes a small fraction of a second.
 _BRIEF_TERMS = 2**28
-
-
-class LeastSquaresPoint(NamedTuple):
-    """The model of one target. `method` found it, and is the estimator's `solver_`."""
-
-    coef: Floats
-    intercept: float
-    method: str
-
-
-LeastSquaresSolution = Solution[LeastSquaresPoint]
 
 
 @public("dualfit.problems")
@@ -89,7 +76,7 @@ class RidgeProblem:
     def bounds(self, coef: Floats, intercept: float = 0.0, tol: float = 0.0) -> Bounds:
         """Both values for a model. Costlier dual points are tried until one meets `tol`."""
         loss = SquaredLoss(Factors(self.design), self.y[:, None], self.alpha)
-        return certify(loss, coef[:, None], np.array([intercept]), tol, self.positive)[0]
+        return certify(loss, coef[:, None], np.array([intercept]), tol, self.positive).row(0)
 
     def _residuals(self, coef: Floats, intercept: float) -> Floats:
         return (self.y - (intercept + dot(self.design.means, coef))) - self.design.product(coef)
@@ -110,7 +97,7 @@ def certify(
     tol: float,
     positive: bool = False,
     hurried: bool = False,
-) -> list[Bounds]:
+) -> BoundsTable:
     """The bounds of a model with a column of `coef` for each target.
 
     If `hurried`, large data get one pass and no solve.
@@ -119,24 +106,25 @@ def certify(
     hurried = hurried and rows * width**2 > _BRIEF_TERMS
     if positive and coef.shape[1] > 1:
         parts = ((loss.target(k), coef[:, [k]], intercept[[k]]) for k in range(coef.shape[1]))
-        return [certify(*part, tol, positive, hurried)[0] for part in parts]
+        return BoundsTable.of([certify(*part, tol, positive, hurried).row(0) for part in parts])
     if positive and np.any(coef < 0):
-        return [Bounds(math.inf, 0.0, math.inf)]
+        return BoundsTable.of([Bounds(math.inf, 0.0, math.inf)])
     for arithmetic in loss.arithmetics():
         model = loss.residuals(arithmetic, coef)
         bounds = loss.bounds(model, intercept, loss.residual_point(arithmetic, model, positive))
         if hurried or loss.settles(model, bounds, tol):
             break
         point = (_feasible_point if positive else _best_point)(loss, arithmetic, model)
-        others = loss.bounds(model, intercept, point)
-        bounds = [min(pair, key=_looseness) for pair in zip(bounds, others, strict=True)]
+        bounds = _tighter(bounds, loss.bounds(model, intercept, point))
         if loss.settles(model, bounds, tol):
             break
     return bounds
 
 
-def _looseness(bounds: Bounds) -> tuple[bool, float]:
-    return not bounds.infeasibility <= MAX_INFEASIBILITY, bounds.gap
+def _tighter(first: BoundsTable, second: BoundsTable) -> BoundsTable:
+    """For each target the feasible one, or else the one with the smaller gap."""
+    was, now = (each.infeasibility <= MAX_INFEASIBILITY for each in (first, second))
+    return BoundsTable(*np.where(np.where(was == now, second.gap < first.gap, now), second, first))
 
 
 def _best_point(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dualfit.core.certificate import Bounds, Certificate, Status
+from dualfit.core.certificate import BoundsTable, Certificate, Status
 from dualfit.models.base.linear.factors import Factors
 from dualfit.models.base.linear.verify import design_and_targets, training_data
 from dualfit.models.least_squares import problem as least_squares
@@ -21,12 +21,9 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
     Y, B, intercepts = np.column_stack(ys), np.column_stack(coefs), np.array(levels)
     factors = Factors(design, unlimited=getattr(model, "solver", None) == "qr")
     positive = bool(getattr(model, "positive", False))
-    parts: dict[int, Bounds] = {}
+    table = np.empty((len(BoundsTable._fields), len(alphas)))
     for alpha in np.unique(alphas).tolist():
         some = np.flatnonzero(alphas == alpha)
         loss = SquaredLoss(factors, Y[:, some], alpha)
-        found = least_squares.certify(loss, B[:, some], intercepts[some], tol, positive)
-        parts.update(zip(some.tolist(), found, strict=True))
-    return Certificate.combine(
-        [parts[k].certificate(tol, Status.UNVERIFIED) for k in sorted(parts)]
-    )
+        table[:, some] = least_squares.certify(loss, B[:, some], intercepts[some], tol, positive)
+    return BoundsTable(*table).certificate(tol, [Status.UNVERIFIED] * len(alphas))

@@ -29,6 +29,7 @@ class Arithmetic:
     def __init__(self, design: Design) -> None:
         self.design = design
         self._w, self._weight = design.weights[:, None], design.weights.sum()
+        self._unweighted = design.weights.min() == design.weights.max() == 1
 
     def pair(self, values: Floats) -> DoubleDouble:
         return DoubleDouble(values, _NONE)
@@ -40,29 +41,38 @@ class Arithmetic:
         """`v − Xβ − b` and `b`, where the intercept `b`, if there is one, is the best for `β`."""
         design, r = self.design, v.high
         if np.count_nonzero(coef.high):
-            r = r - design.product(coef.high)
+            r = design.product(-coef.high)
+            r += v.high
         if not design.centred:
             return self.pair(r), DoubleDouble.of(np.zeros(coef.high.shape[1]))
         mean = self._mean(r)
-        r = r - mean
+        if r is v.high:
+            r = r - mean
+        else:
+            r -= mean
         rest = self._mean(r)  # The first subtraction may have cancelled most of `r`.
-        return self.pair(r - rest), DoubleDouble(mean, rest).plus(-design.means @ coef.high)
+        r -= rest
+        return self.pair(r), DoubleDouble(mean, rest).plus(-design.means @ coef.high)
 
     def _mean(self, r: Floats) -> Floats:
         return np.asarray(np.einsum("i,ij->j", self.design.weights, r) / self._weight)
 
+    def weighted(self, v: Floats) -> Floats:
+        """`wv`, which may be `v` itself."""
+        return v if self._unweighted else self._w * v
+
     def adjoint(self, v: DoubleDouble) -> DoubleDouble:
         """`Zᵀwv`, for a `v` that `subtract` gave."""
-        return DoubleDouble.of(self.design.adjoint(self._w * v.high))
+        return self.pair(self.design.adjoint(self.weighted(v.high)))
 
     def descent(self, v: DoubleDouble, coef: DoubleDouble, alpha: float) -> Floats:
         """`Zᵀwv − αβ`"""
-        g = self.design.adjoint(self._w * v.high)
+        g = self.design.adjoint(self.weighted(v.high))
         return g - alpha * coef.high if alpha else g
 
     def lengths(self, v: Floats) -> Floats:
         """`√Σwv²`"""
-        return np.asarray(np.sqrt(np.einsum("i,ij,ij->j", self.design.weights, v, v)))
+        return np.asarray(np.sqrt(np.einsum("ij,ij->j", self.weighted(v), v)))
 
     @property
     def errors(self) -> Floats:

@@ -12,17 +12,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 from scipy.linalg import lapack
 
 from dualfit.core.arrays import EPS, Floats, Indices, Mask, spans
-from dualfit.core.interruptible import run_interruptibly
+from dualfit.core.interruptible import interruptible_product
 from dualfit.linalg.cholesky import SAFE_GRAM, safe_cholesky
 from dualfit.linalg.lapack import pivoted_cholesky, triangular_inverse, triangular_solve
+from dualfit.linalg.qr import pivoted_qr, pivoted_triangle
 from dualfit.operators.design.protocol import Design
 
 # Values of dependent columns that are checked at a time: 64 MB.
 _CHECKED_VALUES = 2**23
+# Columns to choose from for each row of wide data. Among twice as many, a good basis is likely.
+_CANDIDATES = 2
 
 
 @dataclass(frozen=True)
@@ -95,9 +97,7 @@ class Basis:
     def from_triangle(cls, R: Floats, noise: Floats, names: Indices) -> Basis:
         """From any matrix `R` whose Gram matrix is that of the columns."""
         noise = np.where(noise > 0, noise, 1.0)
-        R, order = run_interruptibly(
-            linalg.qr, R / noise, mode="r", pivoting=True, check_finite=False
-        )
+        R, order = pivoted_triangle(R / noise)
         rank = _leading(np.abs(R.diagonal()) > 1)
         if rank:
             # Column k of the inverse combines the first k columns into a unit vector. From a
@@ -108,6 +108,29 @@ class Basis:
         return cls(
             names[order[:rank]], np.asfortranarray(R[:, :rank]), names[order[rank:]], R[:, rank:]
         )
+
+    @classmethod
+    def from_leading_columns(
+        cls, A: Floats, noise: Floats, rank: int, least_eigenvalue: float
+    ) -> Basis | None:
+        """For a wide `A` of at most this `rank`, if its first few columns clearly span it.
+
+        Pivoting among all columns would take several times as long as this product with them.
+        """
+        if not 0 < 2 * _CANDIDATES * rank <= A.shape[1]:
+            return None
+        first = np.arange(_CANDIDATES * rank)
+        Q, R, order = pivoted_qr(A[:, first] / np.where(noise > 0, noise, 1.0)[first])
+        kept = order[:rank]
+        if not np.all(np.abs(R.diagonal()[:rank]) > 1):
+            return None
+        rest = np.delete(np.arange(A.shape[1]), kept)
+        # As for a Gram matrix, rounding errors must be far below the smallest direction.
+        basis = cls(kept, np.asfortranarray(R[:rank, :rank] * noise[kept]), rest, np.empty((0, 0)))
+        needed = (noise[kept] / basis.norms).max() ** 2 * rank
+        if not basis.smallest_eigenvalue > max(least_eigenvalue, needed):
+            return None
+        return replace(basis, beyond=interruptible_product(Q[:, :rank].T, A).take(rest, axis=1))
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -125,9 +148,9 @@ class Basis:
 
     def rows(self, width: int) -> Floats:
         """A matrix with the Gram matrix of all `width` columns, in their own order."""
-        rows = np.zeros((len(self), width))
-        rows[:, self.columns], rows[:, self.dependent] = self.R, self.beyond
-        return rows
+        places = np.empty(width, np.intp)
+        places[np.append(self.columns, self.dependent)] = np.arange(width)
+        return np.hstack([self.R, self.beyond]).take(places, axis=1)
 
     def coordinates(self, g: Floats) -> Floats:
         """`R⁻ᵀg`. For `g = Zᵀwr` it is the part of `r` in the span, in orthonormal coordinates."""

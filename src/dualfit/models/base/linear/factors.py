@@ -31,7 +31,7 @@ class Factors:
     """With `householder`, no Gram matrix is formed. With `unlimited`, no factor is too large.
 
     `sizes` and `noise` replace the columns' norms before centring and their rounding errors, for a
-    design that stands in for other data.
+    design that stands in for other data. `names` are the columns' places in the user's `X`.
     """
 
     def __init__(
@@ -41,9 +41,10 @@ class Factors:
         unlimited: bool = False,
         sizes: Floats | None = None,
         noise: Floats | None = None,
+        names: Indices | None = None,
     ) -> None:
-        self.design, self.householder, self._unlimited = design, householder, unlimited
-        own = require_column_range(design)
+        self.design, self.householder, self.unlimited = design, householder, unlimited
+        own = require_column_range(design, names)
         self.sizes = own if sizes is None else sizes
         self.noise = column_errors(design.shape[0], design.norms, own) if noise is None else noise
         self._last: dict[tuple[float, bytes | None], Basis] = {}
@@ -71,7 +72,7 @@ class Factors:
     def affords(self, side: int) -> bool:
         """Whether a square matrix of that side is small, or no larger than the data."""
         small = side <= MAX_FACTORED_COLUMNS or side**2 <= self.design.stored_values
-        return small or self._unlimited
+        return small or self.unlimited
 
     def basis(self, alpha: float, columns: Indices | None = None) -> Basis | None:
         """Of `Z[:, columns]` stacked on `√α·I`, or `None` if that would take too much memory."""
@@ -84,6 +85,8 @@ class Factors:
             found, noise = None, self._errors(alpha)[names]
             if not self.householder and (alpha or len(names) < rows):
                 found = self._from_gram(alpha, columns, noise, names)
+            elif not self.householder and columns is None:
+                found = self._from_wide(noise)
             if found is None:
                 found = self._from_triangle(alpha, columns, noise, names)
             self._last = {key: found}
@@ -114,6 +117,15 @@ class Factors:
             noise = np.hypot(noise, math.ulp(math.sqrt(alpha)))
         return Basis.from_triangle(R, noise, names)
 
+    def _from_wide(self, noise: Floats) -> Basis | None:
+        design = self.design
+        if design.is_sparse or not has_local_access(design):
+            return None
+        require_room_to_factor(design.shape)
+        A = design.block()
+        A *= np.sqrt(design.weights[:, None])
+        return Basis.from_leading_columns(A, noise, len(A) - design.centred, SHARP_GRAM)
+
     def _from_gram(
         self, alpha: float, columns: Indices | None, noise: Floats, names: Indices
     ) -> Basis | None:
@@ -143,7 +155,7 @@ def require_room_to_factor(shape: tuple[int, int]) -> None:
     require_matrices(4, shape, "Factoring a matrix", cure)
 
 
-def require_column_range(design: Design) -> Floats:
+def require_column_range(design: Design, names: Indices | None = None) -> Floats:
     """Returns `uncentred_norms`. A column whose squares underflow would pass for a constant one."""
     with np.errstate(all="ignore"):
         sizes = uncentred_norms(design)
@@ -156,8 +168,9 @@ def require_column_range(design: Design) -> Floats:
         mixed = design.product(LARGEST * np.sqrt(np.arange(len(faint)) + np.pi), faint)
         outside = faint[design.adjoint(np.sign(mixed), faint) != 0]
     if len(outside):
+        name = outside[0] if names is None else names[outside[0]]
         raise ValueError(
-            f"The size of X[:, {outside[0]}] is outside {1 / LARGEST:g} to {LARGEST:g}, so "
+            f"The size of X[:, {name}] is outside {1 / LARGEST:g} to {LARGEST:g}, so "
             "float64 cannot hold its squares. Rescale that column."
         )
     return sizes

@@ -78,13 +78,11 @@ class LassoActiveSet:
         """Go on from `beta`. `gradient` is that of `columns`, from the data."""
         self._columns, self._gram = columns, self._grams.of(columns)
         size = len(columns)
-        self._level = math.sqrt(float(self._data.normalized_weights @ residuals**2))
-        self._factored_for: float | None = None
         self._state = _State(
-            beta=np.array(beta),
-            anchor=np.array(beta),
-            anchor_gradient=np.array(gradient),
-            gradient=np.array(gradient),
+            beta=np.empty(size),
+            anchor=np.empty(size),
+            anchor_gradient=np.empty(size),
+            gradient=np.empty(size),
             column_rms=self._data.column_rms[columns],
             factor=np.empty((size, size)),
             members=np.empty(size, np.intp),
@@ -96,6 +94,14 @@ class LassoActiveSet:
             waiting=np.empty(size, np.intp),
             marks=np.zeros(3, np.intp),
         )
+        self.move_to(beta, gradient, math.sqrt(float(self._data.normalized_weights @ residuals**2)))
+
+    def move_to(self, beta: Floats, gradient: Floats, level: float) -> None:
+        """`restart` on the same columns, where `level` is the residuals' root mean square."""
+        state, self._level = self._state, level
+        state.beta[:] = state.anchor[:] = beta
+        state.gradient[:] = state.anchor_gradient[:] = gradient
+        self._factored_for: float | None = None
 
     def solve(
         self, alpha: float, accuracy: float, max_passes: float, rule: StoppingRule

@@ -31,7 +31,12 @@ from dualfit.models.elastic_net.solvers.coordinate_descent import CoordinateDesc
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.lasso_active_set import LassoActiveSet
 from dualfit.models.elastic_net.solvers.working_set import GROWTH, WorkingColumns
-from dualfit.operators.design.protocol import BLOCK_VALUES, MAX_FACTORED_COLUMNS, has_local_access
+from dualfit.operators.design.protocol import (
+    BLOCK_VALUES,
+    MAX_FACTORED_COLUMNS,
+    Design,
+    has_local_access,
+)
 
 # A product with this many vectors is still bound by memory, so fewer would save little.
 _PROBES = 8
@@ -84,6 +89,12 @@ def first_entry(data: ElasticNetData, rule: StoppingRule) -> float:
     else:
         gradient = data.slope
     return float(np.max(penalty.usable_slope(gradient) * penalty.reciprocals))
+
+
+def gram_is_cheap(design: Design, grams: GramCache, fits: int) -> bool:
+    """Whether all of it costs less than the products that would find the columns of these fits."""
+    rows, width = design.shape
+    return width - len(grams) <= 2 * GROWTH + 8 * fits and width <= min(rows, MAX_FACTORED_COLUMNS)
 
 
 class PathSolver:
@@ -139,11 +150,8 @@ class PathSolver:
 
     def _choose_columns(self, waiting: list[AlphaState]) -> bool:
         """Returns whether the working set holds every violator that is known for the first `α`."""
-        rows, width = self.data.design.shape
-        # The whole Gram matrix may cost less than the products that would find the right columns.
-        cheap = width - len(self.grams) <= 2 * GROWTH + 8 * len(waiting)
         smooth = waiting[0].alpha * self.data.penalty.l1_ratio == 0
-        if smooth or (cheap and width <= min(rows, MAX_FACTORED_COLUMNS)):
+        if smooth or gram_is_cheap(self.data.design, self.grams, len(waiting)):
             self.working.take_all()
             return True
         # Once descent has crawled, the set is kept small enough for exact solves if it can be.

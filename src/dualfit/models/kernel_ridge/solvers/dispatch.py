@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,10 +11,9 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.certificate import Status
-from dualfit.core.solution import Solution
 from dualfit.core.stopping import StoppingRule
-from dualfit.linalg.conjugate_gradients import column_dots
-from dualfit.models.kernel_ridge.problem import KernelRidgeProblem
+from dualfit.linalg.conjugate_gradients import Preconditioner, column_dots
+from dualfit.models.kernel_ridge.duality_gap import Models, RidgeTargets
 from dualfit.models.kernel_ridge.solvers.plan import Method, Planner
 from dualfit.models.kernel_ridge.solvers.refinement import Refinement
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
@@ -26,67 +26,58 @@ _DROWNED = 1e-4
 _RAISED_SHIFTS = (1e2, 1e4, 1e6, 1e8)
 
 
-class KernelRidgePoint(NamedTuple):
-    """A model, with `values = Ka`."""
+class Solved(NamedTuple):
+    """`ended` is the status of each target that misses `tol`."""
 
-    a: Floats
-    b: float
-    values: Floats
+    models: Models
+    ended: Status
+    steps: int
 
 
 def solve(
-    problems: Sequence[KernelRidgeProblem],
+    problems: RidgeTargets,
     planner: Planner,
     rule: StoppingRule,
     convex: bool = True,
     start: Floats | None = None,
-) -> list[Solution[KernelRidgePoint]]:
-    """The problems differ only in their targets. `start` has a column of `a` for each."""
+) -> Solved:
+    """`start` has a column of `a` for each target."""
     run = _Targets(problems, planner, rule, convex)
     if start is not None:
-        run.offer(np.arange(len(problems)), start)
-    ended, fits, steps = run.finish(), run.fits, run.steps
+        run.offer(np.arange(start.shape[1]), start)
+    ended, models, steps = run.finish(), run.models, run.steps
     # With a singular K and α near 0, `a = r/α` is so large that `Ka` is mostly rounding error. The
     # solution for a larger α is then the better model, by this problem's own primal value.
-    drowned = [t for t in run.unfinished() if not fits[t].bounds.relative_gap < _DROWNED]
+    bounds = models.bounds
+    drowned = np.flatnonzero(~(bounds.meets(rule.tol) | (bounds.relative_gap < _DROWNED)))
     for shift in _RAISED_SHIFTS if ended is Status.STALLED else ():
         alpha = shift * run.system.rounding * run.system.unit
-        if drowned and alpha > problems[0].alpha and not rule.limit_reached(steps):
-            left = replace(rule, max_iter=rule.max_iter - steps, bar=None)
-            easier = _Targets(
-                [replace(problems[t], alpha=alpha) for t in drowned], planner, left, convex
+        if len(drowned) and alpha > problems.alpha and not rule.limit_reached(steps):
+            left, own = (
+                replace(rule, max_iter=rule.max_iter - steps, bar=None),
+                problems.take(drowned),
             )
+            easier = _Targets(replace(own, alpha=alpha), planner, left, convex)
             easier.finish()
             steps += easier.steps
-            for t, other in zip(list(drowned), easier.fits, strict=True):
-                fit = _evaluated(problems[t], other.point.a, other.point.values)
-                if fit.bounds.primal < fits[t].bounds.primal:
-                    fits[t] = fit
-                else:
-                    drowned.remove(t)
-    return [replace(fit, ended=ended, iterations=steps) for fit in fits]
-
-
-def _evaluated(
-    problem: KernelRidgeProblem, a: Floats, values: Floats
-) -> Solution[KernelRidgePoint]:
-    point = KernelRidgePoint(a, problem.intercept(values), values)
-    return Solution(point, problem.bounds(*point))
+            found = own.evaluated(easier.models.a, easier.models.values)
+            better = np.flatnonzero(found.bounds.primal < models.bounds.primal[drowned])
+            drowned = drowned[better]
+            models = models.replaced(drowned, found.take(better))
+    return Solved(models, ended, steps)
 
 
 class _Targets(Refinement):
     """A column for each target, whose gap is its certificate's."""
 
     def __init__(
-        self,
-        problems: Sequence[KernelRidgeProblem],
-        planner: Planner,
-        rule: StoppingRule,
-        convex: bool,
+        self, problems: RidgeTargets, planner: Planner, rule: StoppingRule, convex: bool
     ) -> None:
         self._problems, self._planner, self.rule, self._convex = problems, planner, rule, convex
-        self.system, zeros = RidgeSystem.of(problems[0]), np.zeros(len(problems[0].y))
-        self.fits = [_evaluated(problem, zeros, zeros) for problem in problems]
+        self.system = RidgeSystem.of(
+            problems.gram, problems.rows, problems.weights, problems.alpha, problems.fit_intercept
+        )
+        self.models = problems.at_zero()
 
     def finish(self) -> Status:
         """The status of each target that misses `tol`; `NONCONVEX` is that of all."""
@@ -103,45 +94,60 @@ class _Targets(Refinement):
         return status if self._convex else Status.NONCONVEX
 
     def _methods(self) -> Iterator[Method]:
-        for method in self._planner.definite(self.system, len(self._problems)):
+        for method in self._planner.definite(self.system, len(self.models.b)):
             if self._convex:
                 yield method
         if not self._convex:
             yield from self._planner.indefinite(self.system)
 
     def _try(self, method: Method) -> None:
-        system, build, reach, patience, most = method
+        system, build, reach, patience, most, direct = method
         precondition = build(self.rule)
-        curvature = self.refine(system, lambda _: precondition, reach, patience, most)
+        curvature = self._invert(precondition) if direct else math.inf
+        if not (direct and self.rule.out_of_time):
+            met = self.refine(system, lambda _: precondition, reach, patience, most)
+            curvature = min(curvature, met)
         if system.gram is self.system.gram and curvature < -system.single_rounding:
             self._convex = False
 
+    def _invert(self, inverse: Preconditioner) -> float:
+        """A step without a product. Returns the least curvature of `A` along the solutions."""
+        system, columns = self.system, np.array(list(self.unfinished()))
+        z = inverse(self.residuals(columns))
+        if system.constrained:
+            normal = inverse(system.normals)
+            z -= normal * (system.s @ z / (system.s @ normal))
+        self.steps += 1
+        self.correct(columns, z)
+        a, _, values, _ = self.models
+        lengths = np.einsum("i,ij,ij->j", system.s**-2, a, a)
+        return float((column_dots(a, values) / np.where(lengths > 0, lengths, 1.0)).min())
+
     def offer(self, targets: Indices, a: Floats) -> None:
         """Keep each column that lowers its target's gap."""
-        a = np.column_stack([self._problems[0].feasible(column) for column in a.T])
-        values = self._problems[0].values(a)
-        for k, t in enumerate(targets):
-            fit = _evaluated(self._problems[t], a[:, k], values[:, k])
-            if fit.bounds.gap < self.fits[t].bounds.gap:
-                self.fits[t] = fit
-        self.rule.show(max(fit.bounds.relative_gap for fit in self.fits))
+        problems = self._problems.take(targets)
+        found = problems.evaluated(problems.feasible(a))
+        better = np.flatnonzero(found.bounds.gap < self.models.bounds.gap[targets])
+        self.models = self.models.replaced(targets[better], found.take(better))
+        self.rule.show(float(self.models.bounds.relative_gap.max()))
 
     def unfinished(self) -> dict[int, float]:
-        bounds = enumerate(fit.bounds for fit in self.fits)
-        return {t: own.gap for t, own in bounds if not own.meets(self.rule.tol)}
+        bounds = self.models.bounds
+        targets = np.flatnonzero(~bounds.meets(self.rule.tol))
+        return dict(zip(targets.tolist(), bounds.gap[targets].tolist(), strict=True))
 
     def residuals(self, columns: Indices) -> Floats:
-        r = np.column_stack([self._problems[t].residuals(*self.fits[t].point) for t in columns])
-        return self.system.project(self.system.s[:, None] * r)
+        r = self._problems.take(columns).residuals(*self.models.take(columns)[:3])
+        r *= self.system.s[:, None]
+        return self.system.project(r)
 
     def aims(self, columns: Indices, z: Floats, before: Floats, after: Floats) -> Floats:
         # Running sums predict both values; only `offer` certifies them.
-        dual, unit = [self.fits[t].bounds.dual for t in columns], self.system.unit
+        dual, unit = self.models.bounds.dual[columns], self.system.unit
         gap = unit * column_dots(after, after)
-        size = np.abs(dual + self._problems[0].alpha * column_dots(z, before + after)) + gap
+        size = np.abs(dual + self._problems.alpha * column_dots(z, before + after)) + gap
         self.rule.show(float(np.nan_to_num(gap / size).max()))
         return np.asarray(_INSIDE * self.rule.tol * size / unit)
 
     def correct(self, columns: Indices, z: Floats) -> None:
-        a = np.column_stack([self.fits[t].point.a for t in columns])
-        self.offer(columns, a + self.system.s[:, None] * z)
+        self.offer(columns, self.models.take(columns).a + self.system.s[:, None] * z)

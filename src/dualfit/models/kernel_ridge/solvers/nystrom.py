@@ -39,6 +39,7 @@ class LowRank:
     """`FFᵀ ≈ A`, with `rank` columns of `dtype` or fewer. `missed` is the rest of the diagonal.
 
     With `sharded`, the rows of `F` lie on the workers of a cluster, if the system's `Gram` has one.
+    With `whole`, `F` goes on growing after the shift has come to hide the rest.
     """
 
     def __init__(
@@ -49,13 +50,14 @@ class LowRank:
         workers: Workers,
         rule: StoppingRule,
         sharded: bool = False,
+        whole: bool = False,
     ) -> None:
         self._system, self._dtype, self._eps = system, dtype, float(np.finfo(dtype).eps)
         # The strips are handed a `Gram` where they lie, so this one need not travel.
         make = partial(Strip, replace(system, gram=cast(Gram, None)), rank, dtype, workers)
         self.strips = Shards(system.gram, sharded * len(system.s) * rank * _VALUE_COST, make)
         self.missed, self.rank = system.diagonal, 0
-        self._factor(rank, rule.with_time_share(_TIME_SHARE))
+        self._factor(rank, 0.0 if whole else system.shift, rule.with_time_share(_TIME_SHARE))
         # Woodbury's formula cancels if D is below the rounding of the largest eigenvalue.
         self.floor = max(system.shift, self._eps * float(system.diagonal.sum()), system.rounding)
 
@@ -67,9 +69,9 @@ class LowRank:
         """`F @ weights`"""
         return np.vstack(self.strips.ask(Strip.expanded, weights.astype(self._dtype)))
 
-    def _factor(self, most: int, rule: StoppingRule) -> None:
+    def _factor(self, most: int, enough: float, rule: StoppingRule) -> None:
         system, random = self._system, np.random.default_rng(0)
-        while self.rank < most and self.missed.sum() > system.shift and not rule.out_of_time:
+        while self.rank < most and self.missed.sum() > enough and not rule.out_of_time:
             chances = self.missed / self.missed.sum()
             size = min(_PIVOTS, most - self.rank)
             drawn = np.unique(random.choice(len(chances), size, p=chances))
@@ -91,9 +93,17 @@ class Nystrom:
     """Raises as `TiledCholesky` does."""
 
     def __init__(
-        self, system: RidgeSystem, rank: int, dtype: DTypeLike, workers: Workers, rule: StoppingRule
+        self,
+        system: RidgeSystem,
+        rank: int,
+        dtype: DTypeLike,
+        workers: Workers,
+        rule: StoppingRule,
+        whole: bool = False,
     ) -> None:
-        factor = self._factor = LowRank(system, rank, dtype, workers, rule, sharded=True)
+        factor = self._factor = LowRank(
+            system, rank, dtype, workers, rule, sharded=True, whole=whole
+        )
         self._scales = (factor.floor + factor.missed)[:, None] ** -0.5
         factor.strips.advance(Strip.scaled, self._scales)
 

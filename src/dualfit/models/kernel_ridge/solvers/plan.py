@@ -36,18 +36,25 @@ _TARGET_COST = 8
 # A typical solve takes this many products, and its first preconditioner may cost this many.
 _TYPICAL_PRODUCTS, _FIRST_BUILD = 40, 10
 _RANK_GROWTH = 3
+# With more rows than this for each unit of rank, a low-rank factor costs less than a whole one.
+_ROWS_PER_RANK = 5
+# A shift this far above rounding leaves a factor's solution six digits at the very least.
+_CLEAR_SHIFT = 1e6
 # Iterations without progress that end a method. A rough preconditioner has long plateaus.
 _FACTOR_PATIENCE, PATIENCE = 5, 200
 
 
 class Method(NamedTuple):
-    """`system` makes the products, which can shrink a residual by `reach` before they drift."""
+    """`system` makes the products, which can shrink a residual by `reach` before they drift.
+
+    If `direct`, the preconditioner is the inverse itself, and needs no products."""
 
     system: RidgeSystem
     build: Callable[[StoppingRule], Preconditioner]
     reach: float
     patience: int
     iterations: float = math.inf
+    direct: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,10 +69,12 @@ class Planner:
         """Building raises `LinAlgError` if the kernel proves indefinite."""
         n = len(system.s)
         factor = Method(system, partial(self._cholesky, system), EPS, _FACTOR_PATIENCE)
+        factor = factor._replace(direct=system.shift > _CLEAR_SHIFT * system.rounding)
         fits, factor_cost = n <= _TINY or factor_bytes(n) <= self.budget, n**3 / 6
         product_cost = _product_cost(system, targets)
         single = self.gram_float32 and system.suits_float32
         if fits and (n <= _SMALL or factor_cost < _TYPICAL_PRODUCTS * product_cost):
+            yield from self._low_rank(system) if factor.direct else ()
             yield factor
             return
         itemsize = 4 if single else 8
@@ -90,6 +99,16 @@ class Planner:
         if n <= _TINY or (n <= _SMALL and 16 * n * n <= self.budget):
             yield Method(system, lambda _: _lu(system), EPS, _FACTOR_PATIENCE)
         yield Method(system, lambda _: np.copy, EPS, PATIENCE)
+
+    def _low_rank(self, system: RidgeSystem) -> Iterator[Method]:
+        """With the whole rank of `K`, the preconditioner is the inverse."""
+        n, rank = len(system.s), capabilities(system.gram).max_rank
+        if n > max(_TINY, _ROWS_PER_RANK * rank):
+
+            def build(rule: StoppingRule) -> Preconditioner:
+                return Nystrom(system, int(rank), np.float64, self.workers, rule, whole=True).solve
+
+            yield Method(system, build, EPS, _FACTOR_PATIENCE, iterations=0, direct=True)
 
     def _fitting_rank(self, system: RidgeSystem, itemsize: int, wanted: float) -> int:
         """The root of `n·rank·itemsize + 4·rank² = budget`, if that is less than `wanted`."""

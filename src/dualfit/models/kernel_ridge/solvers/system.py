@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualfit.core.arrays import EPS, SINGLE_EPS, Floats, Indices
-from dualfit.models.kernel_ridge.problem import KernelRidgeProblem
 from dualfit.operators.gram.protocol import Gram
 
 
@@ -30,14 +29,14 @@ class RidgeSystem:
     constrained: bool
 
     @classmethod
-    def of(cls, problem: KernelRidgeProblem) -> RidgeSystem:
-        diagonal = problem.weights * np.abs(problem.gram.diagonal[problem.rows])
+    def of(
+        cls, gram: Gram, rows: Indices, weights: Floats, alpha: float, fit_intercept: bool
+    ) -> RidgeSystem:
+        diagonal = weights * np.abs(gram.diagonal[rows])
         # Where α drowns the kernel, a vast shift would take the solver's products out of range.
-        unit = max(float(diagonal.max()) or 1.0, EPS * problem.alpha)
-        s, shift = np.sqrt(problem.weights / unit), problem.alpha / unit
-        return cls(
-            problem.gram, problem.rows, s, diagonal / unit, shift, unit, problem.fit_intercept
-        )
+        unit = max(float(diagonal.max()) or 1.0, EPS * alpha)
+        s = np.sqrt(weights / unit)
+        return cls(gram, rows, s, diagonal / unit, alpha / unit, unit, fit_intercept)
 
     @property
     def rounding(self) -> float:

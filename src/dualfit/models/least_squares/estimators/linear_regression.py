@@ -13,17 +13,18 @@ from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.parameters import keep_parameters, require_flag, require_option
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
+from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
 from dualfit.models.base.linear.factors import Factors, require_column_range
-from dualfit.models.least_squares.aliased_columns import Aliases
+from dualfit.models.base.linear.fits import warm_coefficients
 from dualfit.models.least_squares.duality_gap import SquaredLoss
-from dualfit.models.least_squares.estimators.base import IF_STALLED, record, warm_coefficients
+from dualfit.models.least_squares.estimators.base import IF_STALLED, record
 from dualfit.models.least_squares.solvers.dispatch import solve
 from dualfit.models.least_squares.solvers.running_factor import RunningFactor
 from dualfit.operators.design.fast import fast_design
 from dualfit.operators.design.plain import PlainDesign
-from dualfit.operators.design.protocol import BLOCK_VALUES
+from dualfit.operators.design.protocol import BLOCK_VALUES, MAX_FACTORED_COLUMNS
 
 if TYPE_CHECKING:
     from dualfit.models.least_squares.inference.summary import Summary
@@ -91,20 +92,25 @@ class LinearRegression(LinearRegressor):
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             X, y, weights = self._fitting_data(X, y, sample_weight).without_idle_rows()
             Y, by_qr, by_lsmr = y.reshape(len(y), -1), self.solver == "qr", self.solver == "lsmr"
-            design = fast_design(X, weights, bool(self.fit_intercept), workers)
-            loss = SquaredLoss(Factors(design, by_qr, by_qr), Y, 0.0)
-            start = warm_coefficients(self, X.shape[1], Y.shape[1])
+            used, width = UsedColumns(None, X.shape[1]), X.shape[1]
+            # A factor describes every column, so only a fit that makes none drops the empty ones.
+            if by_lsmr or (width > MAX_FACTORED_COLUMNS and not by_qr):
+                used = UsedColumns.of(X)
+                by_lsmr |= used.indices is not None
+            design = fast_design(used.narrowed(X), weights, bool(self.fit_intercept), workers)
+            loss = SquaredLoss(Factors(design, by_qr, by_qr, names=used.indices), Y, 0.0)
+            start = warm_coefficients(self, used, Y.shape[1])
             fits = solve(loss, rule, self.positive, by_lsmr, start)
             basis = None if by_lsmr or rule.out_of_time else loss.factors.basis(0.0)
             self.factor_ = self.aliased_ = self.rank_ = None
             if basis is not None:
-                self._describe(loss.factors)
+                self._describe(loss)
                 # The model keeps no factor that would dwarf sparse data.
-                if len(basis) * X.shape[1] <= max(design.stored_values, BLOCK_VALUES):
+                if len(basis) * width <= max(design.stored_values, BLOCK_VALUES):
                     free = solve(loss, rule) if self.positive else fits
                     first_row = dense(to_host(rows_at(X, slice(0, 1))))[0]
                     self.factor_ = tuple(RunningFactor.of(loss, basis, free, first_row))
-        record(self, fits, y, flat=y.ndim == 1)
+        record(self, fits, used, y, flat=y.ndim == 1)
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self
 
@@ -131,13 +137,10 @@ class LinearRegression(LinearRegressor):
                 factor = self._continued(RunningFactor(*self.factor_), Y)
             factor = factor.with_rows(batch, Y)
             loss = factor.loss()
-            fits = [
-                factor.completed(fit, k, loss)
-                for k, fit in enumerate(solve(loss, rule, self.positive))
-            ]
+            fits = factor.completed(solve(loss, rule, self.positive), loss)
         self.factor_ = tuple(factor)
-        self._describe(loss.factors)
-        record(self, fits, y, flat=y.ndim == 1)
+        self._describe(loss)
+        record(self, fits, UsedColumns(None, factor.width), y, flat=y.ndim == 1)
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self
 
@@ -188,8 +191,8 @@ class LinearRegression(LinearRegressor):
             raise ValueError("fit_intercept has changed since the first rows. Start a new model.")
         return factor
 
-    def _describe(self, factors: Factors) -> None:
-        if (basis := factors.basis(0.0)) is not None:
+    def _describe(self, loss: SquaredLoss) -> None:
+        if (basis := loss.factors.basis(0.0)) is not None:
             self.rank_, self.aliased_ = len(basis), basis.dependent
             if len(basis.dependent):
-                self.aliased_ = Aliases(basis, factors.noise).redundant()
+                self.aliased_ = loss.aliases.redundant()

@@ -8,14 +8,15 @@ from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import keep_parameters, require_flag, require_option
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
+from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
 from dualfit.models.base.linear.factors import Factors
+from dualfit.models.base.linear.fits import warm_coefficients
 from dualfit.models.least_squares.estimators.base import (
     IF_STALLED,
     fit_each_alpha,
     record,
-    warm_coefficients,
 )
 from dualfit.models.least_squares.parameters import alpha_for_each
 from dualfit.operators.design.fast import fast_design
@@ -35,8 +36,8 @@ class Ridge(LinearRegressor):
     fit_intercept : whether the model has an intercept.
     positive : whether no coefficient may be negative.
     solver : `"auto"` factors the Gram matrix of the columns or of the rows, whichever is smaller,
-        and uses LSMR if both are too large. `"qr"` and `"lsmr"` are as in `LinearRegression`.
-        scikit-learn's other names all mean `"auto"`.
+        and uses LSMR if both are too large. Large sparse data get conjugate gradients first.
+        `"qr"` and `"lsmr"` are as in `LinearRegression`. scikit-learn's other names mean `"auto"`.
     tol : the relative duality gap to reach. A factorisation goes far below it.
     max_iter, time_limit, warm_start, verbose, n_jobs : as in `LinearRegression`.
     device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
@@ -47,7 +48,7 @@ class Ridge(LinearRegressor):
     coef_ : one coefficient per column, or a row of them per target.
     intercept_ : a number, or one per target.
     certificate_ : the proof of the fit, with a part for each of several targets.
-    solver_, n_iter_ : as in `LinearRegression`.
+    solver_, n_iter_ : as in `LinearRegression`, or `"cg"` and its steps.
     """
 
     def __init__(
@@ -78,10 +79,14 @@ class Ridge(LinearRegressor):
             X, y, weights = self._fitting_data(X, y, sample_weight).without_idle_rows()
             Y, by_qr = y.reshape(len(y), -1), self.solver == "qr"
             alphas = alpha_for_each(self.alpha, Y.shape[1])
-            design = fast_design(X, weights, bool(self.fit_intercept), workers)
-            start = warm_coefficients(self, X.shape[1], Y.shape[1])
-            factors, by_lsmr = Factors(design, by_qr, by_qr), self.solver == "lsmr"
+            used = UsedColumns.of(X)
+            design = fast_design(used.narrowed(X), weights, bool(self.fit_intercept), workers)
+            start = warm_coefficients(self, used, Y.shape[1])
+            factors, by_lsmr = (
+                Factors(design, by_qr, by_qr, names=used.indices),
+                self.solver == "lsmr",
+            )
             fits = fit_each_alpha(factors, Y, alphas, rule, self.positive, by_lsmr, start)
-        record(self, fits, y, flat=len(fits) == 1)
+        record(self, fits, used, y, flat=Y.shape[1] == 1)
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self

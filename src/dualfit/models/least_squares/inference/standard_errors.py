@@ -166,15 +166,15 @@ def _checked_fit(model: Any, data: RegressionData) -> tuple[SquaredLoss, Floats]
     loss = SquaredLoss(Factors(design, unlimited=True), data.y.reshape(-1, 1), 0.0)
     coef = model.coef_.reshape(-1, 1)
     allowed = max(_SAME_DATA, 2 * model.certificate_.relative_gap)
-    (bounds,) = certify(loss, coef, np.ravel(model.intercept_), allowed)
-    if bounds.relative_gap > allowed:
+    bounds = certify(loss, coef, np.ravel(model.intercept_), allowed)
+    if (gap := bounds.relative_gap[0]) > allowed:
         raise ValueError(
             "summary needs the X, y and sample_weight that the model was fitted to, but on these "
-            f"it is not the best fit: the relative gap is {bounds.relative_gap:.2g}."
+            f"it is not the best fit: the relative gap is {gap:.2g}."
         )
     for arithmetic in loss.arithmetics():
         found = loss.residuals(arithmetic, coef)
-        if loss.settles(found, [bounds], allowed):
+        if loss.settles(found, bounds, allowed):
             break
     return loss, found.r.high[:, 0]
 

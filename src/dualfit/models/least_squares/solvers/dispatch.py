@@ -1,13 +1,14 @@
 """`min Σ w r² + α‖β‖²` for `α ≥ 0` and several targets, by the cheapest method that proves it.
 
 A factor of the smaller Gram matrix or of the data is refined until the certificate holds: Björck,
-"Iterative refinement of linear least squares solutions" (1967). Data too large for that go to LSMR.
+"Iterative refinement of linear least squares solutions" (1967). Data too large for that go to LSMR,
+and large sparse ridge problems try conjugate gradients first.
 With `β ≥ 0`, the elastic net's solver finds the columns in use, which are then solved likewise.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -15,21 +16,21 @@ import numpy as np
 
 from dualfit.core.arrays import Floats
 from dualfit.core.certificate import Status
-from dualfit.core.solution import Solution
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.arithmetic import Arithmetic
 from dualfit.models.base.linear.basis import Basis
+from dualfit.models.base.linear.fits import Fits
 from dualfit.models.base.linear.intercepts import nudged
 from dualfit.models.elastic_net.penalty import Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.path import solve_path
-from dualfit.models.least_squares.aliased_columns import Aliases
 from dualfit.models.least_squares.duality_gap import DualPoint, Residuals, SquaredLoss
-from dualfit.models.least_squares.problem import LeastSquaresPoint, LeastSquaresSolution, certify
+from dualfit.models.least_squares.problem import certify
 from dualfit.models.least_squares.solvers.lsmr import solve_by_lsmr
 from dualfit.models.least_squares.solvers.polish import polished
+from dualfit.models.least_squares.solvers.sparse_cg import solve_by_cg
 from dualfit.operators.design.protocol import has_cheap_passes, small_matrix
 
 # A gap this small tells which coefficients are 0, unless the problem is degenerate.
@@ -46,23 +47,25 @@ def solve(
     positive: bool = False,
     iterative: bool = False,
     start: Floats | None = None,
-) -> list[LeastSquaresSolution]:
+) -> Fits:
     """`start` has a column for each target, and matters only to the iterative methods."""
     iterative = iterative and has_cheap_passes(loss.design)
-    if not (positive or iterative) and (fits := _by_factor(loss, rule.tol)):
-        rule.show(max(fit.bounds.relative_gap for fit in fits))
-        return fits
+    if not (positive or iterative) and (
+        found := solve_by_cg(loss, rule) or _by_factor(loss, rule.tol)
+    ):
+        rule.show(float(found.bounds.relative_gap.max()))
+        return found
     start, count = loss.zeros if start is None else start, loss.Y.shape[1]
     grams, fits = GramCache(loss.design), []
     for k in range(count):
         arguments = loss.target(k), rule.with_time_share(1 / (count - k)), start[:, [k]]
         fits.append(_not_negative(*arguments, grams) if positive else _by_lsmr(*arguments))
-    return fits
+    return Fits.joined(fits)
 
 
-def _by_factor(loss: SquaredLoss, tol: float) -> list[LeastSquaresSolution]:
-    """Empty if no factor is affordable."""
-    best: list[LeastSquaresSolution] = []
+def _by_factor(loss: SquaredLoss, tol: float) -> Fits | None:
+    """`None` if no factor is affordable."""
+    best: Fits | None = None
     if loss.wants_every_digit and (fits := _by_polishing(loss, tol)):
         return fits
     for arithmetic, model, point in _optima(loss):
@@ -70,40 +73,36 @@ def _by_factor(loss: SquaredLoss, tol: float) -> list[LeastSquaresSolution]:
         # coefficients, which matters where the columns lie far from 0.
         for intercept in (point.intercept.high, model.intercept.high):
             fits = _fits(loss, model, intercept, point)
-            if loss.settles(model, [fit.bounds for fit in fits], tol):
+            if loss.settles(model, fits.bounds, tol):
                 return fits
             if arithmetic.is_final:
-                best = [_better(pair, tol) for pair in zip(best or fits, fits, strict=True)]
-        if arithmetic.is_final and not all(fit.bounds.meets(tol) for fit in best):
+                best = best.or_better(fits, tol) if best else fits
+        if arithmetic.is_final and best and not best.meet(tol):
             model = loss.residuals(arithmetic, _nudged(loss, model))
-            fits = _fits(loss, model, model.intercept.high, point)
-            best = [_better(pair, tol) for pair in zip(best, fits, strict=True)]
-        if best and all(fit.bounds.meets(tol) for fit in best):
+            best = best.or_better(_fits(loss, model, model.intercept.high, point), tol)
+        if best and best.meet(tol):
             break
     return best
 
 
-def _by_polishing(loss: SquaredLoss, tol: float) -> list[LeastSquaresSolution]:
-    """Empty unless the data are so benign that only one gradient needs twice the digits."""
+def _by_polishing(loss: SquaredLoss, tol: float) -> Fits | None:
+    """`None` unless the data are so benign that only one gradient needs twice the digits."""
     design = loss.design
     if small_matrix(design) is None or (basis := loss.factors.basis(0.0)) is None:
-        return []
+        return None
     if (found := polished(design, basis, loss.Y, *loss.first_guess(basis))) is None:
-        return []
+        return None
     coef, intercept = found
     model = loss.residuals(loss.plain, coef)
     if not (model.noise + model.level_noise < _CLEAN * model.length).all():
-        return []
+        return None
     fits = _fits(loss, model, intercept, loss.primal_optimum(loss.plain, basis, model))
-    return fits if loss.settles(model, [fit.bounds for fit in fits], tol) else []
+    return fits if loss.settles(model, fits.bounds, tol) else None
 
 
-def _fits(
-    loss: SquaredLoss, model: Residuals, intercept: Floats, point: DualPoint
-) -> list[LeastSquaresSolution]:
+def _fits(loss: SquaredLoss, model: Residuals, intercept: Floats, point: DualPoint) -> Fits:
     method = "qr" if loss.factors.householder else "direct"
-    parts = zip(model.coef.T, intercept.tolist(), loss.bounds(model, intercept, point), strict=True)
-    return [Solution(LeastSquaresPoint(coef, b, method), bounds) for coef, b, bounds in parts]
+    return Fits.of(loss.bounds(model, intercept, point), model.coef, intercept, method)
 
 
 def _nudged(loss: SquaredLoss, model: Residuals) -> Floats:
@@ -125,7 +124,7 @@ def _optima(loss: SquaredLoss) -> Iterator[_Optimum]:
     for arithmetic in loss.arithmetics(basis):
         found = _refined(loss, arithmetic, basis, guess)
         if basis.beyond.any():
-            start = Aliases(basis, loss.factors.noise).shortest(found[1].coef)
+            start = loss.aliases.shortest(found[1].coef)
             yield _refined(loss, arithmetic, basis, start)
             if not arithmetic.is_final:
                 continue
@@ -140,23 +139,16 @@ def _refined(loss: SquaredLoss, arithmetic: Arithmetic, basis: Basis, start: Flo
     return arithmetic, model, point
 
 
-def _better(fits: Sequence[LeastSquaresSolution], tol: float) -> LeastSquaresSolution:
-    """The first that meets `tol`, or else the one with the smallest gap."""
-    return min(fits, key=lambda fit: (0, 0.0) if fit.bounds.meets(tol) else (1, fit.bounds.gap))
-
-
-def _by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> LeastSquaresSolution:
+def _by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Fits:
     fit = solve_by_lsmr(loss, rule, start)
-    if fit.ended is not Status.STALLED or fit.bounds.meets(rule.tol):
+    if fit.ended[0] is not Status.STALLED or fit.meet(rule.tol):
         return fit
     # Where a factor is affordable the certificate has made it already, and it has more digits.
-    affordable = loss.factors.affords(min(loss.design.shape))
-    return _better([fit, *(_by_factor(loss, rule.tol) if affordable else [])], rule.tol)
+    factored = loss.factors.affords(min(loss.design.shape)) and _by_factor(loss, rule.tol)
+    return fit.or_better(factored, rule.tol) if factored else fit
 
 
-def _not_negative(
-    loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: GramCache
-) -> LeastSquaresSolution:
+def _not_negative(loss: SquaredLoss, rule: StoppingRule, start: Floats, grams: GramCache) -> Fits:
     design, total = loss.design, float(loss.design.weights.sum())
     penalty = Penalty(0.0, np.ones(design.shape[1]), positive=True)
     data = ElasticNetData(design, loss.Y[:, 0].copy(), penalty)
@@ -171,6 +163,6 @@ def _not_negative(
         point = loss.primal_optimum(arithmetic, basis, loss.residuals(arithmetic, coef))
         if np.all(point.coef.high >= 0):
             coef, intercept = point.coef.high, point.intercept.high
-    (bounds,) = certify(loss, coef, intercept, rule.tol, True, hurried)
-    model = LeastSquaresPoint(coef[:, 0], float(intercept[0]), "active_set")
-    return Solution(model, bounds, found.ended if hurried else Status.STALLED, found.iterations)
+    bounds = certify(loss, coef, intercept, rule.tol, True, hurried)
+    ended = found.ended if hurried else Status.STALLED
+    return Fits.of(bounds, coef, intercept, "active_set", ended, found.iterations)

@@ -13,12 +13,11 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Status
-from dualfit.core.solution import Solution
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.lsmr import length, lsmr
-from dualfit.models.base.linear.arithmetic import Arithmetic
+from dualfit.models.base.linear.fits import Fits
 from dualfit.models.least_squares.duality_gap import SquaredLoss
-from dualfit.models.least_squares.problem import LeastSquaresPoint, LeastSquaresSolution, certify
+from dualfit.models.least_squares.problem import certify
 
 # Without a penalty the residuals are the dual point, so they must be this nearly feasible.
 _FEASIBLE = MAX_INFEASIBILITY / 100
@@ -46,7 +45,7 @@ class _State(NamedTuple):
     done: bool
 
 
-def solve_by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> LeastSquaresSolution:
+def solve_by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Fits:
     """For one target. `start` has one column."""
     rows, width = loss.design.shape
     norms = np.hypot(loss.design.norms, math.sqrt(loss.alpha))
@@ -65,9 +64,9 @@ def solve_by_lsmr(loss: SquaredLoss, rule: StoppingRule, start: Floats) -> Least
     usable = state.done or (not loss.alpha and state.distance <= MAX_INFEASIBILITY)
     factored = limit is Status.STALLED and loss.factors.affords(min(rows, width))
     hurried = not (usable or factored)
-    (bounds,) = certify(loss, state.coef[:, None], state.intercept, rule.tol, hurried=hurried)
-    point = LeastSquaresPoint(state.coef, float(state.intercept[0]), "lsmr")
-    return Solution(point, bounds, Status.STALLED if usable else limit, run.steps)
+    coef, ended = state.coef[:, None], Status.STALLED if usable else limit
+    bounds = certify(loss, coef, state.intercept, rule.tol, hurried=hurried)
+    return Fits.of(bounds, coef, state.intercept, "lsmr", ended, run.steps)
 
 
 class _Run:
@@ -91,7 +90,8 @@ class _Run:
         rows, start, due = len(self._roots), self.state.coef, self.steps + _FEWEST_STEPS
 
         def forward(x: Floats) -> Floats:
-            return self._stacked(self._design.product(scales * x), scales * x)
+            coef = scales * x
+            return self._stacked(self._design.product(coef), coef)
 
         def backward(u: Floats) -> Floats:
             g = self._design.adjoint(self._roots * u[:rows])
@@ -109,7 +109,7 @@ class _Run:
         return np.append(self._roots * r, self._root * coef) if self._root else self._roots * r
 
     def _measure(self, coef: Floats) -> _State:
-        loss, arithmetic = self._loss, Arithmetic(self._design)
+        loss, arithmetic = self._loss, self._loss.plain
         model = loss.residuals(arithmetic, coef[:, None])
         rest = self._stacked(model.r.high[:, 0], -coef)
         slope = arithmetic.adjoint(model.r).high[:, 0] - loss.alpha * coef

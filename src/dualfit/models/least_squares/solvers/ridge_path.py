@@ -44,8 +44,8 @@ class _Spectrum(NamedTuple):
     gains: Floats
 
     def solutions(self, right: Floats) -> Floats:
-        """Their coordinates in `B`, with one column for each target and `α`."""
-        scaled = (self.B.T @ right)[:, :, None] * self.gains[:, None]
+        """Their coordinates in `B`, with one column for each `α` and target."""
+        scaled = (self.B.T @ right)[:, None] * self.gains[:, :, None]
         return scaled.reshape(len(scaled), right.shape[1] * len(self.chosen))
 
 
@@ -90,13 +90,14 @@ class RidgePath:
             width = max(design.shape[1], solutions.shape[1])
             for rows in spans(len(w), min(max(BLOCK_VALUES // width, 1), _MOST_ROWS)):
                 U = design.block(rows) @ spectrum.B
-                r = self._Y[rows, :, None] - self._apart(U @ solutions)
+                r = self._apart(U @ solutions)
+                np.subtract(self._Y[rows, :, None], r, out=r)
                 leverages = w[rows] * (own + np.square(U, out=U) @ spectrum.gains)
-                r /= np.maximum(1 - leverages, EPS)[:, None]
+                r *= 1 / np.maximum(1 - leverages, EPS)[:, None]
                 yield LeftOutResiduals(rows, spectrum.chosen, r)
 
     def _apart(self, values: Floats) -> Floats:
-        return values.reshape(len(values), self._targets, -1)
+        return values.reshape(len(values), -1, self._targets).transpose(0, 2, 1)
 
     def _column_spectra(self) -> Iterator[_Spectrum]:
         """With `RᵀR = G + α₀I`, the inverse of `G + αI` is `R⁻¹ (I + (α − α₀) R⁻ᵀR⁻¹)⁻¹ R⁻ᵀ`.

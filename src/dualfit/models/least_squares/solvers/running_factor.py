@@ -9,20 +9,19 @@ Householder's reflections.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, dot, spans
+from dualfit.core.arrays import Floats, spans
 from dualfit.linalg import double_double as precise
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.linalg.qr import stacked_triangle
 from dualfit.models.base.linear.basis import Basis, column_errors
 from dualfit.models.base.linear.factors import Factors, require_room_to_factor
+from dualfit.models.base.linear.fits import Fits
 from dualfit.models.base.targets import centred, exact_size, require_target_range
 from dualfit.models.least_squares.duality_gap import SquaredLoss
-from dualfit.models.least_squares.problem import LeastSquaresSolution
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.design.protocol import Design, stacked_rows
 
@@ -44,26 +43,23 @@ class RunningFactor(NamedTuple):
         return cls(np.empty((0, 1 + len(origin))), origin, 0, np.zeros(Y.shape[1]), design.centred)
 
     @classmethod
-    def of(
-        cls, loss: SquaredLoss, basis: Basis, fits: list[LeastSquaresSolution], first: Floats
-    ) -> RunningFactor:
+    def of(cls, loss: SquaredLoss, basis: Basis, fits: Fits, first: Floats) -> RunningFactor:
         """From a basis of all columns and the unconstrained fits on it, without another pass.
 
         The `first` row of `X`, beside that of `Z`, tells the digits that the rounded means lack.
         """
         design, (rows, width) = loss.design, loss.design.shape
         origin, factor = np.concatenate([design.means, loss.levels.high]), basis.rows(width)
-        R = np.zeros((1 + len(basis) + len(fits), 1 + len(origin)))
+        R = np.zeros((1 + len(basis) + len(fits.intercept), 1 + len(origin)))
         w, R[0, 0] = design.weights, 1.0
         if design.centred:
             R[0, 1 : 1 + width] = (first - design.means) - design.block(slice(1))[0]
             R[0, 1 + width :] = w @ (loss.Y - loss.levels.high) / w.sum()
         R[0] *= math.sqrt(w.sum())
         R[1 : 1 + len(basis), 1 : 1 + width] = factor
-        R[1 : 1 + len(basis), 1 + width :] = factor @ np.array([fit.point.coef for fit in fits]).T
-        for k, fit in enumerate(fits):
-            R[1 + len(basis) + k, 1 + width + k] = math.sqrt(fit.bounds.primal)
-        return cls(R, origin, rows, np.abs(loss.Y).max(axis=0), design.centred)
+        R[1 : 1 + len(basis), 1 + width :] = factor @ fits.coef
+        np.fill_diagonal(R[1 + len(basis) :, 1 + width :], np.sqrt(fits.bounds.primal))
+        return cls(R, origin, rows, loss.largest, design.centred)
 
     @property
     def width(self) -> int:
@@ -98,22 +94,18 @@ class RunningFactor(NamedTuple):
         factors = Factors(design, True, True, sizes[:width], noise)
         return SquaredLoss(factors, rows[:, width:], 0.0, exact**2)
 
-    def completed(
-        self, fit: LeastSquaresSolution, target: int, loss: SquaredLoss
-    ) -> LeastSquaresSolution:
-        """A fit to the stand-in with its intercept, and a gap that allows for the errors of `R`."""
-        (high, low), coef, k = self._means(), fit.point.coef, self.width + target
-        terms = DoubleDouble(high[: self.width], low[: self.width]).times(-coef)
-        intercept = terms.total().plus(DoubleDouble(high[k], low[k]))
-        size = abs(intercept.low) + precise.GAIN * math.ulp(np.abs(terms.high).sum())
-        offset = float(self.R[0, 0] * size) ** 2
-        primal = fit.bounds.primal + offset
-        root = math.sqrt(fit.bounds.gap) + dot(loss.factors.noise, np.abs(coef))
-        gap = min(root**2 + offset, primal)
-        bounds = replace(fit.bounds, primal=primal, dual=primal - gap, gap=gap)
-        return replace(
-            fit, point=fit.point._replace(intercept=float(intercept.high)), bounds=bounds
-        )
+    def completed(self, fits: Fits, loss: SquaredLoss) -> Fits:
+        """Fits to the stand-in with their intercepts, and gaps that allow for the errors of `R`."""
+        (high, low), width = self._means(), self.width
+        terms = DoubleDouble(high[:width, None], low[:width, None]).times(-fits.coef)
+        intercept = terms.total().plus(DoubleDouble(high[width:], low[width:]))
+        size = np.abs(intercept.low) + precise.GAIN * np.spacing(np.abs(terms.high).sum(axis=0))
+        offset = (self.R[0, 0] * size) ** 2
+        primal = fits.bounds.primal + offset
+        root = np.sqrt(fits.bounds.gap) + loss.factors.noise @ np.abs(fits.coef)
+        gap = np.minimum(root**2 + offset, primal)
+        bounds = fits.bounds._replace(primal=primal, dual=primal - gap, gap=gap)
+        return fits._replace(intercept=intercept.high, bounds=bounds)
 
     def _means(self) -> DoubleDouble:
         return DoubleDouble.of(self.origin).plus(self.R[0, 1:] / self.R[0, 0])

@@ -1,0 +1,96 @@
+"""The elastic net at one `α`, for each of several targets.
+
+Where the whole Gram matrix is cheap, one product gives every target's gradient, the active-set
+method solves each without touching the data, and all are certified together. A target that this
+does not prove is a path of its own.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dualfit.core.arrays import Floats
+from dualfit.core.certificate import BoundsTable
+from dualfit.core.stopping import StoppingRule
+from dualfit.linalg.lapack import sparing_threads
+from dualfit.models.base.linear.fits import Fits
+from dualfit.models.base.linear.target_columns import centred_columns, checked_sizes
+from dualfit.models.elastic_net.duality_gap import gram_gaps
+from dualfit.models.elastic_net.penalty import Models, Penalty
+from dualfit.models.elastic_net.residuals import ElasticNetData, holds_intercepts
+from dualfit.models.elastic_net.solvers.gram_cache import GramCache
+from dualfit.models.elastic_net.solvers.lasso_active_set import LassoActiveSet
+from dualfit.models.elastic_net.solvers.path import gram_is_cheap, solve_path
+from dualfit.operators.design.protocol import Design, has_cheap_passes
+
+_METHOD = "active_set"
+
+
+def solve_targets(
+    design: Design,
+    Y: Floats,
+    penalty: Penalty,
+    alpha: float,
+    rule: StoppingRule,
+    starts: Floats | None = None,
+) -> Fits:
+    """`Y` and `starts` have a column for each target."""
+    grams, count, parts = GramCache(design), Y.shape[1], []
+    proved = np.zeros(count, bool)
+    suits = alpha > 0 and not len(penalty.free) and has_cheap_passes(design)
+    if count > 1 and suits and gram_is_cheap(design, grams, count) and not rule.out_of_time:
+        data = ElasticNetData(design, Y[:, 0].copy(), penalty)
+        fits = _together(data, Y, alpha, rule, grams, starts)
+        proved = fits.bounds.meets(rule.tol)
+        parts.append(fits.take(np.flatnonzero(proved)))
+    left = np.flatnonzero(~proved).tolist()
+    for done, k in enumerate(left):
+        data = ElasticNetData(design, Y[:, k].copy(), penalty)
+        share = rule.with_time_share(1 / (len(left) - done))
+        start = None if starts is None else starts[:, k]
+        (fit,) = solve_path(data, np.array([alpha]), share, start, grams)
+        model = fit.point.dense(design.shape[1])[:, None], np.array([fit.point.intercept])
+        parts.append(
+            Fits.of(BoundsTable.of([fit.bounds]), *model, _METHOD, fit.ended, fit.iterations)
+        )
+    fits = Fits.joined(parts)
+    return fits.take(np.argsort(np.argsort(~proved, kind="stable"))) if len(parts) > 1 else fits
+
+
+def _together(
+    data: ElasticNetData,
+    Y: Floats,
+    alpha: float,
+    rule: StoppingRule,
+    grams: GramCache,
+    starts: Floats | None,
+) -> Fits:
+    """Only the design and the penalty of `data` count."""
+    design, penalty, count = data.design, data.penalty, Y.shape[1]
+    checked_sizes(Y)
+    Y, y_means = centred_columns(Y, design.weights) if design.centred else (Y, np.zeros(count))
+    columns = np.flatnonzero((data.column_rms > 0) & (penalty.factors < math.inf))
+    u = data.normalized_weights[:, None] * Y
+    slopes, y_rms = design.adjoint(u)[columns].T, np.sqrt(np.einsum("ij,ij->j", u, Y))
+    gram, coefs = grams.of(columns), np.zeros(slopes.shape)
+    if starts is not None:
+        coefs = np.maximum(starts[columns].T, 0.0 if penalty.positive else -math.inf)
+    gradients, passes = slopes - coefs @ gram, np.zeros(count, int)
+
+    solver = LassoActiveSet(data, grams)
+    solver.restart(columns, coefs[0], gradients[0], data.y)
+    with sparing_threads(*gram.shape, len(gram)):
+        for k in range(count if len(columns) else 0):
+            solver.move_to(coefs[k], gradients[k], float(y_rms[k]))
+            coefs[k], passes[k] = solver.solve(alpha, 0.0, rule.max_iter, rule)
+
+    models, means = Models(np.full(count, alpha), columns, coefs), design.means[columns]
+    primal, gap = gram_gaps(data, models, gram, slopes, y_rms)
+    gap[~holds_intercepts(coefs, means, y_means, primal)] = math.inf
+    bounds = BoundsTable(primal, primal - gap, gap, np.zeros(count), np.full(count, -math.inf))
+    rule.show(float(bounds.relative_gap.max()))
+    coef = np.zeros((design.shape[1], count))
+    coef[columns] = coefs.T
+    return Fits.of(bounds, coef, y_means - coefs @ means, _METHOD)._replace(iterations=passes)
