@@ -120,6 +120,22 @@ def sums_by(places: Indices, values: Floats, length: int = 0) -> Floats:
     return np.asarray(np.bincount(places, values, length), np.float64)
 
 
+def runs(starts: Indices, lengths: Indices) -> Indices:
+    """The ranges of those `starts` and `lengths`, one after another."""
+    shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return np.asarray(shifts + np.arange(len(shifts)))
+
+
+def run_sums(values: Floats, lengths: Indices) -> Floats:
+    """Along the last axis, the sums of consecutive runs of those `lengths`, which may be 0."""
+    starts, filled = np.cumsum(lengths) - lengths, lengths > 0
+    if filled.all():
+        return np.add.reduceat(values, starts, axis=-1)
+    sums = np.zeros((*values.shape[:-1], len(lengths)))
+    sums[..., filled] = np.add.reduceat(values, starts[filled], axis=-1)
+    return sums
+
+
 def spans(length: int, step: int) -> Iterator[slice]:
     """Consecutive slices of at most `step` that cover `range(length)`."""
     for start in range(0, length, step):

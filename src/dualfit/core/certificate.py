@@ -37,7 +37,7 @@ class Bounds:
 
     `gap` is `primal - dual`, but summed from non-negative terms, so it keeps its digits when the
     two values nearly cancel. `exact_below` is the primal value under which a regression fits its
-    targets to rounding.
+    targets to rounding, or another model is proven exact to rounding.
     """
 
     primal: float
@@ -111,6 +111,11 @@ class BoundsTable(NamedTuple):
         self, tol: float, otherwise: Sequence[Status], units: Floats | float = 1.0
     ) -> Certificate:
         """With a part for each of several problems, whose values are multiplied by `units²`."""
+        return Certificate.combine(self.certificates(tol, otherwise, units))
+
+    def certificates(
+        self, tol: float, otherwise: Sequence[Status], units: Floats | float = 1.0
+    ) -> list[Certificate]:
         with np.errstate(over="ignore", under="ignore"):
             values = [part * units * units for part in (self.primal, self.dual, self.gap)]
         optimal, nonconvex = Status.OPTIMAL, Status.NONCONVEX
@@ -119,7 +124,7 @@ class BoundsTable(NamedTuple):
             for met, own in zip(self.meets(tol).tolist(), otherwise, strict=True)
         ]
         columns = (part.tolist() for part in (*values, self.relative_gap, self.infeasibility))
-        return Certificate.combine(list(map(Certificate, *columns, statuses)))
+        return list(map(Certificate, *columns, statuses))
 
 
 @public()

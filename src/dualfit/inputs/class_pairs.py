@@ -77,15 +77,16 @@ def pairs(count: int) -> list[tuple[int, int]]:
 
 
 def pack(
-    labels: Indices, count: int, models: Sequence[tuple[Indices, Floats]]
+    labels: Indices, count: int, rows: Indices, coefficients: Floats, lengths: Indices
 ) -> tuple[Indices, Indices, Floats]:
-    """`support_`, `n_support_` and `dual_coef_`, from each pair's rows and their coefficients."""
-    if not models:  # LIBSVM's tools take a single class.
+    """`support_`, `n_support_` and `dual_coef_`, from the rows of each pair in turn, which are as
+    many as its entry in `lengths`, and their coefficients."""
+    if count == 1:  # LIBSVM's tools take a single class.
         return np.empty(0, np.int32), np.zeros(count, np.int32), np.empty((0, 0))
-    used = [coefficients.nonzero()[0] for _, coefficients in models]
-    rows = np.concatenate([model[0][at] for model, at in zip(models, used, strict=True)])
-    values = np.concatenate([model[1][at] for model, at in zip(models, used, strict=True)])
-    first, second = np.repeat(pairs(count), [len(u) for u in used], axis=0).T
+    used = np.flatnonzero(coefficients != 0)
+    rows, values = rows[used], coefficients[used]
+    counts = np.diff(np.searchsorted(used, np.cumsum(lengths)), prepend=0)
+    first, second = np.repeat(pair_arrays(count), counts, axis=1)
     support = np.flatnonzero(np.bincount(rows, minlength=len(labels)))
     support = support[np.argsort(labels[support], kind="stable")]
     columns, table = np.empty(len(labels), np.intp), np.zeros((count - 1, len(support)))

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 from scipy import sparse
 
-from dualfit.core.arrays import Floats, Indices, Matrix, spans, sums_by
+from dualfit.core.arrays import Floats, Indices, Matrix, runs, spans, sums_by
 
 # Multiplying by this odd number, 2⁶⁴ over the golden ratio, scatters nearby integers.
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
@@ -52,19 +50,14 @@ class Merged:
         rows = rows[np.argsort((rows + 1).astype(np.uint64) * _SCATTER)]
         return cls(rows, np.arange(len(rows)), rows)
 
-    @classmethod
-    def joined(cls, parts: Sequence[Merged]) -> Merged:
-        """One part after another."""
-        offsets = accumulate((len(part.leaders) for part in parts), initial=0)
-        inverse = [part.inverse + offset for part, offset in zip(parts, offsets, strict=False)]
-        rows, leaders = [part.rows for part in parts], [part.leaders for part in parts]
-        return cls(np.concatenate(rows), np.concatenate(inverse), np.concatenate(leaders))
-
-    def where(self, wanted: np.ndarray) -> Merged:
-        """The merged rows for which `wanted` holds."""
-        inside = wanted[self.inverse]
-        numbers = np.cumsum(wanted) - 1
-        return Merged(self.rows[inside], numbers[self.inverse[inside]], self.leaders[wanted])
+    def taken(self, chosen: Indices) -> Merged:
+        """The chosen merged rows in that order, as often as they are named."""
+        leaders, numbers = self.leaders[chosen], np.arange(len(chosen))
+        if len(self.rows) == len(self.leaders):
+            return Merged(leaders, numbers, leaders)
+        counts = np.bincount(self.inverse)
+        starts, counts = (np.cumsum(counts) - counts)[chosen], counts[chosen]
+        return Merged(self.rows[runs(starts, counts)], np.repeat(numbers, counts), leaders)
 
     def add(self, values: Floats) -> Floats:
         """Per merged row, the sum of `values`, which has one entry for each of `rows`."""
@@ -76,6 +69,9 @@ class Merged:
         Rows fill up one by one, which makes the fewest support vectors.
         """
         sizes = np.abs(totals)
+        if len(self.rows) == len(self.leaders):
+            amounts = np.where(sizes >= limits * (1 - _ROUNDING), limits, np.fmax(sizes, 0.0))
+            return np.copysign(amounts, totals) + 0.0
         capacity = self.add(limits)
         full = sizes >= capacity * (1 - _ROUNDING)
         amounts = np.where(full[self.inverse], limits, 0.0)

@@ -15,7 +15,7 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.kernels import RBF
 from dualfit.models.kernel_svm.programs import Settings
-from dualfit.models.kernel_svm.tasks import SVMTask
+from dualfit.models.kernel_svm.tasks import SVMTask, SVMTasks
 from dualfit.models.kernel_svm.trainer import Trainer
 
 pytestmark = pytest.mark.slow
@@ -54,7 +54,7 @@ def test_meeting_e_is_not_called_optimal(problem):
         trainer = Trainer(RBF(0.2), X, Settings("SVC", 4.0), workers, None)
         merged = trainer.merged(y, np.ones(len(y)))
         task = SVMTask(merged, y[merged.leaders] * 1.0, np.ones(len(y)), np.zeros(len(y)))
-        (result,) = trainer.train([task], StoppingRule(1e-4, violation=0.5))
+        (result,) = trainer.train(SVMTasks(task), StoppingRule(1e-4, violation=0.5))
     assert result.violation <= 0.5
     assert result.certificate.relative_gap > 1e-4
     assert result.certificate.status != "optimal"

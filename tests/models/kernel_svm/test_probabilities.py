@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from dualfit import SVC, NuSVC
-from dualfit.models.kernel_svm.probability import fit_sigmoid
+from dualfit.models.kernel_svm.probability import fit_sigmoids
 
 
 def yes_no(noise=0.15, rows=600):
@@ -83,6 +83,6 @@ def test_classes_of_one_row_are_each_the_likeliest_at_their_row(kernel, count):
 
 def test_the_sigmoid_never_runs_against_the_decision_value():
     y = np.repeat([1.0, -1.0], [30, 10])
-    A, B = fit_sigmoid(-y, y, np.ones(40))
+    ((A, B),) = fit_sigmoids(-y, y, np.ones(40), np.array([40]))
     assert A == 0
     assert 1 / (1 + np.exp(B)) == pytest.approx(0.75, abs=0.01)

@@ -19,6 +19,6 @@ def test_a_batch_has_the_bounds_of_each_of_its_problems(C):
     rows, y = (np.concatenate([getattr(p, name) for p in parts]) for name in ("rows", "targets"))
     batch = BoxQP.classifier(gram, rows, y, np.full(len(y), C))
     batch = replace(batch, ends=(2, 42, 42, 59), totals=(0.0,) * 4)
-    found = batch.bounds_by_group(*map(np.concatenate, zip(*points, strict=True)))
-    for bounds, part, point in zip(found, parts, points, strict=True):
-        assert astuple(bounds) == pytest.approx(astuple(part.bounds(*point)), rel=1e-13)
+    found = batch.bounds_by_problem(*map(np.concatenate, zip(*points, strict=True)), 1)
+    for k, (part, point) in enumerate(zip(parts, points, strict=True)):
+        assert astuple(found.row(k)) == pytest.approx(astuple(part.bounds(*point)), rel=1e-13)

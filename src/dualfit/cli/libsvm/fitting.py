@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,13 +13,12 @@ from dualfit.cli.libsvm.folds import draw_folds, labels_in_order
 from dualfit.core.arrays import Floats, Indices, dense, sums_by
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
-from dualfit.inputs import class_pairs
 from dualfit.inputs.class_pairs import Classes
 from dualfit.io.libsvm.model import LibsvmModel, serials
 from dualfit.kernels import Kernel, Precomputed
-from dualfit.models.kernel_svm.probability import fit_sigmoids
+from dualfit.models.kernel_svm.probability import libsvm_sigmoids
 from dualfit.models.kernel_svm.programs import Settings
-from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask, pair_tasks
+from dualfit.models.kernel_svm.tasks import PairTasks, SVMFits, SVMTask, SVMTasks
 from dualfit.models.kernel_svm.trainer import Trainer
 
 # The estimators' default. Here it only sets the scale of the solver's aims.
@@ -51,8 +50,8 @@ class Job:
 
 class Fit(NamedTuple):
     model: LibsvmModel
-    tasks: Sequence[SVMTask]
-    results: Sequence[SVMFit]
+    tasks: SVMTasks
+    results: SVMFits
 
 
 class Fitter:
@@ -91,9 +90,9 @@ class Fitter:
         errors = np.abs(self._y - self.cross_validate(_ERROR_FOLDS))
         return float(errors[errors <= _OUTLIER * np.sqrt(2) * errors.mean()].mean())
 
-    def _train(self, tasks: Sequence[SVMTask]) -> list[SVMFit]:
+    def _train(self, tasks: SVMTasks) -> SVMFits:
         results = self._trainer.train(tasks, StoppingRule(_TOL, violation=self._job.violation))
-        self.worst = max([self.worst, *(result.violation for result in results)])
+        self.worst = float(results.violations.max(initial=self.worst))
         return results
 
     def _fit_function(self, rows: Indices) -> Fit:
@@ -101,11 +100,11 @@ class Fitter:
         y = self._y if job.regresses else np.zeros(count)
         merged = self._trainer.merged(y, np.bincount(rows, minlength=count).astype(float))
         task = SVMTask(merged, y[merged.leaders], np.ones(len(rows)), np.zeros(len(rows)))
-        (result,) = self._train([task])
-        coefficients = sums_by(merged.rows, result.coefficients, count)
+        results = self._train(tasks := SVMTasks(task))
+        coefficients = sums_by(merged.rows, results.coefficients, count)
         support = np.flatnonzero(coefficients)
-        model = self._model(support, coefficients[None, support], [result])
-        return Fit(model, [task], [result])
+        model = self._model(support, coefficients[None, support], results)
+        return Fit(model, tasks, results)
 
     def _fit_classes(self, rows: Indices) -> Fit:
         classes, folds = self._classes(rows), None
@@ -115,11 +114,10 @@ class Fitter:
         if self._job.probability:
             ones, random = np.ones(len(self._y)), np.random.RandomState(0)
             folds = self._trainer.folds(merged, classes.labels, ones, random)
-        tasks = pair_tasks(classes, merged, np.zeros((count - 1, len(self._y))), folds)
+        tasks = PairTasks(classes, merged, np.zeros((count - 1, len(self._y))), folds)
         results = self._train(tasks)
-        parts = [(t.merged.rows, r.coefficients) for t, r in zip(tasks, results, strict=True)]
-        support, sizes, dual_coef = class_pairs.pack(classes.labels, count, parts)
-        A, B = fit_sigmoids(tasks, results)
+        support, sizes, dual_coef = tasks.packed(results)
+        A, B = libsvm_sigmoids(results.sigmoids[: 0 if folds is None else None])
         model = self._model(support, dual_coef, results)
         model = replace(model, labels=classes.names, sizes=sizes, prob_a=A, prob_b=B)
         return Fit(model, tasks, results)
@@ -131,6 +129,6 @@ class Fitter:
         labels[rows] = order[np.searchsorted(names[order], self._y[rows])]
         return Classes(names, labels, factors, np.where(labels >= 0, factors[labels], 0.0))
 
-    def _model(self, support: Indices, table: Floats, results: Sequence[SVMFit]) -> LibsvmModel:
+    def _model(self, support: Indices, table: Floats, results: SVMFits) -> LibsvmModel:
         kind, kernel, vectors = self._job.settings.kind, self._job.kernel, self._vectors[support]
-        return LibsvmModel(kind, kernel, vectors, table, np.array([r.intercept for r in results]))
+        return LibsvmModel(kind, kernel, vectors, table, results.intercepts)

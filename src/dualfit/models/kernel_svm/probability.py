@@ -7,20 +7,19 @@ classification by pairwise coupling" (2004).
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices, dot, spans
+from dualfit.core.arrays import Floats, Indices, Mask, dot, run_sums, spans
 from dualfit.inputs.class_pairs import pair_arrays
 from dualfit.inputs.duplicates import Merged
-from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
 
 # No pair is more certain than this, which keeps the coupled system regular and logarithms finite.
 _CLIP = 1e-7
 _NEWTON_STEPS = 100
 # As in LIBSVM, probabilities are calibrated on this many folds.
 _FOLDS = 5
+# Decision values that only calibrate a sigmoid need no more than this relative gap.
+FOLD_TOL = 1e-3
 # Rows repeat by nature if the average observation is one of this many equal ones, or if this
 # fraction of the merged rows differs from another in its label alone.
 _MANY_COPIES, _CONFLICTS = 4, 0.02
@@ -54,45 +53,84 @@ def calibration_folds(
     return np.asarray(dealt / counts * totals)
 
 
-def fit_sigmoids(tasks: Sequence[SVMTask], results: Sequence[SVMFit]) -> Floats:
-    """`A` and `B` as two rows, with a column for each task that has folds."""
-    # LIBSVM's sigmoids are for a pair's first class, even where the decision value is not.
-    sign, sigmoids = -1 if len(tasks) == 1 else 1, []
-    for task, result in zip(tasks, results, strict=True):
-        if task.folds is not None and result.held_out is not None:
-            held = task.folds.nonzero()
-            values, y = sign * result.held_out[held], sign * task.y[held[1]]
-            sigmoids.append(fit_sigmoid(values, y, task.folds[held]))
-    return np.reshape(sigmoids, (-1, 2)).T.copy()
+def kept_fractions(folds: Floats, y: Floats, sizes: Indices) -> tuple[Floats, Mask]:
+    """The part of each row that each fold trains on, for tasks of these `sizes` in turn; and for
+    each fold and task, whether that is worth a fit.
+
+    A fold that holds all of a class cannot be spared, and takes the whole model's values.
+    """
+    fractions = 1 - folds / folds.sum(axis=0)
+    wanted = run_sums(fractions * (y > 0), sizes) > 0
+    wanted &= run_sums(fractions * (y < 0), sizes) > 0
+    return fractions, wanted & (run_sums(1 - fractions, sizes) > 0)
 
 
-def fit_sigmoid(values: Floats, y: Floats, weights: Floats) -> tuple[float, float]:
-    """The most likely `A ≤ 0` and `B` in `P(y = 1) = 1 / (1 + exp(A·value + B))`."""
-    ones, others = weights[y > 0].sum(), weights[y < 0].sum()
+def held_out_sigmoids(values: Floats, y: Floats, folds: Floats, sizes: Indices) -> Floats:
+    """`fit_sigmoids` to each fold's decision `values` at the rows that it holds out."""
+    rows, which = folds.T.nonzero()
+    counts = np.diff(np.searchsorted(rows, np.cumsum(sizes)), prepend=0)
+    return fit_sigmoids(values[which, rows], y[rows], folds[which, rows], counts)
+
+
+def libsvm_sigmoids(sigmoids: Floats) -> Floats:
+    """`probA_` and `probB_`, which are for a pair's first class, even where the decision value is
+    not. Turning both the value and the class round changes the sign of `B`."""
+    return np.array((sigmoids * [1, -1] + 0.0 if len(sigmoids) == 1 else sigmoids).T, order="C")
+
+
+def fit_sigmoids(values: Floats, y: Floats, weights: Floats, sizes: Indices) -> Floats:
+    """A row for each run of those `sizes`, with the most likely `A ≤ 0` and `B` in
+    `P(y = 1) = 1 / (1 + exp(A·value + B))`. No run affects another."""
+    ones, others = run_sums(weights * (y > 0), sizes), run_sums(weights * (y < 0), sizes)
     # Targets short of 0 and 1 keep the slope finite when the classes are separated.
-    targets = np.where(y > 0, (ones + 1) / (ones + 2), 1 / (others + 2))
-    unit = float(np.abs(values).max()) or 1.0
-    terms = np.array([values / unit, np.ones(len(values))])
+    high, low = np.repeat([(ones + 1) / (ones + 2), 1 / (others + 2)], sizes, axis=1)
+    targets = np.where(y > 0, high, low)
+    units = np.maximum.reduceat(np.abs(values), np.cumsum(sizes) - sizes)
+    units[units == 0] = 1.0
+    lines = np.array([np.zeros(len(sizes)), np.log((others + 1) / (ones + 1))])
+    _descend(lines, np.array([values / np.repeat(units, sizes), targets, weights]), sizes)
+    # Where the folds did worse than chance, that is no reason to bet against the model.
+    if (wrong := lines[0] > 0).any():
+        odds = run_sums(weights * (1 - targets), sizes) / run_sums(weights * targets, sizes)
+        lines[0, wrong], lines[1, wrong] = 0.0, np.log(odds[wrong])
+    return np.column_stack([lines[0] / units, lines[1]])
 
-    def loss(line: Floats) -> float:
-        z = line[0] * terms[0] + line[1]
-        return dot(weights, np.logaddexp(0, z) - (1 - targets) * z)
 
-    line = np.array([0.0, np.log((others + 1) / (ones + 1))])
+def _descend(lines: Floats, data: Floats, sizes: Indices) -> None:
+    """Newton's method on every line at once. A step that does not lower the loss is halved."""
+    going, (losses, steps, gains) = np.arange(len(sizes)), _newton(lines, data, sizes)
     for _ in range(_NEWTON_STEPS):
-        p = _expit(-line[0] * terms[0] - line[1])
-        gradient = (terms * weights * (targets - p)).sum(axis=1)
-        hessian = np.einsum("ik,jk->ij", terms * weights * p * (1 - p), terms)
-        step, now = np.linalg.lstsq(hessian, gradient)[0], loss(line)
-        if dot(step, gradient) <= 1e-14 * now:
-            break
-        while loss(line - step) > now:
-            step /= 2
-        line -= step
-    if line[0] > 0:  # The folds did worse than chance, which is no reason to bet against the model.
-        prior = dot(weights, targets) / weights.sum()
-        return 0.0, float(np.log((1 - prior) / prior))
-    return float(line[0] / unit), float(line[1])
+        if not (kept := gains > 1e-14 * losses).all():
+            if not kept.any():
+                return
+            data, sizes, going = data.compress(np.repeat(kept, sizes), 1), sizes[kept], going[kept]
+            losses, steps, gains = losses[kept], steps[:, kept], gains[kept]
+        tried = lines[:, going] - steps
+        after, onward, promised = _newton(tried, data, sizes)
+        fell = after <= losses
+        lines[:, going[fell]] = tried[:, fell]
+        losses, gains = np.where(fell, after, losses), np.where(fell, promised, gains / 2)
+        steps = np.where(fell, onward, steps / 2)
+
+
+def _newton(lines: Floats, data: Floats, sizes: Indices) -> tuple[Floats, Floats, Floats]:
+    """Each line's loss, the step to subtract from it, and that step times the gradient."""
+    (x, targets, weights), (slopes, heights) = data, np.repeat(lines, sizes, axis=1)
+    z = slopes * x + heights
+    small = np.exp(-np.abs(z))
+    likelier = 1 / (1 + small)
+    terms = np.empty((6, len(x)))
+    terms[0] = np.maximum(z, 0.0) + np.log1p(small) - (1 - targets) * z
+    terms[1] = targets - np.where(z > 0, small * likelier, likelier)
+    terms[3] = small * likelier * likelier
+    terms[2], terms[4], terms[5] = terms[1] * x, terms[3] * x, terms[3] * x * x
+    losses, g1, g0, h11, h01, h00 = run_sums(terms * weights, sizes)
+    # Equal values leave the slope open, and this keeps its step short.
+    ridge = 1e-14 * (h00 + h11)
+    h00, h11 = h00 + ridge, h11 + ridge
+    with np.errstate(divide="ignore", invalid="ignore"):
+        steps = np.array([h11 * g0 - h01 * g1, h00 * g1 - h01 * g0]) / (h00 * h11 - h01 * h01)
+    return losses, steps, steps[0] * g0 + steps[1] * g1
 
 
 def probabilities(decisions: Floats, A: Floats, B: Floats, count: int) -> Floats:

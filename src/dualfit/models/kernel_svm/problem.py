@@ -17,13 +17,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from dualfit.core.arrays import EPS, Floats, Indices, dot, sums_by
-from dualfit.core.certificate import Bounds
+from dualfit.core.arrays import EPS, Floats, Indices, dot, run_sums, sums_by
+from dualfit.core.certificate import Bounds, BoundsTable
 from dualfit.core.spec import public
 from dualfit.linalg.weighted_quantile import weighted_quantile
 from dualfit.operators.gram.protocol import Gram
@@ -143,16 +143,18 @@ class BoxQP:
         dual, gap = float(dual), float(gap)
         return Bounds(dual + gap, dual, gap, self.infeasibility(a), self.exact_below)
 
-    def bounds_by_group(self, a: Floats, gradient: Floats, b: Floats) -> list[Bounds]:
-        """`bounds` in one pass, where each group is a problem of its own, with its own `gradient`.
+    def bounds_by_problem(self, a: Floats, gradient: Floats, b: Floats, groups: int) -> BoundsTable:
+        """`bounds` in one pass, where each run of that many `groups` is a problem of its own, with
+        its own `gradient`.
 
         Rounding is taken at its worst, so `bounds` may prove a smaller gap.
         """
-        r, sizes = self.residuals(gradient, b), self._group_sums(np.abs(a) * self.lengths)
-        repeated = np.repeat(sizes, self._counts)
-        dual, gap = self._dual_and_gap(a, gradient, r, sizes, repeated, self._group_sums)
-        table = np.array([dual + gap, dual, gap, self._infeasibilities(a)])
-        return [Bounds(*row) for row in table.T.tolist()]
+        counts = self._counts.reshape(-1, groups).sum(axis=1)
+        add = partial(run_sums, lengths=counts)
+        r, sizes = self.residuals(gradient, b), add(np.abs(a) * self.lengths)
+        dual, gap = self._dual_and_gap(a, gradient, r, sizes, np.repeat(sizes, counts), add)
+        infeasibilities = self._infeasibilities(a).reshape(-1, groups).max(axis=1)
+        return BoundsTable(dual + gap, dual, gap, infeasibilities, np.full(len(gap), -math.inf))
 
     def _dual_and_gap(
         self, a: Floats, gradient: Floats, r: Floats, size: Any, repeated: Any, add: _Add = _SUM
@@ -168,9 +170,7 @@ class BoxQP:
         return _excess(self.upper - a, r + noise, add) + _excess(a - self.lower, noise - r, add)
 
     def _group_sums(self, values: Floats) -> Floats:
-        sums, filled = np.zeros(len(self.ends)), self._counts > 0
-        sums[filled] = np.add.reduceat(values, (self.ends - self._counts)[filled])
-        return sums
+        return run_sums(values, self._counts)
 
     def noise(self, a: Floats) -> Floats:
         """The size of the rounding error in each element of `Ka`."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import EPS, Floats, Indices, dot, sums_by
+from dualfit.core.arrays import EPS, Floats, Indices, Matrix, dot, spans, sums_by
 from dualfit.core.certificate import Bounds
 from dualfit.core.errors import NotSeparableError
 from dualfit.core.parameters import require_number
@@ -20,6 +20,11 @@ from dualfit.linalg.weighted_quantile import weighted_quantile
 from dualfit.models.base.targets import exact_residual, require_target_range
 from dualfit.models.kernel_svm.problem import BoxQP
 from dualfit.operators.gram.protocol import Gram
+
+# A sum this small beside the size of its terms is 0, for data that is known only to rounding.
+ZERO_SHARE = 1e-12
+# Sums are taken in parts of this many terms, which keeps the bound on their error small.
+_PART = 512
 
 
 class SVMModel(NamedTuple):
@@ -273,6 +278,29 @@ class Settings:
             case "NuSVR":
                 return NuTube(gram, rows, y, weights, self.C, self.nu)
         return OneClass(gram, rows, weights, self.nu)
+
+
+def cancellation(X: Matrix, a: Floats) -> tuple[float, Floats]:
+    """Proven bounds on `|Xᵀa|`: its largest share of `|X|ᵀ|a|` in any column, and each entry."""
+    sums, sizes = np.zeros((2, X.shape[1]))
+    for part in spans(len(a), _PART):
+        rows = X[part]
+        sums += rows.T @ a[part]
+        sizes += abs(rows).T @ np.abs(a[part])
+    # In any order, each term meets fewer roundings than this, of half an eps each.
+    errors = np.abs(sums) + (min(len(a), _PART) + len(a) / _PART + 2) * EPS * sizes
+    return float((errors / np.where(sizes == 0, 1.0, sizes)).max()), errors
+
+
+def zero_bounds(problem: BoxQP, X: Matrix, a: Floats) -> Bounds | None:
+    """Those of the linear one-class model `f = ρ = 0`, whose primal is 0, if `a` proves it exact.
+
+    It does if moving each entry of `X` by at most `ZERO_SHARE` of its size makes `Xᵀa = 0`. For
+    those rows the dual is 0 as well.
+    """
+    share, errors = cancellation(X, a)
+    gap = 0.5 * dot(errors, errors)
+    return Bounds(0.0, -gap, gap, problem.infeasibility(a), 0.0) if share <= ZERO_SHARE else None
 
 
 def _without_slack(problem: BoxQP, model: SVMModel, tol: float) -> SVMModel | None:

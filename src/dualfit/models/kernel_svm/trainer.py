@@ -3,28 +3,43 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices, Matrix, dot, sums_by
+from dualfit.core.arrays import Floats, Indices, Mask, Matrix, dot, sums_by
 from dualfit.core.certificate import Status
 from dualfit.core.errors import NotSeparableError
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers, memory_budget
 from dualfit.inputs.duplicates import Merged
+from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.models.kernel_svm.centring import Translation
-from dualfit.models.kernel_svm.probability import calibration_folds
-from dualfit.models.kernel_svm.programs import Program, Settings
+from dualfit.models.kernel_svm.probability import (
+    FOLD_TOL,
+    calibration_folds,
+    held_out_sigmoids,
+    kept_fractions,
+)
+from dualfit.models.kernel_svm.programs import Program, Settings, zero_bounds
 from dualfit.models.kernel_svm.solvers import decomposition
-from dualfit.models.kernel_svm.solvers.batched_pairs import Batch, batches, fit_batch
+from dualfit.models.kernel_svm.solvers.batched_pairs import (
+    SCAN_COST,
+    WORK_PER_BATCH,
+    Batch,
+    BatchFitter,
+    all_pass_as_convex,
+    batches,
+    most_rows,
+)
 from dualfit.models.kernel_svm.solvers.decomposition import LARGEST_BLOCK, SMALL, KKTPoint
 from dualfit.models.kernel_svm.solvers.small_problems import SmallSolver
-from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
+from dualfit.models.kernel_svm.solvers.zero_optimum import low_rank_rows, vanishing_point
+from dualfit.models.kernel_svm.tasks import SVMFit, SVMFits, SVMTask, SVMTasks
 from dualfit.operators.dask.cluster import Cluster
 from dualfit.operators.dask.independent_fits import fit_each, leaves_process
 from dualfit.operators.gram.cluster import on_cluster
@@ -42,8 +57,20 @@ _WORTH_CACHING = 150
 # The solver stops a little inside `tol`, so that scaling the model or checking it in another
 # order of summation cannot tip it over.
 _INSIDE = 0.99
-# Decision values that only calibrate a sigmoid need no more than this relative gap.
-_FOLD_TOL = 1e-3
+# A matrix that no loop can compute is stored for the batches, up to this many rows.
+_MOST_STORED = 4096
+# Beyond this many rows, and as many as there are columns, the linear solvers beat a batch.
+_LINEAR_ROWS = 600
+# Tasks of fewer rows spend their time in Python, where threads only get in each other's way.
+_THREADED_ROWS = 500
+
+
+class _Small(NamedTuple):
+    """What all the batches of a fit share: the most rows of a task, and whether every task is
+    already known to pass `is_convex`."""
+
+    size: int
+    convex: bool
 
 
 class Trainer:
@@ -64,6 +91,10 @@ class Trainer:
                 "there is no margin to maximise. Use a finite C, or another kernel."
             )
         self._is_linear = type(kernel) is Linear and settings.kind in ("SVC", "SVR")
+        self.columns = UsedColumns(None, 0)  # Those that a result's `coef` is for.
+        if type(kernel) is Linear:
+            self.columns = UsedColumns.of(X)
+            self._X = self.columns.narrowed(X)
         self._idle: list[SmallSolver] = []  # Their memory serves one batch after another.
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -95,72 +126,145 @@ class Trainer:
         distinct = len(self.merged(np.zeros(len(labels)), present).leaders)
         return calibration_folds(merged, labels, weights, distinct, random)
 
-    def train(self, tasks: Sequence[SVMTask], rule: StoppingRule) -> list[SVMFit]:
+    def train(self, tasks: SVMTasks, rule: StoppingRule) -> SVMFits:
         """Each task gets a part of the time, and what some leave over goes to the others."""
-        results = self._train_small(tasks, rule)
-        waiting = [k for k in range(len(tasks)) if k not in results or results[k].unfinished]
-        while waiting:
-            resumed = [_resumed(tasks[k], results.get(k)) for k in waiting]
-            results.update(zip(waiting, self._each(resumed, rule), strict=True))
-            waiting = [] if rule.out_of_time else [k for k in waiting if results[k].unfinished]
-        return [results[k] for k in range(len(tasks))]
+        fits = SVMFits(tasks.lengths, self._X.shape[1] if isinstance(self.kernel, Linear) else 0)
+        self._train_small(tasks, fits, rule)
+        while len(waiting := np.flatnonzero(~(fits.begun if rule.out_of_time else fits.finished))):
+            self._each(tasks, fits, waiting, rule)
+        for k in np.flatnonzero(~fits.finished):
+            if fits.certificates[k].status is Status.STALLED:  # It never had its second turn.
+                fits.certificates[k] = replace(fits.certificates[k], status=Status.TIME_LIMIT)
+        return fits
 
-    def _train_small(self, tasks: Sequence[SVMTask], rule: StoppingRule) -> dict[int, SVMFit]:
+    def _train_small(self, tasks: SVMTasks, fits: SVMFits, rule: StoppingRule) -> None:
         """What the solver of small problems makes of the tasks that it can take."""
-        soft = self.settings.kind == "SVC" and math.isfinite(self.settings.C)
-        plain = soft and self.kernel.is_psd and not self._is_linear and rule.violation is None
-        # A lone task would gain a millisecond or two, and pay seconds of compilation for it.
-        if not (len(tasks) > 1 and plain and capabilities(self.gram).has_loop):
-            return {}
-        work, threads = batches(tasks, capabilities(self.gram).cost, self._budget)
-        if leaves_process(tasks):
-            sizes = {k: batch.size for batch in work for k in batch.tasks}
-            jobs = [(task, sizes.get(k)) for k, task in enumerate(tasks)]
-            return dict(enumerate(fit_each(self._train_alone, jobs, rule, shares=len(jobs))))
-        rule = rule.with_time_share(0.5)
-        parts = self._workers.map(lambda batch: self._train_batch(batch, rule), work, threads)
+        if rule.violation is not None or not len(chosen := self._small_tasks(tasks)):
+            return
+        sizes, convex = tasks.sizes[chosen], bool(self.kernel.is_psd)
+        if self.kernel.is_psd is None and self._stored is not None:
+            convex = all_pass_as_convex(self._stored, tasks)
+        small = _Small(int(sizes.max()), convex)
+        if leaves_process(range(len(tasks))):
+            inside = np.isin(np.arange(len(tasks)), chosen)
+            jobs = [(task, small if inside[k] else None) for k, task in enumerate(tasks)]
+            for k, fit in enumerate(fit_each(self._train_alone, jobs, rule, shares=len(jobs))):
+                fits[k] = fit
+            return
+        work, threads = batches(chosen, sizes, self._batch_cost, self._budget)
+        rule = rule.with_time_share(1.0 if len(chosen) == len(tasks) else 0.5)
+
+        def train(part: Indices) -> None:
+            fits.put(part, self._train_batch(Batch.of(tasks, part), small, rule))
+
+        self._workers.map(train, work, threads)
         self._idle.clear()
-        return {index: fit for part in parts for index, fit in part.items()}
 
-    def _train_alone(self, job: tuple[SVMTask, int | None], rule: StoppingRule) -> SVMFit:
+    def _small_tasks(self, tasks: SVMTasks) -> Indices:
+        kind, lone = self.settings.kind, len(tasks) == 1
+        if not kind.endswith("SVC") or math.isinf(self.settings.C):
+            return np.empty(0, np.intp)
+        # Two groups need their whole block in float64. A lone task would leave threads idle.
+        most = SMALL if lone or kind == "NuSVC" else math.inf
+        if lone and kind == "NuSVC" and type(self.kernel) is Linear:
+            most = 0  # `_zero_fit` should have the first look.
+        if self._is_linear:
+            most = min(most, max(_LINEAR_ROWS, self._X.shape[1]))
+        if not (tasks.sizes <= most).any() or not self._suits_batches(lone):
+            return np.empty(0, np.intp)
+        most = min(most, most_rows(self._batch_cost, self._budget))
+        if lone:
+            most = min(most, math.sqrt(WORK_PER_BATCH / (self._batch_cost + SCAN_COST)))
+        return np.flatnonzero(tasks.sizes <= most)
+
+    def _suits_batches(self, lone: bool) -> bool:
+        """Whether compiled code can get at the kernel's values."""
+        if self._is_linear and (self._workers.device or (self._cluster and lone)):
+            return False
+        try:
+            has_loop = capabilities(self.gram).has_loop
+        except ValueError:
+            if self._is_linear:  # The linear solvers take rows whose products would overflow.
+                return False
+            raise
+        return has_loop or ((not lone or self._X.shape[0] <= SMALL) and self._stored is not None)
+
+    @cached_property
+    def _stored(self) -> Floats | None:
+        """The whole kernel matrix in C order, if it is at hand or cheap to keep."""
+        X, count = self._X, self._X.shape[0]
+        given = isinstance(self.kernel, Precomputed) and isinstance(X, np.ndarray)
+        if given and X.dtype == np.float64 and X.flags.c_contiguous and X.flags.aligned:
+            return np.asarray(X)
+        wanted = given or capabilities(self.gram).worth_storing
+        if not wanted or count > _MOST_STORED or 32 * count**2 > self._budget:
+            return None
+        return np.ascontiguousarray(self.gram.block(np.arange(count), np.arange(count)), float)
+
+    @property
+    def _batch_cost(self) -> float:
+        own = capabilities(self.gram)
+        return own.cost if own.has_loop else SCAN_COST
+
+    def _train_alone(self, job: tuple[SVMTask, _Small | None], rule: StoppingRule) -> SVMFit:
         """All that a task would go through at home, in its one trip to another process."""
-        task, size = job
-        tried = self._train_batch(Batch({0: task}, size), rule).get(0) if size else None
-        if tried and not tried.unfinished:
-            return tried
-        return self._train_quietly(_resumed(task, tried), rule)
+        task, small = job
+        if small is None or not self._suits_batches(lone=False):
+            return self._train_quietly(task, rule)
+        tried = self._train_batch(Batch.of(SVMTasks(task), np.array([0])), small, rule)
+        return (
+            tried[0] if tried.finished[0] else self._train_quietly(_resumed(task, tried, 0), rule)
+        )
 
-    def _train_batch(self, batch: Batch, rule: StoppingRule) -> dict[int, SVMFit]:
-        if rule.out_of_time:
-            return {}
+    def _train_batch(self, batch: Batch, small: _Small, rule: StoppingRule) -> SVMFits:
         try:
             solver = self._idle.pop()
         except IndexError:
-            gram_float32 = self._gram_float32 if batch.size > SMALL else None
-            solver = SmallSolver(cast(FusedGram, self.gram), gram_float32, batch.size)
-        with np.errstate(over="ignore", invalid="ignore"):
-            found = fit_batch(solver, batch, self.settings.C, rule)
+            solver = self._small_solver(small.size)
+        linear = None
+        if isinstance(self.kernel, Linear):
+            linear = self._translation or Translation(self._X, np.zeros(self._X.shape[1]))
+        with np.errstate(all="ignore"):
+            fitter = BatchFitter(self.settings, self.gram, linear)
+            found = fitter.fit(solver, batch, self._convex_tasks(batch, small), rule)
         self._idle.append(solver)
-        rule.show(max(fit.certificate.relative_gap for fit in found.values()))
         return found
 
-    def _each(self, tasks: Sequence[SVMTask], rule: StoppingRule) -> list[SVMFit]:
-        if leaves_process(tasks):
-            return fit_each(self._train_quietly, tasks, rule, shares=len(tasks))
-        # Many small problems are best given a thread each, and a few large ones all threads in
-        # turn. A user's function may not be safe to call from two threads.
-        threads = self._workers.count
-        if len(tasks) < 2 * threads or isinstance(self.kernel, Custom):
+    def _small_solver(self, size: int) -> SmallSolver:
+        groups = 2 if self.settings.kind == "NuSVC" else 1
+        if not capabilities(self.gram).has_loop:
+            return SmallSolver(cast(Floats, self._stored), None, size, groups)
+        gram_float32 = self._gram_float32 if size > SMALL else None
+        return SmallSolver(cast(FusedGram, self.gram), gram_float32, size, groups)
+
+    def _convex_tasks(self, batch: Batch, small: _Small) -> Mask:
+        if small.convex or self.kernel.is_psd is False:
+            return np.full(len(batch.sizes), small.convex)
+        each = np.split(batch.task.merged.leaders, np.cumsum(batch.sizes)[:-1])
+        return np.array([is_convex(self.kernel, self.gram, rows, rows) for rows in each])
+
+    def _each(self, tasks: SVMTasks, fits: SVMFits, chosen: Indices, rule: StoppingRule) -> None:
+        if leaves_process(range(len(chosen))):
+            jobs = [_resumed(tasks[k], fits, k) for k in chosen]
+            found = fit_each(self._train_quietly, jobs, rule, shares=len(jobs))
+            for k, fit in zip(chosen, found, strict=True):
+                fits[k] = fit
+            return
+        # Many problems are best given a thread each, and a few large ones all threads in turn.
+        # A user's function may not be safe to call from two threads.
+        threads, size = self._workers.count, int(tasks.sizes[chosen].max())
+        if len(chosen) < 2 * threads or size < _THREADED_ROWS or isinstance(self.kernel, Custom):
             threads = 1
-        if not self._is_linear or rule.violation is not None:
-            needed = max(self._plan(len(task.y))[2] for task in tasks)
+        if threads > 1 and (not self._is_linear or rule.violation is not None):
+            needed = max(self._plan(rows)[2] for rows in set(tasks.sizes[chosen].tolist()))
             threads = max(1, min(threads, self._budget // needed))
 
-        def train(index: int) -> SVMFit:
-            own = rule.with_time_share(threads / (len(tasks) - index))
-            return self._train_quietly(tasks[index], own)
+        def train(index: int) -> None:
+            k, own = int(chosen[index]), rule.with_time_share(threads / (len(chosen) - index))
+            if not (fits.begun[k] and rule.out_of_time):
+                fits[k] = self._train_quietly(_resumed(tasks[k], fits, k), own)
 
-        return self._workers.map(train, range(len(tasks)), threads)
+        self._workers.map(train, range(len(chosen)), threads)
 
     def _train_quietly(self, task: SVMTask, rule: StoppingRule) -> SVMFit:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -196,7 +300,7 @@ class Trainer:
         # That rule is about the multipliers, so the dual solver takes the last few steps.
         last = self._train_dual(replace(task, start=result.coefficients, folds=None), rule)
         steps = result.iterations + last.iterations
-        return replace(last, iterations=steps, held_out=result.held_out)
+        return replace(last, iterations=steps, sigmoid=result.sigmoid)
 
     def _train_linear(self, task: SVMTask, rule: StoppingRule) -> SVMFit:
         """With an unknown per column, which is faster and far better conditioned."""
@@ -209,9 +313,9 @@ class Trainer:
         start = merged.add(task.start) if task.start.any() else None
         fit = solve_linear_svm(X, task.y, costs, rule, epsilon, self._workers, start)
         (coef, intercept, a), certificate = fit.point, fit.certificate(rule.tol)
-        decisions, held_out = X @ coef + intercept, None
+        decisions, sigmoid = X @ coef + intercept, None
         if task.folds is not None:
-            rule = replace(rule, tol=_FOLD_TOL, bar=None)
+            rule = replace(rule, tol=FOLD_TOL, bar=None)
 
             def without(fraction: Floats) -> Floats:
                 kept = np.flatnonzero(fraction)
@@ -219,7 +323,7 @@ class Trainer:
                 part = solve_linear_svm(*data, rule, None, self._workers, (a * fraction)[kept])
                 return np.asarray(X @ part.point.coef + part.point.intercept)
 
-            held_out = _held_out(task, decisions, without)
+            sigmoid = _sigmoid(task, decisions, without)
         return SVMFit(
             merged.distribute(a, settings.C * task.weights),
             intercept,
@@ -227,13 +331,15 @@ class Trainer:
             math.sqrt(dot(coef, coef)),
             certificate,
             fit.iterations,
-            held_out,
+            sigmoid,
             coef,
         )
 
     def _train_dual(self, task: SVMTask, rule: StoppingRule) -> SVMFit:
         merged, rows = task.merged, task.merged.leaders
         program = self.settings.program(self.gram, rows, task.y, merged.add(task.weights))
+        if zero := self._zero_fit(task, program, rule):
+            return zero
         block_size, columns, _ = self._plan(len(rows))
         gram_float32: Gram | None = self._gram_float32 if len(rows) > SMALL else None
         if columns and self._gram_float32 is not None:
@@ -256,7 +362,7 @@ class Trainer:
             program.refuse_if_degenerate(a, gradient)
         # Rescaling a model to close its gap would change the violation.
         model = program.model(a, gradient, point.b, math.inf if rule.violation else rule.tol)
-        coef, intercept, held_out = None, model.intercept, None
+        coef, intercept, sigmoid = None, model.intercept, None
         if moved := self._translation:
             coef = moved.rows[rows].T @ model.coefficients
             intercept = moved.moved_intercept(-coef, model.intercept)
@@ -265,7 +371,7 @@ class Trainer:
             coef = self._X[rows].T @ model.coefficients
         if task.folds is not None:
             without = partial(_refitted, program, point, rule, block_size, gram_float32)
-            held_out = _held_out(task, model.values + model.intercept, without)
+            sigmoid = _sigmoid(task, model.values + model.intercept, without)
         return SVMFit(
             merged.distribute(model.coefficients, task.weights * model.cap),
             intercept,
@@ -273,10 +379,33 @@ class Trainer:
             math.sqrt(abs(dot(model.coefficients, model.values))),
             program.point(model).bounds().certificate(rule.tol, ended),
             solution.iterations,
-            held_out,
+            sigmoid,
             coef,
             point.violation,
         )
+
+    def _zero_fit(self, task: SVMTask, program: Program, rule: StoppingRule) -> SVMFit | None:
+        """The model `f = 0`, if it is found to be the best. As a classifier it is refused."""
+        kind, problem = self.settings.kind, program.problem
+        linear = type(self.kernel) is Linear
+        # LIBSVM's files have no `coef_`, and so cannot state an exact 0.
+        if linear and (kind == "NuSVC" or (kind == "OneClassSVM" and rule.violation is None)):
+            X = (self._translation.rows if self._translation else self._X)[problem.rows]
+        elif kind == "NuSVC" and task.spent and len(problem) <= SMALL and self.kernel.is_psd:
+            X = low_rank_rows(problem)  # SMO has crawled, so this is worth its cost.
+        else:
+            return None
+        a, steps = vanishing_point(problem, X, rule)
+        if a is None:
+            return None
+        if kind == "NuSVC":
+            program.refuse_if_degenerate(a, -(X @ (X.T @ a)) if linear else problem.gradient(a))
+            return None
+        if not ((bounds := zero_bounds(problem, X, a)) and bounds.meets(rule.tol)):
+            return None
+        model = (task.merged.distribute(a, task.weights), 0.0, np.zeros(len(task.weights)), 0.0)
+        certificate = bounds.certificate(rule.tol, Status.STALLED)
+        return SVMFit(*model, certificate, steps, coef=np.zeros(X.shape[1]))
 
     def _refuse_contradictions(self, task: SVMTask) -> None:
         """No kernel separates a row from its copy in the other class."""
@@ -287,23 +416,19 @@ class Trainer:
             raise NotSeparableError(witness, 0.0)
 
 
-def _resumed(task: SVMTask, earlier: SVMFit | None) -> SVMTask:
-    if earlier is None or not np.isfinite(earlier.coefficients).all():
+def _resumed(task: SVMTask, fits: SVMFits, k: int) -> SVMTask:
+    if not (fits.begun[k] and np.isfinite((earlier := fits[k]).coefficients).all()):
         return task
     return replace(task, start=earlier.coefficients, spent=earlier.iterations)
 
 
-def _held_out(task: SVMTask, decisions: Floats, without: Callable[[Floats], Floats]) -> Floats:
-    """Each fold's decision values, by a classifier `without` it, given the part kept of each row.
-
-    A fold that holds all of a class cannot be spared, and takes the whole problem's `decisions`.
-    """
+def _sigmoid(task: SVMTask, decisions: Floats, without: Callable[[Floats], Floats]) -> Floats:
+    """From each fold's values by a classifier `without` it, given the part kept of each row."""
     assert task.folds is not None
-    values = np.tile(decisions, (len(task.folds), 1))
-    for fold, fraction in enumerate(1 - task.folds / task.folds.sum(axis=0)):
-        if fraction.min() < 1 and len(np.unique(task.y[fraction > 0])) == 2:
-            values[fold] = without(fraction)
-    return values
+    sizes = np.array([len(task.y)])
+    folds = zip(*kept_fractions(task.folds, task.y, sizes), strict=True)
+    values = np.array([without(fraction) if wanted[0] else decisions for fraction, wanted in folds])
+    return np.asarray(held_out_sigmoids(values, task.y, task.folds, sizes)[0])
 
 
 def _refitted(
@@ -319,7 +444,7 @@ def _refitted(
     The fit starts from the whole problem's solution and gradient, and shares its cached columns.
     """
     whole, kept, values = program.problem, fraction[program.owners], np.zeros(len(fraction))
-    rule = replace(rule, tol=_FOLD_TOL, bar=None)
+    rule = replace(rule, tol=FOLD_TOL, bar=None)
     room = whole.upper - whole.lower
     left = min(dot(room[g], kept[g]) / room[g].sum() for g in whole.groups)
     totals = tuple(left * total for total in whole.totals)

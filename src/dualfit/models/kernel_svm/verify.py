@@ -18,10 +18,10 @@ from dualfit.inputs.weights import sample_weights
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.kernels.by_name import chosen_kernel
 from dualfit.models.kernel_svm.centring import Translation
-from dualfit.models.kernel_svm.programs import Program, Settings, SVMModel
+from dualfit.models.kernel_svm.programs import Program, Settings, SVMModel, zero_bounds
 from dualfit.models.piecewise.problem import PiecewiseProblem
 from dualfit.operators.design.plain import PlainDesign
-from dualfit.operators.gram.protocol import PlainGram, is_convex
+from dualfit.operators.gram.protocol import Gram, PlainGram, is_convex
 
 _KINDS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 # Another library's multipliers, or ones read from text, may miss their constraints by this much.
@@ -64,6 +64,8 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
         with np.errstate(all="ignore"):
             if linear and kind in ("SVC", "SVR"):
                 bounds = _linear_bounds(settings, X, part, coef, intercept)
+            elif linear and (zero := _as_zero(settings, gram, X, part, coef, intercept)):
+                bounds = zero
             else:
                 if linear and not _is_expansion(coef, X, part):
                     raise ValueError(
@@ -95,6 +97,15 @@ def _linear_bounds(settings: Settings, X: Matrix, part: _Part, coef: Floats, b: 
     bounds = problem.bounds(coef, b, a)
     moved = float(np.abs(a - part.coefficients).sum() / (np.abs(part.coefficients).sum() or 1.0))
     return bounds if moved <= _REPAIRABLE else replace(bounds, infeasibility=moved)
+
+
+def _as_zero(
+    settings: Settings, gram: Gram, X: Matrix, part: _Part, coef: Floats, b: float
+) -> Bounds | None:
+    if settings.kind != "OneClassSVM" or coef.any() or b != 0:
+        return None
+    problem = settings.program(gram, part.rows, part.y, part.weights).problem
+    return zero_bounds(problem, X[part.rows], part.coefficients)
 
 
 def _is_expansion(coef: Floats, X: Matrix, part: _Part) -> bool:

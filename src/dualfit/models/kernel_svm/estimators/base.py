@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
@@ -25,7 +25,7 @@ from dualfit.models.base.fitting import stopping_rule
 from dualfit.models.base.mixins import KernelEstimator
 from dualfit.models.kernel_svm.prediction import expansions, parts
 from dualfit.models.kernel_svm.programs import Settings
-from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask
+from dualfit.models.kernel_svm.tasks import SVMFits, SVMTask, SVMTasks
 from dualfit.models.kernel_svm.trainer import Trainer
 from dualfit.operators.design.fast import row_products
 from dualfit.operators.gram.prediction import prediction_gram
@@ -75,12 +75,12 @@ class KernelSVM(KernelEstimator):
             merged = trainer.merged(y, weights)
             start = self._earlier_table(len(y), 1)[0, merged.rows]
             task = SVMTask(merged, y[merged.leaders], weights[merged.rows], start)
-            (result,) = trainer.train([task], rule)
-        coefficients = sums_by(merged.rows, result.coefficients, len(y))
+            fits = trainer.train(SVMTasks(task), rule)
+        coefficients = sums_by(merged.rows, fits.coefficients, len(y))
         support = np.flatnonzero(coefficients)
-        self._keep(trainer.kernel, X, support, coefficients[None, support], [result])
+        self._keep(trainer, X, support, coefficients[None, support], fits)
         self.n_support_: Indices = np.array([len(support)], np.int32)
-        self.n_iter_: Any = result.iterations
+        self.n_iter_: Any = int(fits.iterations[0])
 
     def _earlier_table(self, rows: int, lines: int) -> Floats:
         """For a warm start, `dual_coef_` with a column per training row; else zeros."""
@@ -92,17 +92,18 @@ class KernelSVM(KernelEstimator):
 
     def _keep(
         self,
-        kernel: Kernel,
+        trainer: Trainer,
         X: Matrix,
         support: Indices,
         dual_coef: Floats,
-        results: Sequence[SVMFit],
+        fits: SVMFits,
     ) -> None:
         """Replace the common attributes, and drop those that only an earlier fit had."""
         for name in ("coef_", "margin_", "multipliers_", "slack_"):
             self.__dict__.pop(name, None)
         # As in scikit-learn, a model of sparse input has sparse attributes.
         stored = sparse.csr_matrix if sparse.issparse(X) else np.ascontiguousarray
+        kernel = trainer.kernel
         self.kernel_, self.shape_fit_ = kernel, X.shape
         self.support_ = support.astype(np.int32)
         vectors = np.empty((0, 0)) if isinstance(kernel, Precomputed) else X[support]
@@ -110,10 +111,14 @@ class KernelSVM(KernelEstimator):
             vectors if isinstance(kernel, Custom | Precomputed) else stored(vectors)
         )
         self.dual_coef_ = stored(dual_coef)
-        self.intercept_ = np.array([result.intercept for result in results])
+        self.intercept_ = fits.intercepts
         if isinstance(kernel, Linear):
-            self.coef_ = stored(np.array([result.coef for result in results]))
-        self.certificate_ = Certificate.combine([result.certificate for result in results])
+            self.coef_ = stored(fits.coefs)
+            if (used := trainer.columns.indices) is not None:
+                narrow = sparse.csr_matrix(self.coef_)
+                entries = (narrow.data, used[narrow.indices], narrow.indptr)
+                self.coef_ = sparse.csr_matrix(entries, (len(fits.coefs), X.shape[1]))
+        self.certificate_ = Certificate.combine(fits.certificates.tolist())
         self.fit_status_ = int(self.certificate_.status is not Status.OPTIMAL)
 
     def _checked(self, X: Any) -> Matrix:

@@ -22,8 +22,8 @@ from dualfit.inputs.weights import sample_weights
 from dualfit.models.base.fitting import random_generator, warn_unless_optimal
 from dualfit.models.base.mixins import Classifier
 from dualfit.models.kernel_svm.estimators.base import IF_STALLED, KernelSVM
-from dualfit.models.kernel_svm.probability import fit_sigmoids, probabilities
-from dualfit.models.kernel_svm.tasks import SVMFit, SVMTask, pair_tasks
+from dualfit.models.kernel_svm.probability import libsvm_sigmoids, probabilities
+from dualfit.models.kernel_svm.tasks import PairTasks, SVMFit, SVMTask
 
 
 def gives_probabilities(model: Any) -> bool:
@@ -48,17 +48,16 @@ class KernelClassifier(Classifier, KernelSVM):
             folds = None
             if gives_probabilities(self):
                 folds = trainer.folds(merged, classes.labels, weights, random)
-            tasks = pair_tasks(classes, merged, self._earlier_table(len(weights), count - 1), folds)
-            results = trainer.train(tasks, rule)
+            tasks = PairTasks(classes, merged, self._earlier_table(len(weights), count - 1), folds)
+            fits = trainer.train(tasks, rule)
 
-        models = [(t.merged.rows, r.coefficients) for t, r in zip(tasks, results, strict=True)]
-        support, self.n_support_, dual_coef = class_pairs.pack(classes.labels, count, models)
-        self._keep(trainer.kernel, X, support, dual_coef, results)
+        support, self.n_support_, dual_coef = tasks.packed(fits)
+        self._keep(trainer, X, support, dual_coef, fits)
         self.classes_, self.class_weight_ = classes.names, classes.factors
-        self.n_iter_ = np.array([result.iterations for result in results])
-        self.probA_, self.probB_ = fit_sigmoids(tasks, results)
+        self.n_iter_ = fits.iterations
+        self.probA_, self.probB_ = libsvm_sigmoids(fits.sigmoids[: 0 if folds is None else None])
         if count == 2:
-            self._keep_margins(X, classes, tasks[0], results[0])
+            self._keep_margins(X, classes, tasks[0], fits[0])
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self
 
