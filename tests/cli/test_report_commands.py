@@ -58,7 +58,7 @@ def expected_panels(name):
         "Fitted curve": family == "smoothing-spline",
         "Regularisation path": family in ("lasso", "elastic-net", "ridge"),
         "Tuning grid" if kernel else "Tuning": name != family,
-        "Reliance on each column" if kernel else "Coefficients": family != "smoothing-spline",
+        "Importance of each column" if kernel else "Coefficients": family != "smoothing-spline",
     }
     return panels | {title for title, shown in wanted.items() if shown}
 

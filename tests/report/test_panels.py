@@ -173,7 +173,7 @@ def test_coefficients_are_positive_for_the_class_named_first(random, page_of, mo
 def test_a_kernel_model_relies_on_the_column_that_matters(random, page_of):
     X = random.normal(size=(300, 3))
     page = page_of(dualfit.KernelRidge(0.01, kernel="rbf"), X, X[:, 1] ** 2)
-    (first, most), *others = page.column("Reliance on each column").items()
+    (first, most), *others = page.column("Importance of each column").items()
     assert first == "feature 2"
     assert all(as_number(rise) < as_number(most) / 3 for _, rise in others)
 

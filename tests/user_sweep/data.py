@@ -162,7 +162,7 @@ def _weights(rng, y, kind):
         return fractions * ((rng.random(len(y)) > 0.2) | (spared if y.dtype != float else False))
     return {
         "none": None,
-        "whole": rng.integers(1, 5, len(y)),
+        "whole": rng.integers(1, 5, len(y)) ** (1 + len(y) % 2),
         "fractional": fractions,
         "sum to 1": fractions / fractions.sum(),
     }[kind]

@@ -57,7 +57,7 @@ def importance_tables(subject: Subject, evidence: Evidence) -> Iterator[Table]:
     if len(listed) < len(names):
         caption += f" These are the first {len(listed)} of {len(names)} columns."
     yield Table(
-        "Reliance on each column",
+        "Importance of each column",
         caption,
         ["Column", "RMSE" if subject.is_regression else "Error rate"],
         [[names[k], signed(rises[k], 3 if subject.is_regression else 2) + unit] for k in listed],
