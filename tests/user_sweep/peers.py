@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+from scipy import sparse
 from scipy.interpolate import CubicSpline, make_smoothing_spline
 from scipy.sparse import issparse
 from sklearn import linear_model, svm
@@ -142,7 +143,9 @@ class NuSVC(svm.NuSVC):
     def fit(self, X, y, sample_weight=None):
         super().fit(X, y, sample_weight)
         # A coefficient is a multiplier, which is at most its row's weight, over the margin.
-        if _ones_or(sample_weight, y).max() / abs(self.dual_coef_).max() < 10 * self.tol:
+        weights = _ones_or(sample_weight, y)
+        sizes = abs(sparse.csr_array(self.dual_coef_).toarray()).max(axis=0)
+        if (weights[weights > 0][self.support_] / sizes).min() < 10 * self.tol:
             raise ValueError("nu is too small: the margin is 0 to rounding.")
         return self
 

@@ -81,6 +81,13 @@ def test_classes_of_one_row_are_each_the_likeliest_at_their_row(kernel, count):
     assert_allclose(p.sum(axis=1), 1)
 
 
+def test_a_table_of_relative_frequencies_gives_the_true_probabilities():
+    X, y, truth = yes_no()
+    table, counts = np.unique(np.c_[X, y], axis=0, return_counts=True)
+    model = SVC(C=600, probability=True).fit(table[:, :3], table[:, 3], counts / 600)
+    assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.04
+
+
 def test_the_sigmoid_never_runs_against_the_decision_value():
     y = np.repeat([1.0, -1.0], [30, 10])
     ((A, B),) = fit_sigmoids(-y, y, np.ones(40), np.array([40]))

@@ -23,8 +23,9 @@ FOLD_TOL = 1e-3
 # Rows repeat by nature if the average observation is one of this many equal ones, or if this
 # fraction of the merged rows differs from another in its label alone.
 _MANY_COPIES, _CONFLICTS = 4, 0.02
-# Among more rows than this, large weights alone are no sign of repeats: they may mark importance.
-_FEW_ROWS = 32
+# Rows without copies are a table of frequencies if this fraction of them differs from another in
+# its label alone, or if they have whole weights and are no more than this many.
+_TABLE_CONFLICTS, _FEW_ROWS = 0.15, 32
 
 
 def calibration_folds(
@@ -35,15 +36,16 @@ def calibration_folds(
     Held-out rows stand in for new ones. Where rows repeat by nature, as categorical ones do, a new
     row has copies in the training data, so equal observations are dealt out over the folds. A few
     copies that never disagree are taken for one observation, drawn or weighted more than once, and
-    stay together. Whole weights count observations; otherwise each row is one.
+    stay together. Each row is one observation, unless the rows are a table of frequencies.
     """
-    weights = weights[merged.rows]
-    counts = merged.add(np.ones(len(weights)) if (weights % 1).any() else weights)
-    totals = merged.add(weights / weights.sum()) * counts.sum()
-    seen = counts if len(counts) <= _FEW_ROWS else merged.add(np.ones(len(weights)))
-    copies = dot(seen / seen.sum(), seen)
-    if copies < _MANY_COPIES and distinct > (1 - _CONFLICTS) * len(counts):
+    weights, conflicts = weights[merged.rows], 1 - distinct / len(merged.leaders)
+    counts, whole = merged.add(np.ones(len(weights))), not (weights % 1).any()
+    is_table = conflicts >= _TABLE_CONFLICTS or (whole and len(counts) <= _FEW_ROWS)
+    if is_table and len(counts) == len(weights):  # The rarest row was seen at least once.
+        counts = weights if whole else np.round(np.minimum(weights / weights.min(), 2.0**52))
+    if dot(counts / counts.sum(), counts) < _MANY_COPIES and conflicts < _CONFLICTS:
         counts = np.ones(len(counts))
+    totals = merged.add(weights / weights.sum()) * counts.sum()
     # Dealing class by class spreads every class evenly.
     order = np.lexsort((random.random_sample(len(counts)), labels[merged.leaders]))
     rounds, rest = np.divmod(counts, _FOLDS)
