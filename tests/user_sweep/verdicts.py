@@ -24,6 +24,9 @@ def attempt(problem):
     if isinstance(ours, Exception):
         if isinstance(ours, ValueError) and isinstance(peer, ValueError):
             return Verdict("refused", f"{ours} The peer: {peer}")
+        # LIBSVM may still be on its way to a margin of 0. The hostile sweep judges this refusal.
+        if "Raise nu" in str(ours) and getattr(peer, "complaints", None):
+            return Verdict("no peer", f"{ours} The peer: {peer.complaints[0]}")
         return Verdict("crash", "".join(traceback.format_exception(ours, limit=-2)))
     if ours.complaints:
         return Verdict("uncertified", ours.complaints[0])
