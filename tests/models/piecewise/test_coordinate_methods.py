@@ -51,7 +51,7 @@ def test_an_l1_penalty_ends_optimal_on_unscaled_and_repeated_columns(C):
 @pytest.mark.parametrize("model", L2_MODELS, ids=str)
 @pytest.mark.parametrize("scale", [1, 1e9], ids=["even", "one huge column"])
 def test_few_long_rows_give_newtons_model(model, scale):
-    X, y, w = sample(model, 0, 40, 900)
+    X, y, w = sample(model, 0, 24, 90)
     X, y, w = X[:-4], y[:-4], w[:-4]
     X[:, 7] *= scale
     ascent, newton = (
@@ -68,9 +68,10 @@ def test_a_few_short_texts_get_their_last_digits_from_the_ascent(model, without_
     assert verify(clone(model).fit(X, y), X, y).relative_gap <= 1e-12
 
 
-def test_rare_classes_get_newtons_models():
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_rare_classes_get_newtons_models(loss):
     X, y = make_blobs(900, 30, centers=25, cluster_std=5.0, random_state=0)
-    brief, newton = (LinearSVC(dual=dual).fit(X / 5, y) for dual in ("auto", False))
+    brief, newton = (LinearSVC(loss=loss, dual=dual).fit(X / 5, y) for dual in ("auto", False))
     assert verify(brief, X / 5, y).status == "optimal"
     assert brief.n_iter_ < newton.n_iter_
     for ours, theirs in zip(brief.certificate_.parts, newton.certificate_.parts, strict=True):

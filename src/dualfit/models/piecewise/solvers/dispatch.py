@@ -30,7 +30,7 @@ _Solver: TypeAlias = Callable[[PiecewiseProblem, StoppingRule, PrimalDual], Fit]
 _MANY_COLUMNS = 1000
 # The share of the rows below which a class is rare.
 _RARE = 0.05
-# A gap at which the ascent has settled a model's last digits. A squared loss has its square.
+# A gap at which a model's last digits are settled. A smooth objective needs its square.
 _LAST_DIGITS = 1e-12
 
 
@@ -84,7 +84,8 @@ def _by_coordinates(
 ) -> Fit:
     design, aim = problem.design, rule.tol
     if design.stored_values <= SMALL and not _is_tiny(design):
-        aim = min(aim, _LAST_DIGITS ** (1 + problem.loss.is_squared))
+        smooth = problem.loss.is_squared and problem.alpha is None
+        aim = min(aim, _LAST_DIGITS**2 if smooth else _LAST_DIGITS)
     first = descent(problem, replace(rule, tol=aim), start)
     optimal = first.bounds.meets(rule.tol)
     if (first.bounds.meets(aim) and not _is_tiny(design)) or first.ended is not Status.STALLED:
@@ -115,7 +116,7 @@ def _has_few_support_vectors(problem: PiecewiseProblem) -> bool:
     design = problem.design
     if small_matrix(design) is None or _is_tiny(design) or not problem.classifies:
         return False
-    return problem.loss.is_squared and abs(float(problem.y.mean())) > 1 - 2 * _RARE
+    return not problem.loss.is_hard and abs(float(problem.y.mean())) > 1 - 2 * _RARE
 
 
 def _is_tiny(design: Design) -> bool:

@@ -32,7 +32,7 @@ from dualfit.operators.simd.vectors import aligned, padded
 _RHO_SHARE = 0.01
 # The ascent crawls once this many checks in a row fail to halve the gap.
 _PATIENCE = 30
-_BRIEF_CHECKS = 6
+_BRIEF_CHECKS = 8
 # The gap is checked after visits to this share of the rows, or after this many passes.
 _CHECKED_SHARE, _MAX_PASSES = 0.25, 20
 # Nearly equal rows take hundreds of visits to settle between them, long after the others have. So

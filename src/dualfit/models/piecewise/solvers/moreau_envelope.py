@@ -19,7 +19,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices
+from dualfit.core.arrays import Floats, Floats2D, Indices
 from dualfit.models.piecewise.loss import PiecewiseLoss
 from dualfit.operators.simd.jit import compiled, inlined
 
@@ -40,15 +40,23 @@ class _Rows(NamedTuple):
 
     lower: Floats
     upper: Floats
-    epsilon: float
     r: Floats
+    a: Floats
     z: Floats
     s: Floats
     width: Floats
     centre: Floats
     estimate: Floats
     curvature: Floats
-    a: Floats
+    epsilon: float
+    crossing: Indices
+
+
+class _Packed(NamedTuple):
+    """`_Rows` with its vectors in one `table`, since a call from Python pays for every array."""
+
+    table: Floats2D
+    epsilon: float
     crossing: Annotated[Indices, "uint64"]
 
 
@@ -57,11 +65,11 @@ class MoreauEnvelope:
 
     def __init__(self, loss: PiecewiseLoss, weights: Floats, r: Floats, a: Floats) -> None:
         self._weights, self._dual_curvature, self._count = weights, loss.softness, 0
-        z, s, width, centre, estimate, self.curvature = (np.zeros(len(r)) for _ in range(6))
-        self.a: Floats = loss.clipped(a)
-        rows = (r, z, s, width, centre, estimate, self.curvature, self.a)
-        crossing = np.empty(len(r), np.uintp)
-        self.rows = _Rows(loss.lower, loss.upper, float(loss.epsilon), *rows, crossing)
+        table = np.zeros((10, len(r)))
+        table[0], table[1], table[2], table[3] = loss.lower, loss.upper, r, loss.clipped(a)
+        self._packed = _Packed(table, float(loss.epsilon), np.empty(len(r), np.uintp))
+        self.rows = _Rows._make([*table, *self._packed[1:]])
+        self.a, self.curvature = self.rows.a, self.rows.curvature
 
     @property
     def r(self) -> Floats:
@@ -73,30 +81,30 @@ class MoreauEnvelope:
 
     def recentre(self, sigma: float) -> int:
         """Smooth around the present `a`. Returns the number of secants in use."""
-        return _smooth(self.rows, sigma, self._weights, self._dual_curvature, True)
+        return _smooth(self._packed, sigma, self._weights, self._dual_curvature, True)
 
     def restore(self, sigma: float, z: Floats, centre: Floats, estimate: Floats) -> None:
         """Become the envelope that had these."""
         self.rows.z[:], self.rows.centre[:], self.rows.estimate[:] = z, centre, estimate
-        _smooth(self.rows, sigma, self._weights, self._dual_curvature, False)
+        _smooth(self._packed, sigma, self._weights, self._dual_curvature, False)
 
     def advance(self, v: Floats, step: float) -> int:
         """Move by `step·v`. Returns the number of secants in use."""
-        return _advance(self.rows, v, step)
+        return _advance(self._packed, v, step)
 
     def travelled(self) -> float:
         """`Σ (a − a₀)²/σ`"""
-        return _travelled(self.rows)
+        return _travelled(self._packed)
 
     def probe(self, v: Floats, reach: float) -> tuple[int, float, float, float]:
         """How many rows change their piece within `reach`; the others' curvature; `rise` there."""
-        found = _probe(self.rows, v, reach)
+        found = _probe(self._packed, v, reach)
         self._count = found[0]
         return found
 
     def rise(self, v: Floats, step: float) -> tuple[float, float]:
         """What the rows that `probe` counted add to the slope after `step`, and to its rate."""
-        return _rise(self.rows, v, self._count, step)
+        return _rise(self._packed, v, self._count, step)
 
 
 def line_search(
@@ -132,7 +140,10 @@ def line_search(
 
 
 @compiled
-def _smooth(e: _Rows, sigma: float, weights: Floats, dual_curvature: Floats, recentre: bool) -> int:
+def _smooth(
+    packed: _Packed, sigma: float, weights: Floats, dual_curvature: Floats, recentre: bool
+) -> int:
+    e = _unpacked(packed)
     for i in range(len(e.r)):
         # A squared loss whose dual has curvature enough needs no smoothing.
         e.width[i] = max(1 / (sigma * weights[i]) - dual_curvature[i], 0.0)
@@ -144,7 +155,8 @@ def _smooth(e: _Rows, sigma: float, weights: Floats, dual_curvature: Floats, rec
 
 
 @compiled
-def _travelled(e: _Rows) -> float:
+def _travelled(packed: _Packed) -> float:
+    e = _unpacked(packed)
     total = 0.0
     for i in range(len(e.a)):
         total += (e.a[i] - e.centre[i]) ** 2 * e.width[i]
@@ -152,7 +164,8 @@ def _travelled(e: _Rows) -> float:
 
 
 @compiled
-def _advance(e: _Rows, v: Floats, step: float) -> int:
+def _advance(packed: _Packed, v: Floats, step: float) -> int:
+    e = _unpacked(packed)
     for i in range(len(v)):
         side = e.a[i] if e.a[i] != 0 else e.estimate[i]
         low = 0.0 if e.epsilon > 0 and side >= 0 else e.lower[i]
@@ -164,10 +177,16 @@ def _advance(e: _Rows, v: Floats, step: float) -> int:
 
 
 @compiled
-def _probe(e: _Rows, v: Floats, reach: float) -> tuple[int, float, float, float]:
-    count, steady = _find_crossings(e, v, reach)
-    rise, rate = _rise(e, v, count, reach)
+def _probe(packed: _Packed, v: Floats, reach: float) -> tuple[int, float, float, float]:
+    count, steady = _find_crossings(_unpacked(packed), v, reach)
+    rise, rate = _rise(packed, v, count, reach)
     return count, steady, rise, rate
+
+
+@inlined
+def _unpacked(packed: _Packed) -> _Rows:
+    t, epsilon, crossing = packed
+    return _Rows(t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8], t[9], epsilon, crossing)
 
 
 @inlined
@@ -224,7 +243,8 @@ def _find_crossings(e: _Rows, v: Floats, reach: float) -> tuple[int, float]:
 
 
 @compiled
-def _rise(e: _Rows, v: Floats, count: int, step: float) -> tuple[float, float]:
+def _rise(packed: _Packed, v: Floats, count: int, step: float) -> tuple[float, float]:
+    e = _unpacked(packed)
     rise = rate = 0.0
     for k in range(count):
         i = e.crossing[k]

@@ -27,7 +27,7 @@ class _Terms(NamedTuple):
 
     def envelope(self, r: Floats, a: Floats) -> MoreauEnvelope:
         loss = PiecewiseLoss(self.lower, self.upper, self.dual_curvature, self.epsilon)
-        return MoreauEnvelope(loss, np.require(self.weights, requirements=["C", "W"]), r.copy(), a)
+        return MoreauEnvelope(loss, np.require(self.weights, requirements=["C", "W"]), r, a)
 
     def restored(self, state: tuple[Any, ...]) -> MoreauEnvelope:
         envelope = self.envelope(*state[:2])
@@ -76,7 +76,9 @@ class ShardedEnvelope:
 
 def _state_after(envelope: MoreauEnvelope, method: Any, *arguments: Any) -> tuple[Any, ...]:
     secants, rows = method(envelope, *arguments), envelope.rows
-    return rows.r, rows.a, secants, rows.z, rows.centre, rows.estimate
+    # A view would keep the whole table alive.
+    r, a, *rest = map(np.copy, (rows.r, rows.a, rows.z, rows.centre, rows.estimate))
+    return r, a, secants, *rest
 
 
 def _rise(envelope: MoreauEnvelope, v: Floats, reach: float, step: float) -> tuple[float, float]:
