@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import kernel_ridge
+from sklearn import kernel_ridge, linear_model
 from sklearn.base import clone
 
 from dualfit import (
@@ -109,6 +109,18 @@ def test_sparse_ridge_iterates_to_the_answer_of_the_factor(targets):
     assert (model.solver_, direct.solver_) == ("cg", "direct")
     assert model.certificate_.relative_gap <= 1e-10
     assert 3.0 * np.sum((model.coef_ - direct.coef_) ** 2) <= model.certificate_.gap
+
+
+@pytest.mark.parametrize("alphas", [1, 2])
+@pytest.mark.parametrize("level", [0.0, 1e9])
+def test_targets_in_batches_keep_their_order_and_their_digits(alphas, level):
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(500, 4)), level + rng.normal(size=(500, 1200))
+    alpha = 1.0 + np.arange(1200) % alphas
+    model, peer = Ridge(alpha).fit(X, Y), linear_model.Ridge(alpha).fit(X, Y - level)
+    assert_allclose(model.coef_, peer.coef_, atol=1e-14)
+    assert_allclose(model.intercept_, peer.intercept_ + level, rtol=1e-15, atol=1e-14)
+    assert model.certificate_.status == "optimal"
 
 
 def test_sparse_ridge_that_converges_slowly_is_factored():

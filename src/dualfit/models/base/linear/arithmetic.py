@@ -17,6 +17,8 @@ from dualfit.operators.design.protocol import Design
 
 # Rounding errors of a product stay below this many units of roundoff times the norms of its terms.
 _GROWTH = 4
+# With this many targets, a look at a few rows costs less than a second pass over all.
+_MANY_TARGETS, _SAMPLED_ROWS = 32, 16
 _NONE = np.zeros(())
 
 
@@ -50,9 +52,17 @@ class Arithmetic:
             r = r - mean
         else:
             r -= mean
-        rest = self._mean(r)  # The first subtraction may have cancelled most of `r`.
-        r -= rest
+        rest: Floats = np.zeros(len(mean))
+        if self._may_have_cancelled(r, mean):
+            rest = self._mean(r)
+            r -= rest
         return self.pair(r), DoubleDouble(mean, rest).plus(-design.means @ coef.high)
+
+    def _may_have_cancelled(self, r: Floats, mean: Floats) -> bool:
+        """Not if each column still has an entry as large as the `mean` that it lost."""
+        if not (self._unweighted and isinstance(r, np.ndarray) and len(mean) >= _MANY_TARGETS):
+            return True
+        return not (np.abs(mean) <= np.abs(r[:_SAMPLED_ROWS]).max(axis=0)).all()
 
     def _mean(self, r: Floats) -> Floats:
         return np.asarray(np.einsum("i,ij->j", self.design.weights, r) / self._weight)

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from dualfit.core.arrays import Floats
+from dualfit.core.arrays import Floats, spans
 from dualfit.core.stopping import StoppingRule
 from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.linear.factors import Factors
 from dualfit.models.base.linear.fits import Fits
 from dualfit.models.least_squares.duality_gap import SquaredLoss
 from dualfit.models.least_squares.solvers.dispatch import solve
+
+# Each batch has a cost of its own, which this many targets hide.
+_BATCH_VALUES, _FEWEST_TARGETS = 2**18, 512
 
 IF_STALLED = "Drop nearly dependent columns, or raise tol; in place of 'lsmr', try solver='qr'."
 
@@ -27,18 +30,26 @@ def fit_each_alpha(
     start: Floats | None = None,
 ) -> Fits:
     """Each target with its own `α`. Those that share one share its factor."""
-    if (alphas == alphas[0]).all():
+    batch, same = _batch_size(Y), (alphas == alphas[0]).all()
+    if same and batch >= len(alphas):
         return solve(SquaredLoss(factors, Y, float(alphas[0])), rule, positive, iterative, start)
-    parts = []
+    parts, left = [], len(alphas)
     for alpha in np.unique(alphas).tolist():
-        some = np.flatnonzero(alphas == alpha).tolist()
-        share = rule.with_time_share(len(some) / np.count_nonzero(alphas >= alpha))
-        loss, own = (
-            SquaredLoss(factors, Y[:, some], alpha),
-            None if start is None else start[:, some],
-        )
-        parts.append(solve(loss, share, positive, iterative, own))
+        own = np.flatnonzero(alphas == alpha)
+        for span in spans(len(own), batch):
+            some, count = span if same else own[span].tolist(), span.stop - span.start
+            loss = SquaredLoss(factors, Y[:, some], alpha)
+            first = None if start is None else start[:, some]
+            share = rule.with_time_share(count / left)
+            parts.append(solve(loss, share, positive, iterative, first))
+            left -= count
     return Fits.joined(parts).take(np.argsort(np.argsort(alphas, kind="stable")))
+
+
+def _batch_size(Y: Floats) -> int:
+    """Targets at a time. With few rows, their residuals can stay in the cache."""
+    size = _BATCH_VALUES // len(Y)
+    return size if size >= _FEWEST_TARGETS else Y.shape[1]
 
 
 def record(model: Any, fits: Fits, used: UsedColumns, y: Floats, flat: bool) -> None:
