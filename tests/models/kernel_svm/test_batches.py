@@ -57,7 +57,8 @@ def test_only_the_pairs_with_negative_curvature_are_nonconvex():
     X, y, _ = classes(4)
     K = rbf_kernel(X)
     K[-1, -2] = K[-2, -1] = 1.5
-    parts = SVC(kernel="precomputed").fit(K, y).certificate_.parts
+    with pytest.warns(ConvergenceWarning, match="nonconvex"):
+        parts = SVC(kernel="precomputed").fit(K, y).certificate_.parts
     assert [part.status == "nonconvex" for part in parts] == [0, 0, 1, 0, 1, 1]
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dualfit.core.arrays import EPS, SINGLE_EPS, Floats, Indices, Mask, dense, run_sums
+from dualfit.core.arrays import EPS, SINGLE_EPS, Floats, Indices, Mask, dense, run_sums, spans
 from dualfit.core.certificate import BoundsTable, Status
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.kernel_svm.centring import Translation
@@ -68,19 +68,18 @@ def all_pass_as_convex(K: Floats, tasks: SVMTasks) -> bool:
 
     It allows no more rounding than that does for any of them. False also if it would not pay.
     """
+    from dualfit.linalg.lapack import cholesky  # LIBSVM's tools start faster without it.
+
     if len(K) ** 3 > np.sum(tasks.sizes**3.0 + 4e6):
         return False
     smallest = np.sort(np.abs(K.diagonal()))[: tasks.sizes.min()]
     rounding = 4 * SINGLE_EPS * np.linalg.norm(smallest)
-    if np.abs(K - K.T).max() > rounding:
+    # In strips, which stay in the processor's cache.
+    if any(np.abs(K[s.start :, s] - K[s, s.start :].T).max() > rounding for s in spans(len(K), 32)):
         return False
     shifted = K.copy()
     shifted.flat[:: len(K) + 1] += rounding
-    try:
-        np.linalg.cholesky(shifted)
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    return cholesky(shifted.T) is not None
 
 
 class BatchFitter(NamedTuple):

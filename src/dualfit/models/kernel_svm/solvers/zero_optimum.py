@@ -12,7 +12,6 @@ from scipy import sparse
 
 from dualfit.core.arrays import EPS, Floats, Indices, Matrix, dense, dot
 from dualfit.core.stopping import StoppingRule
-from dualfit.linalg.lapack import pivoted_cholesky
 from dualfit.models.kernel_svm.problem import BoxQP
 from dualfit.models.kernel_svm.programs import ZERO_SHARE, cancellation
 
@@ -62,6 +61,8 @@ def vanishing_point(problem: BoxQP, X: Matrix, rule: StoppingRule) -> tuple[Floa
 
 def low_rank_rows(problem: BoxQP) -> Floats:
     """Rows on which the linear kernel gives this problem's, to rounding."""
+    from dualfit.linalg.lapack import pivoted_cholesky  # LIBSVM's tools start faster without it.
+
     K = problem.gram.block(problem.rows, problem.rows)
     R, order, rank = pivoted_cholesky(K, 16 * EPS * float(K.diagonal().max()))
     return np.triu(R[:rank]).T[np.argsort(order)]
