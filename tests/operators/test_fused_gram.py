@@ -278,6 +278,8 @@ def test_the_column_cache_keeps_to_its_capacity_and_forgets_nothing_it_needs(wor
             np.testing.assert_allclose(cache.block(rows, mixed), gram.block(rows, mixed), 0, 1e-6)
 
     assert peak_bytes(run) < 2 * 4 * 200 * len(universe)
+    roomy, rows = ColumnCache(gram, universe, len(universe)), universe[:300]
+    np.testing.assert_allclose(roomy.block(rows, rows), gram.block(rows, rows), 0, 1e-6)
 
 
 def test_a_processor_without_wide_vectors_agrees_and_stays_in_bounds(request):

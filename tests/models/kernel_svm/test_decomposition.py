@@ -20,6 +20,7 @@ MODELS = [SVC(C=3), SVC(kernel="laplacian", probability=True), NuSVC(nu=0.3), On
 @pytest.fixture
 def overlaps(monkeypatch):
     """An entry for each round that overlapped with the next."""
+    monkeypatch.setattr(decomposition, "_OVERLAP_FROM", 0)
     seen, deepest = [], KKTViolations.deepest
     monkeypatch.setattr(KKTViolations, "deepest", lambda *args: seen.append(1) or deepest(*args))
     return seen
@@ -45,7 +46,7 @@ def test_overlapping_rounds_do_not_depend_on_the_threads(rows, overlaps):
 
 
 @pytest.mark.parametrize("steps", [1, 300, 700, 1100])
-def test_a_limit_leaves_the_running_gradient_and_dual_in_step(steps, monkeypatch):
+def test_a_limit_leaves_the_running_gradient_and_dual_in_step(steps, overlaps, monkeypatch):
     run = decomposition._Search.run
 
     def checked(search):

@@ -20,6 +20,8 @@ from dualfit.operators.simd.vectors import add_to, aligned, fma, item, lanes, lo
 _STRETCH = 2048
 # Columns read side by side.
 _STREAMS = 4
+# Up to this many rows, a whole column costs less than its parts in all the blocks that will have it.
+_FEW_ROWS = 4000
 
 
 class ColumnCache(GramCapabilities):
@@ -46,7 +48,9 @@ class ColumnCache(GramCapabilities):
         return self._gram.value_errors
 
     def block(self, rows: Indices, columns: Indices, memory: Floats | None = None) -> Floats:
-        """It keeps no new columns, because a solver goes on to use only some of a block's."""
+        """A solver goes on to use only some of a block's columns, so new ones are seldom kept."""
+        if len(self._rows) <= min(_FEW_ROWS, len(self._store)):
+            self._fetch(columns)
         places, positions = self._place[columns], self._position[rows]
         shape = (len(columns), padded(len(rows), self.dtype))
         block = aligned(shape, self.dtype) if memory is None else memory.reshape(shape)

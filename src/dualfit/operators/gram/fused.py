@@ -218,9 +218,8 @@ class FusedGram(GramCapabilities):
         """
         edges, per_row = [0], max(per_row, 1)
         while (left := rows - edges[-1]) > 0:
-            terms = min(
-                max(left * per_row / (2 * self.workers.count), _SMALLEST_TASK), _LARGEST_TASK
-            )
+            share = left * per_row / (2 * self.workers.count - 1)
+            terms = min(max(share, _SMALLEST_TASK), _LARGEST_TASK)
             edges.append(min(edges[-1] + padded(math.ceil(terms / per_row), self.dtype), rows))
         return [slice(*ends) for ends in pairwise(edges)]
 

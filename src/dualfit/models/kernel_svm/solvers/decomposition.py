@@ -52,9 +52,9 @@ AIM = 0.7
 _ROUND_GAIN, _LAST_GAIN = 0.2, 0.001
 # SMO that needs more steps than this per variable in one round is crawling.
 CRAWL = 30
-# A round overlaps with the next if the active variables would fill this many working sets. Then
-# this fraction of them is updated later.
-_OVERLAP_FROM, _LATER = 4, 0.5
+# A round overlaps with the next if so many variables are active, and they would fill so many
+# working sets. Then this fraction of them is updated later.
+_OVERLAP_FROM, _OVERLAP_SETS, _LATER = 8000, 3, 0.5
 # Each exact gradient lets float32 gain a few more digits. After this many it has had its chance.
 _FLOAT32_CORRECTIONS = 3
 _FLOAT32_ROUNDING = SINGLE_EPS / EPS
@@ -205,7 +205,9 @@ class _Search:
         self.a = self.problem.feasible(self.a)
         self.anchor = self.a.copy()
         # The support vectors' block is symmetric, so they cost half as much if taken together.
-        self.active = np.union1d(self.active, np.flatnonzero(self.a))
+        wanted = self.a != 0
+        wanted[self.active] = True
+        self.active = np.flatnonzero(wanted)
         self.gradient[self.active] = self.problem.gradient(self.a, self.active)
         part = self.problem.restricted(self.active, self.a)
         kkt, estimate = self._kkt_violations(part, self.a[self.active], self.gradient[self.active])
@@ -336,7 +338,8 @@ class _Search:
             return found._replace(chosen=kept[found.chosen])
 
         ahead: _Move | None = None
-        plenty = len(a) > _OVERLAP_FROM * len(chosen) and not self.problem.shares_rows
+        plenty = len(a) > max(_OVERLAP_FROM, _OVERLAP_SETS * len(chosen))
+        plenty = plenty and not self.problem.shares_rows  # Else both halves would need a row.
         if plenty and isinstance(gram, FusedGram) and not self.rule.limit_reached(self.steps):
             later = kkt.deepest(_LATER) & ~last
             update(~(later | last))

@@ -13,6 +13,9 @@ from dualfit.operators.gram.column_cache import combine
 from dualfit.operators.gram.protocol import Gram, capabilities
 from dualfit.operators.simd.vectors import aligned, padded
 
+# Values in the first memory. So few come from pages that the allocator has used before.
+_FIRST_ROOM = 6_000_000
+
 
 class Blocks:
     """Square blocks of `gram`, each written over the last, because fresh pages are slow to get."""
@@ -29,7 +32,7 @@ class Blocks:
             return np.ascontiguousarray(gram.block(rows, rows).T)
         if len(self._memory) < size:
             # Blocks that have grown once will grow again, and untouched pages cost nothing.
-            room = max(size, self._most) if len(self._memory) else size
+            room = max(size, self._most if len(self._memory) else min(self._most, _FIRST_ROOM))
             self._memory = np.empty(0)  # The new one must not be made beside it.
             self._memory = aligned((room,), gram.dtype)
         return np.asarray(gram.block(rows, rows, self._memory[:size]).T)

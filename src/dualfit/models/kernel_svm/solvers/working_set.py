@@ -12,8 +12,6 @@ from dualfit.models.kernel_svm.solvers.kkt_violations import groups_of, violatio
 
 # A working set has room for this multiple of the free variables, and carries this fraction over.
 _ROOM, _CARRIED = 1.3, 0.3
-# It makes that room only once those that would leave their bounds are below this fraction of them.
-_LEAVING = 0.5
 # While violators are plentiful, this fraction is drawn from all variables. Violators alone move
 # each region one way with nothing to hold it back, and the rounds oscillate.
 _RANDOM_FRACTION = 0.15
@@ -76,9 +74,7 @@ def working_set(
     sides = (kkt.rise, kkt.fall)
     free, wrong = (sides[0] > -np.inf) & (sides[1] > -np.inf), [side > 0 for side in sides]
     count = np.count_nonzero(free)
-    early = np.count_nonzero((wrong[0] | wrong[1]) & ~free) > _LEAVING * count
-    small = early or count > sizes[1]
-    size = sizes[0] if small else min(max(sizes[0], int(_ROOM * count)), sizes[1])
+    size = sizes[0] if count > sizes[1] else min(max(sizes[0], int(_ROOM * count)), sizes[1])
     if len(free) <= size:
         return np.arange(len(free))
     taken = np.zeros(len(free), bool)
