@@ -124,7 +124,7 @@ class SVCCV(Classifier, _SVMSearch):
         if found is None:
             return scores
         for fold, rows in enumerate(folds.tests):
-            values, test = found.values(fold, rows), folds.sample.take(rows)
+            values, test = found.values(fold, rows), folds.answered(rows)
             flat, shape = values.reshape(-1, values.shape[2]), (*values.shape[:2], -1)
             winners = class_pairs.votes(flat, len(names), self.break_ties).argmax(axis=1)
             if len(names) > 2 and self.scoring is not None:
@@ -185,7 +185,7 @@ class SVRCV(Regressor, _SVMSearch):
         scores = np.full((len(penalties), len(folds.tests)), np.nan)
         if found := held_out(model, folds.sample, folds.training, penalties, rule, workers):
             for fold, rows in enumerate(folds.tests):
-                values, test = found.values(fold, rows), folds.sample.take(rows)
+                values, test = found.values(fold, rows), folds.answered(rows)
                 for k in found.solved(fold):
                     scores[k, fold] = score_answers(self.scoring, Answers(values[k, :, 0]), test)
         return scores

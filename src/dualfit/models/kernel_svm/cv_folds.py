@@ -37,7 +37,8 @@ _COPIES = 0.45
 @dataclass(frozen=True)
 class FoldModels:
     """`coefficients` are by fold, line of `dual_coef_`, cost and row; `intercepts` by fold, class
-    pair and cost. Both are multiples of `unit`. Each of `runs` has the rows of one class."""
+    pair and cost. Both are multiples of `unit`. Each of `runs` has the rows of one class, or
+    else there is one pair and one run."""
 
     gram: Gram
     runs: Sequence[Indices]
@@ -128,6 +129,7 @@ def held_out(
     # A user's function may not be safe to call from two threads.
     threads = 1 if isinstance(kernel, Custom) else threads
     intercepts = workers.map(solve, list(_tasks(model, gram, runs, y, unit)), threads)
+    runs = [np.concatenate(runs)] if len(runs) == 2 else runs  # One pair needs one product.
     return FoldModels(gram, runs, coefficients, np.stack(intercepts, axis=1), unit)
 
 

@@ -20,7 +20,7 @@ from dualfit.operators.simd.vectors import add_to, aligned, fma, item, lanes, lo
 _STRETCH = 2048
 # Columns read side by side.
 _STREAMS = 4
-# Up to this many rows, a whole column costs less than its parts in all the blocks that will have it.
+# Up to this many rows, a whole column costs less than its parts in all the blocks that have it.
 _FEW_ROWS = 4000
 
 

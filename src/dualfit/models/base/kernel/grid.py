@@ -40,6 +40,10 @@ class Folds(NamedTuple):
         counts = [np.bincount(fold.train, minlength=len(sample.y)) for fold in folds]
         return cls(sample, sample.weights * counts, [fold.test for fold in folds])
 
+    def answered(self, rows: Indices) -> Sample:
+        """Those rows for a score of answers that are known already, which never reads `X`."""
+        return Sample(np.empty((len(rows), 0)), self.sample.y[rows], self.sample.weights[rows])
+
 
 class KernelGrid:
     """A `KernelSearch` as independent tasks: a `gamma` each, on folds that share their rows.
