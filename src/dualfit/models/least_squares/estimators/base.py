@@ -15,7 +15,8 @@ from dualfit.models.least_squares.duality_gap import SquaredLoss
 from dualfit.models.least_squares.solvers.dispatch import solve
 
 # Each batch has a cost of its own, which this many targets hide.
-_BATCH_VALUES, _FEWEST_TARGETS = 2**18, 512
+_BATCH_VALUES, _FEWEST_TARGETS = 2**17, 128
+_MOST_BATCHES = 4
 
 IF_STALLED = "Drop nearly dependent columns, or raise tol; in place of 'lsmr', try solver='qr'."
 
@@ -47,9 +48,9 @@ def fit_each_alpha(
 
 
 def _batch_size(Y: Floats) -> int:
-    """Targets at a time. With few rows, their residuals can stay in the cache."""
+    """Targets at a time. With few rows, batches reuse their memory, much of it in the cache."""
     size = _BATCH_VALUES // len(Y)
-    return size if size >= _FEWEST_TARGETS else Y.shape[1]
+    return max(size, -(-Y.shape[1] // _MOST_BATCHES)) if size >= _FEWEST_TARGETS else Y.shape[1]
 
 
 def record(model: Any, fits: Fits, used: UsedColumns, y: Floats, flat: bool) -> None:
