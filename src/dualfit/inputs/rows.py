@@ -46,7 +46,7 @@ def checked_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
     if device := device_of(X):
         validate_data(model, stand_in(device, X), reset=reset, **STORAGE)
         return device_rows(device, X)
-    if _is_plain(X, 2):
+    if _is_plain(X):
         own = vars(model)
         if reset:
             own["n_features_in_"] = X.shape[1]
@@ -60,14 +60,10 @@ def regression_data(
     model: Any, X: Any, y: Any, sample_weight: Any, reset: bool = False, several: bool = True
 ) -> RegressionData:
     """As `checked_rows`, with one target for each row or, if `several`, possibly a matrix."""
-    if (
-        reset
-        and _is_plain(X, 2)
-        and _is_plain(y, 1)
-        and X.shape[:1] == y.shape
-        and np.isfinite(y).all()
-    ):
-        X = checked_rows(model, X, reset)
+    plain = reset and _is_plain(X) and type(y) is np.ndarray and y.ndim <= 1 + several
+    plain = plain and y.dtype in STORAGE["dtype"] and y.size and y.shape[:1] == X.shape[:1]
+    if plain and np.isfinite(y).all():
+        X, y = checked_rows(model, X, reset), np.asarray(y, np.float64)
     else:
         device = device_of(X)
         rows, y = stand_in(device, X) if device else X, to_host(y)
@@ -79,13 +75,10 @@ def regression_data(
     return RegressionData(X, y, sample_weights(sample_weight, len(y)))
 
 
-def _is_plain(values: Any, ndim: int) -> bool:
+def _is_plain(X: Any) -> bool:
     """Then scikit-learn's checks would change nothing, and take longer than a small fit does."""
-    if ndim == 1:
-        known = type(values) is np.ndarray and values.dtype == np.float64
-    else:
-        known = type(values) in _PLAIN_TYPES and values.dtype in STORAGE["dtype"]
-    return known and values.ndim == ndim and 0 not in values.shape
+    known = type(X) in _PLAIN_TYPES and X.dtype in STORAGE["dtype"]
+    return known and X.ndim == 2 and 0 not in X.shape
 
 
 def require_room_for_coefficients(width: int, outputs: int) -> None:

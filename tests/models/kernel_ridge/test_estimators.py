@@ -238,7 +238,7 @@ def test_an_indefinite_kernel_gives_a_stationary_point(rows, precomputed, fit_in
     X, y, w = surface(rows)
     K = np.tanh(X @ X.T / 3 + 1)
     data, kernel = (K, "precomputed") if precomputed else (X, "sigmoid")
-    model = KernelRidge(0.01, kernel=kernel, fit_intercept=fit_intercept, tol=1e-10)
+    model = KernelRidge(0.01, kernel=kernel, fit_intercept=fit_intercept, tol=1e-12)
     with pytest.warns(ConvergenceWarning, match="nonconvex"):
         model.set_params(cache_size=SMALL_CACHE).fit(data, y, w)
     a, b, _ = dense_solution(K, y, w, 0.01, fit_intercept)

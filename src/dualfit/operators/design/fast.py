@@ -52,8 +52,9 @@ class _DenseDesign(PlainDesign):
     """Hands `X` to BLAS where it lies, unless a column is far from 0 or is not float64."""
 
     def __init__(self, X: Floats, weights: Floats | None, centred: bool) -> None:
-        super().__init__(X, weights, centred)
-        if not self._in_place and X.size <= design.BLOCK_VALUES:  # One block is worth keeping.
+        keeps = X.size <= design.BLOCK_VALUES  # One block is worth keeping.
+        super().__init__(X.astype(np.float64, copy=False) if keeps else X, weights, centred)
+        if keeps and not self._in_place:
             self._X, self._offsets = X - self._offsets, np.zeros(X.shape[1])
 
     def adjoint(self, u: Floats, columns: Indices | None = None) -> Floats:
