@@ -5,7 +5,8 @@ from itertools import product
 
 import pytest
 
-from dualfit.core.certificate import Bounds, BoundsTable, Status
+from dualfit.core.bounds_table import BoundsTable
+from dualfit.core.certificate import Bounds, Status
 
 VALUES = (0.0, 1e-9, -1e-9, 1.0, 1e300, math.inf, -math.inf, math.nan)
 

@@ -127,14 +127,14 @@ def test_a_call_releases_the_gil():
 
 
 def test_a_linked_loop_gives_the_bits_of_numbas_own_call(monkeypatch):
-    from dualfit import NuSVC
+    from dualfit import SVR
 
     X = np.random.default_rng(0).normal(size=(80, 4))
     fits = []
     own = numba.njit(take_steps.py_func, error_model="numpy", _nrt=False)
     for stand_in in (Compiled(take_steps.py_func), Compiled(take_steps.py_func), own):
         monkeypatch.setattr("dualfit.models.kernel_svm.solvers.smo.take_steps", stand_in)
-        fits.append(NuSVC().fit(X, X[:, 0] > 0).dual_coef_.tobytes())
+        fits.append(SVR().fit(X, X[:, 0]).dual_coef_.tobytes())
     assert own.signatures
     assert len(set(fits)) == 1
 

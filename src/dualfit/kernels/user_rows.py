@@ -13,7 +13,7 @@ class UserRows:
     dtype, ndim = np.dtype(object), 1
 
     def __init__(self, rows: Any) -> None:
-        self.rows, self.shape = rows, (len(rows),)
+        self.rows, self.shape, self.size = rows, (len(rows),), len(rows)
 
     def __len__(self) -> int:
         return self.shape[0]

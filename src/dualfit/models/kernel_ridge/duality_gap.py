@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, dot
-from dualfit.core.certificate import MAX_INFEASIBILITY, BoundsTable
+from dualfit.core.bounds_table import BoundsTable
+from dualfit.core.certificate import MAX_INFEASIBILITY
 from dualfit.linalg.conjugate_gradients import column_dots
 from dualfit.models.base.linear.target_columns import centred_columns
 from dualfit.operators.gram.protocol import Gram

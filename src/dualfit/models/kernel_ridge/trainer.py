@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from dualfit.core.arrays import Floats, Matrix, spans
-from dualfit.core.certificate import BoundsTable, Certificate
+from dualfit.core.bounds_table import BoundsTable
+from dualfit.core.certificate import Certificate
 from dualfit.core.interruptible import interruptible_product
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dualfit.core.certificate import BoundsTable, Certificate, Status
+from dualfit.core.bounds_table import BoundsTable
+from dualfit.core.certificate import Certificate, Status
 from dualfit.inputs.kernel_rows import equal_rows
 from dualfit.kernels import Linear
 from dualfit.kernels.by_name import ridge_kernel

@@ -23,7 +23,8 @@ from typing import Any
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, dot, run_sums, sums_by
-from dualfit.core.certificate import Bounds, BoundsTable
+from dualfit.core.bounds_table import BoundsTable
+from dualfit.core.certificate import Bounds
 from dualfit.core.spec import public
 from dualfit.linalg.weighted_quantile import weighted_quantile
 from dualfit.operators.gram.protocol import Gram

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, column_norms
-from dualfit.core.certificate import BoundsTable
+from dualfit.core.bounds_table import BoundsTable
 from dualfit.linalg.cholesky import SAFE_GRAM
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.linalg.lapack import cholesky_solve

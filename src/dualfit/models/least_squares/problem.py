@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, dot
-from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds, BoundsTable
+from dualfit.core.bounds_table import BoundsTable
+from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.core.spec import public
 from dualfit.models.base.linear.arithmetic import Arithmetic
 from dualfit.models.base.linear.basis import uncentred_norms

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dualfit.core.certificate import BoundsTable, Certificate, Status
+from dualfit.core.bounds_table import BoundsTable
+from dualfit.core.certificate import Certificate, Status
 from dualfit.models.base.linear.factors import Factors
 from dualfit.models.base.linear.verify import design_and_targets, training_data
 from dualfit.models.least_squares import problem as least_squares

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualfit.core.arrays import Floats, Indices
-from dualfit.core.certificate import BoundsTable, Certificate, Status
+from dualfit.core.bounds_table import BoundsTable
+from dualfit.core.certificate import Certificate, Status
 from dualfit.inputs.empty_columns import UsedColumns
 
 

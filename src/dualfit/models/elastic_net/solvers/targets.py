@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from dualfit.core.arrays import Floats
-from dualfit.core.certificate import BoundsTable
+from dualfit.core.bounds_table import BoundsTable
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.lapack import sparing_threads
 from dualfit.models.base.linear.fits import Fits

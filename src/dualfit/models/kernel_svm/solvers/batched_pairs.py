@@ -13,7 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from dualfit.core.arrays import EPS, SINGLE_EPS, Floats, Indices, Mask, dense, run_sums, spans
-from dualfit.core.certificate import BoundsTable, Status
+from dualfit.core.bounds_table import BoundsTable
+from dualfit.core.certificate import Status
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.kernel_svm.centring import Translation
 from dualfit.models.kernel_svm.probability import FOLD_TOL, held_out_sigmoids, kept_fractions

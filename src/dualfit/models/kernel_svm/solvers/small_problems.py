@@ -108,7 +108,8 @@ class SmallSolver:
         """From any `start`. Only a `fresh` gradient is fit for a certificate."""
         rows, a, gradient = problems.rows, start.copy(), np.empty(len(start))
         errors = self._gram_float32.value_errors[rows] if self._gram_float32 else np.empty(len(a))
-        every = SmallProblem(*problems[:5], errors, a, gradient)
+        given = (np.require(part, None, "A") for part in problems[:5])  # Dask may misalign them.
+        every = SmallProblem._make((*given, errors, a, gradient))
         b, steps = np.empty(problems.totals.shape), np.empty((len(problems.totals), 2))
         edges, totals = np.append(0, np.cumsum(problems.counts)), problems.totals.ravel()
         finest = tol**2 if self._polishes else math.inf

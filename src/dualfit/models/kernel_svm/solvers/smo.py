@@ -42,7 +42,7 @@ _FAR = 1e37
 # Going this far past each pair's optimum, as in successive over-relaxation, saves a third of the
 # steps. Any factor below 2 still gains.
 _OVERSHOOT = 1.4
-# In groups of no more variables than this, the smaller factor takes fewer steps.
+# In groups of no more variables than this, as many first steps take the smaller factor.
 _FEW_VARIABLES, _SMALL_OVERSHOOT = 32, 1.1
 # Variables scanned in one compiled call, which then lasts about 50 ms.
 _SCAN_PER_CALL = 5e7
@@ -155,7 +155,6 @@ def take_steps(
     g = scan.gradient
     i, j, step = ZERO, ZERO, 0.0
     few = ends[len(ends) - 1] <= _FEW_VARIABLES * len(ends)
-    overshoot = _SMALL_OVERSHOOT if few else _OVERSHOOT
     for taken in range(max_steps + 1):
         # The last step's change to the gradient rides on the search for the next leaders.
         worst, start = 0.0, ZERO
@@ -176,6 +175,7 @@ def take_steps(
             return taken
         _fetch(K, j, ZERO, _AHEAD)
         curvature = max(np.float64(K[i, i]) + K[j, j] - 2.0 * K[i, j], flat)
+        overshoot = _SMALL_OVERSHOOT if few and taken < _FEW_VARIABLES else _OVERSHOOT
         step = min(overshoot * (g[i] - g[j]) / curvature, upper[i] - a[i], a[j] - lower[j])
         _move(a, lower, upper, scan, i, step)
         _move(a, lower, upper, scan, j, -step)
