@@ -8,6 +8,7 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from dualfit.core.certificate import Certificate, Status
 from dualfit.core.parameters import require_flag, require_integer, require_number
@@ -37,6 +38,12 @@ def stopping_rule(estimator: Any) -> AbstractContextManager[StoppingRule]:
         raise ValueError("n_jobs must not be 0: use None or -1 for every core.")
     require_flag("warm_start", getattr(estimator, "warm_start", False))
     return StoppingRule.start(tol, max_iter, time_limit, getattr(estimator, "verbose", False))
+
+
+def require_fitted(estimator: Any) -> None:
+    """`check_is_fitted`, which alone takes longer than predicting one row, only if it may fail."""
+    if not estimator.__sklearn_is_fitted__():
+        check_is_fitted(estimator)
 
 
 def random_generator(random_state: Any) -> Any:

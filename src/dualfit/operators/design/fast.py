@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from dualfit.core.arrays import Floats, Indices, Mask, Matrix
+from dualfit.core.arrays import Floats, Indices, Mask, Matrix, spans
 from dualfit.core.devices import device_of, to_host
 from dualfit.core.workers import Workers
 from dualfit.operators.dask import ShardedArray, rowwise
@@ -45,6 +45,9 @@ def row_products(X: Matrix, beta: Floats) -> Floats:
         return DeviceDesign(device, X, None, centred=False).product(beta)
     if sparse.issparse(X) or X.size <= design.CACHED_VALUES:
         return np.asarray(X @ beta, np.float64)
+    if X.dtype == np.float32:  # Each block is converted while it stays in the cache.
+        blocks = spans(len(X), design.block_rows(X.shape[1], beta.size > design.CACHED_VALUES))
+        return np.concatenate([X[rows].astype(np.float64) @ beta for rows in blocks])
     return PlainDesign(X, centred=False).product(beta)
 
 

@@ -141,16 +141,20 @@ def is_convex(
         return kernel.is_psd
     if len(rows) > _CURVATURE_ROWS:
         rows = np.union1d(*(r[:: 2 * len(r) // _CURVATURE_ROWS + 1] for r in (rows, support)))
+    from dualfit.linalg.lapack import cholesky  # LIBSVM's tools start faster without it.
+
     K = gram.block(rows, rows)
     # Users often compute their matrices in float32, which moves eigenvalues by up to this much.
-    rounding = 4 * SINGLE_EPS * np.linalg.norm(K) + np.finfo(float).tiny
-    if np.abs(K - K.T).max() > rounding:
+    rounding = 4 * SINGLE_EPS * math.sqrt(np.einsum("ij,ij", K, K)) + np.finfo(float).tiny
+    if not is_symmetric(K, rounding):
         return False
     if not everywhere:
         K -= K.mean(axis=0)
         K -= K.mean(axis=1, keepdims=True)
-    try:
-        np.linalg.cholesky(K + rounding * np.eye(len(K)))
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    K[np.diag_indices(len(K))] += rounding
+    return cholesky(K if K.flags.f_contiguous else np.asfortranarray(K.T)) is not None
+
+
+def is_symmetric(K: Floats, rounding: float) -> bool:
+    strips = spans(len(K), 32)  # They stay in the processor's cache.
+    return not any(np.abs(K[s.start :, s] - K[s, s.start :].T).max() > rounding for s in strips)

@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from dualfit.core.arrays import Floats, Matrix
 from dualfit.core.certificate import Certificate
 from dualfit.core.parameters import require_flag
 from dualfit.inputs.rows import RegressionData, checked_rows, regression_data
 from dualfit.inputs.sharded_rows import lazily, regression_shards
+from dualfit.models.base.fitting import require_fitted
 from dualfit.models.base.mixins import Regressor
 from dualfit.operators.dask import gathered, in_step, is_lazy
 from dualfit.operators.design.fast import row_products
@@ -71,7 +71,7 @@ class LinearRegressor(Regressor, LinearModel):
 
     def predict(self, X: Any) -> Floats:
         """One value for each row of `X`, or one for each row and target. Lazy, if `X` is Dask's."""
-        check_is_fitted(self)
+        require_fitted(self)
         values: Floats = at_rows(self, X, partial(affine, self.coef_, self.intercept_))
         return values
 

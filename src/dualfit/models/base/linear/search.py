@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d, indexable
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from dualfit.core.arrays import Floats
 from dualfit.core.devices import to_host
 from dualfit.core.parameters import require_flag
 from dualfit.inputs.rows import checked_rows, regression_data
 from dualfit.inputs.weights import sample_weights
+from dualfit.models.base.fitting import require_fitted
 from dualfit.models.base.linear.estimator import LinearRegressor
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.selection.folds import Sample, fitted_preprocessor, transformed
@@ -51,7 +52,7 @@ class TunedLinearRegressor(LinearRegressor, RoutesGroups):
 
     def predict(self, X: Any) -> Floats:
         """One value for each row of `X`, which `preprocessor_` transforms first."""
-        check_is_fitted(self)
+        require_fitted(self)
         if self.preprocessor_ is None:
             return super().predict(X)
         X = checked_rows(BaseEstimator(), transformed(self.preprocessor_, X))

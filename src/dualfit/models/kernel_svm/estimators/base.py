@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from dualfit.core.arrays import Floats, Indices, Matrix, dense, inner_products, sums_by
 from dualfit.core.certificate import Certificate, Status
@@ -21,7 +20,7 @@ from dualfit.inputs.kernel_rows import kernel_rows
 from dualfit.kernels import Custom, Kernel, Linear, Precomputed
 from dualfit.kernels.by_name import chosen_kernel
 from dualfit.kernels.rkhs import KernelFunction
-from dualfit.models.base.fitting import stopping_rule
+from dualfit.models.base.fitting import require_fitted, stopping_rule
 from dualfit.models.base.mixins import KernelEstimator
 from dualfit.models.kernel_svm.prediction import expansions, parts
 from dualfit.models.kernel_svm.programs import Settings
@@ -122,7 +121,7 @@ class KernelSVM(KernelEstimator):
         self.fit_status_ = int(self.certificate_.status is not Status.OPTIMAL)
 
     def _checked(self, X: Any) -> Matrix:
-        check_is_fitted(self)
+        require_fitted(self)
         X = kernel_rows(self, X)
         self.kernel_.check_rows(X)
         return X

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dualfit.core.arrays import EPS, SINGLE_EPS, Floats, Indices, Mask, dense, run_sums, spans
+from dualfit.core.arrays import EPS, SINGLE_EPS, Floats, Indices, Mask, dense, run_sums
 from dualfit.core.bounds_table import BoundsTable
 from dualfit.core.certificate import Status
 from dualfit.core.stopping import StoppingRule
@@ -22,7 +22,7 @@ from dualfit.models.kernel_svm.problem import BoxQP
 from dualfit.models.kernel_svm.programs import Settings
 from dualfit.models.kernel_svm.solvers.small_problems import Problems, SmallSolver, Solved
 from dualfit.models.kernel_svm.tasks import SVMFits, SVMTask, SVMTasks
-from dualfit.operators.gram.protocol import Gram
+from dualfit.operators.gram.protocol import Gram, is_symmetric
 
 # Beyond this many rows, shrinking makes `decomposition` the faster solver.
 _MOST_ROWS = 6000
@@ -75,8 +75,7 @@ def all_pass_as_convex(K: Floats, tasks: SVMTasks) -> bool:
         return False
     smallest = np.sort(np.abs(K.diagonal()))[: tasks.sizes.min()]
     rounding = 4 * SINGLE_EPS * np.linalg.norm(smallest)
-    # In strips, which stay in the processor's cache.
-    if any(np.abs(K[s.start :, s] - K[s, s.start :].T).max() > rounding for s in spans(len(K), 32)):
+    if not is_symmetric(K, rounding):
         return False
     shifted = K.copy()
     shifted.flat[:: len(K) + 1] += rounding

@@ -9,12 +9,15 @@ import numpy as np
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.kernel_svm.problem import BoxQP
-from dualfit.operators.gram.column_cache import combine
+from dualfit.operators.gram.column_cache import combine, gather
 from dualfit.operators.gram.protocol import Gram, capabilities
 from dualfit.operators.simd.vectors import aligned, padded
 
 # Values in the first memory. So few come from pages that the allocator has used before.
 _FIRST_ROOM = 6_000_000
+
+# Above this cost of a kernel value, copying one beats computing it again.
+_WORTH_COPYING = 500
 
 
 class Blocks:
@@ -35,6 +38,15 @@ class Blocks:
             room = max(size, self._most if len(self._memory) else min(self._most, _FIRST_ROOM))
             self._memory = np.empty(0)  # The new one must not be made beside it.
             self._memory = aligned((room,), gram.dtype)
+        if capabilities(gram).cost > _WORTH_COPYING:  # A regression has two variables for a row.
+            distinct, places = np.unique(rows, return_inverse=True)
+            if len(distinct) < 0.75 * len(rows):
+                distinct = np.resize(distinct, padded(len(distinct), np.float32))
+                block = self._memory[:size].reshape(len(rows), -1)
+                gather(
+                    np.ascontiguousarray(gram.block(distinct, distinct).T), places, places, block
+                )
+                return block
         return np.asarray(gram.block(rows, rows, self._memory[:size]).T)
 
 

@@ -229,7 +229,7 @@ class Lagrangian:
         """Smooth over about the typical residual, and more where the loss is stiff."""
         problem, w, norms = self._problem, self._design.weights, self._design.norms
         cost = float(problem.loss.upper[0] - problem.loss.lower[0]) / w[0]
-        sigma = cost / self._scale / (1 if problem.classifies else 4)
+        sigma = cost / self._scale * (1.5 if problem.classifies else 0.25)
         if problem.loss.is_squared:  # From here on, such a loss is not smoothed at all.
             sigma = 1 / float(problem.loss.softness[0] * w[0])
         if problem.alpha is None and norms.any():
