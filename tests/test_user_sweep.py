@@ -125,3 +125,7 @@ def test_the_judge_catches_a_fit_that_does_not_converge():
             return super().fit(X, y)
 
     assert outcome(Hasty(), linear_model.Ridge()) == "uncertified"
+
+
+def test_the_folds_of_a_nu_classifier_without_a_margin_come_to_an_end():
+    assert attempt(problem(109)).outcome == "refused"

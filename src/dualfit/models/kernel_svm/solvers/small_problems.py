@@ -166,9 +166,13 @@ def _solve_each(
             if admitted == 0:
                 break
             # The gap falls about as the violation does.
+            last = violation
             violation = min(finest * margin, violation * min(0.5, 0.7 * aim / distance))
             violation = max(noise, violation, _ROUND_GAIN * worst)
-            steps += take_steps(work.block, work.box, work.scan, violation, flat, allowed - steps)
+            taken = take_steps(work.block, work.box, work.scan, violation, flat, allowed - steps)
+            steps += taken
+            if not (taken or worst > 0 or violation < last):
+                break  # Every further round would be the same.
         if fresh:
             _refresh(p, work, exact)
         for h in range(groups):
