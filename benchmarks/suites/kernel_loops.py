@@ -1,4 +1,4 @@
-"""The kernel loops themselves: their rate beside BLAS's, their use of cores, and AVX2."""
+"""The kernel loops themselves: their rate beside BLAS's, and AVX2."""
 
 import platform
 import tempfile
@@ -9,24 +9,17 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.assembly import AVX2, kernel_loops
 from benchmarks.contestants import OURS
-from benchmarks.datasets import SVC_SETS, SVCSet, fashion_mnist
+from benchmarks.datasets import SVC_SETS, SVCSet
 from benchmarks.isolation import isolated
 from benchmarks.options import Options
 from benchmarks.report import Table, progress, speed_table
 from benchmarks.suites import svc
 from benchmarks.timing import best_time, timed
 
-
-def _odd_classes() -> SVCSet:
-    images, classes = fashion_mnist()
-    return SVCSet(images[:30_000] / 255.0, np.where(classes[:30_000] % 2, 1.0, -1.0), 10.0, 0.02)
-
-
-LARGE = {"fashion-odd": _odd_classes}
 SIDE, TURNS = 2400, 7
 WIDTHS = {f"{width}-columns": lambda width=width: width for width in (8, 32, 128, 784)}
 REGISTERS = {"registers": lambda: None}
-SETS = WIDTHS | REGISTERS | SVC_SETS | LARGE
+SETS = WIDTHS | REGISTERS | SVC_SETS
 
 
 def run(options: Options) -> Iterator[Table]:
@@ -35,12 +28,6 @@ def run(options: Options) -> Iterator[Table]:
     rows = [row for _, width in options.load(WIDTHS) for row in isolated(rates, width)]
     header = ["Columns", "Precision", "Kernel product (GFLOP/s)", "BLAS (GFLOP/s)", "Share"]
     yield Table("One core beside BLAS", header, rows)
-
-    rows = []
-    for name, problem in options.load(SVC_SETS | LARGE):
-        one, two = isolated(fit_seconds, problem, (1, 2))
-        rows.append([name, f"{one:.3f}", f"{two:.3f}", f"{one / two:.2f}×"])
-    yield Table("Two cores", ["Set", "One core (s)", "Two cores (s)", "Gain"], rows)
     if platform.machine() == "x86_64":
         yield from _avx2(options)
 
@@ -56,7 +43,7 @@ def _avx2(options: Options) -> Iterator[Table]:
         )
         seconds, peers = {}, options.contestants(["intelex"])
         for name, problem in options.load(SVC_SETS):
-            seconds[name] = {OURS: isolated(fit_seconds, problem, (None,), env=env)[0]}
+            seconds[name] = {OURS: isolated(fit_seconds, problem, env=env)}
             for peer in peers:
                 result = isolated(svc.measure, peer, problem, svc.BEST[peer][name])
                 seconds[name][peer] = result.fit_seconds
@@ -64,13 +51,12 @@ def _avx2(options: Options) -> Iterator[Table]:
         yield speed_table("AVX2: fit", seconds)
 
 
-def fit_seconds(problem: SVCSet, thread_counts: tuple[int | None, ...]) -> list[float]:
+def fit_seconds(problem: SVCSet) -> float:
     from dualfit import SVC
 
     X, y, C, gamma = problem
-    models = [SVC(C=C, gamma=gamma, n_jobs=count) for count in thread_counts]
-    models[-1].fit(X, y)
-    return [best_time(lambda model=model: model.fit(X, y))[0] for model in models]
+    model = SVC(C=C, gamma=gamma).fit(X, y)
+    return best_time(lambda: model.fit(X, y))[0]
 
 
 def rates(width: int) -> list[list[str]]:

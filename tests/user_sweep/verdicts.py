@@ -42,7 +42,9 @@ def attempt(problem):
     if first.outcome == "agrees":
         return first
     second = _second_look(problem, ours, peer)
-    if second.detail.startswith("log loss") and problem.data.weights is not None:
+    stacked = problem.data.traits["inside"] == "Stacking" and setting(problem.ours, "probability")
+    by_sigmoid = second.detail.startswith("log loss") or (stacked and second.outcome == "worse")
+    if by_sigmoid and problem.data.weights is not None:
         problem = problem._replace(peer=with_svc(WeightedPlattSVC, problem.peer))
         second = _second_look(problem, ours, answers(problem.peer, in_float64(problem.data)))
     if second.outcome == "differs" and peer.complaints:
