@@ -89,4 +89,5 @@ sys.modules.update(dict.fromkeys(sys.argv[1:]))
 from dualfit.operators.simd.native.build import loops
 print(len(loops()))
 """
-    assert int(python(code, *modules, cwd=CHECKOUT)) == len(loops()) > 0
+    distinct = {loop.py_func for loop in loops()}  # Other tests wrap some of them again.
+    assert int(python(code, *modules, cwd=CHECKOUT)) == len(distinct) > 0

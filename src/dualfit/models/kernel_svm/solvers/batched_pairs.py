@@ -69,8 +69,6 @@ def all_pass_as_convex(K: Floats, tasks: SVMTasks) -> bool:
 
     It allows no more rounding than that does for any of them. False also if it would not pay.
     """
-    from dualfit.linalg.lapack import cholesky  # LIBSVM's tools start faster without it.
-
     if len(K) ** 3 > np.sum(tasks.sizes**3.0 + 4e6):
         return False
     smallest = np.sort(np.abs(K.diagonal()))[: tasks.sizes.min()]
@@ -79,7 +77,11 @@ def all_pass_as_convex(K: Floats, tasks: SVMTasks) -> bool:
         return False
     shifted = K.copy()
     shifted.flat[:: len(K) + 1] += rounding
-    return cholesky(shifted.T) is not None
+    try:  # NumPy's, because setting up SciPy's would take longer than the whole fit.
+        np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 class BatchFitter(NamedTuple):
