@@ -17,13 +17,15 @@ MAX_INFEASIBILITY = 1e-12
 @public()
 class Status(StrEnum):
     """How a fit ended. From best to worst: `optimal`, `stalled` (float64 cannot do better),
-    `max_iter`, `time_limit`, `nonconvex` (no bound is claimed) and `unverified` (from `verify`)."""
+    `max_iter`, `time_limit`, `nonconvex` (no bound is claimed), `separated` (no best model
+    exists) and `unverified` (from `verify`)."""
 
     OPTIMAL = "optimal"
     STALLED = "stalled"
     MAX_ITER = "max_iter"
     TIME_LIMIT = "time_limit"
     NONCONVEX = "nonconvex"
+    SEPARATED = "separated"
     UNVERIFIED = "unverified"
 
 
@@ -61,9 +63,10 @@ class Bounds:
     def certificate(self, tol: float, otherwise: Status) -> Certificate:
         """`optimal` if these bounds prove it, and never else.
 
-        `otherwise=NONCONVEX` always stands, because then the dual value is not a bound.
+        `NONCONVEX` always stands, because then the dual value is not a bound. So does `SEPARATED`,
+        because then the gap can be tiny although no best model exists.
         """
-        proven = self.meets(tol) and otherwise is not Status.NONCONVEX
+        proven = self.meets(tol) and otherwise not in (Status.NONCONVEX, Status.SEPARATED)
         return Certificate(
             primal=float(self.primal),
             dual=float(self.dual),

@@ -11,6 +11,7 @@ Public = TypeVar("Public")
 # What a report can show beyond the errors or the confusions that the task decides.
 Panel: TypeAlias = Literal[
     "coefficients",  # `coef_`. A kernel SVM has them only with the linear kernel.
+    "ratios",  # odds or rate ratios, with intervals where the fit has no penalty
     "kernel",  # `kernel_`, and the importance of each column
     "support_vectors",  # their number, and one problem for each pair of classes
     "margins",
@@ -69,6 +70,7 @@ class ModelSpec:
     sklearn_tol: float | None = None
     shards: bool = False  # It leaves the rows of a Dask collection on their workers.
     gpu: bool = False
+    offset: bool = False  # `fit`, `predict` and the verifier take `offset=`.
     tunes: ModelSpec | None = None  # The model whose parameters this search chooses.
 
     @property
