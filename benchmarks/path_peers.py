@@ -1,4 +1,4 @@
-"""Each library's lasso path, timed in a process of its own."""
+"""Each library's lasso path, Gaussian or binomial, timed in a process of its own."""
 
 import os
 import shutil
@@ -18,18 +18,26 @@ from benchmarks.datasets import Matrix, MissingError
 from benchmarks.isolation import TooSlowError, deadline, isolated
 from benchmarks.timing import best_time, timed
 
-LIMIT_SECONDS = 5  # a peer that needs longer for one path is stopped
+LIMIT_SECONDS = 5
 UNLIMITED = 10**6  # iterations, so that only the tolerance ends a fit
 LOADING_SECONDS = 5
 SCRIPTS = Path(__file__).parent / "peer_scripts"
 
+Solver = Callable[[Matrix, np.ndarray, np.ndarray], np.ndarray]
+
 
 class PathProblem(NamedTuple):
-    """``‖y − Xβ‖² / 2n + α‖β‖₁`` for each of ``alphas``. ``X`` is stored by columns."""
+    """``‖y − Xβ‖² / 2n + α‖β‖₁`` for each of ``alphas``. ``X`` is stored by columns.
+
+    If ``binomial``, ``y`` is 0 or 1 and the first term is the mean log loss. A library that needs
+    over ``limit`` seconds for one path is stopped.
+    """
 
     X: Matrix
     y: np.ndarray
     alphas: np.ndarray
+    binomial: bool = False
+    limit: float = LIMIT_SECONDS
 
 
 def require_peer(name: str) -> None:
@@ -48,16 +56,17 @@ def path(name: str, problem: PathProblem, tol: float, repeat: bool) -> tuple[flo
 
 def _in_python(name: str, problem: PathProblem, tol: float, repeat: bool) -> tuple:
     warnings.simplefilter("error" if name == OURS else "ignore", UserWarning)
-    solve, (X, y, alphas) = _solver(name, tol), problem
+    X, y, alphas, binomial, limit = problem
+    solve = (_binomial_solver if binomial else _solver)(name, tol)
     solve(X, y, alphas[:8])
-    with deadline(LIMIT_SECONDS):
+    with deadline(limit):
         result = timed(lambda: solve(X, y, alphas))
     if repeat and result[0] < 2:
         return best_time(lambda: solve(X, y, alphas))
     return result
 
 
-def _solver(name: str, tol: float) -> Callable[[Matrix, np.ndarray, np.ndarray], np.ndarray]:
+def _solver(name: str, tol: float) -> Solver:
     if name == "celer":
         celer_path = import_module("celer").celer_path
         return lambda X, y, alphas: celer_path(X, y, "lasso", alphas=alphas, tol=tol, prune=1)[1]
@@ -67,6 +76,30 @@ def _solver(name: str, tol: float) -> Callable[[Matrix, np.ndarray, np.ndarray],
     solve = import_module(OURS if name == OURS else "sklearn.linear_model").lasso_path
     options = {"tol": tol, "max_iter": UNLIMITED, "copy_X": False}
     return lambda X, y, alphas: solve(X, y, alphas=alphas, **options)[1]
+
+
+def _binomial_solver(name: str, tol: float) -> Solver:
+    """celer and skglm get their proximal Newton solvers, and labels of ±1."""
+    library = import_module(name)
+
+    def ours(X: Matrix, y: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+        options = {"family": "binomial", "fit_intercept": False, "tol": tol}
+        return library.glm_path(X, y, alphas=alphas, **options)[1]
+
+    def celer(X: Matrix, y: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+        options = {"tol": tol, "prune": 1, "use_PN": True, "max_iter": 100}
+        return library.celer_path(X, 2 * y - 1, "logreg", alphas=alphas * len(y), **options)[1]
+
+    def skglm(X: Matrix, y: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+        solver = import_module("skglm.solvers").ProxNewton(tol=tol, fit_intercept=False)
+        loss, penalty = import_module("skglm.datafits").Logistic(), import_module("skglm.penalties")
+        coefs = [np.zeros(X.shape[1])]
+        for alpha in alphas:
+            start = coefs[-1].copy()
+            coefs.append(solver.solve(X, 2 * y - 1, loss, penalty.L1(alpha), start, X @ start)[0])
+        return np.column_stack(coefs[1:])
+
+    return {OURS: ours, "celer": celer, "skglm": skglm}[name]
 
 
 def _command(name: str) -> list[str]:
@@ -84,8 +117,8 @@ def _command(name: str) -> list[str]:
 
 def _by_script(name: str, problem: PathProblem, tol: float, repeat: bool) -> tuple:
     """The script reads and writes raw float64 files in its folder, and does its own timing."""
-    X, y, alphas = problem
-    files = {"y": y, "alphas": alphas, "settings": [tol, repeat]}
+    X, y, alphas, binomial, limit = problem
+    files = {"y": y, "alphas": alphas, "settings": [tol, repeat, binomial]}
     if sparse.issparse(X):
         files |= {"X": X.data, "indices": X.indices, "indptr": X.indptr}
     else:
@@ -94,7 +127,7 @@ def _by_script(name: str, problem: PathProblem, tol: float, repeat: bool) -> tup
         for key, values in files.items():
             np.asarray(values, np.float64).tofile(Path(folder) / key)
         try:
-            limit = LIMIT_SECONDS * (1 + repeat) + LOADING_SECONDS  # a script repeats short runs
+            limit = limit * (1 + repeat) + LOADING_SECONDS  # a script repeats short runs
             subprocess.run(_command(name), cwd=folder, check=True, timeout=limit)
         except subprocess.TimeoutExpired:
             raise TooSlowError from None

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 y, alphas, X = np.fromfile("y"), np.fromfile("alphas"), np.fromfile("X")
-tol, repeat = np.fromfile("settings")
+tol, repeat, binomial = np.fromfile("settings")
 if Path("indptr").exists():
     indices, starts = (np.fromfile(name).astype(np.int32) for name in ("indices", "indptr"))
     X, wrap = sparse.csc_matrix((X, indices, starts), (len(y), len(starts) - 1)), "sparse"
@@ -21,9 +21,10 @@ def solve(alphas, threads):
     start = time.perf_counter()
     state = adelie.grpnet(
         getattr(adelie.matrix, wrap)(X, n_threads=threads),
-        adelie.glm.gaussian(y),
+        (adelie.glm.binomial if binomial else adelie.glm.gaussian)(y),
         lmda_path=alphas,
         tol=tol,
+        irls_tol=tol,
         max_iters=10**8,
         intercept=False,
         early_exit=False,

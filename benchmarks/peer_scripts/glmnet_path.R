@@ -16,10 +16,11 @@ kind <- if (nrow(X) > ncol(X)) "covariance" else "naive"
 solve <- function(X, y, alphas) {
   start <- Sys.time()
   fit <- glmnet(X, y, lambda = alphas, thresh = settings[1], maxit = 1e8, standardize = FALSE,
-                intercept = FALSE, type.gaussian = kind)
+                intercept = FALSE, type.gaussian = kind,
+                family = if (settings[3]) "binomial" else "gaussian")
   list(seconds = as.numeric(Sys.time() - start, units = "secs"), beta = fit$beta)
 }
-invisible(solve(X[1:50, ], y[1:50] + 1:50, alphas[1:2]))
+invisible(solve(X[1:50, ], 1:50 %% 2, alphas[1:2]))
 result <- solve(X, y, alphas)
 if (settings[2] && result$seconds < 2) {
   result$seconds <- min(result$seconds, replicate(2, solve(X, y, alphas)$seconds))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.path_peers import PathProblem
+from benchmarks.path_trials import next_digits
 from benchmarks.suites import lasso_path
 
 pytestmark = pytest.mark.slow
@@ -28,4 +29,4 @@ def test_the_two_values_meet_only_at_the_optimum():
     ],
 )
 def test_the_sweep_ends_at_the_loosest_accurate_tolerance(trials, following):
-    assert lasso_path._next_digits(trials) == following
+    assert next_digits(trials) == following
