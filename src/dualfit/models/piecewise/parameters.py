@@ -8,18 +8,13 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, validate_data
 
 from dualfit.core.arrays import Floats, Indices, Matrix
-from dualfit.core.devices import rows_at, to_host
+from dualfit.core.devices import rows_at
 from dualfit.core.parameters import require_flag, require_number, require_option
 from dualfit.inputs.class_pairs import Classes
-from dualfit.inputs.rows import checked_rows, require_room_for_coefficients
-from dualfit.inputs.sharded_rows import class_shards
-from dualfit.inputs.weights import sample_weights
+from dualfit.inputs.class_rows import class_rows
 from dualfit.models.piecewise.problem import PiecewiseProblem
-from dualfit.operators.dask import is_lazy
 from dualfit.operators.design.protocol import Design
 
 Builder: TypeAlias = Callable[[Design, Floats], PiecewiseProblem]
@@ -34,17 +29,7 @@ class AgainstRest(NamedTuple):
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> AgainstRest:
-        if is_lazy(X):
-            X, classes = class_shards(model, X, y, sample_weight, reset)
-            return cls(X, classes, np.flatnonzero(classes.weights))
-        X = checked_rows(model, X, reset)
-        if not (type(y) is np.ndarray and y.dtype.kind in "biu" and y.shape == X.shape[:1]):
-            y = validate_data(type(model)(), y=to_host(y))
-            check_consistent_length(X, y)
-            check_classification_targets(y)
-        classes = Classes.of(y, sample_weights(sample_weight, len(y)), model.class_weight)
-        classes.require_room(24 * X.shape[0], count := len(classes.names))
-        require_room_for_coefficients(X.shape[1], count)
+        X, classes = class_rows(model, X, y, sample_weight, reset)
         return cls(X, classes, np.flatnonzero(classes.weights))
 
     def kept_rows(self, C: float) -> tuple[Matrix, Floats | None]:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
-from dualfit.core.arrays import Floats, Matrix, column_norms, dense
+from dualfit.core.arrays import Floats, column_norms, dense
 from dualfit.core.certificate import Certificate
 from dualfit.core.devices import chosen_device
 from dualfit.core.errors import NotSeparableError
@@ -19,19 +15,18 @@ from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
-from dualfit.models.base.linear.estimator import LinearModel, affine, at_rows
-from dualfit.models.base.mixins import Classifier
+from dualfit.models.base.linear.classifier import LinearClassifier
+from dualfit.models.base.linear.estimator import affine
 from dualfit.models.piecewise.estimators.base import IF_STALLED, earlier_values, per_row
 from dualfit.models.piecewise.parameters import AgainstRest, svc_builder, wants_dual
 from dualfit.models.piecewise.solvers.dispatch import solve_piecewise
 from dualfit.models.piecewise.solvers.iterate import Fit, PrimalDual
 from dualfit.operators.dask import exported, is_lazy
-from dualfit.operators.dask.collections import mapped_rows
 from dualfit.operators.design.fast import fast_design
 
 
 @public()
-class LinearSVC(Classifier, LinearModel):
+class LinearSVC(LinearClassifier):
     """A linear support vector classifier, certified by a duality gap.
 
     Minimises `½‖β‖² + Σ Cᵢ γᵢ²`, or with `γᵢ` for the hinge loss, or with `‖β‖₁` for the L1
@@ -125,7 +120,7 @@ class LinearSVC(Classifier, LinearModel):
         self.classes_, self.class_weight_ = data.classes.names, data.classes.factors
         coefs, intercepts, duals = zip(*(fit.point for fit in fits), strict=True)
         coef = np.array(coefs)
-        self.coef_: Matrix = used.widened(coef)
+        self.coef_ = used.widened(coef)
         self.intercept_ = np.array(intercepts) if self.fit_intercept else 0.0
         multipliers = [per_row(np.abs(a), data.kept, weights) for a in duals]
         scores = zip(signs, affine(coef, self.intercept_, data.X).T, strict=True)
@@ -140,29 +135,6 @@ class LinearSVC(Classifier, LinearModel):
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self
 
-    def decision_function(self, X: Any) -> Floats:
-        """`βᵀx + b`: positive for the second of two classes, and otherwise a column per class."""
-        check_is_fitted(self)
-        scores: Floats = at_rows(self, X, partial(_scores, dense(self.coef_), self.intercept_))
-        return scores
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The class of each row of `X`."""
-        scores, choose = self.decision_function(X), partial(_chosen, self.classes_)
-        return mapped_rows(choose, scores, self.classes_[:0]) if is_lazy(X) else choose(scores)
-
-    def sparsify(self) -> Self:
-        """Store `coef_` as a sparse matrix, which saves memory after an L1 penalty."""
-        check_is_fitted(self)
-        self.coef_ = sparse.csr_matrix(self.coef_)
-        return self
-
-    def densify(self) -> Self:
-        """Store `coef_` as an array again."""
-        check_is_fitted(self)
-        self.coef_ = dense(self.coef_)
-        return self
-
     def _starts(
         self, data: AgainstRest, signs: list[Floats], used: UsedColumns
     ) -> list[PrimalDual]:
@@ -174,12 +146,3 @@ class LinearSVC(Classifier, LinearModel):
         a = [y[data.kept] * earlier_values(x, data.classes.weights, data.kept) for y, x in lasts]
         intercepts = np.broadcast_to(self.intercept_ if self.fit_intercept else 0.0, len(signs))
         return list(map(PrimalDual, used.taken(dense(self.coef_)), intercepts.tolist(), a))
-
-
-def _scores(coef: Floats, intercept: Any, X: Matrix) -> Floats:
-    scores = affine(coef, intercept, X)
-    return scores[:, 0] if len(coef) == 1 else scores
-
-
-def _chosen(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
-    return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
