@@ -30,6 +30,8 @@ LIBRARIES = {
     "glmnet": Library("glmnet", "glmnet"),
     "adelie": Library("adelie", "adelie"),
     "libsvm": Library("libsvm", "libsvm-tools"),
+    "liblinear": Library("liblinear", "liblinear-official"),
+    "glum": Library("glum", "glum"),
 }
 
 

@@ -106,6 +106,16 @@ def svc_set(name: str) -> SVCSet:
     return SVC_SETS[name]()
 
 
+def two_classes(name: str) -> Labelled:
+    return svc_set(name)[:2]
+
+
+def news20_halves() -> Labelled:
+    """The first ten groups against the rest."""
+    X, groups = libsvm("news20_tfidf.xz")
+    return X, np.where(groups <= 10, 1.0, -1.0)
+
+
 def table(name: str, target: str) -> tuple[np.ndarray, np.ndarray]:
     """A CSV file of numbers, as its other columns and its target."""
     path = data_file(f"tables/{name}")

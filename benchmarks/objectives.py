@@ -1,9 +1,11 @@
 """Scores every contestant's answer with the same float64 NumPy code, none of it dualfit's."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp
+from sklearn.metrics import mean_tweedie_deviance
 
 from benchmarks.datasets import Matrix, SVCSet
 
@@ -61,3 +63,24 @@ def score_svc(problem: SVCSet, answer: SVCAnswer) -> Score:
         dual=float(multipliers.sum() - half_norm),
         infeasibility=float(max(outside_box, abs(a.sum()) / np.abs(a).sum())),
     )
+
+
+def logistic_objective(
+    model: Any, X: Matrix, y: np.ndarray, penalised_intercept: bool = False
+) -> float:
+    """``Σ log loss + ½‖β‖²``, which is the objective at ``C = 1``."""
+    beta, b = np.asarray(model.coef_, np.float64), np.asarray(model.intercept_, np.float64)
+    scores, labels = X @ beta.T + b, np.unique(y, return_inverse=True)[1]
+    if len(beta) == 1:
+        scores = np.column_stack([np.zeros(len(y)), scores])
+    loss = (logsumexp(scores, axis=1) - scores[np.arange(len(y)), labels]).sum()
+    return float(loss + (np.square(beta).sum() + penalised_intercept * np.square(b).sum()) / 2)
+
+
+def tweedie_objective(
+    model: Any, X: Matrix, y: np.ndarray, weights: np.ndarray, power: float, alpha: float
+) -> float:
+    """Half the mean deviance with the log link, plus ``½ alpha ‖β‖²``."""
+    means = np.exp(X @ model.coef_ + model.intercept_)
+    deviance = mean_tweedie_deviance(y, means, sample_weight=weights, power=power)
+    return float(deviance + alpha * model.coef_ @ model.coef_) / 2

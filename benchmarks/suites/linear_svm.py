@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import dualfit
 from benchmarks.contestants import OURS, estimator_class
-from benchmarks.datasets import Labelled, libsvm, svc_set
+from benchmarks.datasets import Labelled, libsvm, news20_halves, two_classes
 from benchmarks.isolation import isolated
 from benchmarks.options import Options
 from benchmarks.report import Table, progress, speed_table
@@ -38,15 +38,6 @@ TOLERANCES = {
 }
 
 
-def _two_classes(name: str) -> Labelled:
-    return svc_set(name)[:2]
-
-
-def _news20() -> Labelled:
-    X, groups = libsvm("news20_tfidf.xz")
-    return X, np.where(groups <= 10, 1.0, -1.0)
-
-
 def _gaussian(rows: int, noise: float) -> Labelled:
     """20 columns, labelled by a random hyperplane after noise is added to their distances."""
     rng = np.random.default_rng(0)
@@ -54,8 +45,8 @@ def _gaussian(rows: int, noise: float) -> Labelled:
     return X, np.sign(X @ normal / np.linalg.norm(normal) + noise * rng.normal(size=rows))
 
 
-TALL = {name: partial(_two_classes, name) for name in ("a9a", "w8a", "cod-rna", "ijcnn1")}
-WIDE = {"news20": _news20}
+TALL = {name: partial(two_classes, name) for name in ("a9a", "w8a", "cod-rna", "ijcnn1")}
+WIDE = {"news20": news20_halves}
 GROWING = {f"rows-1e{power}": partial(_gaussian, 10**power, 0.3) for power in (4, 5, 6)}
 HARD = {
     name: partial(_gaussian, 100_000, noise)
