@@ -36,7 +36,7 @@ def kernel_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
         what = f"A kernel of {X.shape[1]:,} columns"
         require_memory(16 * X.shape[1], what, "Drop the columns that are always 0.")
         return sparse.csr_array(X, dtype=np.float64)
-    return np.ascontiguousarray(X, np.float64)
+    return np.require(X, np.float64, ("C", "A", "E"))
 
 
 def equal_rows(A: Matrix, B: Matrix) -> bool:

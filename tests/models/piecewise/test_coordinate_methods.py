@@ -85,3 +85,13 @@ def test_the_limits_hold(params, limit, steps):
     X, y = make_blobs(900, 30, centers=25, cluster_std=30.0, random_state=0)
     with pytest.warns(ConvergenceWarning, match=next(iter(limit))):
         assert LinearSVC(**params, **limit).fit(X, y == 0).n_iter_ == steps
+
+
+def test_targets_from_a_table_need_no_other_version_of_a_loop():
+    table = np.random.default_rng(0).normal(size=(60, 201))
+    X, column = table[:, 1:], table[:, 0]
+    frozen = column.copy()
+    frozen.flags.writeable = False  # As pandas hands them over.
+    expected = LinearSVR().fit(X, column.copy()).coef_
+    for y in (column, frozen):
+        assert_allclose(LinearSVR().fit(X, y).coef_, expected)

@@ -33,7 +33,7 @@ def ridge_data(
 def float64_rows(X: Matrix) -> Matrix:
     if sparse.issparse(X):
         return sparse.csr_array(X, dtype=np.float64)
-    return X if on_device(X) else np.ascontiguousarray(X, np.float64)
+    return X if on_device(X) else np.require(X, np.float64, ("C", "A", "E"))
 
 
 def target_alphas(alpha: Any, targets: int) -> list[float]:

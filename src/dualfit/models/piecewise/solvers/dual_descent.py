@@ -131,8 +131,9 @@ class _Ascent:
         if not design.is_sparse and self._width <= _SHORT:
             rows, v = _in_whole_vectors(rows, v)
         squares, along, r = np.zeros((3, n))
+        y = np.require(problem.y, None, ("C", "A", "W"))  # The one layout that is compiled.
         self._state = _State(
-            rows, dot(rows.shifts, rows.shifts), problem.y,
+            rows, dot(rows.shifts, rows.shifts), y,
             loss.lower, loss.upper, loss.softness, float(loss.epsilon),
             squares, along, a, r, v, np.array([a.sum(), dot(rows.shifts, v)]),
             np.array([start.intercept + dot(design.means, start.coef)]), np.ones(1, np.int64),
