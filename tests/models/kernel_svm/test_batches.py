@@ -1,5 +1,7 @@
 """Classifiers solved in batches, beside the general solver and `verify`."""
 
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,6 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from dualfit import SVC, NuSVC, verify
 from dualfit.models.kernel_svm.probability import fit_sigmoids
+from dualfit.models.kernel_svm.solvers import batched_pairs
 from dualfit.models.kernel_svm.trainer import Trainer
 
 
@@ -98,3 +101,17 @@ def test_each_sigmoid_is_the_likeliest_for_its_own_values():
             return w @ (np.logaddexp(0, z) - (1 - targets) * z)
 
         assert_allclose(found, minimize(loss, [0, 0], tol=1e-9).x, atol=1e-5)
+
+
+def test_a_function_that_is_no_kernel_is_not_called_again_from_the_threads(monkeypatch):
+    monkeypatch.setattr(batched_pairs, "WORK_PER_BATCH", 1e5)
+    (X, y, _), calls = classes(5), []
+
+    def kernel(A, B):
+        calls.append((threading.get_ident(), len(A)))
+        return np.tanh(0.1 * A @ B.T)
+
+    with pytest.warns(ConvergenceWarning, match="nonconvex"):
+        SVC(kernel=kernel, n_jobs=2).fit(X, y)
+    assert {thread for thread, _ in calls} == {threading.get_ident()}
+    assert sum(rows for _, rows in calls) == 2 * len(X)  # The diagonal, and the whole matrix.

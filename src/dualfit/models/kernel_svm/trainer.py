@@ -240,8 +240,11 @@ class Trainer:
     def _convex_tasks(self, batch: Batch, small: _Small) -> Mask:
         if small.convex or self.kernel.is_psd is False:
             return np.full(len(batch.sizes), small.convex)
+        gram = self.gram
+        if (K := self._stored) is not None:  # A user's function may not be safe in two threads.
+            gram = fast_gram(Precomputed(), K, K, self._workers)
         each = np.split(batch.task.merged.leaders, np.cumsum(batch.sizes)[:-1])
-        return np.array([is_convex(self.kernel, self.gram, rows, rows) for rows in each])
+        return np.array([is_convex(self.kernel, gram, rows, rows) for rows in each])
 
     def _each(self, tasks: SVMTasks, fits: SVMFits, chosen: Indices, rule: StoppingRule) -> None:
         if leaves_process(range(len(chosen))):

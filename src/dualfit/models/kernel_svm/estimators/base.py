@@ -143,10 +143,12 @@ class KernelSVM(KernelEstimator):
         axes = 1 if isinstance(self.kernel_, Custom) else 2
         sizes = self.n_support_
         agree = sizes.sum() == stated[0] and sizes.min() >= 0 and len(dual_coef) >= len(sizes) - 1
+        if precomputed:
+            agree = agree and self.support_.shape == stated[:1]
         if not agree or not (precomputed or self.support_vectors_.shape[:axes] == stated[:axes]):
             raise ValueError(
                 f"The internal representation of {type(self).__name__} was altered: "
-                "support_vectors_, n_support_ and dual_coef_ do not match."
+                "support_, support_vectors_, n_support_ and dual_coef_ do not match."
             )
         columns = self.support_ if precomputed else np.arange(stated[0])
         if precomputed and not ((columns >= 0) & (columns < X.shape[1])).all():
