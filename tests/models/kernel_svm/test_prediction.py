@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.multiclass import _ovr_decision_function
 
-from dualfit import SVC, KernelRidge, Ridge
+from dualfit import SVC, KernelRidge, OneClassSVM, Ridge, verify
 from dualfit.core.arrays import dense, inner_products, squared_norms
 from dualfit.core.workers import Workers
 from dualfit.models.kernel_svm import prediction
@@ -93,3 +93,41 @@ def test_plain_rows_are_still_checked():
         Ridge().fit(X, y).predict(sparse.csr_matrix(X * np.nan))
     with pytest.warns(UserWarning, match="valid feature names"):
         Ridge().fit(pd.DataFrame(X).add_prefix("x"), y).predict(X)
+
+
+@pytest.mark.parametrize("count", [0, 3, 70, 200])
+def test_a_symmetric_matrix_gives_the_same_products_by_rows(count, monkeypatch):
+    monkeypatch.setattr("dualfit.operators.gram.precomputed._TASK_VALUES", 100)
+    rng = np.random.default_rng(count)
+    K = pairwise_kernels(rng.normal(size=(150, 4)), metric="rbf")
+    rows, columns, a = rng.permutation(150)[:140], rng.integers(150, size=count), rng.random(count)
+    with Workers(2) as workers:
+        found = PrecomputedGram(K, workers).as_symmetric().product(rows, columns, a)
+    assert_allclose(found, K[np.ix_(rows, columns)] @ a)
+
+
+def test_the_certificate_reads_a_slightly_asymmetric_matrix_as_prediction_does():
+    rng = np.random.default_rng(0)
+    K = pairwise_kernels(rng.normal(size=(1100, 8)), metric="rbf")
+    K += 1e-7 * np.triu(rng.random(K.shape))
+    model = OneClassSVM(kernel="precomputed", tol=1e-11).fit(K)
+    assert model.certificate_.status == verify(model, K).status == "optimal"
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_precomputed_model_with_too_short_a_support_is_refused(count):
+    X, y = classes(count)
+    model = SVC(kernel="precomputed").fit(K := X @ X.T, y)
+    model.support_ = model.support_[:-1]
+    with pytest.raises(ValueError, match="altered"):
+        model.predict(K)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
+@pytest.mark.parametrize("estimator", [SVC, KernelRidge])
+def test_misaligned_rows_need_no_other_version_of_a_loop(estimator, kernel):
+    X, y = classes(3, each=20)
+    X = X @ X.T
+    shifted = np.frombuffer(b"\0" + X.tobytes(), offset=1).reshape(X.shape)
+    expected = estimator(kernel=kernel).fit(X, y).predict(X)
+    assert_allclose(estimator(kernel=kernel).fit(shifted, y).predict(shifted), expected)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Annotated, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from dualfit.core.arrays import Floats, Floats2D, Indices, spans
 from dualfit.core.workers import Workers
@@ -15,6 +16,8 @@ from dualfit.operators.simd.vectors import aligned, item, prefetch
 _Matrix: TypeAlias = Annotated[Floats2D, "read-only"]
 # Values that one task reads.
 _TASK_VALUES = 2**19
+# Reading one value brings in this many.
+_LINE_VALUES = 8
 
 
 class PrecomputedGram(GramCapabilities):
@@ -47,10 +50,29 @@ class PrecomputedGram(GramCapabilities):
         self._workers.map(multiply, _tasks(rows, columns))
         return sums
 
+    def as_symmetric(self) -> PrecomputedGram:
+        return _SymmetricGram(self._K, self._workers)
+
     def _gathered(self, rows: Indices, columns: Indices, block: Floats) -> Floats:
         K, rows, columns = self._K, np.array(rows, np.intp), np.array(columns, np.intp)
         self._workers.map(lambda s: _gather(K, rows[s], columns, block[s]), _tasks(rows, columns))
         return block
+
+
+class _SymmetricGram(PrecomputedGram):
+    """A few columns are scattered over all the memory of `K`, but as many rows are not."""
+
+    def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
+        K, count = self._K, len(columns)
+        if a.ndim > 1 or count * len(K) >= len(rows) * min(len(K), _LINE_VALUES * count):
+            return super().product(rows, columns, a)
+
+        def combine(span: slice) -> Floats:
+            entries = (a[span], columns[span], [0, span.stop - span.start])
+            return np.asarray((sparse.csr_array(entries, (1, len(K))) @ K)[0, rows])
+
+        parts = list(spans(count, max(4 * _TASK_VALUES // len(K), 64)))
+        return np.asarray(np.sum(self._workers.map(combine, parts), axis=0))
 
 
 def _tasks(rows: Indices, columns: Indices) -> list[slice]:

@@ -61,6 +61,10 @@ class GramCapabilities:
         """A faster and less accurate version."""
         return None
 
+    def as_symmetric(self) -> Gram | None:
+        """A faster version that may read `K[j, i]` for `K[i, j]`, so no certificate can use it."""
+        return None
+
 
 def capabilities(gram: Gram | None) -> GramCapabilities:
     return gram if isinstance(gram, GramCapabilities) else GramCapabilities()

@@ -84,7 +84,7 @@ def solve(
     result is a stationary point.
     """
     a = problem.feasible(start)
-    working = problem.with_gram(gram_float32 or problem.gram)
+    working = _steering(problem, gram_float32 or problem.gram)
     gradient = working.gradient(a) if a.any() else problem.targets.copy()
     search = _Search(problem, a, gradient, rule, block_size, gram_float32, convex)
     best: tuple[float, Solution[KKTPoint]] | None = None
@@ -120,13 +120,18 @@ def adjust(
     """`a` and `b`, without a certificate, from the solution of a problem with another box."""
     a = problem.feasible(near.a)
     moved = np.flatnonzero(a != near.a)
-    working = problem.with_gram(gram_float32 or problem.gram)
+    working = _steering(problem, gram_float32 or problem.gram)
     gradient = near.gradient - working.product(slice(None), moved, (a - near.a)[moved])
     search = _Search(problem, a, gradient, rule, block_size, gram_float32, convex=True)
     while search.run() is Status.STALLED and search.escalate(stuck=True):
         pass
     active = search.active
     return a, problem.restricted(active, a).middle_intercepts(a[active], gradient[active])
+
+
+def _steering(problem: BoxQP, gram: Gram) -> BoxQP:
+    """For the running gradient, which no certificate reads."""
+    return problem.with_gram(capabilities(gram).as_symmetric() or gram)
 
 
 def _usual_size(variables: int) -> int:
@@ -258,7 +263,7 @@ class _Search:
         """Rounds, until the running gap is small enough (`None`) or something else ends them."""
         # Enough rounds for every variable to have had several turns.
         stall = StallDetector(patience=20 + 4 * len(self.active) // self.sizes[0])
-        part = self.problem.with_gram(self.gram).restricted(self.active, self.a)
+        part = _steering(self.problem, self.gram).restricted(self.active, self.a)
         now = _Point(part, self.a[self.active], self.gradient[self.active])
         blocks = Blocks(self.gram, min(self.sizes[1], len(part)))
         last, ahead = np.zeros(len(part), bool), None
