@@ -51,10 +51,12 @@ VARIANTS = {
     "smoothing-spline": [{"order": 1}, {"origin": -10.0}, {"order": 1, "origin": -10.0}],
     "svc": [{"kernel": "linear"}, {"probability": True}],
     "svr": [{"kernel": "linear"}],
+    "tweedie-regressor": [{"power": 1.5}, {"power": 1.2, "alpha": 0}],
 }
 # How closely two fits of one small problem predict alike, in the families that solve it beyond tol.
 AGREEMENT = {
     "elastic_net": 1e-10,
+    "glm": 1e-8,
     "kernel_ridge": 1e-10,
     "kernel_svm": 1e-7,
     "least_squares": 1e-9,
@@ -99,6 +101,8 @@ class Case:
         y = X @ np.resize([1.0, -0.7, 0.0, 0.4], columns) + 0.7 * rng.normal(size=rows)
         if self.spec.task == "classification":
             y = (y > np.median(y)).astype(int)
+        if get_tags(self.model()).target_tags.positive_only:
+            y = np.exp(y / 2)
         if self.spec.task == "outliers":
             X = X + 2  # Around the origin, the best linear function is 0.
         return X.astype(np.float32).astype(float), y, rng.integers(0, 4, rows).astype(float)

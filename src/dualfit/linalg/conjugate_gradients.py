@@ -53,7 +53,7 @@ class ConjugateGradients:
         self._curvature: Floats = np.zeros(b.shape[1:])
 
     def step(self, product: Callable[[Floats], Floats], precondition: Preconditioner) -> Floats:
-        """Replaces `x`, and returns `dᵀAd` for the `direction` taken."""
+        """Replaces `x`, and returns `dᵀAd` for the `direction`, of which it took `length`."""
         fresh = precondition(self.r)
         # This form of the update tolerates a preconditioner that is rounded to float32.
         overlap = _ratio(column_dots(fresh, self._image), self._curvature)
@@ -61,10 +61,10 @@ class ConjugateGradients:
         self.direction += fresh
         self._image = product(self.direction)
         self._curvature = column_dots(self.direction, self._image)
-        step = _ratio(column_dots(self.direction, self.r), self._curvature)
-        move = step * self.direction
+        self.length = _ratio(column_dots(self.direction, self.r), self._curvature)
+        move = self.length * self.direction
         self.x = np.add(self.x, move, out=move)
-        self.r -= step * self._image
+        self.r -= self.length * self._image
         return self._curvature
 
     def keep(self, columns: Indices) -> None:

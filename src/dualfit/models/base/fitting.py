@@ -58,7 +58,11 @@ def random_generator(random_state: Any) -> Any:
 
 
 def warn_unless_optimal(
-    name: str, certificate: Certificate, tol: float, if_stalled: str = "Scale X, or raise tol."
+    name: str,
+    certificate: Certificate,
+    tol: float,
+    if_stalled: str = "Scale X, or raise tol.",
+    stacklevel: int = 3,
 ) -> None:
     """Call from `fit` itself, so that the warning points at the user's line."""
     if certificate.status is not Status.OPTIMAL:
@@ -67,5 +71,5 @@ def warn_unless_optimal(
             f"{name} ended with status '{certificate.status}' at a relative gap of "
             f"{certificate.relative_gap:.2g} (tol={tol:g}). {cure}",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=stacklevel,
         )

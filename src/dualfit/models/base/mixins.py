@@ -14,13 +14,13 @@ from dualfit.operators.dask import gathered, in_step
 class Regressor(RegressorMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions."""
-        return _scored("r2_score", self, X, y, sample_weight)
+        return scored("r2_score", self, X, y, sample_weight)
 
 
 class Classifier(ClassifierMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted."""
-        return _scored("accuracy_score", self, X, y, sample_weight)
+        return scored("accuracy_score", self, X, y, sample_weight)
 
 
 class KernelEstimator(BaseEstimator):  # type: ignore[misc]
@@ -42,9 +42,11 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
 
-def _scored(metric: str, model: Any, X: Any, y: Any, weights: Any) -> float:
+def scored(metric: str, model: Any, X: Any, y: Any, weights: Any, **per_row: Any) -> float:
+    """scikit-learn's `metric` of `model.predict(X, **per_row)`."""
     from sklearn import metrics  # It is slow to import.
 
-    X, y, weights = in_step(X, y, weights)
-    y, predicted, weights = (gathered(to_host(part)) for part in (y, model.predict(X), weights))
+    X, y, weights, *others = in_step(X, y, weights, *per_row.values())
+    predicted = model.predict(X, **dict(zip(per_row, others, strict=True)))
+    y, predicted, weights = (gathered(to_host(part)) for part in (y, predicted, weights))
     return float(getattr(metrics, metric)(y, predicted, sample_weight=weights))

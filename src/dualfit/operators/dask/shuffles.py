@@ -19,11 +19,11 @@ from dualfit.operators.dask.collections import is_lazy
 _SHUFFLES = ("zpartd", "shuffle-barrier")
 
 
-def in_step(X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
-    """The same three. If `X` needs a shuffle, they are persisted from one run of it."""
+def in_step(X: Any, *per_row: Any) -> tuple[Any, ...]:
+    """The same arguments. If `X` needs a shuffle, they are persisted from one run of it."""
     if not (shuffles := _shuffles(X)):
-        return X, y, sample_weight
-    others = [values for values in (y, sample_weight) if is_lazy(values) or np.ndim(values)]
+        return X, *per_row
+    others = [values for values in per_row if is_lazy(values) or np.ndim(values)]
     # Data frames are planned together, but an array's plan was fixed when it was made.
     frames = all(is_lazy(values) and not hasattr(values, "chunks") for values in (X, *others))
     if not frames and any(_shuffles(values) != shuffles for values in others):
@@ -32,7 +32,7 @@ def in_step(X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
             "not match. Persist the data frame before you take X and y from it.",
             stacklevel=2,
         )
-    return tuple(sys.modules["dask"].persist(X, y, sample_weight, traverse=False))
+    return tuple(sys.modules["dask"].persist(X, *per_row, traverse=False))
 
 
 def _shuffles(values: Any) -> set[Any]:

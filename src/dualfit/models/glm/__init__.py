@@ -1,0 +1,1 @@
+"""Generalised linear models: logistic, Poisson, Gamma and Tweedie regression."""

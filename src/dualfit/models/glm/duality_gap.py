@@ -1,0 +1,198 @@
+"""The certificate of a smooth loss, by the formula in `problem.py`.
+
+The dual point is `u = −w(ℓ′ + ℓ″Δ)/W`, where `Δ` is a step in `η`. Any step will do, and Newton's
+is the best: it meets the constraints, and its gap is close to the model's true excess. What it
+leaves of them is removed by a Newton step of the unpenalised block alone.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dualfit.core.arrays import EPS, Floats, Indices, quick_dot
+from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
+from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE
+from dualfit.models.elastic_net.penalty import Candidates
+from dualfit.models.glm.losses import by_row
+from dualfit.models.glm.newton_system import NewtonSystem, Step
+from dualfit.models.glm.problem import FreeBlock, GLMProblem, Point, rows_of
+
+_PROJECTIONS = 5
+_SETTLED = MAX_INFEASIBILITY / 30
+# A model is exact if no `η` is further than so many of its own rounding errors from a perfect fit.
+_EXACT = 16
+
+
+class _DualPoint(NamedTuple):
+    """`length` is the root mean square of `v`, and `errors` what is left of the constraints."""
+
+    step: Floats
+    u: Floats
+    length: float
+    errors: Floats
+    infeasibility: float
+
+
+def bounds_at(point: Point, step: Floats | None = None, free: FreeBlock | None = None) -> Bounds:
+    """With the dual point of a step in `η`, made normal to the `free` block."""
+    problem = point.problem
+    with np.errstate(all="ignore"):
+        point = point if point.fresh else problem.at(point.theta)
+        primal = point.primal
+        if not math.isfinite(primal):
+            return Bounds(math.inf, 0.0, math.inf)
+        free = free or problem.free
+        dual = _feasible(point, np.zeros_like(point.eta) if step is None else step, free)
+        steepest = float(point.expansion.curvature.factors.max()) if point.eta.ndim == 1 else 1.0
+        gap, infeasibility = math.inf, dual.infeasibility
+        if infeasibility <= MAX_INFEASIBILITY:
+            gap = _gap(point, dual, free, steepest) + primal * _leftover(problem, dual, free)
+        if not gap < primal:  # The primal value is the gap of u = 0.
+            gap, infeasibility = primal, 0.0
+        return Bounds(primal, primal - gap, gap, infeasibility, _exact_below(point))
+
+
+def best_bounds(
+    point: Point,
+    tol: float,
+    step: Floats | None = None,
+    out_of_time: Callable[[], bool] = lambda: False,
+) -> Bounds:
+    """As `bounds_at`, but costlier dual points are tried until one meets `tol`."""
+    problem = point.problem
+    with np.errstate(all="ignore"):
+        point = point if point.fresh else problem.at(point.theta)
+        best = bounds_at(point, step)
+        if best.meets(tol) or not (problem.penalised.any() and math.isfinite(best.primal)):
+            return best
+        step = _newton_step(point, tol, out_of_time)
+        best = min(best, bounds_at(point, step), key=lambda bounds: bounds.gap)
+        if not best.meets(tol) and len(weak := _weakly_penalised(point, tol)):
+            free = FreeBlock.of(problem, np.union1d(problem.unpenalised, weak))
+            best = min(best, bounds_at(point, step, free), key=lambda bounds: bounds.gap)
+        return best
+
+
+def _feasible(point: Point, step: Floats, free: FreeBlock) -> _DualPoint:
+    expansion, unknowns, w = point.expansion, free.unknowns, point.problem.weights
+    system, rms = NewtonSystem(unknowns), np.sqrt(unknowns.squares)
+    for count in range(_PROJECTIONS + 1):
+        if (depletion := expansion.depletion(step)).max() > 1:
+            step = by_row(1 / np.maximum(depletion, 1.0), step)
+        v = expansion.residuals - expansion.curvature.times(step)
+        u = by_row(w, v)
+        length = math.sqrt(float((u * v).sum()))
+        errors = unknowns.allowed(unknowns.adjoint(u))
+        sizes = rms * length
+        sizes[-1] = np.abs(u).sum()
+        worst = np.abs(errors).reshape(len(sizes), -1).max(axis=1)
+        infeasibility = float((worst / np.where(worst > 0, sizes, 1.0)).max())
+        if not math.isfinite(length):
+            infeasibility = math.inf
+        if not _SETTLED < infeasibility < math.inf or count == _PROJECTIONS:
+            break
+        step = step + system.step(point.curvature, errors, _to_rounding).image
+    return _DualPoint(step, u, length, errors, infeasibility)
+
+
+def _to_rounding(step: Step, left: float) -> bool:
+    return left <= 1e-20 * step.gain
+
+
+def _gap(point: Point, dual: _DualPoint, free: FreeBlock, steepest: float) -> float:
+    problem, theta = point.problem, point.theta
+    # The rounding errors of `η` enter the gap as their square.
+    sizes = (problem.column_rms + np.abs(problem.design.means)) @ np.abs(theta[:-1])
+    offset = 0.0 if problem.offset is None else np.abs(problem.offset).max()
+    size = np.max(sizes + np.abs(theta[-1])) + offset + problem.loss.unit
+    blur = 2 * EPS * size * math.sqrt(steepest)
+    gap = math.inf
+    scales, terms = _penalty_candidates(point, dual, free)
+    for k in np.argsort(terms[:, 0]).tolist():
+        if terms[k, 0] < gap:
+            scale = float(scales[k, 0])
+            rows = quick_dot(problem.weights, point.expansion.divergence(dual.step, scale))
+            if not math.isfinite(rows):  # The term is convex in the dual point, and `ℓ` at 0.
+                rows = quick_dot(problem.weights, point.expansion.divergence(dual.step, 1.0))
+                rows = scale * rows + (1 - scale) * point.loss
+            gap = min(gap, (math.sqrt(rows) + blur) ** 2 + float(terms[k, 0]))
+    return gap
+
+
+def _penalty_candidates(point: Point, dual: _DualPoint, free: FreeBlock) -> Candidates:
+    problem = point.problem
+    if not problem.penalised.any():
+        return Candidates(np.ones((1, 1)), np.full((1, 1), point.penalty))
+    g, rms = problem.design.adjoint(dual.u), problem.column_rms.copy()
+    normal = free.columns if free.basis is None else np.append(free.columns, free.basis.dependent)
+    g[normal] = rms[normal] = 0.0
+    penalty, g = problem.entry_penalty, g.ravel()
+    noise = np.repeat(PRODUCT_NOISE * dual.length * rms, len(g) // len(rms))
+    if penalty.l1_ratio:
+        near = penalty.widened(problem.models(point.theta), (np.abs(g) + noise) / problem.alpha)
+    else:
+        near = problem.models(point.theta, penalty.allowed)
+    return penalty.candidates(near, g[None, near.columns], noise[None, near.columns])
+
+
+def _leftover(problem: GLMProblem, dual: _DualPoint, free: FreeBlock) -> float:
+    """The share of `v` that lies in the span of the free columns, which matters where they are so
+    nearly dependent that each constraint by itself looks met."""
+    if free.basis is None or not len(free.basis) or not dual.length:
+        return 0.0
+    errors = dual.errors[free.columns.searchsorted(free.basis.columns)]
+    found = np.linalg.norm(free.basis.coordinates(errors)) * math.sqrt(problem.design.weights.sum())
+    return max(float(found) / dual.length - _SETTLED, 0.0)
+
+
+def _exact_below(point: Point) -> float:
+    if point.eta.ndim > 1:
+        return -math.inf
+    errors = np.abs(point.eta) + point.problem.loss.unit
+    return (_EXACT * EPS) ** 2 * quick_dot(point.curvature.factors * errors, errors) / 2
+
+
+def _newton_step(point: Point, tol: float, out_of_time: Callable[[], bool]) -> Floats:
+    """Of the coefficients that are not held at 0 by an L1 penalty, with their signs fixed."""
+    problem, theta = point.problem, point.theta
+    unknowns, sparse = problem.smooth, problem.penalty.l1_ratio > 0
+    if sparse:
+        moving = problem.penalised & theta[:-1].reshape(len(theta) - 1, -1).any(axis=1)
+        unknowns = problem.unknowns(np.union1d(problem.free.columns, np.flatnonzero(moving)))
+    own = theta[rows_of(unknowns)]
+    descent = unknowns.adjoint(point.u) - unknowns.ridge * own
+    if sparse:
+        entries = np.arange(theta.size).reshape(theta.shape)[rows_of(unknowns)][:-1].ravel()
+        t = problem.entry_penalty.linearized(problem.alpha, entries, own[:-1].ravel())[0]
+        t = np.append(t, np.zeros(own[-1].size)).reshape(own.shape)
+        descent -= t * np.sign(own)
+        unknowns = replace(unknowns, held=(t > 0) & (own == 0))
+    reach = 0.01 * tol * point.primal
+
+    def done(step: Step, left: float) -> bool:
+        return _to_rounding(step, left) or (
+            not sparse and ridge_excess(unknowns.ridge, step) + left < reach
+        )
+
+    return NewtonSystem(unknowns).step(point.curvature, descent, done, out_of_time).image
+
+
+def ridge_excess(ridge: Floats, step: Step) -> float:
+    """What the residual of an inexact step adds to the gap of a ridge penalty."""
+    ratios = np.divide(step.residual, ridge, out=np.zeros(ridge.shape), where=ridge > 0)
+    return quick_dot(ratios.ravel(), step.residual.ravel()) / 2
+
+
+def _weakly_penalised(point: Point, tol: float) -> Indices:
+    """The columns whose penalty is lost in the rounding errors of their products."""
+    problem = point.problem
+    columns = np.flatnonzero(problem.penalised)
+    t, q = problem.penalty.strengths(problem.alpha, columns)
+    length = math.sqrt(float((point.u * point.expansion.residuals).sum()))
+    noise = 100 * PRODUCT_NOISE * length * problem.column_rms[columns]
+    return columns[(noise > tol * t) & (noise * noise > tol * point.primal * q)]

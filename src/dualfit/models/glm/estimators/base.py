@@ -1,0 +1,142 @@
+"""The fit and the linear predictor that all generalised linear models share."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from dualfit.core.arrays import Floats, dense
+from dualfit.core.certificate import Certificate, Status
+from dualfit.core.devices import to_host
+from dualfit.core.workers import Workers
+from dualfit.inputs.empty_columns import UsedColumns
+from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.base.linear.estimator import LinearModel
+from dualfit.models.elastic_net.parameters import by_column, groups_by_column
+from dualfit.models.glm.parameters import GLMData, checked_offset, glm_penalty
+from dualfit.models.glm.problem import GLMProblem
+from dualfit.models.glm.solvers.dispatch import solve_glm
+from dualfit.models.glm.verify import model_theta
+from dualfit.operators.dask import is_lazy
+from dualfit.operators.design.fast import fast_design
+
+_NAMED_COLUMNS = 10
+
+
+class GLM(LinearModel):
+    coef_: Any
+    intercept_: Any
+    certificate_: Certificate
+    separating_direction_: Floats | None
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        offset: Any,
+        alpha: Callable[[Floats], float],
+        l1_ratio: Any,
+    ) -> tuple[GLMData, int]:
+        """`alpha` is given the weights. Returns the checked data and the number of steps."""
+        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+            data = GLMData.of(self, to_host(X), y, sample_weight, offset, reset=True)
+            data = data.without_idle_rows()
+            loss, width = data.loss(self), data.X.shape[1]
+            factors = by_column(self.penalty_factor, X, width)
+            groups = groups_by_column(self.feature_groups, X, width)
+            penalty, used = (
+                glm_penalty(l1_ratio, factors, groups, width, loss),
+                UsedColumns.of(data.X),
+            )
+            design = fast_design(
+                used.narrowed(data.X), data.weights, bool(self.fit_intercept), workers
+            )
+            problem = GLMProblem(
+                design, loss, alpha(data.weights), penalty.on(used.indices), data.offset
+            )
+            start = None
+            if self.warm_start and hasattr(self, "coef_") and np.shape(self.coef_)[-1] == width:
+                start = model_theta(self, problem, used.taken(dense(self.coef_)))
+            found = solve_glm(problem, rule, start)
+
+        def stated(theta: Floats) -> Floats:
+            """A row for each class of a classifier, with the intercept last."""
+            rows = np.atleast_2d(problem.uncentred(theta).T)
+            rows = np.column_stack([used.widened(rows[:, :-1]), rows[:, -1]]) + 0.0
+            return rows[0] if data.classes is None else rows
+
+        model, direction = stated(found.point.theta), found.point.direction
+        self.coef_, self.intercept_ = model[..., :-1].copy(), model[..., -1].copy()[()]
+        self.separating_direction_ = None
+        self.certificate_ = found.certificate(rule.tol)
+        for name, value in (("penalty_factor", penalty.factors), ("feature_groups", groups)):
+            self.__dict__.pop(f"{name}_", None)
+            if hasattr(getattr(self, name), "keys"):
+                setattr(self, f"{name}_", value)
+        if direction is not None:
+            self.separating_direction_ = own = stated(direction)
+            own[..., -1] *= np.abs(own[..., -1]) > 1e-13 * np.abs(direction[-1])  # Or it is 0.
+            sizes = np.abs(direction[:-1]).reshape(len(direction) - 1, -1).max(axis=1)
+            self._warn_of_separation(used.widened(sizes * problem.column_rms), data)
+        return data, found.iterations
+
+    def _warn_of_separation(self, sizes: Floats, data: GLMData) -> None:
+        """`sizes` are the columns' parts in the direction."""
+        columns = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+        names = getattr(self, "feature_names_in_", np.arange(len(sizes)))[columns].tolist()
+        cause = ", ".join(map(repr, names[:_NAMED_COLUMNS]))
+        cause += f" and {len(names) - _NAMED_COLUMNS} more" if len(names) > _NAMED_COLUMNS else ""
+        rows = "rows whose target is 0" if data.classes is None else "classes of some rows"
+        cure = "a positive alpha" if data.classes is None else "a finite C"
+        reason = (
+            f"The column{'s' * (len(names) > 1)} {cause} can predict the {rows} perfectly, so the "
+            "coefficients there would grow for ever, and their sizes mean nothing. Drop or merge "
+            f"those columns, or give them a penalty, with {cure}."
+            if names
+            else "One class has no weight, so its probability would only shrink towards 0."
+        )
+        warnings.warn(
+            f"{type(self).__name__} ended with status 'separated': no best fit exists. {reason}",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+
+
+def warn_of_status(model: Any) -> None:
+    """Call from `fit` itself. A separated fit has had its own warning."""
+    status, name = model.certificate_.status, type(model).__name__
+    if status is Status.NONCONVEX:
+        warnings.warn(
+            f"{name} ended with status 'nonconvex': this power and link are not convex, so the fit "
+            "is a local one and the dual value bounds nothing. The log link with a power from 1 "
+            "to 2 gives a certified fit.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    elif status is not Status.SEPARATED:
+        cure = "Drop nearly dependent columns, add a penalty, or raise tol."
+        warn_unless_optimal(name, model.certificate_, model.tol, cure, stacklevel=4)
+
+
+def with_offset(scores: Any, offset: Any) -> Any:
+    """The linear predictor. It is lazy if the `scores` are."""
+    if offset is None:
+        return scores
+    if not is_lazy(scores):
+        return scores + checked_offset(offset, scores, scores.shape[1:])
+    if np.isnan(scores.shape).any():
+        scores = scores.compute_chunk_sizes()
+    if hasattr(offset, "to_dask_array"):
+        offset = offset.to_dask_array(lengths=True)
+    elif not is_lazy(offset):
+        offset = checked_offset(offset, scores, scores.shape[1:])
+    elif np.isnan(offset.shape).any():
+        offset = offset.copy().compute_chunk_sizes()
+    if offset.shape != scores.shape:
+        raise ValueError(f"offset has shape {offset.shape}, but needs the shape {scores.shape}.")
+    return scores + offset

@@ -1,0 +1,141 @@
+"""Finds and checks a direction that improves some rows and harms none, so that no best fit exists.
+
+Albert and Anderson, "On the existence of maximum likelihood estimates in logistic regression
+models" (1984). Only the unpenalised block can hold such a direction. Going along it saves all the
+loss of the rows that it moves, so it leaves alone every row whose loss exceeds the duality gap.
+Those are the *firm* rows, and the search is in the directions that they leave open.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, Mask
+from dualfit.core.certificate import Bounds
+from dualfit.linalg.lapack import cholesky
+from dualfit.models.glm.hessian import Hessian, Unknowns
+from dualfit.models.glm.losses import Curvature, by_row, row_sums
+from dualfit.models.glm.newton_system import NewtonSystem
+from dualfit.models.glm.problem import GLMProblem, Point, rows_of
+from dualfit.operators.dask import reduced
+
+# As shares of a direction's terms: the most by which a row is unmoved, and the least of a gain.
+_ROUNDING, _IMPROVED = 1e-12, 1e-8
+# An eigenvalue of the scaled matrix below this counts as 0.
+_NULL, _PASSES = 1e-10, 5
+# The most unknowns, and the most coefficients, of the linear program.
+_PROGRAM_UNKNOWNS, _PROGRAM_VALUES = 1000, 2**21
+
+
+def separating_direction(point: Point, bounds: Bounds) -> Floats | None:
+    """Laid out like `theta`, and checked by `separates`."""
+    problem = point.problem
+    if not problem.loss.separable or not math.isfinite(bounds.primal):
+        return None
+    if not len(problem.free.columns):  # The intercept alone runs off only for an absent class.
+        constant = problem.loss.best_constant(problem.weights, None)
+        if not problem.design.centred or np.isfinite(constant).all():
+            return None
+    with np.errstate(all="ignore"):
+        for candidate in _candidates(point, bounds):
+            direction = np.zeros(point.theta.shape)
+            direction[rows_of(problem.free.unknowns)] = _tidy(problem.free.unknowns, candidate)
+            if separates(problem, direction):
+                return direction
+    return None
+
+
+def separates(problem: GLMProblem, direction: Floats) -> bool:
+    """Whether it has no penalty, improves some row, and harms none by more than rounding."""
+    free = np.zeros(len(direction), bool)
+    free[problem.unpenalised], free[-1] = True, problem.design.centred
+    if direction[~free].any():
+        return False
+    gains = problem.loss.gains(problem.design.product(direction[:-1]) + direction[-1])
+    size = np.max(np.append(problem.column_rms, 1.0) @ np.abs(direction))
+    return bool(gains.min() >= -_ROUNDING * size and gains.max() > _IMPROVED * size)
+
+
+def _candidates(point: Point, bounds: Bounds) -> Iterator[Floats]:
+    """The fit itself runs off along the direction, so its own part there is usually one."""
+    problem, primal = point.problem, bounds.primal
+    unknowns = problem.free.unknowns
+    own = point.theta[rows_of(unknowns)]
+    savings = by_row(problem.weights, point.expansion.avoidable)
+    limits = [max(4 * bounds.gap, 1e-12 * primal)]
+    if not bounds.gap < primal / 100:  # Beside separated rows, the dual point is seldom feasible.
+        yield own
+        limits = [1e-9 * primal, 1e-5 * primal, 2 * primal]
+    for limit in limits:
+        firm = savings > limit
+        if not (~firm).any():
+            continue
+        curvature = _holding(firm)
+        H = _scaled_matrix(unknowns, curvature) if own.size <= _PROGRAM_UNKNOWNS else None
+        if H is not None and (R := cholesky(H)) is not None and R.diagonal().min() ** 2 > _NULL:
+            continue  # They leave no direction open.
+        yield _open_part(unknowns, curvature, own)
+        if H is not None:
+            yield from _by_linear_program(problem, firm, H)
+
+
+def _holding(firm: Mask) -> Curvature:
+    """Its null space is the directions that move no firm entry."""
+    ones = 1.0 * firm
+    if firm.ndim == 1:
+        return Curvature(ones)
+    counts = row_sums(ones)
+    return Curvature(1.0 * (counts > 1), by_row(1 / counts, ones))
+
+
+def _scales(unknowns: Unknowns) -> Floats:
+    sizes = np.sqrt(unknowns.squares * unknowns.design.shape[0])
+    return np.repeat(1 / np.where(sizes > 0, sizes, math.inf), unknowns.ridge[0].size)
+
+
+def _scaled_matrix(unknowns: Unknowns, curvature: Curvature) -> Floats:
+    """Its diagonal would be about 1 if every row were firm."""
+    scales = _scales(unknowns)
+    H = Hessian(unknowns, curvature).matrix() * scales * scales[:, None]
+    return np.asarray(H + np.diag(scales == 0))
+
+
+def _open_part(unknowns: Unknowns, curvature: Curvature, d: Floats) -> Floats:
+    """The part of `d` in the null space, by repeated ridge regression on what it moves."""
+    ridge = _NULL * by_row(unknowns.squares, np.full(d.shape, unknowns.design.shape[0]))
+    system = NewtonSystem(replace(unknowns, ridge=ridge))
+    for _ in range(_PASSES):
+        moved = unknowns.adjoint(curvature.times(unknowns.image(d)))
+        d = d - system.step(curvature, moved, lambda step, left: left <= 1e-12 * step.gain).d
+    return d
+
+
+def _by_linear_program(problem: GLMProblem, firm: Mask, H: Floats) -> Iterator[Floats]:
+    """The open direction, within a box, with the greatest sum of gains and no loss."""
+    from scipy.optimize import linprog  # It is slow to import.
+
+    unknowns, gains = problem.free.unknowns, problem.loss.gains
+    values, vectors = np.linalg.eigh(H)
+    null = vectors[:, values <= _NULL / 100] * _scales(unknowns)[:, None] * len(firm) ** 0.5
+    shape = unknowns.ridge.shape
+    if not 0 < null.shape[1] * int((~firm).sum()) <= _PROGRAM_VALUES:
+        return
+    moves = (gains(unknowns.image(d.reshape(shape))) for d in null.T)
+    A = np.column_stack([reduced(np.append, np.extract, ~firm, move) for move in moves])
+    found = linprog(-A.sum(axis=0), A_ub=-A, b_ub=np.zeros(len(A)), bounds=(-1, 1))
+    if found.x is not None and (A @ found.x).max() > 1e-6:
+        d = unknowns.allowed((null @ found.x).reshape(shape))
+        # The program's tolerance leaves the rows on the boundary slightly off it.
+        yield _open_part(unknowns, _holding(firm | (gains(unknowns.image(d)) < 1e-7)), d)
+
+
+def _tidy(unknowns: Unknowns, d: Floats) -> Floats:
+    """Without the columns that are there only by rounding, and with a largest term of 1."""
+    d = unknowns.allowed(d)
+    terms = np.sqrt(unknowns.squares) * np.abs(d).reshape(len(d), -1).max(axis=1)
+    kept = terms > 0.1 * _ROUNDING * terms.max()
+    return by_row(kept / (terms.max() or 1.0), d)

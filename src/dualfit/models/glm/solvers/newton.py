@@ -1,0 +1,90 @@
+"""Inexact Newton steps, for a ridge penalty or none.
+
+Nocedal and Wright, "Numerical Optimization" (2006), 7.1. The step that would come next also gives
+the dual point, so a certificate costs about one more step.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, quick_dot
+from dualfit.core.certificate import Status
+from dualfit.core.solution import Solution
+from dualfit.core.stopping import StallDetector, StoppingRule
+from dualfit.models.glm.duality_gap import best_bounds, bounds_at, ridge_excess
+from dualfit.models.glm.hessian import Unknowns
+from dualfit.models.glm.newton_system import NewtonSystem, Step
+from dualfit.models.glm.problem import Point, rows_of
+from dualfit.models.glm.solvers.line_search import line_search
+
+# Below this relative gain, the next step would change nothing that a user could see.
+_ROUNDING = 1e-22
+# Along a separating direction each step gains a fixed share of the last. That is followed so far.
+_RUNNING_OFF = 1e-12
+# A fit whose free columns have brought the loss down by this factor may be completely separated.
+_SEPARATED = 1e-7
+
+
+def newton(point: Point, rule: StoppingRule, polish: bool) -> Solution[Point]:
+    """With `polish` it goes on past `tol`, to rounding."""
+    problem = point.problem
+    unknowns, progress = problem.smooth, StallDetector(patience=6)
+    system, last, fell = NewtonSystem(unknowns), math.inf, math.inf
+    floor = _SEPARATED if polish and problem.loss.separable and not problem.penalised.any() else 0.0
+    for steps in count():
+        primal, own = point.primal, point.theta[rows_of(unknowns)]
+        target = 0.8 * (min(rule.tol, _ROUNDING) if polish else rule.tol) * primal
+        descent = unknowns.adjoint(point.u) - unknowns.ridge * own
+        done = partial(_accurate, unknowns, primal, target)
+        step = system.step(point.curvature, descent, done, lambda: rule.out_of_time)
+        share = step.gain / primal if primal else 0.0
+        rule.show(share)
+        ended = rule.limit_reached(steps)
+        if not share > 0 or progress.stalled_at(step.gain, fell):
+            ended = ended or Status.STALLED
+        if primal < floor and problem.loss.gains(point.eta - _offset(point)).min() >= 0:
+            ended = ended or Status.STALLED
+        if polish:
+            ready = share <= _ROUNDING or (share <= _RUNNING_OFF and step.gain > last / 10)
+        else:
+            ready = step.gain <= target and step.gain + ridge_excess(unknowns.ridge, step) <= target
+        if ended or ready:
+            bounds = bounds_at(point, step.image)
+            if ended is Status.STALLED and not bounds.meets(rule.tol):
+                bounds = best_bounds(point, rule.tol, step.image, lambda: rule.out_of_time)
+            if ended or bounds.meets(rule.tol):
+                return Solution(point, bounds, ended or Status.STALLED, steps)
+        slope, reach = quick_dot(step.d.ravel(), descent.ravel()), partial(_largest, step.image)
+        point = line_search(point, partial(_moved, point, unknowns, step), slope, reach)
+        fell, last = max(primal * (1 - 1e-14) - point.primal, 0.0), step.gain
+    raise AssertionError
+
+
+def _accurate(unknowns: Unknowns, primal: float, target: float, step: Step, left: float) -> bool:
+    """The error may be as large as what the quadratic model itself leaves, or half the target."""
+    if step.gain + left <= target:
+        if step.gain + left + ridge_excess(unknowns.ridge, step) <= target:
+            return True
+        return left <= 1e-6 * step.gain
+    return left <= max(step.gain * min(0.05, step.gain / primal), 0.1 * target)
+
+
+def _moved(point: Point, unknowns: Unknowns, step: Step, t: float) -> Point:
+    theta, rows = point.theta.copy(), rows_of(unknowns)
+    theta[rows] += t * step.d
+    own = theta[rows].ravel()
+    eta = point.eta + (step.image if t == 1 else t * step.image)
+    return point.problem.at(theta, eta, quick_dot(unknowns.ridge.ravel() * own, own) / 2)
+
+
+def _largest(values: Floats) -> float:
+    return float(np.abs(values).max())
+
+
+def _offset(point: Point) -> Floats | float:
+    return 0.0 if point.problem.offset is None else point.problem.offset

@@ -1,0 +1,76 @@
+"""The certificate of a logistic, Poisson, Gamma or Tweedie regression, ours or scikit-learn's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualfit.core.arrays import Floats, dense
+from dualfit.core.certificate import Certificate, Status
+from dualfit.core.devices import to_host
+from dualfit.core.parameters import require_number
+from dualfit.models.elastic_net.parameters import stated_factors, stated_groups
+from dualfit.models.glm.duality_gap import best_bounds
+from dualfit.models.glm.parameters import GLMData, alpha_of, glm_penalty, logistic_strength
+from dualfit.models.glm.problem import GLMProblem, Point
+from dualfit.models.glm.separation import separates, separating_direction
+from dualfit.operators.design.sharded import plain_design
+
+
+def certify(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, offset: Any = None
+) -> Certificate:
+    point = fitted_point(model, X, y, sample_weight, offset)
+    problem, bounds = point.problem, best_bounds(point, tol)
+    status = Status.UNVERIFIED if problem.loss.convex else Status.NONCONVEX
+    stated = getattr(model, "separating_direction_", None)
+    if stated is not None and np.size(stated) == point.theta.size:
+        stated = np.transpose(stated).reshape(point.theta.shape)
+        if separates(problem, problem.theta(stated[:-1], stated[-1])):
+            status = Status.SEPARATED
+    if status is Status.UNVERIFIED and separating_direction(point, bounds) is not None:
+        status = Status.SEPARATED
+    return bounds.certificate(tol, status)
+
+
+def fitted_point(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Point:
+    """The model in its own problem, on the rows of positive weight and a plain design."""
+    if y is None:
+        raise ValueError(f"y is None, but verifying a {type(model).__name__} needs its targets.")
+    data = GLMData.of(model, X, y, sample_weight, offset, reset=False).without_idle_rows()
+    if data.classes is None:
+        alpha = require_number("alpha", model.alpha, at_least=0)
+        l1_ratio = getattr(model, "l1_ratio", 0.0)
+    elif np.array_equal(data.classes.names, model.classes_):
+        C, l1_ratio = logistic_strength(model)
+        alpha = alpha_of(C, data.weights)
+    else:
+        raise ValueError(
+            f"y has the classes {data.classes.names.tolist()}, but the model was fitted to "
+            f"{model.classes_.tolist()}."
+        )
+    loss, width = data.loss(model), data.X.shape[1]
+    penalty = glm_penalty(l1_ratio, stated_factors(model), stated_groups(model), width, loss)
+    design = plain_design(to_host(data.X), data.weights, bool(model.fit_intercept))
+    problem = GLMProblem(design, loss, alpha, penalty, data.offset)
+    if (theta := model_theta(model, problem)) is None:
+        raise ValueError(
+            f"coef_ has shape {np.shape(model.coef_)} and intercept_ {np.shape(model.intercept_)}, "
+            f"which do not suit y and the {width} columns of X."
+        )
+    if not np.isfinite(theta).all():
+        raise ValueError("coef_ and intercept_ must be finite.")
+    if np.any(model.intercept_) and not model.fit_intercept:
+        raise ValueError(f"intercept_ is {model.intercept_}, but fit_intercept is False.")
+    with np.errstate(all="ignore"):
+        return problem.at(theta)
+
+
+def model_theta(model: Any, problem: GLMProblem, coef: Any = None) -> Floats | None:
+    """From `coef_`, or else from `coef`, and `intercept_`, if they have the problem's shape."""
+    coef = np.atleast_2d(dense(model.coef_ if coef is None else coef)).astype(np.float64)
+    intercept, outputs = np.asarray(model.intercept_, np.float64).ravel(), problem.loss.outputs
+    if coef.shape != (*(outputs or (1,)), problem.design.shape[1]) or len(intercept) != len(coef):
+        return None
+    return problem.theta(coef.T, intercept) if outputs else problem.theta(coef[0], intercept[0])

@@ -1,0 +1,110 @@
+"""The bounds of the smooth losses hold Clarabel's optimum, at any model."""
+
+import copy
+
+import numpy as np
+import pytest
+from glm_oracle import FAMILIES, estimator, optimum, sample
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import dualfit
+from dualfit import verify
+from dualfit.io.libsvm import read_libsvm
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("alpha", "factors", "fit_intercept"),
+    [(0.1, None, True), (0, None, True), (0.05, [0, 1, 5, 0, 0.1], True), (0.01, None, False)],
+)
+def test_every_model_is_bracketed(family, alpha, factors, fit_intercept):
+    X, y, w, offset = sample(family)
+    best = optimum(family, X, y, w, offset, alpha, factors, fit_intercept)
+    model = estimator(family, alpha, w.sum(), penalty_factor=factors, fit_intercept=fit_intercept)
+    own = model.fit(X, y, w, offset).certificate_
+    assert own.status == "optimal"
+    assert own.primal == pytest.approx(best, rel=1e-7)
+    rng = np.random.default_rng(0)
+    for size in (0.01, 0.1, 3.0):
+        other = copy.deepcopy(model)
+        other.coef_ += size * rng.normal(size=other.coef_.shape)
+        found = verify(other, X, y, w, offset=offset)
+        assert found.status == "unverified"
+        assert found.dual <= best * (1 + 1e-7)
+        if size == 0.01:  # Newton's dual point gives nearly the true excess.
+            assert found.gap == pytest.approx(found.primal - own.primal, rel=0.1)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("alpha", [0, 1e-30, 1e-3])
+@pytest.mark.parametrize("rows", [200, 9000])
+def test_columns_in_any_units_give_the_same_fit(family, alpha, rows):
+    X, y, w, offset = sample(family, 1, rows)
+    units = np.geomspace(1e-6, 1e6, 5)
+    tame = estimator(family, alpha, w.sum(), penalty_factor=units**-2.0).fit(X, y, w, offset)
+    wild = (X + np.array([0, 1e4, 0, 30, 0])) * units
+    model = estimator(family, alpha, w.sum()).fit(wild, y, w, offset)
+    assert model.certificate_.status == verify(model, wild, y, w, offset=offset).status == "optimal"
+    assert model.certificate_.primal == pytest.approx(tame.certificate_.primal, rel=1e-6)
+
+
+@pytest.mark.parametrize("C", [1.0, np.inf])
+def test_unscaled_cod_rna(data_dir, C):
+    X, y = read_libsvm(data_dir / "libsvm" / "cod-rna.xz")
+    model = dualfit.LogisticRegression(C=C).fit(X, y)
+    assert model.certificate_.status == verify(model, X, y).status == "optimal"
+
+
+@pytest.mark.parametrize("family", ["binomial", "multinomial", "poisson"])
+@pytest.mark.parametrize(
+    ("rows", "columns", "density"), [(6000, 60, 1), (6000, 200, 0.05), (60, 5000, 0.02)]
+)
+def test_each_preconditioner_reaches_the_same_optimum(family, rows, columns, density):
+    X, y, w, offset = sample(family, 2, rows, columns)
+    X *= np.random.default_rng(0).random(X.shape) < density
+    X *= np.geomspace(0.1, 30, columns)
+    stored = sparse.csr_array(X) if density < 1 else X
+    model = estimator(family, 1e-4, w.sum()).fit(stored, y, w, offset)
+    tight = estimator(family, 1e-4, w.sum(), tol=1e-12).fit(stored, y, w, offset)
+    assert model.certificate_.status == tight.certificate_.status == "optimal"
+    assert model.certificate_.dual <= tight.certificate_.primal <= model.certificate_.primal
+    assert verify(model, stored, y, w, offset=offset).status == "optimal"
+
+
+@pytest.mark.parametrize("outlier", [1e4, 999_999_999.0])
+@pytest.mark.parametrize("C", [1.0, np.inf])
+def test_one_huge_value_does_not_hide_the_rest_of_its_column(outlier, C):
+    X, _, _, _ = sample("binomial", 3)
+    y = (2 * X[:, 0] + np.random.default_rng(0).logistic(size=len(X)) > 0).astype(int)
+    row = np.flatnonzero(y)[0]
+    without = dualfit.LogisticRegression(C=C).fit(np.delete(X, row, 0), np.delete(y, row))
+    X[row, 0] = outlier
+    model = dualfit.LogisticRegression(C=C).fit(X, y)
+    assert_allclose(model.coef_, without.coef_, atol=1e-4)
+    assert model.certificate_.dual * len(y) <= without.certificate_.primal * (len(y) - 1) * (
+        1 + 1e-9
+    )
+
+
+def test_dependent_columns_get_the_shortest_coefficients():
+    X, y, w, _ = sample("poisson")
+    single = dualfit.PoissonRegressor(alpha=0).fit(X, y, w)
+    more = np.c_[X, X[:, 0], np.ones(len(X))]
+    model = dualfit.PoissonRegressor(alpha=0, warm_start=True).fit(more, y, w)
+    assert model.certificate_.status == verify(model, more, y, w).status == "optimal"
+    half = single.coef_[0] / 2
+    assert_allclose(model.coef_, [half, *single.coef_[1:], half, 0], atol=1e-10)
+    assert model.fit(more, y, w).n_iter_ == 0
+
+
+@pytest.mark.parametrize("power", [0, 1, 1.5, 2])
+def test_an_exact_fit_is_optimal(power):
+    X = sample("poisson")[0]
+    eta = X @ np.arange(5) / 5 + 3
+    for y, alpha in [(np.exp(eta) if power else eta, 0), (np.full(len(X), 7.3), 1)]:
+        model = dualfit.TweedieRegressor(power=power, alpha=alpha).fit(X, y)
+        assert model.certificate_.status == verify(model, X, y).status == "optimal"
+        assert_allclose(model.predict(X), y, rtol=1e-11)
