@@ -22,19 +22,36 @@ def _terms(model, X, weights):
     return shares / shares.sum(), np.where(np.isinf(factors), 0, factors), np.isinf(factors)
 
 
+def _groups(labels, factors):
+    """The strength and the columns of each."""
+    labels = np.arange(len(factors)) if labels is None else np.asarray(labels)
+    groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    return [(factors[G[0]] * len(G) ** 0.5, G) for G in groups]
+
+
 def objective(model, X, y, weights=None):
     shares, factors, _ = _terms(model, X, weights)
     beta, rho = model.coef_, model.l1_ratio
-    penalty = factors @ (rho * np.abs(beta) + (1 - rho) * beta**2 / 2)
+    norms = sum(
+        p * np.linalg.norm(beta[G])
+        for p, G in _groups(getattr(model, "feature_groups", None), factors)
+    )
+    penalty = rho * norms + (1 - rho) * factors @ beta**2 / 2
     return shares @ (y - X @ beta - model.intercept_) ** 2 / 2 + model.alpha * penalty
 
 
 def optimum(model, X, y, weights=None):
     shares, factors, excluded = _terms(model, X, weights)
+    labels = getattr(model, "feature_groups", None)
     X, factors, rho = X[:, ~excluded], factors[~excluded], model.l1_ratio
     beta = cp.Variable(X.shape[1], nonneg=model.positive)
     r = y - X @ beta - (cp.Variable() if model.fit_intercept else 0)
-    penalty = factors @ (rho * cp.abs(beta) + (1 - rho) * cp.square(beta) / 2)
+    norms = factors @ cp.abs(beta)
+    if labels is not None:
+        norms = sum(
+            p * cp.norm(beta[G]) for p, G in _groups(np.asarray(labels)[~excluded], factors)
+        )
+    penalty = rho * norms + (1 - rho) * factors @ cp.square(beta) / 2
     return clarabel_optimum(cp.Minimize(shares @ cp.square(r) / 2 + model.alpha * penalty))
 
 

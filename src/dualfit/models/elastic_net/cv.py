@@ -27,6 +27,7 @@ from dualfit.models.elastic_net.parameters import (
     by_column,
     checked_penalty,
     given_alphas,
+    groups_by_column,
     require_solver_options,
 )
 from dualfit.models.elastic_net.paths import IF_STALLED, enet_path, lasso_path
@@ -52,6 +53,8 @@ from dualfit.selection.scoring import mean_squared_errors, scorer
 
 class _PathSearch(TunedLinearRegressor):
     """Scores whole paths on each fold, then fits all rows at the chosen point."""
+
+    feature_groups: Any = None  # For pickles older than the parameter.
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
@@ -104,6 +107,7 @@ class _PathSearch(TunedLinearRegressor):
         self.coef_ = used.widened(final.point.dense(design.shape[1]))
         self.intercept_ = np.float64(final.point.intercept)
         self.penalty_factor_ = penalties[ratio].factors
+        self.feature_groups_ = groups_by_column(self.feature_groups, source, used.width)
         self.certificate_ = final.certificate(rule.tol)
         self.dual_gap_, self.n_iter_ = self.certificate_.gap, final.iterations
         name = type(self).__name__
@@ -119,7 +123,8 @@ class _PathSearch(TunedLinearRegressor):
         if not ratios:
             raise ValueError("l1_ratio must be a number, or a list of at least one.")
         factors = by_column(self.penalty_factor, source, width, strict)
-        return [checked_penalty(r, factors, self.positive, width) for r in ratios]
+        labels = groups_by_column(self.feature_groups, source, width, strict)
+        return [checked_penalty(r, factors, self.positive, width, labels) for r in ratios]
 
     def _wanted_alphas(self) -> Any:
         """A list or a number. Before 1.7, scikit-learn took the number only as `n_alphas`."""
@@ -233,6 +238,7 @@ class LassoCV(_PathSearch):
         preprocessor: Any = None,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int | None = None,
@@ -272,6 +278,7 @@ class ElasticNetCV(_PathSearch):
         preprocessor: Any = None,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int | None = None,

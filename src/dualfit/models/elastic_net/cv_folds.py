@@ -66,7 +66,7 @@ def paths_from_moments(
     for (penalty, alphas), (path, certificates) in zip(grids, found, strict=True):
         level = column_rms[-1] + np.abs(path.coefs) @ column_rms[path.columns]
         primal = np.array([certificate.primal for certificate in certificates])
-        steepest = np.max(column_rms[:-1] * penalty.reciprocals)
+        steepest = np.max(penalty.entry_penalties(column_rms[:-1]))
         errors = moments.noise * level
         if np.any((errors * level > rule.tol * primal) | (errors * steepest > rule.tol * alphas)):
             return None

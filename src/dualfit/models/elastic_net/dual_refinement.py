@@ -39,12 +39,12 @@ def refined_bounds(
     margins = (
         _MARGIN * PRODUCT_NOISE * math.sqrt(dot(data.normalized_weights * v, v)) * data.column_rms
     )
-    t, q = data.penalty.strengths(alpha, columns)
+    t, q = data.penalty.linearized(alpha, columns, beta)
     wanted = np.zeros(len(margins))
     wanted[columns] = np.sign(beta) * np.maximum(t - margins[columns], 0.0) + q * beta
     for _ in range(3 if len(basis) else 0):  # The later steps refine the first.
         error = data.gradient(v, basis.columns) - wanted[basis.columns]
-        v = v - data.design.product(basis.solve(error * data.design.weights.sum()), basis.columns)
+        v = v - data.design.product(basis.solve(error * data.total_weight), basis.columns)
     v = v - (dot(data.normalized_weights, v) if data.design.centred else 0.0)
     # A threshold that is lost in rounding can be met only as an equality.
     faint = np.flatnonzero((alpha * data.penalty.factors <= margins) & (wanted == 0))
@@ -54,7 +54,7 @@ def refined_bounds(
     found = evaluate_at(data, model, intercept, r, points)
     candidates = [known, found.proofs[0].bounds]
     blurred = np.any(margins[columns] > _BLURRED * (t + q * np.abs(beta)))
-    if blurred and not len(data.penalty.free):
+    if blurred and data.tasks == 1 and not len(data.penalty.free):
         candidates.append(_precisely(data, model, intercept, r, columns, beta))
     return min(candidates, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
 
@@ -71,7 +71,7 @@ def _precisely(
     design, total = data.design, data.design.weights.sum()
     arithmetic, step = PreciseArithmetic(design), np.zeros((design.shape[1], 1))
     t, q = np.zeros((2, len(step)))
-    t[columns], q[columns] = data.penalty.strengths(model.alphas[0], columns)
+    t[columns], q[columns] = data.penalty.linearized(model.alphas[0], columns, beta)
     R = np.vstack([design.triangle(columns), np.diag(np.sqrt(total * q[columns]))])
     basis = Basis.from_triangle(R, rounding_errors(design, stored=False)[columns], columns)
     step[columns, 0] = beta

@@ -16,7 +16,12 @@ from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
 from dualfit.models.base.linear.factors import require_column_range
 from dualfit.models.base.linear.fits import warm_coefficients
-from dualfit.models.elastic_net.parameters import by_column, checked_penalty, require_solver_options
+from dualfit.models.elastic_net.parameters import (
+    by_column,
+    checked_penalty,
+    groups_by_column,
+    require_solver_options,
+)
 from dualfit.models.elastic_net.paths import IF_STALLED, enet_path
 from dualfit.models.elastic_net.solvers.targets import solve_targets
 from dualfit.operators.design.fast import fast_design
@@ -36,6 +41,9 @@ class ElasticNet(LinearRegressor):
     fit_intercept : whether the model has an intercept.
     penalty_factor : `pⱼ` for each column, by default 1. It is not rescaled. 0 leaves a column
         free, and `inf` excludes it. A dict or a Series goes by its labels.
+    feature_groups : a label for each column. Columns with the same label enter or leave together:
+        their `Σ|βⱼ|` becomes `√size · ‖β‖`. A dict or a Series goes by its labels, and a column
+        that it leaves out, or labels `None`, is in no group.
     positive : whether no coefficient may be negative.
     tol : the relative duality gap to reach.
     max_iter : the most passes over the working set of columns; by default no limit.
@@ -54,11 +62,13 @@ class ElasticNet(LinearRegressor):
     intercept_ : a number, or one per target.
     certificate_ : the proof of the fit, with a part for each of several targets.
     penalty_factor_ : the factors in the order of the columns.
+    feature_groups_ : the number of each column's group, or `None`.
     dual_gap_ : the absolute gap, or one per target.
     n_iter_ : the passes taken, or a list with those of each target.
     """
 
     path = staticmethod(enet_path)
+    feature_groups: Any = None  # For pickles older than the parameter.
 
     def __init__(
         self,
@@ -67,6 +77,7 @@ class ElasticNet(LinearRegressor):
         l1_ratio: float = 0.5,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int | None = None,
@@ -89,8 +100,9 @@ class ElasticNet(LinearRegressor):
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             given = self._fitting_data(X, y, sample_weight)
             factors = by_column(self.penalty_factor, X, given.X.shape[1])
+            labels = groups_by_column(self.feature_groups, X, given.X.shape[1])
             X, y, weights = given.without_idle_rows()
-            penalty = checked_penalty(self.l1_ratio, factors, self.positive, X.shape[1])
+            penalty = checked_penalty(self.l1_ratio, factors, self.positive, X.shape[1], labels)
             Y, used = y.reshape(len(y), -1), UsedColumns.of(X)
             design = fast_design(used.narrowed(X), weights, bool(self.fit_intercept), workers)
             require_column_range(design, used.indices)
@@ -101,6 +113,7 @@ class ElasticNet(LinearRegressor):
         self.coef_ = used.widened(fits.coef.T[one].copy())
         self.intercept_ = fits.intercept if y.ndim > 1 and self.fit_intercept else fits.intercept[0]
         self.certificate_, self.penalty_factor_ = fits.certificate(rule.tol), penalty.factors
+        self.feature_groups_ = labels
         self.dual_gap_, self.n_iter_ = fits.bounds.gap[one], fits.iterations.tolist()[one]
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self
@@ -124,6 +137,7 @@ class Lasso(ElasticNet):
         *,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int | None = None,

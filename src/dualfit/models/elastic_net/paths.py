@@ -21,6 +21,7 @@ from dualfit.models.elastic_net.parameters import (
     by_column,
     checked_penalty,
     given_alphas,
+    groups_by_column,
     require_solver_options,
 )
 from dualfit.models.elastic_net.residuals import ElasticNetData
@@ -40,6 +41,7 @@ def enet_path(
     n_alphas: int = 100,
     sample_weight: Any = None,
     penalty_factor: Any = None,
+    feature_groups: Any = None,
     positive: bool = False,
     coef_init: Any = None,
     return_n_iter: bool = False,
@@ -82,13 +84,14 @@ def enet_path(
     with stopping_rule(limits) as rule, Workers(n_jobs, device_of(X)) as workers:
         given = regression_data(BaseEstimator(), X, y, sample_weight, reset=True)
         penalty_factor = by_column(penalty_factor, X, given.X.shape[1])
+        labels = groups_by_column(feature_groups, X, given.X.shape[1])
         X, y, weights = given.without_idle_rows()
         if y.size > len(y):
             raise ValueError(
                 f"y has {y.shape[1]} targets, for which scikit-learn's path solves another "
                 "problem, the multi-task lasso. Compute a path for each column of y."
             )
-        penalty = checked_penalty(l1_ratio, penalty_factor, positive, X.shape[1])
+        penalty = checked_penalty(l1_ratio, penalty_factor, positive, X.shape[1], labels)
         data = ElasticNetData(fast_design(X, weights, False, workers), y.ravel(), penalty)
         count = n_alphas if alphas is None else alphas
         grid = given_alphas(count)

@@ -9,6 +9,9 @@ clipped to `[−t, t]`, and the excess `e`. Then the gap is a sum of non-negativ
 
     P − D = Σ w (r − v)² / 2W + Σ (tⱼ|βⱼ| − βⱼcⱼ) + (qⱼβⱼ − eⱼ)² / 2qⱼ
 
+For a group `G` of columns, `βⱼ` and `gⱼ` become vectors, `|·|` their norm, and `t` gains the factor
+`√|G|`.
+
 Zou and Hastie, "Regularization and variable selection via the elastic net" (2005). The rescaled
 residual as a dual point follows Fercoq, Gramfort and Salmon, "Mind the duality gap" (2015).
 """
@@ -18,6 +21,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +30,7 @@ from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.core.spec import public
 from dualfit.models.elastic_net.dual_refinement import refined_bounds
 from dualfit.models.elastic_net.duality_gap import evaluate
+from dualfit.models.elastic_net.parameters import checked_penalty
 from dualfit.models.elastic_net.penalty import Models, Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.operators.design.protocol import Design
@@ -42,12 +47,18 @@ class ElasticNetProblem:
     l1_ratio: float = 1.0
     penalty_factor: Floats | None = None
     positive: bool = False
+    feature_groups: Any = None
 
     @cached_property
     def _data(self) -> ElasticNetData:
         given, width = self.penalty_factor, self.design.shape[1]
         factors = np.ones(width) if given is None else np.asarray(given, np.float64)
-        return ElasticNetData(self.design, self.y, Penalty(self.l1_ratio, factors, self.positive))
+        penalty = Penalty(self.l1_ratio, factors, self.positive)
+        if self.feature_groups is not None:
+            penalty = checked_penalty(
+                self.l1_ratio, given, self.positive, width, self.feature_groups
+            )
+        return ElasticNetData(self.design, self.y, penalty)
 
     def primal(self, coef: Floats, intercept: float = 0.0) -> float:
         """`P`, which is infinite for a coefficient that is not allowed."""
@@ -64,8 +75,10 @@ class ElasticNetProblem:
         data, allowed = self._data, self._data.penalty.allowed
         v = u / np.where(data.normalized_weights > 0, data.normalized_weights, math.inf)
         t, q = data.penalty.strengths(self.alpha, allowed)
-        excess = np.maximum(data.penalty.usable_slope(self.design.adjoint(u, allowed)) - t, 0.0)
-        rounding = MAX_INFEASIBILITY * math.sqrt(dot(u, v)) * data.column_rms[allowed]
+        g = self.design.adjoint(u, allowed)
+        excess = np.maximum(data.penalty.slope_sizes(g, allowed) - t, 0.0)
+        widths = data.penalty.slope_sizes(data.column_rms[allowed], allowed)
+        rounding = MAX_INFEASIBILITY * math.sqrt(dot(u, v)) * widths
         unbalanced = self.design.centred and abs(u.sum()) > MAX_INFEASIBILITY * np.abs(u).sum()
         if (
             unbalanced
@@ -73,7 +86,8 @@ class ElasticNetProblem:
             or u[data.normalized_weights == 0].any()
         ):
             return -math.inf
-        return dot(u, data.y - v / 2) - dot(excess, excess / np.where(q > 0, q, math.inf)) / 2
+        e = data.penalty.proximal(g, 1.0, self.alpha, allowed) * (1 + q)
+        return dot(u, data.y - v / 2) - dot(e, e / np.where(q > 0, q, math.inf)) / 2
 
     def bounds(self, coef: Floats, intercept: float = 0.0, tol: float = 0.0) -> Bounds:
         """Both values for a model. A costlier dual point is tried if the first misses `tol`."""

@@ -27,11 +27,16 @@ def holds_intercepts(
 
 
 class ElasticNetData:
+    """One target's. Several `tasks` are stacked into one, and each sees `task_design`."""
+
+    tasks = 1
+
     def __init__(self, design: Design, y: Floats, penalty: Penalty) -> None:
         require_column_range(design)
         require_target_range(y)
         self.design, self.penalty, self.targets = design, penalty, y
-        total = float(design.weights.sum())
+        self.task_design = design
+        self.total_weight = total = float(design.weights.sum())
         self.normalized_weights: Floats = design.weights / total
         self.y, self.y_mean = centred(y, design.weights) if design.centred else (y, 0.0)
         # The loss's curvature along each column is the square of this.

@@ -7,7 +7,7 @@ from typing import Any
 from dualfit.core.certificate import Certificate, Status
 from dualfit.core.parameters import require_number
 from dualfit.models.base.linear.verify import design_and_targets, training_data
-from dualfit.models.elastic_net.parameters import checked_penalty, stated_factors
+from dualfit.models.elastic_net.parameters import checked_penalty, stated_factors, stated_groups
 from dualfit.models.elastic_net.problem import ElasticNetProblem
 
 
@@ -27,7 +27,13 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
     parts = []
     for target in targets:
         problem = ElasticNetProblem(
-            design, target.y, alpha, penalty.l1_ratio, penalty.factors, penalty.positive
+            design,
+            target.y,
+            alpha,
+            penalty.l1_ratio,
+            penalty.factors,
+            penalty.positive,
+            stated_groups(model),
         )
         bounds = problem.bounds(target.coef, target.intercept, tol)
         parts.append(bounds.certificate(tol, Status.UNVERIFIED))

@@ -23,7 +23,7 @@ from dualfit.operators.simd.jit import compiled, inlined
 from dualfit.operators.simd.vectors import fma, item, lanes, load, splat, total
 
 # Epochs between extrapolations, as in the paper.
-_HISTORY = 5
+HISTORY = 5
 # The caller looks at the gap after this many epochs, converged or not.
 _MAX_EPOCHS = 500
 
@@ -55,7 +55,7 @@ class CoordinateDescent:
         slack = np.maximum(np.maximum(accuracy * t, smooth), EPS * data.y_rms * column_rms)
         history, epochs, worst = [self._beta.copy()], 0, math.inf
         while worst > 1 and epochs < min(max_epochs, _MAX_EPOCHS) and not rule.out_of_time:
-            if len(history) > _HISTORY:
+            if len(history) > HISTORY:
                 self._extrapolate(np.array(history), t, q)
                 history = [self._beta.copy()]
             shift = self._shift(self._beta)
@@ -80,7 +80,7 @@ class CoordinateDescent:
         products = np.einsum("ik,jk->ij", steps, steps)
         if not 0 < (size := products.trace()) < math.inf:
             return
-        mixture = np.linalg.solve(products / size + 1e-14 * np.eye(_HISTORY), np.ones(_HISTORY))
+        mixture = np.linalg.solve(products / size + 1e-14 * np.eye(HISTORY), np.ones(HISTORY))
         beta = self._beta + np.einsum("i,ik->k", mixture / mixture.sum(), history[1:] - self._beta)
         bound = (t > 0) | self._data.penalty.positive
         beta[bound & (np.sign(beta) != np.sign(self._beta))] = 0.0
@@ -108,15 +108,13 @@ def _epoch(
     for j in range(len(beta)):
         h = column_rms[j] * column_rms[j]
         if h > 0:
-            correlation = (
-                _weighted_inner(slab, j, weights, r) + shift * slab.shifts[j] + h * beta[j]
-            )
+            correlation = weighted_inner(slab, j, weights, r) + shift * slab.shifts[j] + h * beta[j]
             floor = -math.inf if positive else -t[j]
             best = (correlation - min(max(correlation, floor), t[j])) / (h + q[j])
             change = best - beta[j]
             if change != 0:
                 worst = max(worst, abs(change) * (h + q[j]) / slack[j])
-                _subtract_column(slab, j, change, r)
+                subtract_column(slab, j, change, r)
                 shift += change * slab.shifts[j]
                 beta[j] = best
     return worst
@@ -126,11 +124,11 @@ def _epoch(
 def _subtract_product(slab: Slab, change: Floats, r: Floats) -> None:
     for j in range(len(change)):
         if change[j] != 0:
-            _subtract_column(slab, j, change[j], r)
+            subtract_column(slab, j, change[j], r)
 
 
 @inlined
-def _weighted_inner(slab: Slab, j: int, weights: Floats, r: Floats) -> float:
+def weighted_inner(slab: Slab, j: int, weights: Floats, r: Floats) -> float:
     start, end, result = slab.starts[j], slab.starts[j + 1], 0.0
     if len(slab.indices):
         for k in range(start, end):
@@ -147,7 +145,7 @@ def _weighted_inner(slab: Slab, j: int, weights: Floats, r: Floats) -> float:
 
 
 @inlined
-def _subtract_column(slab: Slab, j: int, factor: float, r: Floats) -> None:
+def subtract_column(slab: Slab, j: int, factor: float, r: Floats) -> None:
     start, end = slab.starts[j], slab.starts[j + 1]
     if len(slab.indices):
         for k in range(start, end):

@@ -34,7 +34,7 @@ from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.operators.simd.jit import compiled, inlined
 
 # Multiplications in one compiled call, which then lasts about 50 ms.
-_WORK_PER_CALL = 1e8
+WORK_PER_CALL = 1e8
 # A pivot below this share of its diagonal entry is rounding error...
 _DEPENDENT = 8 * EPS
 # ...and one below this share would spoil any that came after it.
@@ -131,16 +131,8 @@ class LassoActiveSet:
             state.factor[:size, :size] = factorise(support, q[support]).T
 
     def _by_cholesky(self, support: Indices, q: Floats) -> Floats:
-        """A start from elsewhere may have dependent columns, so a ridge grows until it works."""
         H = self._gram.take(support, axis=0).take(support, axis=1)
-        diagonal = H.diagonal() + q
-
-        def factorise(ridge: float) -> Floats | None:
-            np.fill_diagonal(H, diagonal * (1 + ridge))
-            return cholesky(H.T)
-
-        R = with_least_shift(factorise, _RIDGES)
-        return np.diag(np.sqrt(diagonal)) if R is None else R
+        return ridged_cholesky(H, q)
 
     def _by_qr(self, support: Indices, q: Floats) -> Floats:
         design = self._data.design
@@ -149,13 +141,25 @@ class LassoActiveSet:
         return np.asarray(run_interruptibly(np.linalg.qr, np.vstack([R, np.diag(ridge)]), mode="r"))
 
 
+def ridged_cholesky(H: Floats, q: Floats | float = 0.0) -> Floats:
+    """Of `H + diag q`, overwriting `H`. For dependent columns, a ridge grows until it works."""
+    diagonal = H.diagonal() + q
+
+    def factorise(ridge: float) -> Floats | None:
+        np.fill_diagonal(H, diagonal * (1 + ridge))
+        return cholesky(H.T)
+
+    R = with_least_shift(factorise, _RIDGES)
+    return np.diag(np.sqrt(diagonal)) if R is None else R
+
+
 @compiled
 def _passes(
     G: Floats2D, t: Floats, q: Floats, state: _State, positive: bool, level: float, limit: int
 ) -> int:
     """`level` is the size of the anchor's residuals."""
     marks, work, passes = state.marks, 0.0, 0
-    while passes < limit and work < _WORK_PER_CALL:
+    while passes < limit and work < WORK_PER_CALL:
         size = marks[_SIZE]
         for k in range(size):
             j = state.members[k]
@@ -196,7 +200,7 @@ def _admit(G: Floats, t: Floats, q: Floats, state: _State, positive: bool, level
 
     before, work, refused = marks[_SIZE], 0.0, 0
     while count and marks[_SIZE] - before < 4 + before // 4:
-        if marks[_SIZE] > before and (work > _WORK_PER_CALL or refused > 4 + marks[_SIZE] - before):
+        if marks[_SIZE] > before and (work > WORK_PER_CALL or refused > 4 + marks[_SIZE] - before):
             break
         best = 0
         for k in range(count):
@@ -273,7 +277,7 @@ def _descend(state: _State) -> float:
             members[k], state.signs[k] = members[k + 1], state.signs[k + 1]
             state.error[k] = state.error[k + 1]
         # Members that are still at 0 have signs that only this loop knows, so it may not pause.
-        if work > _WORK_PER_CALL and length > 0:
+        if work > WORK_PER_CALL and length > 0:
             return work
         for k in range(size):
             d[k] = state.error[k] = (1 - length) * state.error[k]

@@ -6,7 +6,7 @@ out most columns for the problems between them. Those within `tol` are done. The
 name the columns to add, and the next round starts from the first. A single fit is a path of one.
 
 The working set goes to coordinate descent while that promises to cost less than the Gram matrix
-and its factor, and otherwise to the exact active-set method.
+and its factor, and otherwise to the exact active-set method. Groups have a solver of their own.
 """
 
 from __future__ import annotations
@@ -24,11 +24,12 @@ from dualfit.core.stopping import StallDetector, StoppingRule
 from dualfit.models.elastic_net.coefficients import SparseModel
 from dualfit.models.elastic_net.dual_refinement import refined_bounds
 from dualfit.models.elastic_net.duality_gap import Evaluation, between, by_gram, evaluate
-from dualfit.models.elastic_net.penalty import Models, Penalty
+from dualfit.models.elastic_net.penalty import GroupPenalty, Models, Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.alpha_state import AlphaState
 from dualfit.models.elastic_net.solvers.coordinate_descent import CoordinateDescent
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
+from dualfit.models.elastic_net.solvers.group_lasso import GroupLasso
 from dualfit.models.elastic_net.solvers.lasso_active_set import LassoActiveSet
 from dualfit.models.elastic_net.solvers.working_set import GROWTH, WorkingColumns
 from dualfit.operators.design.protocol import (
@@ -67,7 +68,7 @@ def solve_path(
 ) -> list[Solution[SparseModel]]:
     """`alphas` must not rise. `rule.max_iter` applies to each of them."""
     states = [AlphaState(alpha) for alpha in alphas.tolist()]
-    grams = GramCache(data.design) if grams is None else grams
+    grams = GramCache(data.task_design) if grams is None else grams
     # At α = 0 every column is free, which takes a working set of another kind.
     for _, group in groupby(states, lambda state: state.alpha > 0):
         alike = list(group)
@@ -88,7 +89,7 @@ def first_entry(data: ElasticNetData, rule: StoppingRule) -> float:
         gradient = data.gradient(data.residuals(fit.point.dense(len(penalty.factors))))
     else:
         gradient = data.slope
-    return float(np.max(penalty.usable_slope(gradient) * penalty.reciprocals))
+    return float(np.max(penalty.entry_penalties(gradient)))
 
 
 def gram_is_cheap(design: Design, grams: GramCache, fits: int) -> bool:
@@ -117,9 +118,7 @@ class PathSolver:
         rule, working, penalty, spent = self.rule, self.working, self.data.penalty, 0
         if alpha * penalty.l1_ratio == 0 or working.room <= len(self.data.y):
             return spent
-        entry = np.max(
-            penalty.usable_slope(working.gradient) * penalty.reciprocals * working.usable
-        )
+        entry = np.max(penalty.entry_penalties(working.gradient) * working.usable)
         step = float(entry) / penalty.l1_ratio / _FIRST_STEP
         self.rule = replace(rule, tol=max(rule.tol, _STEP_TOL))
         while _STEP * alpha < step < math.inf:
@@ -151,26 +150,26 @@ class PathSolver:
     def _choose_columns(self, waiting: list[AlphaState]) -> bool:
         """Returns whether the working set holds every violator that is known for the first `α`."""
         smooth = waiting[0].alpha * self.data.penalty.l1_ratio == 0
-        if smooth or gram_is_cheap(self.data.design, self.grams, len(waiting)):
+        if smooth or gram_is_cheap(
+            self.data.task_design, self.grams, len(waiting) * self.data.tasks
+        ):
             self.working.take_all()
             return True
         # Once descent has crawled, the set is kept small enough for exact solves if it can be.
-        cap = MAX_FACTORED_COLUMNS if self.descent_crawled else None
+        cap = MAX_FACTORED_COLUMNS * self.data.tasks if self.descent_crawled else None
         return self.working.grow([state.alpha for state in waiting[:_FIRST_BATCH]], cap)
 
     def _solve(self, batch: list[AlphaState], waiting: int, complete: bool) -> Models:
         rule, working, columns = self.rule, self.working, self.working.columns
         coefs = working.beta[None].repeat(len(batch), axis=0)
         if len(columns) and not rule.out_of_time:
-            epoch, affordable = self._descent_costs(waiting)
-            self.descended = affordable > _FEWEST_EPOCHS
-            solver = self.descent if self.descended else self.exact
+            solver, epoch, affordable = self._solver(batch[0].alpha, waiting)
             solver.restart(columns, working.beta, working.gradient[columns], working.residuals)
             for row, state in enumerate(batch):
                 if rule.out_of_time:
                     coefs[row:] = coefs[row - 1]
                     break
-                limit = min(rule.max_iter - state.iterations, affordable if self.descended else 1e9)
+                limit = min(rule.max_iter - state.iterations, affordable)
                 accuracy = state.accuracy * rule.tol
                 if waiting == 1 and not complete:  # More columns will come: a rough answer does.
                     accuracy = max(
@@ -180,6 +179,18 @@ class PathSolver:
                 state.iterations += taken
                 self.descent_work += taken * epoch * self.descended
         return Models(np.array([state.alpha for state in batch]), columns, coefs)
+
+    def _solver(
+        self, alpha: float, waiting: int
+    ) -> tuple[GroupLasso | CoordinateDescent | LassoActiveSet, float, float]:
+        """The one for this round, the work of an epoch, and the most passes for each `α`."""
+        if isinstance(penalty := self.data.penalty, GroupPenalty) and alpha > 0:
+            solver = GroupLasso(self.data, penalty, self.grams)
+            self.descended = len(self.working.columns) > MAX_FACTORED_COLUMNS * self.data.tasks
+            return solver, 0.0, math.inf
+        epoch, affordable = self._descent_costs(waiting)
+        self.descended = affordable > _FEWEST_EPOCHS
+        return (self.descent, epoch, affordable) if self.descended else (self.exact, epoch, 1e9)
 
     def _descent_costs(self, waiting: int) -> tuple[float, float]:
         """The work of an epoch, and the epochs per `α` that would cost as much as exact solves."""
@@ -210,7 +221,7 @@ class PathSolver:
         cheaper = len(batch) > 1 and 0 < len(columns) ** 2 < data.design.stored_values
         if not (cheaper and self.working.is_whole) or len(data.free_columns(batch[0].alpha)):
             return False
-        if self.grams.missing(columns):
+        if data.tasks > 1 or self.grams.missing(columns):
             return False
         proofs = by_gram(data, models, self.grams.of(columns))
         if not all(proof.bounds.meets(tol) for proof in proofs):

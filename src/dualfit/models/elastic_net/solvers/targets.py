@@ -18,7 +18,7 @@ from dualfit.linalg.lapack import sparing_threads
 from dualfit.models.base.linear.fits import Fits
 from dualfit.models.base.linear.target_columns import centred_columns, checked_sizes
 from dualfit.models.elastic_net.duality_gap import gram_gaps
-from dualfit.models.elastic_net.penalty import Models, Penalty
+from dualfit.models.elastic_net.penalty import GroupPenalty, Models, Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData, holds_intercepts
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.lasso_active_set import LassoActiveSet
@@ -40,6 +40,7 @@ def solve_targets(
     grams, count, parts = GramCache(design), Y.shape[1], []
     proved = np.zeros(count, bool)
     suits = alpha > 0 and not len(penalty.free) and has_cheap_passes(design)
+    suits = suits and not isinstance(penalty, GroupPenalty)
     if count > 1 and suits and gram_is_cheap(design, grams, count) and not rule.out_of_time:
         data = ElasticNetData(design, Y[:, 0].copy(), penalty)
         fits = _together(data, Y, alpha, rule, grams, starts)

@@ -41,7 +41,9 @@ class WorkingColumns:
             descent = data.design.adjoint(data.design.weights * self.residuals, basis.columns)
             beta[basis.columns] += basis.solve(descent)
             self.residuals = data.residuals(beta)
-        self.columns: Indices = (self.usable & ((beta != 0) | (penalty.factors == 0))).nonzero()[0]
+        self.columns = self._whole(
+            (self.usable & ((beta != 0) | (penalty.factors == 0))).nonzero()[0]
+        )
         self.beta: Floats = beta[self.columns]
         self.gradient = data.gradient(self.residuals) if self.beta.any() else data.slope
         self._guides = [(alpha, self.gradient)]
@@ -67,8 +69,7 @@ class WorkingColumns:
 
     def entry_penalties(self, gradient: Floats) -> Floats:
         """The `αρ` below which each column outside the working set would want to enter."""
-        penalty = self._data.penalty
-        entries = penalty.usable_slope(gradient) * penalty.reciprocals * self.usable
+        entries = self._data.penalty.entry_penalties(gradient) * self.usable
         entries[self.columns] = 0.0
         return entries
 
@@ -89,28 +90,30 @@ class WorkingColumns:
         violators = np.count_nonzero(entries > thresholds[:, None], axis=1)
         needed = (self.beta != 0) | (penalty.factors[self.columns] == 0)
         active, most = int(np.count_nonzero(needed)), len(self.usable)
-        fewest = max(GROWTH // min(guides, 2), active // 4)
+        growth = GROWTH * self._data.tasks
+        fewest = max(growth // min(guides, 2), active // 4)
         counts = np.maximum(np.minimum(4 * violators, 3 * active // 2), fewest)
-        if cap is not None and active + GROWTH <= cap:
+        if cap is not None and active + growth <= cap:
             counts, most = np.minimum(counts, (cap - active) // guides), cap
         if len(alphas) == 1 and not violators[0] and len(self.columns) <= most:
             return True
         near = _NEAR * alphas[-1] * penalty.l1_ratio
         picks = [_largest(p, count, near) for p, count in zip(entries, counts, strict=True)]
-        new = np.unique(np.concatenate(picks))
+        new = self._whole(np.unique(np.concatenate(picks)))
         kept = np.arange(len(self.columns))
-        if len(kept) > min(2 * active + 4 * GROWTH, most - len(new)):
-            scores = (
-                penalty.usable_slope(self.gradient[self.columns])
-                * penalty.reciprocals[self.columns]
-            )
+        if len(kept) > min(2 * active + 4 * growth, most - len(new)):
+            scores = penalty.entry_penalties(self.gradient)[self.columns]
             scores[needed] = math.inf
-            kept = np.sort(
-                _largest(scores, min(3 * active // 2 + 2 * GROWTH, most - len(new)), -1.0)
-            )
+            best = _largest(scores, min(3 * active // 2 + 2 * growth, most - len(new)), -1.0)
+            kept = np.sort(penalty.on(self.columns).whole_groups(best))
         self.columns = np.concatenate([self.columns[kept], new])
         self.beta = np.concatenate([self.beta[kept], np.zeros(len(new))])
         return bool(violators[0] <= min(counts[0], active // 100))
+
+    def _whole(self, columns: Indices) -> Indices:
+        """With every usable column of their groups."""
+        columns = self._data.penalty.whole_groups(columns)
+        return columns[self.usable[columns]]
 
 
 def _largest(scores: Floats, count: int, above: float) -> Indices:
