@@ -1,8 +1,14 @@
 """Generated elastic net problems, and their objective and optimum without dualfit's code."""
 
+import warnings
+
 import cvxpy as cp
 import numpy as np
-from judge import clarabel_optimum
+import pytest
+from judge import assert_brackets, clarabel_optimum
+from sklearn.exceptions import ConvergenceWarning
+
+from dualfit import verify
 
 
 def generated(seed, rows=40, columns=12, density=1.0, correlation=0.5):
@@ -52,7 +58,30 @@ def optimum(model, X, y, weights=None):
             p * cp.norm(beta[G]) for p, G in _groups(np.asarray(labels)[~excluded], factors)
         )
     penalty = rho * norms + (1 - rho) * factors @ cp.square(beta) / 2
-    return clarabel_optimum(cp.Minimize(shares @ cp.square(r) / 2 + model.alpha * penalty))
+    goal = cp.Minimize(shares @ cp.square(r) / 2 + model.alpha * penalty)
+    return clarabel_optimum(goal) if labels is None else cone_optimum(goal)
+
+
+def cone_optimum(goal):
+    """With norms in the objective, Clarabel cannot always reach `clarabel_optimum`'s tolerances."""
+    problem = cp.Problem(goal)
+    problem.solve(cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-8)
+    assert problem.status == cp.OPTIMAL
+    return problem.value
+
+
+def assert_honest(model, X, y, weights=None, limits=(0, 1, 3, None)):
+    """Both certificates bracket Clarabel's optimum at each limit, and the last is optimal."""
+    best = optimum(model, X, y, weights)
+    for max_iter in limits:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            own = model.set_params(max_iter=max_iter).fit(X, y, weights).certificate_
+        fresh = verify(model, X, y, weights)
+        for certificate in (own, fresh):
+            assert_brackets(certificate, best)
+            assert certificate.primal == pytest.approx(objective(model, X, y, weights), rel=1e-9)
+        assert own.status in ("optimal", "max_iter")
+    assert own.status == fresh.status == "optimal"
 
 
 def plain_relative_gaps(X, y, alphas, coefs):

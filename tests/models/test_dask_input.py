@@ -50,6 +50,7 @@ VARIANTS = [
     Ridge(solver="lsmr"),
     Ridge(positive=True),
     Lasso(0.05, penalty_factor=[0, 1, 1, np.inf, 2, 1], positive=True),
+    Lasso(0.05, feature_groups=[0, 1, 0, 2, 1, 1]),
     Lasso(0.0),
     Lasso(1e3),
     QuantileRegressor(alpha=0),

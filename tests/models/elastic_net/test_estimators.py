@@ -5,12 +5,11 @@ import signal
 import subprocess
 import sys
 import tracemalloc
-import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from elastic_net_oracle import generated, objective, optimum
+from elastic_net_oracle import assert_honest, generated, optimum
 from judge import assert_brackets
 from linear_oracle import exact_objective, terms_of
 from numpy.testing import assert_allclose, assert_array_equal
@@ -43,20 +42,6 @@ MODELS = {
 
 def mixed_factors(columns):
     return np.resize([0, 1, np.inf, 0.3, 2, 1, 1, 5], columns)
-
-
-def assert_honest(model, X, y, weights=None, limits=(0, 1, 3, None)):
-    """Both certificates bracket Clarabel's optimum at each limit, and the last is optimal."""
-    best = optimum(model, X, y, weights)
-    for max_iter in limits:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            own = model.set_params(max_iter=max_iter).fit(X, y, weights).certificate_
-        fresh = verify(model, X, y, weights)
-        for certificate in (own, fresh):
-            assert_brackets(certificate, best)
-            assert certificate.primal == pytest.approx(objective(model, X, y, weights), rel=1e-9)
-        assert own.status in ("optimal", "max_iter")
-    assert own.status == fresh.status == "optimal"
 
 
 @pytest.mark.parametrize("factors", [False, True])

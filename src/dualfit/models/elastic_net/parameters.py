@@ -24,7 +24,7 @@ def checked_penalty(
     """A dict or a Series must first go through `by_column` or `groups_by_column`."""
     l1_ratio = require_number("l1_ratio", l1_ratio, at_least=0, at_most=1)
     require_flag("positive", positive)
-    factors = np.ones(width)
+    factors: Floats = np.ones(width)
     if penalty_factor is not None:
         factors = _not_negative("penalty_factor", penalty_factor, infinite=True)
     if len(factors) != width:

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from dualfit.core.arrays import Floats
 from dualfit.core.certificate import Status
 from dualfit.models.elastic_net.estimators import ElasticNet
-from dualfit.models.elastic_net.parameters import stated_factors
+from dualfit.models.elastic_net.parameters import stated_factors, stated_groups
 from dualfit.models.least_squares.estimators.ridge import Ridge
 from dualfit.report.evidence import Evidence
 from dualfit.report.figures.canvas import GREY, INK, PALETTE, legend, logarithmic
@@ -100,6 +100,7 @@ def _traced(subject: Subject, evidence: Evidence, alphas: Floats) -> tuple[Float
     shared = {key: own[key] for key in ("fit_intercept", "positive") if key in own}
     if "penalty_factor" in own:
         shared["penalty_factor"] = stated_factors(subject.model)
+        shared["feature_groups"] = stated_groups(subject.model)
     model: Any = ElasticNet(l1_ratio=_l1_ratio(subject), tol=_TOL, warm_start=True, **shared)
     factor = 1.0
     if subject.shows("ridge_path"):

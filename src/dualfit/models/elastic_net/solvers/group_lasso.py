@@ -40,7 +40,7 @@ _LAPACK_ADVANTAGE = 3
 # A multiplication in a sparse loop takes as long as this many in a dense one.
 _SPARSE_COST = 5
 # Where an epoch has fewer multiplications than this, more digits cost next to nothing.
-_SMALL, _SMALL_ACCURACY = 1e4, 1e-10
+_SMALL, _SMALL_ACCURACY = 1e4, 1e-12
 # An eigenvalue is known to this share of the largest at best, so it is raised by as much.
 _EIGENVALUE_ERROR = 1e-13
 _NO_WEIGHTS = np.empty(0)
@@ -81,7 +81,8 @@ class GroupLasso:
     def restart(self, columns: Indices, beta: Floats, gradient: Floats, residuals: Floats) -> None:
         """Go on from `beta`, whose residuals and gradient are given."""
         data, grams, blocks = self._data, self._grams, self._penalty.blocks(columns)
-        design, tasks, self._order = data.task_design, data.tasks, blocks.order
+        design, tasks = data.task_design, data.tasks
+        self._order = np.lexsort((columns, self._penalty.labels[columns]))
         own = columns[self._order][::tasks] // tasks
         beta, gradient = (_by_task(each[self._order], tasks) for each in (beta, gradient))
         groups = blocks.sizes // tasks, self._penalty.strengths(1.0, columns[blocks.firsts])
