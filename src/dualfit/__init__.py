@@ -35,6 +35,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
         LinearRegression as LinearRegression,
     )
     from dualfit.models.least_squares.estimators.ridge import Ridge as Ridge
+    from dualfit.models.piecewise.estimators.huber import HuberRegressor as HuberRegressor
     from dualfit.models.piecewise.estimators.linear_svc import LinearSVC as LinearSVC
     from dualfit.models.piecewise.estimators.linear_svr import LinearSVR as LinearSVR
     from dualfit.models.piecewise.estimators.quantile import QuantileRegressor as QuantileRegressor

@@ -1,4 +1,4 @@
-"""`LinearSVC`, `LinearSVR` and `QuantileRegressor`."""
+"""`LinearSVC`, `LinearSVR`, `QuantileRegressor` and `HuberRegressor`."""
 
 from functools import partial
 
@@ -33,5 +33,14 @@ SPECS = (
             candidates=("alpha", (0.1, 0.03, 0.01, 0.003, 0.001, 0.0001, 0.0)),
             unpenalised=True,
         ),
+    ),
+    ModelSpec(
+        "huber-regressor",
+        f"{__package__}.estimators.huber:HuberRegressor",
+        "Huber regression",
+        "regression",
+        f"{__package__}.verify:certify_huber",
+        panels=("coefficients",),
+        traits=Traits(candidates=("epsilon", (3.0, 2.0, 1.5, 1.35, 1.1)), unpenalised=True),
     ),
 )

@@ -1,4 +1,4 @@
-"""The certificate of a `LinearSVC`, a `LinearSVR` or a `QuantileRegressor`."""
+"""The certificate of a linear SVM, a `QuantileRegressor` or a `HuberRegressor`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ from dualfit.models.piecewise.parameters import (
     svc_builder,
     svr_builder,
 )
-from dualfit.operators.dask import beside, is_lazy
+from dualfit.operators.dask import beside, gathered, in_step, is_lazy
+from dualfit.core.parameters import require_number
+from dualfit.models.piecewise.huber_problem import HuberPoint, HuberProblem
 
 
 def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
@@ -49,6 +51,15 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
             bounds = problem.bounds(target.coef, target.intercept, problem.feasible(a[kept]))
         parts.append(bounds.certificate(tol, Status.UNVERIFIED))
     return Certificate.combine(parts)
+
+
+def certify_huber(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
+    rows = training_data(model, *map(gathered, in_step(X, y, sample_weight)))
+    design, (target,) = design_and_targets(model, rows)
+    (u,) = _per_row(model, "dual_point_", 1, rows.weights)
+    scale = require_number("scale_", model.scale_, at_least=0)
+    point = HuberPoint(target.coef, target.intercept, scale, u[rows.weights > 0])
+    return HuberProblem.of(model, design, target.y).bounds(point, tol).certificate(tol, Status.UNVERIFIED)
 
 
 def _per_row(model: Any, name: str, count: int, weights: Floats) -> list[Floats]:

@@ -74,6 +74,10 @@ class NewtonSystem:
         return self._by_columns(g)
 
     def _by_columns(self, g: Floats) -> Floats:
+        return np.asarray(-lapack.dpotrs(self._factor, g)[0])
+
+    @cached_property
+    def _factor(self) -> Floats:
         if self.columns is None and (whole := protocol.small_with_ones(self.design)) is not None:
             A = whole.take(self.rows, axis=0)
             A *= np.sqrt(self.curvature.take(self.rows))[:, None]
@@ -84,7 +88,7 @@ class NewtonSystem:
             H[:-1, :-1] += self.anchor.T @ self.anchor
         H.ravel("K")[:: len(H) + 1] += self.diagonal
         R = cholesky_above(H, _SAFE_PIVOT)
-        return np.asarray(-lapack.dpotrs(self._triangle() if R is None else R, g)[0])
+        return self._triangle() if R is None else R
 
     def _triangle(self) -> Floats:
         """The same factor by QR, which has twice the digits to lose."""
