@@ -77,5 +77,5 @@ def test_it_is_trained_tuned_saved_verified_and_reported(python, table, tmp_path
 
 def test_it_passes_the_contract_suite(python):
     suite = CHECKOUT / "tests" / "models" / "test_contract.py"
-    said = python("-m", "pytest", "-q", "-p", "no:cacheprovider", suite, "-k", "huber")
+    said = python("-m", "pytest", "-q", "-p", "no:cacheprovider", suite, "-k", "huber-ridge")
     assert int(re.search(r"(\d+) passed", said)[1]) >= 8

@@ -30,11 +30,15 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from dualfit.models.kernel_svm.estimators.one_class import OneClassSVM as OneClassSVM
     from dualfit.models.kernel_svm.estimators.svc import SVC as SVC, NuSVC as NuSVC
     from dualfit.models.kernel_svm.estimators.svr import SVR as SVR, NuSVR as NuSVR
+    from dualfit.models.least_squares.classifier_cv import RidgeClassifierCV as RidgeClassifierCV
     from dualfit.models.least_squares.cv import RidgeCV as RidgeCV
     from dualfit.models.least_squares.estimators.linear_regression import (
         LinearRegression as LinearRegression,
     )
     from dualfit.models.least_squares.estimators.ridge import Ridge as Ridge
+    from dualfit.models.least_squares.estimators.ridge_classifier import (
+        RidgeClassifier as RidgeClassifier,
+    )
     from dualfit.models.piecewise.estimators.huber import HuberRegressor as HuberRegressor
     from dualfit.models.piecewise.estimators.linear_svc import LinearSVC as LinearSVC
     from dualfit.models.piecewise.estimators.linear_svr import LinearSVR as LinearSVR

@@ -29,6 +29,7 @@ from dualfit.models import SPECS
 SMALL = {"alpha": 0.05, "cv": 2, "alphas": [0.01, 0.1], "Cs": [0.5, 2.0], "gammas": [0.1, 0.3]}
 # Parameters that select other code. Each estimator also runs without any of them.
 VARIANTS = {
+    "huber-regressor": [{"alpha": 0}, {"epsilon": 1.0}],
     "kernel-ridge": [{"kernel": "rbf", "fit_intercept": True}],
     "lasso": [{"positive": True}],
     "linear-svc": [
@@ -47,6 +48,7 @@ VARIANTS = {
     "one-class-svm": [{"kernel": "linear"}],
     "quantile-regressor": [{"alpha": 0}, {"quantile": 0.8}],
     "ridge": [{"positive": True}, {"solver": "lsmr"}],
+    "ridge-classifier-cv": [{"cv": None}],
     "ridge-cv": [{"cv": None}],
     "smoothing-spline": [{"order": 1}, {"origin": -10.0}, {"order": 1, "origin": -10.0}],
     "svc": [{"kernel": "linear"}, {"probability": True}],

@@ -63,7 +63,11 @@ def _shapes(step: Any) -> Iterator[tuple[str, list[_Shape]]]:
     elif "coef_" in fitted:
         classes = len(fitted.get("classes_", ()))
         outputs = (1 if classes == 2 else classes,) if classes else step.coef_.shape[:-1][:1]
-        yield "coef_", [(*outputs, width)]
+        if fitted.get("multilabel_"):
+            outputs = (classes,)
+        # A ridge classifier of two classes has a vector, as in scikit-learn.
+        flat = "multilabel_" in fitted and outputs == (1,)
+        yield "coef_", [(width,) if flat else (*outputs, width)]
         yield "intercept_", [outputs or (1,), ()]
     elif "knots_" in fitted:
         yield "derivatives_", [(len(step.derivatives_), len(step.knots_))]

@@ -1,11 +1,15 @@
-"""`RidgeCV`."""
+"""`RidgeCV`, and the search that it shares with `RidgeClassifierCV`."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import r2_score
 
 from dualfit.core.arrays import Floats
@@ -30,13 +34,114 @@ from dualfit.models.least_squares.solvers.ridge_path import LeftOutResiduals, Ri
 from dualfit.operators.dask.independent_fits import fit_each
 from dualfit.operators.design.fast import fast_design
 from dualfit.operators.design.plain import PlainDesign
-from dualfit.selection.folds import Fold, Sample, detached, prepared, split
+from dualfit.selection.folds import Fold, Sample, detached, fitted_preprocessor, prepared, split
 from dualfit.selection.rule import require_rule, select
-from dualfit.selection.scoring import scorer
+from dualfit.selection.scoring import Answers, scorer
+
+
+class RidgeSearch(ABC, BaseEstimator):  # type: ignore[misc]
+    """The search of `RidgeCV` and `RidgeClassifierCV`, which differ in their targets and scores."""
+
+    alpha_per_target = False
+
+    cv_results_: Floats
+
+    @abstractmethod
+    def _targets(self, y: NDArray[Any]) -> Floats:
+        """What the regression fits, for the `y` of a sample."""
+
+    @abstractmethod
+    def _unfitted(self, alpha: float) -> Any:
+        """A candidate for a scorer, but for its coefficients."""
+
+    @abstractmethod
+    def _default_score(self, values: Floats, test: Sample) -> float:
+        """That of a fold whose rows got these values, with a column for each target."""
+
+    @abstractmethod
+    def _answers(self, values: Floats) -> Answers:
+        """Lets a scorer judge values that no single model gave."""
+
+    def _detached(self) -> Self:
+        settings: Self = detached(self)
+        return settings
+
+    def _search(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> list[tuple[str, Certificate]]:
+        """Set the attributes, and return the proofs with a name for each."""
+        self._require_options(groups)
+        alphas = penalty_list("alphas", self.alphas, above=0 if self.cv is None else None)
+        if hasattr(self, "cv_results_"):
+            del self.cv_results_
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
+            sample = self._sample(X, y, sample_weight)
+            self.preprocessor_, whole = fitted_preprocessor(self.preprocessor, sample)
+            whole = self._checked(whole)
+            Y, used = _columns(targets := self._targets(whole.y)), UsedColumns.of(whole.X)
+            factors = self._factors(whole, used, workers, self.cv is None)
+            require_target_range(Y)
+            in_place = self.cv is None and self.preprocessor is None
+            search = _Search(self if in_place else self._detached(), sample, alphas, workers)
+            if self.cv is not None:
+                folds = split(self.cv, sample, groups, is_classifier(self))
+                tables = [search.fold_scores(folds, rule)]
+            else:
+                pieces = search.held_out(factors, Y, rule)
+                score = None if self.scoring is None else partial(self._left_out_score, sample)
+                wanted = len(alphas), score, self.alpha_per_target, self.store_cv_results
+                tables, results = score_tables(
+                    pieces, self._targets(sample.y), sample.weights, *wanted
+                )
+                if results is not None:
+                    self.cv_results_ = results
+            chosen = [select(table, alphas, self.rule) for table in tables]
+            each = alphas[chosen].repeat(Y.shape[1] // len(chosen))
+            fits = fit_each_alpha(factors, Y, each, rule)
+
+        scores = np.array([table[k].mean() for table, k in zip(tables, chosen, strict=True)])
+        self.alpha_ = alphas[chosen] if len(chosen) > 1 else float(alphas[chosen[0]])
+        self.best_score_ = scores if len(chosen) > 1 else float(scores[0])
+        self.best_params_ = {"alpha": self.alpha_}
+        record(self, fits, used, targets, flat=Y.shape[1] == 1)
+        name = type(self).__name__
+        iterated = (
+            [(f"A fold of {name}", Certificate.combine(search.proofs))] if search.proofs else []
+        )
+        return [*iterated, (name, self.certificate_)]
+
+    def _left_out_score(self, sample: Sample, values: Floats, target: int | slice) -> float:
+        used = sample.weights > 0
+        y = sample.y[used]
+        test = Sample(values, y[:, target] if y.ndim == 2 else y, sample.weights[used])
+        return scorer(self.scoring)(self._answers(values), test)
+
+    def _require_options(self, groups: Any) -> None:
+        require_rule(self.rule)
+        scorer(self.scoring)
+        for name in ("store_cv_results", "alpha_per_target"):
+            require_flag(name, getattr(self, name))
+            if getattr(self, name) and self.cv is not None:
+                raise ValueError(f"cv!=None and {name}=True are incompatible.")
+        if self.cv is None and groups is not None:
+            raise ValueError("groups needs a cv that keeps them together, such as GroupKFold().")
+        if self.cv is None and self.scoring is not None and self.rule == "one_se":
+            raise ValueError(
+                "rule='one_se' with scoring needs cv, because a score of all left-out rows "
+                "together has no standard error."
+            )
+
+    def _factors(
+        self, sample: Sample, used: UsedColumns, workers: Workers, unlimited: bool
+    ) -> Factors:
+        design = fast_design(
+            used.narrowed(sample.X), sample.weights, bool(self.fit_intercept), workers
+        )
+        return Factors(design, unlimited=unlimited, names=used.indices)
 
 
 @public()
-class RidgeCV(TunedLinearRegressor):
+class RidgeCV(RidgeSearch, TunedLinearRegressor):
     """`Ridge` with `alpha` chosen by exact leave-one-out cross-validation, or by folds.
 
     Parameters
@@ -65,8 +170,6 @@ class RidgeCV(TunedLinearRegressor):
 
     _several_targets: ClassVar[bool] = True
 
-    cv_results_: Floats
-
     def __init__(
         self,
         alphas: Any = (0.1, 1.0, 10.0),
@@ -90,71 +193,30 @@ class RidgeCV(TunedLinearRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
-        self._require_options(groups)
-        alphas = penalty_list("alphas", self.alphas, above=0 if self.cv is None else None)
-        if hasattr(self, "cv_results_"):
-            del self.cv_results_
-        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
-            sample = self._sample(X, y, sample_weight)
-            whole = self._final_sample(sample)
-            Y, used = _columns(whole.y), UsedColumns.of(whole.X)
-            factors = self._factors(whole, used, workers, self.cv is None)
-            require_target_range(Y)
-            in_place = self.cv is None and self.preprocessor is None
-            search = _Search(self if in_place else detached(self), sample, alphas, workers)
-            if self.cv is not None:
-                tables = [search.fold_scores(split(self.cv, sample, groups), rule)]
-            else:
-                pieces = search.held_out(factors, Y, rule)
-                wanted = self.scoring, self.alpha_per_target, self.store_cv_results
-                tables, results = score_tables(pieces, sample, len(alphas), *wanted)
-                if results is not None:
-                    self.cv_results_ = results
-            chosen = [select(table, alphas, self.rule) for table in tables]
-            each = alphas[chosen].repeat(Y.shape[1] // len(chosen))
-            fits = fit_each_alpha(factors, Y, each, rule)
-
-        scores = np.array([table[k].mean() for table, k in zip(tables, chosen, strict=True)])
-        self.alpha_ = alphas[chosen] if len(chosen) > 1 else float(alphas[chosen[0]])
-        self.best_score_ = scores if len(chosen) > 1 else float(scores[0])
-        self.best_params_ = {"alpha": self.alpha_}
-        record(self, fits, used, whole.y, flat=Y.shape[1] == 1)
-        name = type(self).__name__
-        if search.proofs:
-            proof = Certificate.combine(search.proofs)
-            warn_unless_optimal(f"A fold of {name}", proof, self.tol, IF_STALLED)
-        warn_unless_optimal(name, self.certificate_, self.tol, IF_STALLED)
+        require_option("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
+        for name, proof in self._search(X, y, sample_weight, groups):
+            warn_unless_optimal(name, proof, self.tol, IF_STALLED)
         return self
 
-    def _require_options(self, groups: Any) -> None:
-        require_rule(self.rule)
-        require_option("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
-        scorer(self.scoring)
-        for name in ("store_cv_results", "alpha_per_target"):
-            require_flag(name, getattr(self, name))
-            if getattr(self, name) and self.cv is not None:
-                raise ValueError(f"cv!=None and {name}=True are incompatible.")
-        if self.cv is None and groups is not None:
-            raise ValueError("groups needs a cv that keeps them together, such as GroupKFold().")
-        if self.cv is None and self.scoring is not None and self.rule == "one_se":
-            raise ValueError(
-                "rule='one_se' with scoring needs cv, because a score of all left-out rows "
-                "together has no standard error."
-            )
+    def _targets(self, y: NDArray[Any]) -> Floats:
+        return y
 
-    def _factors(
-        self, sample: Sample, used: UsedColumns, workers: Workers, unlimited: bool
-    ) -> Factors:
-        design = fast_design(
-            used.narrowed(sample.X), sample.weights, bool(self.fit_intercept), workers
-        )
-        return Factors(design, unlimited=unlimited, names=used.indices)
+    def _unfitted(self, alpha: float) -> Any:
+        return Ridge(alpha, fit_intercept=self.fit_intercept)
+
+    def _default_score(self, values: Floats, test: Sample) -> float:
+        return float(r2_score(test.y, values, sample_weight=test.weights))
+
+    def _answers(self, values: Floats) -> Answers:
+        return Answers(values)
 
 
 class _Search:
     """Tries every alpha on held-out rows. `proofs` gathers those of the fits that iterate."""
 
-    def __init__(self, model: RidgeCV, sample: Sample, alphas: Floats, workers: Workers) -> None:
+    def __init__(
+        self, model: RidgeSearch, sample: Sample, alphas: Floats, workers: Workers
+    ) -> None:
         self._model, self._sample, self._alphas, self._workers = model, sample, alphas, workers
         self.proofs: list[Certificate] = []
 
@@ -197,7 +259,7 @@ class _Search:
         """The coefficients and intercepts from a fold's training rows, and its test rows."""
         model, alphas, proofs = self._model, self._alphas, []
         train, test = map(model._checked, prepared(fold, self._sample, model.preprocessor))
-        used, Y = UsedColumns.of(train.X), _columns(train.y)
+        used, Y = UsedColumns.of(train.X), _columns(model._targets(train.y))
         factors = model._factors(train, used, self._workers, unlimited)
         coefs = np.empty((factors.design.shape[1], Y.shape[1], len(alphas)))
         intercepts = np.empty(coefs.shape[1:])
@@ -216,11 +278,11 @@ class _Search:
     def _scores(self, coefs: Floats, intercepts: Floats, test: Sample) -> list[float]:
         if self._model.scoring is None:
             found = _predictions(coefs, intercepts, test).transpose(2, 0, 1)
-            return [r2_score(test.y, values, sample_weight=test.weights) for values in found]
+            return [self._model._default_score(values, test) for values in found]
         score, scores = scorer(self._model.scoring), []
         one = 0 if coefs.shape[1] == 1 else slice(None)
         for k, alpha in enumerate(self._alphas.tolist()):
-            ridge = Ridge(alpha, fit_intercept=self._model.fit_intercept)
+            ridge = self._model._unfitted(alpha)
             ridge.coef_, ridge.intercept_ = coefs[:, one, k].T, intercepts[one, k]
             scores.append(score(ridge, test))
         return scores

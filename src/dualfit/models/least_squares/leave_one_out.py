@@ -3,36 +3,34 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
 
 from dualfit.core.arrays import Floats
 from dualfit.models.least_squares.solvers.ridge_path import LeftOutResiduals
-from dualfit.selection.folds import Sample
-from dualfit.selection.scoring import scorer
 
 
 def score_tables(
     pieces: Iterable[LeftOutResiduals],
-    sample: Sample,
+    targets: Floats,
+    weights: Floats,
     count: int,
-    scoring: Any,
+    scoring: Callable[[Floats, int | slice], float] | None,
     apart: bool,
     keep: bool,
 ) -> tuple[list[Floats], Floats | None]:
     """A table for `select`, or one for each target if `apart`, and with `keep`, `cv_results_`.
 
-    `pieces` cover the rows of positive weight and `count` candidates.
+    `pieces` cover the rows of positive weight and `count` candidates. `scoring` takes their
+    left-out values for one target or for all, and which. Without it the score is the squared error.
     """
-    used = np.flatnonzero(sample.weights)
-    Y, w = sample.y.reshape(len(sample.y), -1)[used], sample.weights[used]
+    used = np.flatnonzero(weights)
+    Y, w = targets.reshape(len(targets), -1)[used], weights[used]
     results = None
     if keep or scoring is not None:
         blank = 0.0 if scoring is None else math.nan
-        results = np.full((len(sample.y), Y.shape[1], count), blank)
+        results = np.full((len(targets), Y.shape[1], count), blank)
     sums, norms = np.zeros((2, Y.shape[1] if apart else 1, count))
     for rows, chosen, residuals in pieces:
         if scoring is None:
@@ -49,13 +47,14 @@ def score_tables(
             results[np.ix_(used[rows], np.arange(Y.shape[1]), chosen)] = values
     if results is None or scoring is None:
         tables = _as_two_folds(sums, norms, len(used))
-        tables *= len(used) / len(sample.y)  # scikit-learn's mean counts rows of weight 0 too.
+        tables *= len(used) / len(targets)  # scikit-learn's mean counts rows of weight 0 too.
     else:
-        score = scorer(scoring)
-        parts = range(Y.shape[1]) if apart or Y.shape[1] == 1 else [slice(None)]
-        tests = (Sample(results[used, p, k], Y[:, p], w) for p in parts for k in range(count))
-        tables = np.reshape([score(_Echo(), test) for test in tests], (-1, count, 1))
-    stored = results.reshape(*sample.y.shape, count) if keep and results is not None else None
+        parts: Iterable[int | slice] = (
+            range(Y.shape[1]) if apart or Y.shape[1] == 1 else [slice(None)]
+        )
+        scores = [scoring(results[used, p, k], p) for p in parts for k in range(count)]
+        tables = np.reshape(scores, (-1, count, 1))
+    stored = results.reshape(*targets.shape, count) if keep and results is not None else None
     return list(tables), stored
 
 
@@ -73,10 +72,3 @@ def _as_two_folds(sums: Floats, lengths: Floats, rows: int) -> Floats:
     deviation = np.sqrt(np.maximum(lengths - level, 0.0)) * np.sqrt(lengths + level)
     error = deviation / math.sqrt(rows * (rows - 1))
     return np.stack([-means - error, -means + error], axis=-1)
-
-
-class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Lets a scorer judge predictions that no single model made."""
-
-    def predict(self, X: Floats) -> Floats:
-        return X

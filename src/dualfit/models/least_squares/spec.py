@@ -1,4 +1,4 @@
-"""`LinearRegression`, `Ridge` and `RidgeCV`."""
+"""`LinearRegression`, `Ridge`, `RidgeClassifier` and their searches."""
 
 from functools import partial
 
@@ -24,6 +24,14 @@ _RIDGE = _spec(
     panels=("coefficients", "ridge_path"),
     traits=Traits(grids=_alphas),
 )
+_CLASSIFIER = _spec(
+    "ridge-classifier",
+    f"{__package__}.estimators.ridge_classifier:RidgeClassifier",
+    "Ridge classifier",
+    task="classification",
+    panels=("coefficients",),
+    traits=Traits(grids=_alphas),
+)
 SPECS = (
     _spec(
         "linear-regression",
@@ -34,4 +42,8 @@ SPECS = (
     ),
     _RIDGE,
     _RIDGE.search(f"{__package__}.cv:RidgeCV", "scores_left_out", sklearn_tol=1e-6),
+    _CLASSIFIER,
+    _CLASSIFIER.search(
+        f"{__package__}.classifier_cv:RidgeClassifierCV", "scores_left_out", sklearn_tol=1e-6
+    ),
 )

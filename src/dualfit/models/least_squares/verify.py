@@ -5,18 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
 
 from dualfit.core.bounds_table import BoundsTable
 from dualfit.core.certificate import Certificate, Status
+from dualfit.inputs.rows import RegressionData
 from dualfit.models.base.linear.factors import Factors
 from dualfit.models.base.linear.verify import design_and_targets, training_data
 from dualfit.models.least_squares import problem as least_squares
+from dualfit.models.least_squares.class_targets import signed_rows
 from dualfit.models.least_squares.duality_gap import SquaredLoss
 from dualfit.models.least_squares.parameters import alpha_for_each
+from dualfit.selection.folds import transformed
 
 
 def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
-    design, targets = design_and_targets(model, training_data(model, X, y, sample_weight))
+    read = _signed_data if is_classifier(model) else training_data
+    design, targets = design_and_targets(model, read(model, X, y, sample_weight))
     alphas = alpha_for_each(getattr(model, "alpha_", getattr(model, "alpha", 0.0)), len(targets))
     ys, coefs, levels = zip(*targets, strict=True)
     Y, B, intercepts = np.column_stack(ys), np.column_stack(coefs), np.array(levels)
@@ -28,3 +33,15 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
         loss = SquaredLoss(factors, Y[:, some], alpha)
         table[:, some] = least_squares.certify(loss, B[:, some], intercepts[some], tol, positive)
     return BoundsTable(*table).certificate(tol, [Status.UNVERIFIED] * len(alphas))
+
+
+def _signed_data(model: Any, X: Any, y: Any, sample_weight: Any) -> RegressionData:
+    preprocessor = getattr(model, "preprocessor_", None)
+    reader = model if preprocessor is None else BaseEstimator()
+    data, labels = signed_rows(model, transformed(preprocessor, X), y, sample_weight, False, reader)
+    if not np.array_equal(labels.classes, model.classes_):
+        raise ValueError(
+            f"y has the classes {labels.classes.tolist()}, but the model was fitted to "
+            f"{model.classes_.tolist()}."
+        )
+    return data

@@ -9,8 +9,10 @@ from sklearn.base import is_classifier
 
 from dualfit.core.arrays import Floats
 from dualfit.core.certificate import Certificate, Status
+from dualfit.core.parameters import require_number
 from dualfit.inputs.rows import RegressionData
 from dualfit.models.base.linear.verify import design_and_targets, training_data
+from dualfit.models.piecewise.huber_problem import HuberPoint, HuberProblem
 from dualfit.models.piecewise.parameters import (
     AgainstRest,
     quantile_builder,
@@ -18,8 +20,6 @@ from dualfit.models.piecewise.parameters import (
     svr_builder,
 )
 from dualfit.operators.dask import beside, gathered, in_step, is_lazy
-from dualfit.core.parameters import require_number
-from dualfit.models.piecewise.huber_problem import HuberPoint, HuberProblem
 
 
 def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
@@ -59,7 +59,11 @@ def certify_huber(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) ->
     (u,) = _per_row(model, "dual_point_", 1, rows.weights)
     scale = require_number("scale_", model.scale_, at_least=0)
     point = HuberPoint(target.coef, target.intercept, scale, u[rows.weights > 0])
-    return HuberProblem.of(model, design, target.y).bounds(point, tol).certificate(tol, Status.UNVERIFIED)
+    return (
+        HuberProblem.of(model, design, target.y)
+        .bounds(point, tol)
+        .certificate(tol, Status.UNVERIFIED)
+    )
 
 
 def _per_row(model: Any, name: str, count: int, weights: Floats) -> list[Floats]:

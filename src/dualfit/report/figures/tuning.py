@@ -12,7 +12,6 @@ from scipy.stats import rankdata
 from sklearn.base import is_classifier
 
 from dualfit.core.arrays import Floats
-from dualfit.models.least_squares.cv import RidgeCV
 from dualfit.report.evidence import Evidence
 from dualfit.report.figures.canvas import BLUE, INK, ORANGE, heat_map, logarithmic
 from dualfit.report.panels import Picture
@@ -58,8 +57,9 @@ def _leaving_one_out(model: Any, evidence: Evidence) -> Iterator[Picture]:
     alphas = np.unique(model.alphas).astype(float)
     whole = evidence.training and len(evidence.y) == evidence.total
     if whole and min(evidence.X.shape) <= _MOST_FACTORED and alphas[0] > 0:
-        search = RidgeCV(alphas, fit_intercept=model.fit_intercept, store_cv_results=True)
-        squares = search.fit(evidence.X, evidence.y).cv_results_
+        search = type(model)(alphas, fit_intercept=model.fit_intercept, store_cv_results=True)
+        results = search.fit(evidence.X, evidence.y).cv_results_
+        squares = results.reshape(len(results), -1, len(alphas)).mean(axis=1)
         yield _curve(alphas, -squares.T, None, model.alpha_, "Each row left out in turn")
 
 

@@ -72,21 +72,26 @@ class Ridge(LinearRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one target, or each column of `y`."""
-        require_option("solver", self.solver, _SOLVERS)
-        require_flag("positive", self.positive)
-        require_flag("copy_X", self.copy_X)
-        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
-            X, y, weights = self._fitting_data(X, y, sample_weight).without_idle_rows()
-            Y, by_qr = y.reshape(len(y), -1), self.solver == "qr"
-            alphas = alpha_for_each(self.alpha, Y.shape[1])
-            used = UsedColumns.of(X)
-            design = fast_design(used.narrowed(X), weights, bool(self.fit_intercept), workers)
-            start = warm_coefficients(self, used, Y.shape[1])
-            factors, by_lsmr = (
-                Factors(design, by_qr, by_qr, names=used.indices),
-                self.solver == "lsmr",
-            )
-            fits = fit_each_alpha(factors, Y, alphas, rule, self.positive, by_lsmr, start)
-        record(self, fits, used, y, flat=Y.shape[1] == 1)
+        fit_ridge(self, X, y, sample_weight)
         warn_unless_optimal(type(self).__name__, self.certificate_, self.tol, IF_STALLED)
         return self
+
+
+def fit_ridge(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
+    """Fit the targets that `model._fitting_data` gives, and set the attributes."""
+    require_option("solver", model.solver, _SOLVERS)
+    require_flag("positive", model.positive)
+    require_flag("copy_X", model.copy_X)
+    with stopping_rule(model) as rule, Workers(model.n_jobs, chosen_device(model, X)) as workers:
+        X, y, weights = model._fitting_data(X, y, sample_weight).without_idle_rows()
+        Y, by_qr = y.reshape(len(y), -1), model.solver == "qr"
+        alphas = alpha_for_each(model.alpha, Y.shape[1])
+        used = UsedColumns.of(X)
+        design = fast_design(used.narrowed(X), weights, bool(model.fit_intercept), workers)
+        start = warm_coefficients(model, used, Y.shape[1])
+        factors, by_lsmr = (
+            Factors(design, by_qr, by_qr, names=used.indices),
+            model.solver == "lsmr",
+        )
+        fits = fit_each_alpha(factors, Y, alphas, rule, model.positive, by_lsmr, start)
+    record(model, fits, used, y, flat=Y.shape[1] == 1)

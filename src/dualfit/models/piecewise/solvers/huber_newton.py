@@ -98,7 +98,11 @@ class _Rounds:
         if start is not None:
             earlier = problem.absolute_errors.residuals(start.coef, start.intercept)
             if dot(w, np.abs(earlier)) < dot(w, np.abs(r)):
-                coef, level, r = start.coef, start.intercept + dot(design.means, start.coef), earlier
+                coef, level, r = (
+                    start.coef,
+                    start.intercept + dot(design.means, start.coef),
+                    earlier,
+                )
         mean = dot(w, np.abs(r)) / problem.total
         typical, self._high_floor = problem.best_scale(r) or mean, _FLOOR_SHARE * mean
         self._floor = _FLOOR_SHARE * (typical or exact_residual(problem.y, w) or 1.0)
@@ -215,7 +219,9 @@ class _Rounds:
         weighted = problem.design.weights * change
 
         def moved(t: float) -> _Iterate:
-            return self._iterate(start.coef + t * d, start.level + t * step[-1], start.r - t * change)
+            return self._iterate(
+                start.coef + t * d, start.level + t * step[-1], start.r - t * change
+            )
 
         @cache
         def slope(t: float) -> float:
