@@ -17,6 +17,7 @@ from dualfit.core.spec import public
 from dualfit.inputs.rows import checked_rows
 from dualfit.models.base.fitting import require_fitted, warn_unless_optimal
 from dualfit.models.base.linear.estimator import affine
+from dualfit.models.base.mixins import Classifier
 from dualfit.models.least_squares.class_targets import Labels, signs
 from dualfit.models.least_squares.cv import RidgeSearch
 from dualfit.models.least_squares.estimators.base import IF_STALLED
@@ -25,6 +26,10 @@ from dualfit.operators.dask import gathered, in_step
 from dualfit.selection.folds import Sample, transformed
 from dualfit.selection.routing import RoutesGroups
 from dualfit.selection.scoring import Answers
+
+
+class _Decisions(Classifier, Answers):
+    """With the `score` that a callable scorer may ask for."""
 
 
 @public()
@@ -154,7 +159,7 @@ class RidgeClassifierCV(RidgeSearch, SignClassifier, RoutesGroups):
         return float(np.average(right, weights=test.weights))
 
     def _answers(self, values: Floats) -> Answers:
-        return Answers(self._chosen_classes(values), values, self.classes_)
+        return _Decisions(self._chosen_classes(values), values, self.classes_)
 
     def _detached(self) -> Self:
         settings = super()._detached()

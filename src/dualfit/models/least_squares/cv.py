@@ -23,6 +23,7 @@ from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.factors import Factors
 from dualfit.models.base.linear.search import TunedLinearRegressor
+from dualfit.models.base.mixins import Regressor
 from dualfit.models.base.targets import require_target_range
 from dualfit.models.least_squares.duality_gap import SquaredLoss
 from dualfit.models.least_squares.estimators.base import IF_STALLED, fit_each_alpha, record
@@ -208,7 +209,11 @@ class RidgeCV(RidgeSearch, TunedLinearRegressor):
         return float(r2_score(test.y, values, sample_weight=test.weights))
 
     def _answers(self, values: Floats) -> Answers:
-        return Answers(values)
+        return _Values(values)
+
+
+class _Values(Regressor, Answers):
+    """With the `score` that a callable scorer may ask for."""
 
 
 class _Search:

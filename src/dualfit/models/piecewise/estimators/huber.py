@@ -120,7 +120,7 @@ class HuberRegressor(LinearRegressor):
 
     def _start(self, used: UsedColumns, weights: Floats, kept: Indices) -> HuberPoint | None:
         """The last fit, if it is wanted and suits the data's shape."""
-        if not (self.warm_start and np.shape(getattr(self, "coef_", None)) == (used.width,)):
+        if not (self.warm_start and hasattr(self, "coef_") and self.coef_.shape == (used.width,)):
             return None
         intercept = float(self.intercept_) if self.fit_intercept else 0.0
         u = earlier_values(self.dual_point_, weights, kept)

@@ -93,7 +93,8 @@ class _Rounds:
         self._damping = self._least_damping = _LEAST_WIDE_DAMPING if self._wide else _LEAST_DAMPING
         products = design.shape[1] // (_SPARSE_COLUMNS if design.is_sparse else _DENSE_COLUMNS)
         self._products = 0 if self._wide else min(products, _MOST_PRODUCTS)
-        coef, level = np.zeros(design.shape[1]), float(np.median(problem.y)) * design.centred
+        coef: Floats = np.zeros(design.shape[1])
+        level = float(np.median(problem.y)) * design.centred
         r = problem.y - level
         if start is not None:
             earlier = problem.absolute_errors.residuals(start.coef, start.intercept)
