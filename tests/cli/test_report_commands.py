@@ -48,7 +48,7 @@ def write_data(name, form):
 def expected_panels(name):
     model, family = ESTIMATORS.class_of(name)(), name.removesuffix("-cv")
     if is_classifier(model):
-        panels = {"Confusion matrix", "By class", "Margins"}
+        panels = {"Confusion matrix", "By class"} | ({"Margins"} if "svc" in name else set())
     elif is_regressor(model):
         panels = {"Actual against predicted", "Residuals", "Size of the errors", "Largest errors"}
     else:
