@@ -29,6 +29,7 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.cholesky import with_least_shift
 from dualfit.linalg.cholesky_updates import add_multiple, backward, forward, inner, remove_row
 from dualfit.linalg.lapack import cholesky
+from dualfit.models.elastic_net.penalty import Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.operators.simd.jit import compiled, inlined
@@ -66,24 +67,22 @@ class _State(NamedTuple):
     marks: Indices
 
 
-class LassoActiveSet:
-    """Keeps its factor from one `α` to the next."""
+class GramActiveSet:
+    """For any quadratic loss with a known Hessian. It keeps its factor from one `α` to the next."""
 
-    def __init__(self, data: ElasticNetData, grams: GramCache) -> None:
-        self._data, self._grams = data, grams
-        # Whether to factor by QR, which costs a pass over the data but keeps twice the digits.
-        self.careful = False
+    def __init__(self, penalty: Penalty) -> None:
+        self._penalty = penalty
 
-    def restart(self, columns: Indices, beta: Floats, gradient: Floats, residuals: Floats) -> None:
-        """Go on from `beta`. `gradient` is that of `columns`, from the data."""
-        self._columns, self._gram = columns, self._grams.of(columns)
+    def use(self, columns: Indices, gram: Floats, column_rms: Floats) -> None:
+        """`gram` and `column_rms` go by `columns`. `move_to` must follow."""
+        self._columns, self._gram = columns, gram
         size = len(columns)
         self._state = _State(
             beta=np.empty(size),
             anchor=np.empty(size),
             anchor_gradient=np.empty(size),
             gradient=np.empty(size),
-            column_rms=self._data.column_rms[columns],
+            column_rms=column_rms,
             factor=np.empty((size, size)),
             members=np.empty(size, np.intp),
             signs=np.empty(size),
@@ -94,20 +93,25 @@ class LassoActiveSet:
             waiting=np.empty(size, np.intp),
             marks=np.zeros(3, np.intp),
         )
-        self.move_to(beta, gradient, math.sqrt(float(self._data.normalized_weights @ residuals**2)))
 
     def move_to(self, beta: Floats, gradient: Floats, level: float) -> None:
-        """`restart` on the same columns, where `level` is the residuals' root mean square."""
+        """Go on from `beta`, where `level` is the residuals' root mean square."""
         state, self._level = self._state, level
         state.beta[:] = state.anchor[:] = beta
         state.gradient[:] = state.anchor_gradient[:] = gradient
         self._factored_for: float | None = None
 
+    def move_anchor(self, anchor: Floats, gradient: Floats, level: float) -> None:
+        """Keep the coefficients and their factor, for a loss with this gradient at `anchor`."""
+        state, self._level = self._state, level
+        state.anchor[:], state.anchor_gradient[:] = anchor, gradient
+        np.add(gradient, self._gram @ (anchor - state.beta), out=state.gradient)
+
     def solve(
         self, alpha: float, accuracy: float, max_passes: float, rule: StoppingRule
     ) -> tuple[Floats, int]:
         """The coefficients and the passes taken. `accuracy` is ignored: the answer is exact."""
-        state, penalty = self._state, self._data.penalty
+        state, penalty = self._state, self._penalty
         t, q = penalty.strengths(alpha, self._columns)
         if self._factored_for != (curvature := alpha * (1 - penalty.l1_ratio)):
             self._factor(q)
@@ -127,14 +131,30 @@ class LassoActiveSet:
         size = state.marks[_SIZE] = len(support)
         if size:
             state.members[:size] = support
-            factorise = self._by_qr if self.careful else self._by_cholesky
-            state.factor[:size, :size] = factorise(support, q[support]).T
+            state.factor[:size, :size] = self._triangle(support, q[support]).T
 
-    def _by_cholesky(self, support: Indices, q: Floats) -> Floats:
+    def _triangle(self, support: Indices, q: Floats) -> Floats:
         H = self._gram.take(support, axis=0).take(support, axis=1)
         return ridged_cholesky(H, q)
 
-    def _by_qr(self, support: Indices, q: Floats) -> Floats:
+
+class LassoActiveSet(GramActiveSet):
+    """For the squared loss of `data`."""
+
+    def __init__(self, data: ElasticNetData, grams: GramCache) -> None:
+        super().__init__(data.penalty)
+        self._data, self._grams = data, grams
+        # Whether to factor by QR, which costs a pass over the data but keeps twice the digits.
+        self.careful = False
+
+    def restart(self, columns: Indices, beta: Floats, gradient: Floats, residuals: Floats) -> None:
+        """Go on from `beta`. `gradient` is that of `columns`, from the data."""
+        self.use(columns, self._grams.of(columns), self._data.column_rms[columns])
+        self.move_to(beta, gradient, math.sqrt(float(self._data.normalized_weights @ residuals**2)))
+
+    def _triangle(self, support: Indices, q: Floats) -> Floats:
+        if not self.careful:
+            return super()._triangle(support, q)
         design = self._data.design
         R = design.triangle(self._columns[support]) / math.sqrt(design.weights.sum())
         ridge = np.hypot(np.sqrt(q), _DEPENDENT * self._state.column_rms[support])
