@@ -16,6 +16,7 @@ from dualfit.models.glm.duality_gap import best_bounds
 from dualfit.models.glm.problem import GLMProblem, Point, rows_of
 from dualfit.models.glm.separation import separating_direction
 from dualfit.models.glm.solvers.newton import newton
+from dualfit.models.glm.solvers.sparse_path import sparse_fit
 
 # With no more terms in a product than this, two more steps take too little time to notice.
 _SMALL_TERMS = 2**15
@@ -58,7 +59,7 @@ def _minimised(point: Point, rule: StoppingRule) -> Solution[Point]:
     polish = bool(len(problem.unpenalised)) or not problem.loss.convex
     polish |= problem.design.stored_values * math.prod(problem.loss.outputs) <= _SMALL_TERMS
     if problem.penalty.l1_ratio and problem.penalised.any():
-        raise NotImplementedError("The L1 penalty has no solver yet.")
+        return sparse_fit(point, rule, polish)
     return newton(point, rule, polish)
 
 

@@ -1,0 +1,98 @@
+"""The certificates of many models of a path at once, by the formula in `problem.py`.
+
+One matrix product then serves them all, and on small data so does each of NumPy's calls. It covers
+the common case, a loss of one output without unpenalised columns, and `duality_gap.py` the rest.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from dualfit.core.arrays import EPS, Floats, spans
+from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
+from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE
+from dualfit.models.elastic_net.penalty import Models
+from dualfit.models.glm.losses import Loss
+from dualfit.models.glm.problem import GLMProblem
+from dualfit.operators.design.protocol import CACHED_VALUES, has_local_access
+
+# A step may take this share of a mass, which leaves room for the intercept's step after it.
+_MOST_DEPLETED = 0.9
+
+
+def has_joint_bounds(problem: GLMProblem) -> bool:
+    simple = not (problem.loss.outputs or len(problem.unpenalised))
+    return simple and has_local_access(problem.design)
+
+
+def joint_bounds(
+    problem: GLMProblem, models: Models, intercepts: Floats, duals: Floats
+) -> tuple[list[Bounds], Floats]:
+    """The bounds of models with positive alphas, and a column of `Zᵀu` for each.
+
+    `intercepts` are the centred ones. `duals` has a row of `v` for each model, which may be any.
+    """
+    design, penalty, alphas = problem.design, problem.penalty, models.alphas
+    (used,) = models.coefs.any(axis=0).nonzero()
+    eta = intercepts[:, None] + np.zeros(design.shape[0])
+    if len(used):
+        eta += design.product(models.coefs.T[used], models.columns[used]).T
+    if problem.offset is not None:
+        eta += problem.offset
+    v, table = np.array(duals), np.empty((4, len(alphas)))
+    for span in spans(len(alphas), max(CACHED_VALUES // 4 // design.shape[0], 1)):
+        table[:, span] = _row_terms(problem, eta[span], v[span])
+    losses, divergences, steepest, infeasibility = table
+
+    u = v * problem.weights
+    g, noises = design.adjoint(u.T), PRODUCT_NOISE * np.sqrt(np.einsum("ki,ki->k", u, v))
+    reach = penalty.steepest(g, alphas) + (noises / alphas).max() * problem.column_rms
+    near = penalty.widened(models, reach)
+    noise = noises[:, None] * problem.column_rms[near.columns]
+    scales, terms = penalty.candidates(near, g[near.columns].T, noise)
+
+    # The rounding errors of `η` enter the gap as their square.
+    sizes = np.abs(models.coefs) @ (problem.column_rms + np.abs(design.means))[models.columns]
+    offset = 0.0 if problem.offset is None else np.abs(problem.offset).max()
+    blur = 2 * EPS * (sizes + np.abs(intercepts) + offset + problem.loss.unit) * np.sqrt(steepest)
+    # A row's term is convex in its dual value, and is the loss at 0.
+    rows = scales * divergences + (1 - scales) * losses
+    gaps = np.fmin.reduce((np.sqrt(rows) + blur) ** 2 + terms)
+    primal = np.where(np.isnan(losses), math.inf, losses + penalty.value(models))
+    proved = (gaps < primal) & (infeasibility <= MAX_INFEASIBILITY)
+    found = np.array([primal, np.where(proved, gaps, primal), np.where(proved, infeasibility, 0)])
+    return [Bounds(p, p - d if p < math.inf else 0.0, d, e) for p, d, e in found.T.tolist()], g
+
+
+def _row_terms(problem: GLMProblem, eta: Floats, v: Floats) -> tuple[Floats, ...]:
+    """Makes each row of `v` feasible. Returns the losses, their Fenchel–Young terms, the greatest
+    curvatures, and what rounding leaves of `Σu = 0`."""
+    w, expansion = problem.weights, _repeated(problem.loss, len(eta)).at(eta.ravel())
+    residuals, h = expansion.residuals.reshape(v.shape), expansion.curvature.factors.reshape(v.shape)
+    step = np.divide(residuals - v, h, out=np.zeros(v.shape), where=h > 0)
+    depletion = expansion.depletion(step.ravel()).reshape(v.shape)
+    if depletion.max() > _MOST_DEPLETED:
+        step /= np.maximum(depletion / _MOST_DEPLETED, 1.0)
+    np.subtract(residuals, h * step, out=v)
+    infeasibility = np.zeros(len(v))
+    if problem.design.centred:
+        shifts = (v @ w) / (h @ w)
+        step += shifts[:, None]
+        np.subtract(residuals, h * step, out=v)
+        infeasibility = np.abs(v @ w) / (np.abs(v) @ w)
+        if not (depletion := expansion.depletion(step.ravel())).max() <= 1:
+            infeasibility[~(depletion.reshape(v.shape).max(axis=1) <= 1)] = math.inf
+    divergences = expansion.divergence(step.ravel(), 1.0).reshape(v.shape)
+    return expansion.values.reshape(v.shape) @ w, divergences @ w, h.max(axis=1), infeasibility
+
+
+def _repeated(loss: Any, count: int) -> Loss:
+    """Of so many copies of its rows."""
+    values = {field.name: getattr(loss, field.name) for field in fields(loss)}
+    tiled = {k: np.tile(v, count) for k, v in values.items() if isinstance(v, np.ndarray)}
+    repeated: Loss = loss if count == 1 else replace(loss, **tiled)
+    return repeated
