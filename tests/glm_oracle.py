@@ -34,8 +34,10 @@ def estimator(family, alpha, total_weight, **params):
     return dualfit.LogisticRegression(C=1 / (alpha * total_weight) if alpha else np.inf, **params)
 
 
-def optimum(family, X, y, weights, offset, alpha, factors=None, fit_intercept=True):
-    """The least mean half deviance plus a ridge penalty."""
+def optimum(
+    family, X, y, weights, offset, alpha, factors=None, fit_intercept=True, l1_ratio=0, groups=None
+):
+    """The least mean half deviance plus the penalty."""
     outputs, w = offset.shape[1:], weights / weights.sum()
     beta = cp.Variable((X.shape[1], *outputs))
     eta = X @ beta + offset
@@ -55,5 +57,11 @@ def optimum(family, X, y, weights, offset, alpha, factors=None, fit_intercept=Tr
         a, b = 1 - POWERS[family], 2 - POWERS[family]
         losses = cp.multiply(y, cp.exp(a * eta)) / -a + cp.exp(b * eta) / b + y**b / (a * b)
     factors = np.ones(X.shape[1]) if factors is None else np.asarray(factors)
-    problem = cp.Problem(cp.Minimize(w @ losses + alpha / 2 * cp.sum(factors @ cp.square(beta))))
+    penalty = (1 - l1_ratio) / 2 * cp.sum(factors @ cp.square(beta))
+    if l1_ratio and groups is None:
+        penalty += l1_ratio * cp.sum(factors @ cp.abs(beta))
+    elif l1_ratio:
+        for own in (np.flatnonzero(groups == label) for label in np.unique(groups)):
+            penalty += l1_ratio * factors[own[0]] * len(own) ** 0.5 * cp.norm(beta[own], "fro")
+    problem = cp.Problem(cp.Minimize(w @ losses + alpha * penalty))
     return problem.solve(cp.CLARABEL, tol_gap_rel=1e-10, tol_gap_abs=1e-10, tol_feas=1e-10)

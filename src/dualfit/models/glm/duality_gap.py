@@ -74,6 +74,11 @@ def best_bounds(
         best = min(best, bounds_at(point, step), key=lambda bounds: bounds.gap)
         if not best.meets(tol) and len(weak := _weakly_penalised(point, tol)):
             free = FreeBlock.of(problem, np.union1d(problem.unpenalised, weak))
+            if problem.penalty.l1_ratio:  # The other columns' thresholds must outlast that change.
+                factors = problem.penalty.factors.copy()
+                factors[weak] = 0.0
+                freed = replace(problem, penalty=replace(problem.penalty, factors=factors))
+                step = _newton_step(replace(point, problem=freed), tol, out_of_time)
             best = min(best, bounds_at(point, step, free), key=lambda bounds: bounds.gap)
         return best
 

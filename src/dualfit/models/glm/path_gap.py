@@ -72,7 +72,10 @@ def _row_terms(problem: GLMProblem, eta: Floats, v: Floats) -> tuple[Floats, ...
     """Makes each row of `v` feasible. Returns the losses, their Fenchel–Young terms, the greatest
     curvatures, and what rounding leaves of `Σu = 0`."""
     w, expansion = problem.weights, _repeated(problem.loss, len(eta)).at(eta.ravel())
-    residuals, h = expansion.residuals.reshape(v.shape), expansion.curvature.factors.reshape(v.shape)
+    residuals, h = (
+        expansion.residuals.reshape(v.shape),
+        expansion.curvature.factors.reshape(v.shape),
+    )
     step = np.divide(residuals - v, h, out=np.zeros(v.shape), where=h > 0)
     depletion = expansion.depletion(step.ravel()).reshape(v.shape)
     if depletion.max() > _MOST_DEPLETED:

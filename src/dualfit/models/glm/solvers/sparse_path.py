@@ -101,14 +101,18 @@ class _PathSolver:
         if self.newton is None or not _holds(self.newton.working.penalised, columns):
             self.newton = ProximalNewton(WorkingSet(self.problem, columns), self.rule)
         nearness[self.newton.working.penalised] = 0.0
-        return self.newton, first.rounds <= _PRUNING_ROUNDS and bool(np.count_nonzero(nearness > 1) > len(columns))
+        return self.newton, first.rounds <= _PRUNING_ROUNDS and bool(
+            np.count_nonzero(nearness > 1) > len(columns)
+        )
 
     def _minimise(self, newton: ProximalNewton, batch: list[_Task], rough: bool) -> list[Iterate]:
         working, rule, found = newton.working, self.rule, []
         theta = working.taken(self.model)
         trail = [(alpha, working.taken(model)) for alpha, model in self.trail]
         for task in batch:
-            starts = [theta] if task.rounds else [*_predicted(trail, task.alpha, working.cut), theta]
+            starts = (
+                [theta] if task.rounds else [*_predicted(trail, task.alpha, working.cut), theta]
+            )
             target = max(_ROUGH if rough else self.target * task.effort, _ROUNDING)
             accuracy = _ROUGH if rough else max(_ACCURACY * rule.tol * task.effort, 1e-15)
             limit = rule.max_iter - task.iterations
@@ -117,7 +121,9 @@ class _PathSolver:
             trail = [*trail[-1:], (task.alpha, theta)]
         return found
 
-    def _check(self, batch: list[_Task], found: list[Iterate], newton: ProximalNewton, rough: bool) -> int:
+    def _check(
+        self, batch: list[_Task], found: list[Iterate], newton: ProximalNewton, rough: bool
+    ) -> int:
         """Finish the alphas up to the first that fails, move to that one, and count them."""
         problem, columns = self.problem, newton.working.columns
         proofs: list[Bounds | None] = [None] * len(batch)
@@ -130,7 +136,9 @@ class _PathSolver:
         def entries_of(k: int) -> Floats:
             if self.joint:
                 return entry_alphas(problem, gradients[:, k])
-            return entry_alphas(problem, problem.design.adjoint(by_row(problem.weights, found[k].dual)))
+            return entry_alphas(
+                problem, problem.design.adjoint(by_row(problem.weights, found[k].dual))
+            )
 
         for k, (task, iterate, bounds) in enumerate(zip(batch, found, proofs, strict=True)):
             self.model = SparseTheta(columns, iterate.theta)

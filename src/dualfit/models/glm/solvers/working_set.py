@@ -91,7 +91,7 @@ def entry_alphas(problem: GLMProblem, gradient: Floats) -> Floats:
 def chosen_columns(problem: GLMProblem, kept: Indices, nearness: Floats, fall: float) -> Indices:
     """The penalised of those `kept`, and the columns that are nearest to entering.
 
-    Above a `nearness` of 1 a column should be in already, and `α` is about to `fall` by that factor.
+    Above a `nearness` of 1 a column should be in already. `α` is about to `fall` by that factor.
     """
     chosen = np.zeros(len(nearness), bool)
     chosen[kept] = True
