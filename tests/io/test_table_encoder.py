@@ -5,7 +5,9 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
 
+import dualfit
 from dualfit import LassoCV, TableEncoder
 from dualfit.io import table_encoder
 
@@ -124,3 +126,29 @@ def test_a_word_among_other_categories_is_no_boolean():
 def test_durations_count_in_seconds():
     frame = pd.DataFrame({"took": pd.to_timedelta([1, 30], "h")})
     assert_array_equal(TableEncoder(scale=False).fit_transform(frame), [[3600], [108_000]])
+
+
+@pytest.mark.parametrize("reference", [False, True])
+def test_drop_redundant_leaves_out_what_earlier_outputs_determine(reference, tmp_path):
+    frame = pd.DataFrame(
+        {
+            "up": [1.0, 4, 2, 8, 5, 7, 3, 3, 9],
+            "down": [3.0, 1, 1, 2, 9, 4, 6, 2, 5],
+            "garage": ["a", None, "b", "b", None, "a", "b", "b", "c"],
+            "doors": [1, None, 2, 1, None, 3, 2, 7, 2],
+            "same": 5.0,
+        }
+    ).eval("total = up + down")
+    whole = TableEncoder(drop_reference=reference).set_output(transform="pandas").fit(frame)
+    encoder = TableEncoder(drop_reference=reference, drop_redundant=True).fit(frame)
+    dropped = ["garage is missing"] * (not reference) + ["doors is missing", "same", "total"]
+    assert encoder.redundant_.tolist() == dropped
+    new = frame.assign(garage=[*frame.garage[1:], "unseen"], total=0.0)
+    expected = whole.transform(new).drop(columns=dropped)
+    assert encoder.get_feature_names_out().tolist() == list(expected)
+    assert np.array_equal(encoder.transform(new), expected)
+    model = make_pipeline(encoder, dualfit.Ridge()).fit(frame, np.arange(9))
+    dualfit.save(model, tmp_path / "model")
+    assert np.array_equal(dualfit.load(tmp_path / "model").predict(new), model.predict(new))
+    with pytest.raises(ValueError, match="each column is constant"):
+        encoder.fit(frame[["same"]])

@@ -98,6 +98,8 @@ def _svm_shapes(svm: Any, width: int) -> Iterator[tuple[str, list[_Shape]]]:
 
 
 def _output_width(step: Any) -> int:
+    if hasattr(step, "redundant_"):
+        return len(step.output_names_)
     if hasattr(step, "kinds_"):
         indicators = sum(len(labels[step.drop_reference :]) for labels in step.categories_.values())
         return len(step.medians_) + indicators + list(step.output_kinds_).count("missing")

@@ -61,7 +61,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     scale : whether numbers and dates get mean 0 and variance 1. Indicators are always 0 or 1.
     drop_reference : whether each text column's commonest category goes without an indicator, so
-        that an unpenalised model with an intercept has only one solution.
+        that its indicators do not add up to the intercept.
+    drop_redundant : whether to leave out each output that an intercept and the outputs before it
+        determine, such as a total beside its parts. An unpenalised model then has one solution.
 
     Attributes
     ----------
@@ -71,17 +73,24 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     output_names_, output_sources_ : each output column's name, and its input column's.
     output_kinds_ : for each output column, "number", "date", "category" or "missing".
     offset_, scale_ : an output is `(raw - offset_) / scale_`. A raw date is days since 1970.
+    redundant_ : with `drop_redundant`, the names of the outputs that were left out.
     sparse_output_ : whether the result is CSR, as it is when huge and mostly indicators.
     """
 
-    def __init__(self, scale: bool = True, drop_reference: bool = False) -> None:
+    drop_redundant = False  # For pickles older than the parameter.
+
+    def __init__(
+        self, scale: bool = True, drop_reference: bool = False, drop_redundant: bool = False
+    ) -> None:
         self.scale = scale
         self.drop_reference = drop_reference
+        self.drop_redundant = drop_redundant
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's kind, categories, median and scale. `y` is ignored."""
         require_flag("scale", self.scale)
         require_flag("drop_reference", self.drop_reference)
+        require_flag("drop_redundant", self.drop_redundant)
         frame = _frame(X)
         if 0 in frame.shape:
             raise ValueError(f"X must have rows and columns, but its shape is {frame.shape}.")
@@ -96,14 +105,25 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             outputs += self._fit_column(name, column, kind)
         if not outputs:
             raise ValueError("X has nothing to encode: each column holds a single category.")
+        self._set_outputs(outputs, len(frame))
+        vars(self).pop("redundant_", None)
+        if self.drop_redundant:
+            dropped = _redundant(self._encoded(frame))
+            if len(dropped) == len(outputs):
+                raise ValueError("X has nothing to encode: each column is constant.")
+            self.redundant_ = self.output_names_[dropped]
+            kept = np.delete(np.arange(len(outputs)), dropped)
+            self._set_outputs([outputs[j] for j in kept], len(frame))
+        return self
+
+    def _set_outputs(self, outputs: list[_Output], rows: int) -> None:
         sources, names, kinds, offsets, scales = zip(*outputs, strict=True)
         self.output_sources_, self.output_names_, self.output_kinds_ = (
             np.array(values, object) for values in (sources, names, kinds)
         )
         self.offset_, self.scale_ = np.array(offsets), np.array(scales)
         width = len(outputs)
-        self.sparse_output_ = len(frame) * width > _DENSE_CELLS and width > 10 * len(columns)
-        return self
+        self.sparse_output_ = rows * width > _DENSE_CELLS and width > 10 * self.n_features_in_
 
     def _fit_column(self, name: str, column: Any, kind: str) -> Iterator[_Output]:
         if kind == "text":
@@ -136,7 +156,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> Matrix:
         """The rows as floats, with a column for each of `output_names_`."""
         check_is_fitted(self)
-        frame = self._as_fitted(X)
+        return self._encoded(self._as_fitted(X))
+
+    def _encoded(self, frame: Any) -> Matrix:
         shape, rows = (len(frame), len(self.offset_)), np.arange(len(frame))
         if self.sparse_output_:
             pieces = [np.broadcast_arrays(rows[i], j, v) for i, j, v in self._entries(frame)]
@@ -149,25 +171,25 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _entries(self, frame: Any) -> Iterator[tuple[Any, Any, Any]]:
         """Rows, columns and values of the result, a few pieces for each input column."""
-        flagged = set(self.output_sources_[self.output_kinds_ == "missing"])
-        columns, at = _by_name(frame, list(self.feature_names_in_)), 0
+        outputs = zip(self.output_sources_, self.output_names_, strict=True)
+        place = {output: at for at, output in enumerate(outputs)}.get
+        columns = _by_name(frame, list(self.feature_names_in_))
         for (name, column), kind in zip(columns.items(), self.kinds_, strict=True):
             if kind == "text":
-                codes, labels = _labels(column)
+                (codes, labels), known = _labels(column), self.categories_[name]
                 gaps = codes < 0
-                found = np.array([*places(labels, self.categories_[name]), -1])[codes]
-                rows = np.flatnonzero(found >= self.drop_reference)
-                yield rows, at + found[rows] - self.drop_reference, 1.0
-                at += len(self.categories_[name][self.drop_reference :])
+                own = np.array([*(place((name, f"{name}={label}"), -1) for label in known), -1])
+                found = own[[*places(labels, known), -1]][codes]
+                rows = np.flatnonzero(found >= 0)
+                yield rows, found[rows], 1.0
             else:
                 values = _floats(name, column, kind)
                 gaps = np.isnan(values)
-                filled = np.where(gaps, self.medians_[name], values)
-                yield slice(None), at, (filled - self.offset_[at]) / self.scale_[at]
-                at += 1
-            if name in flagged:
+                if (at := place((name, name))) is not None:
+                    filled = np.where(gaps, self.medians_[name], values)
+                    yield slice(None), at, (filled - self.offset_[at]) / self.scale_[at]
+            if (at := place((name, f"{name} is missing"))) is not None:
                 yield np.flatnonzero(gaps), at, 1.0
-                at += 1
 
     def _as_fitted(self, X: Any) -> Any:
         """`X` as a frame. Columns go by position only if `X`, or what `fit` saw, has no names."""
@@ -202,6 +224,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
+
+
+def _redundant(X: Matrix) -> Indices:
+    from dualfit.models.least_squares.aliased_columns import redundant_columns  # Seldom needed.
+
+    return redundant_columns(X)
 
 
 def _frame(X: Any) -> Any:

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from statsmodels.stats.outliers_influence import OLSInfluence
 
-from dualfit import LinearRegression
+from dualfit import LinearRegression, TableEncoder
 from dualfit.models.least_squares.inference import covariance
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -62,7 +62,28 @@ def test_terms_that_the_data_do_not_decide_have_no_errors():
     assert_allclose(ours.f_statistic, theirs.fvalue, RTOL)
     assert_allclose(ours.intervals(X), theirs.get_prediction(X).summary_frame(), RTOL)
     assert ours.intervals([[0, 0, 1, 1, 0]])["std_err"].isna().all()
-    assert "aliased_" in str(ours)
+    assert ours.aliased == ("x4",)
+    assert "4 of 6 terms have no standard error" in str(ours)
+
+
+@pytest.mark.slow
+def test_the_cures_that_it_names_give_every_term_of_ames_an_error(data_dir):
+    table = pd.read_csv(data_dir / "tables" / "ames.csv.xz").drop(columns=["Order", "PID"])
+    y = table.pop("SalePrice")
+
+    def summary(X):
+        return LinearRegression().fit(X, y).summary(X, y)
+
+    X = TableEncoder().set_output(transform="pandas").fit_transform(table)
+    first, options = summary(X), {"drop_reference": True, "drop_redundant": True}
+    assert "301 of 331 terms have no standard error" in str(first)
+    assert "TableEncoder(drop_reference=True, drop_redundant=True)" in str(first)
+    for cured in (
+        X.drop(columns=list(first.aliased)),
+        TableEncoder(**options).fit_transform(table),
+    ):
+        assert (again := summary(cured)).table.notna().all(axis=None)
+        assert_allclose(again.residuals, first.residuals, atol=1e-5)
 
 
 def test_rows_of_weight_zero_take_no_part():
@@ -85,6 +106,8 @@ def test_names_and_printing():
     assert summary.intervals(X).index.equals(X.index)
     assert f"{model.coef_[0]:.6g}" in str(summary)
     assert "&lt;b&gt;" in summary._repr_html_()
+    X["<b>"] = X["age"]
+    assert "<b>)" not in LinearRegression().fit(X, y).summary(X, y)._repr_html_()
 
 
 def test_degenerate_fits():
@@ -152,7 +175,7 @@ def test_leverage_one_undefines_only_what_moves_with_the_row(monkeypatch, kind, 
     assert np.array_equal(ours.intervals(X)["std_err"].isna(), lone)
     assert "Leverage is 1 at rows {}, {} ".format(*np.flatnonzero(lone)) in repr(ours)
     assert f"{kind} is 0/0" in repr(ours)
-    assert "aliased_" not in repr(ours)
+    assert "aliased" not in repr(ours)
 
 
 @pytest.mark.parametrize("kind", ["nonrobust", "HC0", "HC1"])

@@ -10,9 +10,11 @@ import math
 
 import numpy as np
 
-from dualfit.core.arrays import EPS, Floats, Indices, Mask
+from dualfit.core.arrays import EPS, Floats, Indices, Mask, Matrix
 from dualfit.core.interruptible import run_interruptibly
 from dualfit.models.base.linear.basis import Basis
+from dualfit.models.base.linear.factors import Factors
+from dualfit.operators.design.plain import PlainDesign
 
 # A share of a column this small is rounding, however well conditioned the others are.
 _TRACE = math.sqrt(EPS)
@@ -49,6 +51,8 @@ class Aliases:
     def redundant(self) -> Indices:
         """The columns that lie in the span of those to their left."""
         basis, (rank, nullity) = self._basis, self._shares.shape
+        if not nullity:
+            return basis.dependent
         vectors = np.empty((self._width, min(rank, nullity)))
         if rank <= nullity:
             vectors[basis.columns], vectors[basis.dependent] = np.eye(rank), self._shares.T
@@ -61,6 +65,12 @@ class Aliases:
         kept, rest = self._basis.columns, self._basis.dependent
         allowed = _TRACE * (sizes[:, rest] + sizes[:, kept] @ np.abs(self._C))
         return np.asarray(np.all(np.abs(x[:, rest] - x[:, kept] @ self._C) <= allowed, axis=1))
+
+
+def redundant_columns(X: Matrix) -> Indices:
+    """Those that an intercept and the columns to their left determine."""
+    factors = Factors(PlainDesign(X), unlimited=True)
+    return Aliases(factors.sharp_basis(0.0), factors.noise).redundant()
 
 
 def _damped_solution(C: Floats, b: Floats) -> Floats:

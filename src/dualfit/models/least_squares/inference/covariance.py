@@ -47,8 +47,9 @@ class Coordinates:
         q = self.basis.coordinates(Z[:, self.basis.columns].T).T
         return np.insert(q, 0, ones / np.sqrt(self.total), axis=1) if self.centred else q
 
-    def weighted_blocks(self, design: Design) -> Iterator[tuple[slice, Floats]]:
-        for rows in spans(design.shape[0], max(BLOCK_VALUES // design.shape[1], 1)):
+    def weighted_blocks(self, design: Design, copies: int = 1) -> Iterator[tuple[slice, Floats]]:
+        """Small enough to hold that many `copies` of each."""
+        for rows in spans(design.shape[0], max(BLOCK_VALUES // (copies * design.shape[1]), 1)):
             yield rows, np.sqrt(design.weights[rows, None]) * self.of(design.block(rows))
 
 
@@ -124,6 +125,10 @@ class Estimator:
             return np.asarray(e @ e / (rows - rank) * np.eye(rank))
         e = e / np.where(leverage.rest > 0, leverage.rest, np.inf) ** _POWERS.get(self.kind, 0.0)
         scores = ((span, e[span, None] * q) for span, q in coordinates.weighted_blocks(design))
+        return self.filling(scores, rows, rank)
+
+    def filling(self, scores: Iterator[tuple[slice, Floats]], rows: int, rank: int) -> Floats:
+        """The covariance of the summed scores, from blocks of their rows."""
         if self.clusters is None:
             S = _bartlett_sum((s for _, s in scores), rank, self.lags)
             return S * rows / (rows - rank) if self.kind == "HC1" else S

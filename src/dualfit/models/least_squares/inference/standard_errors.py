@@ -24,6 +24,13 @@ from dualfit.models.least_squares.aliased_columns import Aliases
 from dualfit.models.least_squares.duality_gap import SquaredLoss
 from dualfit.models.least_squares.inference.covariance import Coordinates, Estimator, Leverage
 from dualfit.models.least_squares.inference.summary import Summary
+from dualfit.models.least_squares.inference.terms import (
+    column_names,
+    decided_rows,
+    require_residuals,
+    term_rows,
+    wald_table,
+)
 from dualfit.models.least_squares.problem import certify
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.design.protocol import BLOCK_VALUES
@@ -46,12 +53,6 @@ class _Uncertainty:
     undefined: Floats | None = None  # The coordinates of the rows whose part of `S` is 0/0.
     rounding: float = 0.0
 
-    def rows(self, X: Floats, ones: float) -> Floats:
-        """The coordinates of `ones·b + xᵀβ` for each row; NaN where the data do not decide it."""
-        Z = X - ones * self.means
-        decided = self.aliases.decides(Z, np.abs(X) + ones * np.abs(self.means))
-        return np.where(decided[:, None], self.coordinates.of(Z, ones), math.nan)
-
     def touched(self, q: Floats) -> Mask:
         """Whether the estimate with coordinates `q[i]` moves with the target of `undefined[j]`."""
         lone = q[:0] if self.undefined is None else self.undefined
@@ -63,7 +64,7 @@ class _Uncertainty:
         mean = design.product(self.model.coef_.ravel()) + self.model.intercept_
         errors = np.empty(count)
         for span in spans(count, max(BLOCK_VALUES // width, 1)):
-            q = self.rows(design.block(span), 1.0)
+            q = decided_rows(self.coordinates, self.aliases, self.means, design.block(span), 1.0)
             errors[span] = np.sqrt(np.maximum(np.einsum("ij,ij->i", q @ self.S, q), 0.0))
             errors[span][self.touched(q).any(axis=1)] = math.nan
         with np.errstate(divide="ignore"):
@@ -86,11 +87,7 @@ def summarise(
     w, y, coef = design.weights, loss.Y[:, 0], model.coef_.ravel()
     coordinates = Coordinates(basis, float(w.sum()), design.centred)
     rows, rank = len(w), len(coordinates)
-    if rows <= rank:
-        raise ValueError(
-            f"X has {rows} rows for {rank} independent terms, which leaves no residual to "
-            "estimate the errors from."
-        )
+    require_residuals(rows, rank)
 
     e, df_resid = np.sqrt(w) * residuals, rows - rank
     variance = dot(e, e) / df_resid
@@ -111,29 +108,26 @@ def summarise(
         leverage.rounding,
     )
 
-    names = list(getattr(model, "feature_names_in_", [f"x{j}" for j in range(len(coef))]))
-    terms, values = uncertainty.rows(np.eye(len(coef)), 0.0), coef
+    names, values = column_names(model, len(coef)), coef
+    aliased = tuple(names[j] for j in aliases.redundant())
     if design.centred:
         names, values = ["intercept", *names], np.append(model.intercept_, coef)
-        terms = np.vstack([uncertainty.rows(np.zeros((1, len(coef))), 1.0), terms])
+    terms = term_rows(coordinates, aliases, design.means)
     covariance = interruptible_product(interruptible_product(terms, S), terms.T)
     touched = uncertainty.touched(terms).astype(float)
     covariance[touched @ touched.T > 0] = math.nan
-    errors = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
     deviations = centred(y, w)[0] if design.centred else y
     slopes = slice(int(design.centred), None)
     f = math.nan if len(undefined) else _wald(basis.rows(len(coef)) @ coef, S[slopes, slopes])
     with np.errstate(divide="ignore", invalid="ignore"):  # An exact fit has infinite statistics.
-        t, unexplained = values / errors, np.divide(dot(e, e), dot(w * deviations, deviations))
+        unexplained = np.divide(dot(e, e), dot(w * deviations, deviations))
         cooks = e**2 * leverage.h / (rank * variance * leverage.rest**2)
         cooks[leverage.rest == 0] = math.nan
         likelihood = (np.log(w).sum() - rows * (1 + np.log(2 * np.pi * dot(e, e) / rows))) / 2
-    columns = {"coef": values, "std_err": errors, "t": t, "p": 2 * law.sf(np.abs(t))}
-    columns |= {"lower": values - quantile * errors, "upper": values + quantile * errors}
     by_row = np.full((3, len(used)), math.nan)
     by_row[:, used] = residuals, leverage.h, cooks
     return Summary(
-        table=pd.DataFrame(columns, names),
+        table=wald_table(values, covariance, names, "t", law, level),
         covariance=pd.DataFrame(covariance, names, names),
         cov_type=estimator.kind,
         level=level,
@@ -152,7 +146,7 @@ def summarise(
         leverage=by_row[1],
         cooks_distance=by_row[2],
         _intervals=uncertainty,
-        _aliased=bool(len(basis.dependent)),
+        aliased=aliased,
     )
 
 

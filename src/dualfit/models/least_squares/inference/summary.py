@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,57 @@ import pandas as pd
 
 from dualfit.core.arrays import Floats
 
-_FORMATS = {"t": "{:.3f}", "p": "{:.3g}"}
+_FORMATS = {"t": "{:.3f}", "z": "{:.3f}", "p": "{:.3g}"}
 _NOT_DECIDED = "–"
-_ROWS_NAMED = 5
+_NAMED = 5
+
+
+class Printed:
+    """A `table` of terms, between the first of its `_lines` and the others."""
+
+    table: pd.DataFrame
+    aliased: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        title, *notes = self._lines()
+        return "\n".join([title, "", self._cells().to_string(), "", *notes])
+
+    def _repr_html_(self) -> str:
+        title, *notes = (escape(line, quote=False) for line in self._lines())
+        table = self._cells().to_html(border=0)
+        return f"<div><p><b>{title}</b></p>{table}<p>{'<br>'.join(notes)}</p></div>"
+
+    def _cells(self) -> pd.DataFrame:
+        cells = {
+            name: values.map(_FORMATS.get(str(name), "{:.6g}").format, na_action="ignore")
+            for name, values in self.table.items()
+        }
+        return pd.DataFrame(cells, dtype=object).fillna(_NOT_DECIDED)
+
+    def _lines(self) -> list[str]:
+        raise NotImplementedError
+
+    def _dependence(self) -> list[str]:
+        """Why dependent columns leave standard errors blank, and the cure."""
+        if not (count := len(self.aliased)):
+            return []
+        blank = self.table["std_err"].isna().sum()
+        return [
+            f"{_NOT_DECIDED} {blank} of {len(self.table)} terms have no standard error. Some "
+            "columns are exact combinations of others, as a full set of indicators is of the "
+            "intercept, so the data cannot tell their effects apart.",
+            f"Drop the {count} column{'s' * (count > 1)} in this summary's `aliased` "
+            f"({_some(self.aliased)}), or encode a table with TableEncoder(drop_reference=True, "
+            "drop_redundant=True). The fitted values stay the same.",
+        ]
+
+
+def _some(names: Any) -> str:
+    return ", ".join(map(str, names[:_NAMED])) + ", …" * (len(names) > _NAMED)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Summary:
+class Summary(Printed):
     """The statistics of a least squares fit.
 
     Attributes
@@ -26,6 +71,7 @@ class Summary:
         All but `coef` are NaN for a term that dependent columns leave undecided, and under
         HC2 and HC3 for one that moves with a row of leverage 1.
     covariance : that of the terms.
+    aliased : the names of the columns that the intercept and those to their left determine.
     sigma : the estimated standard deviation of the error in a row of weight 1.
     r_squared, adjusted_r_squared : about the mean of `y`, or about 0 without an intercept.
     f_statistic, f_p_value : Wald's test that all coefficients but the intercept are 0.
@@ -52,28 +98,12 @@ class Summary:
     leverage: Floats
     cooks_distance: Floats
     _intervals: Callable[[Any, Any], pd.DataFrame]
-    _aliased: bool = True
+    aliased: tuple[str, ...] = ()
 
     def intervals(self, X: Any, sample_weight: Any = None) -> pd.DataFrame:
         """For each row of `X`: the fitted `mean`, its `std_err` and its confidence interval from
         `lower` to `upper`, and `prediction_lower` and `prediction_upper` for a new observation."""
         return self._intervals(X, sample_weight)
-
-    def __repr__(self) -> str:
-        title, *notes = self._lines()
-        return "\n".join([title, "", self._cells().to_string(), "", *notes])
-
-    def _repr_html_(self) -> str:
-        title, *notes = self._lines()
-        table = self._cells().to_html(border=0)
-        return f"<div><p><b>{title}</b></p>{table}<p>{'<br>'.join(notes)}</p></div>"
-
-    def _cells(self) -> pd.DataFrame:
-        cells = {
-            name: values.map(_FORMATS.get(str(name), "{:.6g}").format, na_action="ignore")
-            for name, values in self.table.items()
-        }
-        return pd.DataFrame(cells, dtype=object).fillna(_NOT_DECIDED)
 
     def _lines(self) -> list[str]:
         law = "Student's t" if self.cov_type == "classical" else "the normal distribution"
@@ -85,13 +115,11 @@ class Summary:
             f"F {self.f_statistic:.6g} for {self.df_model} terms, p = {self.f_p_value:.3g}",
             f"Log-likelihood {self.log_likelihood:.6g}, AIC {self.aic:.6g}, BIC {self.bic:.6g}",
         ]
-        if self._aliased and self.table["std_err"].isna().any():
-            lines.append(f"{_NOT_DECIDED} Not decided by the data. Drop the columns in aliased_.")
+        lines += self._dependence()
         if len(lone := np.flatnonzero(self.leverage == 1)):
-            rows = ", ".join(map(str, lone[:_ROWS_NAMED])) + ", …" * (len(lone) > _ROWS_NAMED)
             lines.append(
-                f"Leverage is 1 at row{'s' * (len(lone) > 1)} {rows} (from 0). The fit passes "
-                "through such a row whatever its y, so it has no Cook's distance."
+                f"Leverage is 1 at row{'s' * (len(lone) > 1)} {_some(lone)} (from 0). The fit "
+                "passes through such a row whatever its y, so it has no Cook's distance."
             )
             if self.cov_type in ("HC2", "HC3"):
                 lines.append(
