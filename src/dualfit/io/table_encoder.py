@@ -106,7 +106,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if not outputs:
             raise ValueError("X has nothing to encode: each column holds a single category.")
         self._set_outputs(outputs, len(frame))
-        vars(self).pop("redundant_", None)
+        if hasattr(self, "redundant_"):
+            del self.redundant_
         if self.drop_redundant:
             dropped = _redundant(self._encoded(frame))
             if len(dropped) == len(outputs):

@@ -82,7 +82,8 @@ def test_the_cures_that_it_names_give_every_term_of_ames_an_error(data_dir):
         X.drop(columns=list(first.aliased)),
         TableEncoder(**options).fit_transform(table),
     ):
-        assert (again := summary(cured)).table.notna().all(axis=None)
+        again = summary(cured)
+        assert again.table.notna().all(axis=None)
         assert_allclose(again.residuals, first.residuals, atol=1e-5)
 
 

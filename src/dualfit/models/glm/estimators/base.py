@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,7 +14,7 @@ from dualfit.core.certificate import Certificate, Status
 from dualfit.core.devices import to_host
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
-from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.base.fitting import require_fitted, stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearModel
 from dualfit.models.elastic_net.parameters import by_column, groups_by_column
 from dualfit.models.glm.parameters import GLMData, checked_offset, glm_penalty
@@ -24,6 +24,9 @@ from dualfit.models.glm.verify import model_theta
 from dualfit.operators.dask import is_lazy
 from dualfit.operators.design.fast import fast_design
 
+if TYPE_CHECKING:
+    from dualfit.models.glm.inference.summary import GLMSummary
+
 _NAMED_COLUMNS = 10
 
 
@@ -32,6 +35,51 @@ class GLM(LinearModel):
     intercept_: Any
     certificate_: Certificate
     separating_direction_: Floats | None
+
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        cov_type: str = "classical",
+        groups: Any = None,
+        *,
+        maxlags: int | None = None,
+        level: float = 0.95,
+    ) -> GLMSummary:
+        """Standard errors, tests, ratios and the deviance of a fit without a penalty.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            What the model was fitted to.
+        cov_type : {"classical", "HC0", "HC1", "cluster", "HAC"}, default="classical"
+            The first trusts the model's variance. The others are robust to a wrong one.
+        groups : array-like of shape (n_samples,), optional
+            With "cluster", a label for each row. Rows with the same label may be correlated.
+        maxlags : int, optional
+            With "HAC", how many rows apart two may be and still be correlated.
+        level : float, default=0.95
+            The share that intervals cover.
+
+        Returns
+        -------
+        GLMSummary
+            It prints as a table, and `table` is that as a data frame.
+
+        Examples
+        --------
+        >>> from dualfit import PoissonRegressor
+        >>> X, y = [[0], [0], [1], [1]], [1, 3, 5, 7]
+        >>> table = PoissonRegressor(alpha=0).fit(X, y).summary(X, y).table
+        >>> table.loc["x0", ["ratio", "ratio_lower", "ratio_upper"]].round(2).tolist()
+        [3.0, 0.97, 9.3]
+        """
+        from dualfit.models.glm.inference.standard_errors import summarise  # It imports pandas.
+
+        require_fitted(self)
+        return summarise(self, X, y, sample_weight, offset, cov_type, groups, maxlags, level)
 
     def _fit(
         self,

@@ -1,0 +1,1 @@
+"""Standard errors, tests and ratios of unpenalised fits."""
