@@ -24,6 +24,7 @@ pytestmark = [
     pytest.mark.filterwarnings("error"),
     pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning"),
     pytest.mark.filterwarnings("ignore:.*'nonconvex'"),
+    pytest.mark.filterwarnings("ignore:Keyword arguments have been passed to the optimizer"),
 ]
 
 ROWS, RTOL = 120, 1e-7
@@ -115,7 +116,6 @@ def test_the_identity_link_with_a_power():
         assert_same_table(model.summary(X, y + 3, w, None, kind, level=0.9), theirs)
 
 
-@pytest.mark.filterwarnings("ignore:Keyword arguments have been passed to the optimizer")
 @pytest.mark.parametrize("kind", KINDS)
 def test_several_classes_agree_with_statsmodels(monkeypatch, kind):
     monkeypatch.setattr(covariance, "BLOCK_VALUES", 100)
