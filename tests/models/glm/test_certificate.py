@@ -108,3 +108,23 @@ def test_an_exact_fit_is_optimal(power):
         model = dualfit.TweedieRegressor(power=power, alpha=alpha).fit(X, y)
         assert model.certificate_.status == verify(model, X, y).status == "optimal"
         assert_allclose(model.predict(X), y, rtol=1e-11)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_numbers_whose_squares_are_lost_are_refused(size):
+    X, y = np.arange(4.0)[:, None], np.array([1.0, 2, 2, 5])
+    with pytest.raises(ValueError, match=r"size of X\[:, 0\]"):
+        dualfit.PoissonRegressor(alpha=0).fit(size * X, y)
+    with pytest.raises(ValueError, match=r"size of X\[:, 0\]"):
+        verify(dualfit.PoissonRegressor(alpha=0).fit(X, y), size * X, y)
+    with pytest.raises(ValueError, match="size of y"):
+        dualfit.TweedieRegressor().fit(X, size * y)
+
+
+@pytest.mark.parametrize(("shift", "status"), [(0, "optimal"), (1e3, "optimal"), (1e9, "stalled")])
+@pytest.mark.filterwarnings("ignore:.*status 'stalled'")
+def test_a_fit_is_exact_only_if_its_rounded_intercept_keeps_it_so(shift, status):
+    X, y = shift + np.array([[0.0], [1.0]]), [2.0, 3.0]
+    model = dualfit.GammaRegressor(alpha=0).fit(X, y)
+    assert model.certificate_.status == status
+    assert (verify(model, X, y).status == "optimal") == (status == "optimal")

@@ -34,7 +34,7 @@ def exact_residual(y: Floats, weights: Floats, spread: Any = None) -> float:
     return float(exact_size(spread, np.abs(y[weights > 0]).max()))
 
 
-def exact_size(spread: Floats, largest: Floats) -> Floats:
+def exact_size(spread: Floats | float, largest: Floats) -> Floats:
     return _EXACT_SHARE * spread + 16 * EPS * largest
 
 

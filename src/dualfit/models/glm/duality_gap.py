@@ -16,6 +16,7 @@ import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, quick_dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
+from dualfit.models.base.targets import exact_size
 from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE
 from dualfit.models.elastic_net.penalty import Candidates
 from dualfit.models.glm.losses import by_row
@@ -24,8 +25,6 @@ from dualfit.models.glm.problem import FreeBlock, GLMProblem, Point, rows_of
 
 _PROJECTIONS = 5
 _SETTLED = MAX_INFEASIBILITY / 30
-# A model is exact if no `η` is further than so many of its own rounding errors from a perfect fit.
-_EXACT = 16
 
 
 class _DualPoint(NamedTuple):
@@ -48,12 +47,12 @@ def bounds_at(point: Point, step: Floats | None = None, free: FreeBlock | None =
             return Bounds(math.inf, 0.0, math.inf)
         free = free or problem.free
         dual = _feasible(point, np.zeros_like(point.eta) if step is None else step, free)
-        steepest = float(point.expansion.curvature.factors.max()) if point.eta.ndim == 1 else 1.0
-        gap, infeasibility = math.inf, dual.infeasibility
+        gap, infeasibility, blur = math.inf, dual.infeasibility, _blur(point)
         if infeasibility <= MAX_INFEASIBILITY:
-            gap = _gap(point, dual, free, steepest) + primal * _leftover(problem, dual, free)
+            gap = _gap(point, dual, free, blur) + primal * _leftover(problem, dual, free)
         if not gap < primal:  # The primal value is the gap of u = 0.
-            gap, infeasibility = primal, 0.0
+            gap = primal = primal + blur * (2 * math.sqrt(primal) + blur)
+            infeasibility = 0.0
         return Bounds(primal, primal - gap, gap, infeasibility, _exact_below(point))
 
 
@@ -109,14 +108,18 @@ def _to_rounding(step: Step, left: float) -> bool:
     return left <= 1e-20 * step.gain
 
 
-def _gap(point: Point, dual: _DualPoint, free: FreeBlock, steepest: float) -> float:
+def _blur(point: Point) -> float:
+    """What the rounding errors of `η` can add to the root of the gap."""
     problem, theta = point.problem, point.theta
-    # The rounding errors of `η` enter the gap as their square.
+    steepest = float(point.expansion.curvature.factors.max()) if point.eta.ndim == 1 else 1.0
     sizes = (problem.column_rms + np.abs(problem.design.means)) @ np.abs(theta[:-1])
     offset = 0.0 if problem.offset is None else np.abs(problem.offset).max()
     size = np.max(sizes + np.abs(theta[-1])) + offset + problem.loss.unit
-    blur = 2 * EPS * size * math.sqrt(steepest)
-    gap = math.inf
+    return float(2 * EPS * size * math.sqrt(steepest))
+
+
+def _gap(point: Point, dual: _DualPoint, free: FreeBlock, blur: float) -> float:
+    problem, gap = point.problem, math.inf
     scales, terms = _penalty_candidates(point, dual, free)
     for k in np.argsort(terms[:, 0]).tolist():
         if terms[k, 0] < gap:
@@ -156,10 +159,15 @@ def _leftover(problem: GLMProblem, dual: _DualPoint, free: FreeBlock) -> float:
 
 
 def _exact_below(point: Point) -> float:
-    if point.eta.ndim > 1:
+    """As for least squares. With a logarithm for a link, errors in `η` are relative already."""
+    eta, weights, spread = point.eta, point.problem.weights, point.problem.loss.unit
+    if eta.ndim > 1:
         return -math.inf
-    errors = np.abs(point.eta) + point.problem.loss.unit
-    return (_EXACT * EPS) ** 2 * quick_dot(point.curvature.factors * errors, errors) / 2
+    if not spread:
+        deviations = eta - quick_dot(weights, eta)
+        spread = math.sqrt(quick_dot(weights * deviations, deviations))
+    errors = exact_size(spread, np.abs(eta))
+    return quick_dot(point.curvature.factors * errors, errors) / 2
 
 
 def _newton_step(point: Point, tol: float, out_of_time: Callable[[], bool]) -> Floats:

@@ -17,6 +17,7 @@ from dualfit.inputs.class_pairs import Classes
 from dualfit.inputs.class_rows import class_rows
 from dualfit.inputs.rows import regression_data
 from dualfit.inputs.sharded_rows import regression_shards
+from dualfit.models.base.targets import require_target_range
 from dualfit.models.elastic_net.parameters import checked_penalty, group_numbers
 from dualfit.models.elastic_net.penalty import GroupPenalty, Penalty
 from dualfit.models.glm.losses import Binomial, Loss, Multinomial, tweedie_loss
@@ -70,6 +71,8 @@ class GLMData(NamedTuple):
             count = len(self.classes.names)
             return Binomial(2.0 * self.y - 1) if count == 2 else Multinomial(self.y, count)
         power, log_link = tweedie_family(model)
+        if not log_link:
+            require_target_range(np.array([[abs(self.y).max()]]))
         if (log_link or power) and not self.y.max() > 0 and model.fit_intercept:
             raise ValueError(
                 f"y has no positive value, so {type(model).__name__} has no best fit: its "

@@ -10,6 +10,7 @@ from dualfit.core.arrays import Floats, dense
 from dualfit.core.certificate import Certificate, Status
 from dualfit.core.devices import to_host
 from dualfit.core.parameters import require_number
+from dualfit.models.base.linear.factors import require_column_range
 from dualfit.models.elastic_net.parameters import stated_factors, stated_groups
 from dualfit.models.glm.duality_gap import best_bounds
 from dualfit.models.glm.parameters import GLMData, alpha_of, glm_penalty, logistic_strength
@@ -53,6 +54,7 @@ def fitted_point(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) ->
     loss, width = data.loss(model), data.X.shape[1]
     penalty = glm_penalty(l1_ratio, stated_factors(model), stated_groups(model), width, loss)
     design = plain_design(to_host(data.X), data.weights, bool(model.fit_intercept))
+    require_column_range(design)
     problem = GLMProblem(design, loss, alpha, penalty, data.offset)
     if (theta := model_theta(model, problem)) is None:
         raise ValueError(

@@ -16,6 +16,7 @@ from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.fitting import require_fitted, stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearModel
+from dualfit.models.base.linear.factors import require_column_range
 from dualfit.models.elastic_net.parameters import by_column, groups_by_column
 from dualfit.models.glm.parameters import GLMData, checked_offset, glm_penalty
 from dualfit.models.glm.problem import GLMProblem
@@ -104,6 +105,7 @@ class GLM(LinearModel):
             design = fast_design(
                 used.narrowed(data.X), data.weights, bool(self.fit_intercept), workers
             )
+            require_column_range(design, used.indices)
             problem = GLMProblem(
                 design, loss, alpha(data.weights), penalty.on(used.indices), data.offset
             )
