@@ -13,9 +13,10 @@ from dualfit import kernels
 from dualfit.core.arrays import Floats, Matrix, dot, spans, squared_norms
 from dualfit.core.parameters import require_integer, require_number, require_option
 from dualfit.kernels import Kernel
+from dualfit.kernels.per_column import PerColumn, checked_scales
 
 # Each is given a function that returns gamma, since "scale" costs a pass over the data.
-_BY_NAME: dict[str, Callable[[Callable[[], float], int, float], Kernel]] = {
+_BY_NAME: dict[str, Callable[[Callable[[], Any], int, float], Kernel]] = {
     "linear": lambda *_: kernels.Linear(),
     "poly": lambda gamma, degree, coef0: kernels.Polynomial(degree, gamma(), coef0),
     "polynomial": lambda gamma, degree, coef0: kernels.Polynomial(degree, gamma(), coef0),
@@ -28,6 +29,7 @@ _BY_NAME: dict[str, Callable[[Callable[[], float], int, float], Kernel]] = {
     "min": lambda *_: kernels.Min(),
     "precomputed": lambda *_: kernels.Precomputed(),
 }
+_ONE_GAMMA = ("poly", "polynomial", "sigmoid")
 
 
 def chosen_kernel(
@@ -37,7 +39,7 @@ def chosen_kernel(
     if isinstance(gamma, str):
         require_option("gamma", gamma, ("scale", "auto"))
     else:
-        gamma = require_number("gamma", gamma, at_least=0)
+        gamma = checked_scales("gamma", gamma, at_least=0)
     degree, coef0 = require_integer("degree", degree, at_least=0), require_number("coef0", coef0)
     if isinstance(kernel, Kernel):
         return kernel
@@ -49,7 +51,14 @@ def chosen_kernel(
             f"A precomputed kernel must be a square matrix, but X is {X.shape[0]} x {X.shape[1]}."
         )
 
-    def number() -> float:
+    def number() -> PerColumn:
+        if isinstance(gamma, tuple):
+            if kernel in _ONE_GAMMA:
+                raise ValueError(
+                    f"gamma must be one number for kernel={kernel!r}: only 'rbf', 'laplacian', "
+                    "'matern' and 'chi2' take one for each column."
+                )
+            return gamma
         if gamma == "scale":
             # Reordering or repeating rows changes the last digits, and must not change the fit.
             variance = float(f"{_variance(X, weights):.11e}")
@@ -84,9 +93,12 @@ class _RowByRow:
         return pairwise_kernels(X, Z, metric=self.function, **self.params)
 
 
-def _length_scale(gamma: float) -> float:
+def _length_scale(gamma: PerColumn) -> PerColumn:
     """That of the RBF kernel with this `gamma`, which is the limit of the Matérn kernels."""
-    return float((2 * require_number("gamma", gamma, above=0)) ** -0.5)
+    gamma = checked_scales("gamma", gamma, above=0)
+    if isinstance(gamma, tuple):
+        return tuple((2 * each) ** -0.5 for each in gamma)
+    return float((2 * gamma) ** -0.5)
 
 
 def _variance(X: Matrix, weights: Floats) -> float:

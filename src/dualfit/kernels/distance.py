@@ -1,4 +1,7 @@
-"""Kernels of the form `exp(−gamma·d(x, z))`, where `d` sums a term per column."""
+"""Kernels of the form `exp(−gamma·d(x, z))`, where `d` sums a term per column.
+
+With a `gamma` for each column, it multiplies that column's term.
+"""
 
 from __future__ import annotations
 
@@ -20,8 +23,8 @@ from dualfit.core.arrays import (
     spans,
     squared_norms,
 )
-from dualfit.core.parameters import require_number
 from dualfit.kernels.base import Kernel, require_not_negative
+from dualfit.kernels.per_column import PerColumn, checked_scales, require_width
 
 # ‖x‖² + ‖z‖² − 2xᵀz is fast but cancels: it leaves an error of about eps·gamma·‖x‖² in the RBF
 # kernel, whatever z is (a much longer z makes the kernel vanish). Rows with gamma·‖x‖² above this
@@ -35,17 +38,25 @@ _TERMS = {"sqeuclidean": lambda x, z: (x - z) ** 2, "cityblock": lambda x, z: ab
 
 @dataclass(frozen=True)
 class _OfDistance(Kernel):
-    gamma: float = 1.0
+    gamma: PerColumn = 1.0
 
     def __post_init__(self) -> None:
-        require_number("gamma", self.gamma, at_least=0)
+        object.__setattr__(self, "gamma", checked_scales("gamma", self.gamma, at_least=0))
 
     @abstractmethod
     def _distances(self, X: Matrix, Z: Matrix) -> Floats: ...
 
+    @property
+    def _weights(self) -> Floats | None:
+        return np.array(self.gamma) if isinstance(self.gamma, tuple) else None
+
+    def check_rows(self, X: Matrix) -> None:
+        require_width("gamma", self.gamma, X)
+
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
+        require_width("gamma", self.gamma, X)
         exponent = self._distances(X, Z)
-        exponent *= -float(self.gamma)
+        exponent *= -1.0 if isinstance(self.gamma, tuple) else -float(self.gamma)
         return namespace(X).exp(exponent, **_in_place(exponent))
 
     def diagonal(self, X: Matrix) -> Floats:
@@ -54,9 +65,11 @@ class _OfDistance(Kernel):
 
 @dataclass(frozen=True)
 class RBF(_OfDistance):
-    """`exp(−gamma·‖x − z‖²)`"""
+    """`exp(−gamma·‖x − z‖²)`. `gamma` is a number, or one for each column."""
 
     def _distances(self, X: Matrix, Z: Matrix) -> Floats:
+        if isinstance(self.gamma, tuple):
+            return summed_over_columns(X, Z, "sqeuclidean", self._weights)
         xp, norms = namespace(X), squared_norms(X)
         squares = inner_products(X, -2 * Z)
         squares += norms[:, None]
@@ -69,24 +82,30 @@ class RBF(_OfDistance):
 
 @dataclass(frozen=True)
 class Laplacian(_OfDistance):
-    """`exp(−gamma·‖x − z‖₁)`"""
+    """`exp(−gamma·‖x − z‖₁)`. `gamma` is a number, or one for each column."""
 
     def _distances(self, X: Matrix, Z: Matrix) -> Floats:
-        return summed_over_columns(X, Z, "cityblock")
+        return summed_over_columns(X, Z, "cityblock", self._weights)
 
 
 @dataclass(frozen=True)
 class Chi2(_OfDistance):
-    """`exp(−gamma·Σ (xₖ − zₖ)² / (xₖ + zₖ))`, for input that is not negative."""
+    """`exp(−gamma·Σ (xₖ − zₖ)² / (xₖ + zₖ))`, for input that is not negative.
+
+    `gamma` is a number, or one for each column.
+    """
 
     def check_rows(self, X: Matrix) -> None:
+        super().check_rows(X)
         require_not_negative("chi2", X)
 
     def _distances(self, X: Matrix, Z: Matrix) -> Floats:
         self.check_rows(X)
         self.check_rows(Z)
         where = namespace(X).where
-        return summed_terms(X, Z, lambda x, z: (x - z) ** 2 / where(x + z > 0, x + z, 1.0))
+        return summed_terms(
+            X, Z, lambda x, z: (x - z) ** 2 / where(x + z > 0, x + z, 1.0), self._weights
+        )
 
 
 def _in_place(values: Floats) -> dict[str, Floats]:
@@ -94,30 +113,39 @@ def _in_place(values: Floats) -> dict[str, Floats]:
     return {"out": values} if isinstance(values, np.ndarray) else {}
 
 
-def summed_over_columns(X: Matrix, Z: Matrix, metric: str) -> Floats:
+def summed_over_columns(X: Matrix, Z: Matrix, metric: str, weights: Floats | None = None) -> Floats:
+    """`weights` multiply each column's term."""
     if namespace(X) is not np:
-        return summed_terms(X, Z, _TERMS[metric])
+        return summed_terms(X, Z, _TERMS[metric], weights)
     from scipy.spatial.distance import cdist  # slow to import, and seldom needed
 
     total = np.zeros((X.shape[0], Z.shape[0]))
-    for left, right in _dense_columns(X, Z):
-        total += cdist(left, right, metric)
+    for left, right, own in _dense_columns(X, Z, weights):
+        total += cdist(left, right, metric, **({} if own is None else {"w": own}))
     return total
 
 
-def summed_terms(X: Matrix, Z: Matrix, term: Callable[[Any, Any], Any]) -> Floats:
+def summed_terms(
+    X: Matrix, Z: Matrix, term: Callable[[Any, Any], Any], weights: Floats | None = None
+) -> Floats:
     """`Σₖ term(xₖ, zₖ)`. `term` gets a column of `X` standing, and that of `Z` lying."""
     total: Floats = filled((X.shape[0], Z.shape[0]), 0.0, X)
-    for left, right in _dense_columns(X, Z) if namespace(X) is np else [(X, Z)]:
+    parts = _dense_columns(X, Z, weights) if namespace(X) is np else [(X, Z, weights)]
+    for left, right, own in parts:
         for k in range(left.shape[1]):
-            total += term(left[:, k, None], right[None, :, k])
+            terms = term(left[:, k, None], right[None, :, k])
+            total += terms if own is None else float(own[k]) * terms
     return total
 
 
-def _dense_columns(X: Matrix, Z: Matrix) -> Iterator[tuple[Floats, Floats]]:
-    """Matching dense slices of both, less the columns that neither stores."""
+def _dense_columns(
+    X: Matrix, Z: Matrix, weights: Floats | None
+) -> Iterator[tuple[Floats, Floats, Floats | None]]:
+    """Matching dense slices of all three, less the columns that neither stores."""
     if sparse.issparse(X) and sparse.issparse(Z):
         stored = np.union1d(X.indices, Z.indices)
         X, Z = X[:, stored], Z[:, stored]
+        weights = None if weights is None else weights[stored]
     for columns in spans(X.shape[1], _COLUMNS_AT_ONCE):
-        yield dense(X[:, columns]), dense(Z[:, columns])
+        own = None if weights is None else weights[columns]
+        yield dense(X[:, columns]), dense(Z[:, columns]), own

@@ -11,6 +11,7 @@ from dualfit.core.arrays import Floats, Matrix, filled, namespace
 from dualfit.core.parameters import require_number
 from dualfit.kernels.base import Kernel
 from dualfit.kernels.distance import summed_over_columns
+from dualfit.kernels.per_column import PerColumn, checked_scales, require_width
 
 # Each unit of nu costs a pass over the matrix, and this is already within 0.1% of the limit.
 _LARGEST_NU = 1000
@@ -23,19 +24,27 @@ class Matern(Kernel):
     """`2^(1−ν) z^ν K_ν(z) / Γ(ν)` at `z = √(2ν) ‖x − z‖ / length_scale`.
 
     `nu` sets the smoothness: 0.5 is `exp(−z)`, 1.5 is `(1 + z) exp(−z)`, and infinity is the RBF.
+    `length_scale` is a number, or one for each column.
     """
 
-    length_scale: float = 1.0
+    length_scale: PerColumn = 1.0
     nu: float = 1.5
 
     def __post_init__(self) -> None:
-        require_number("length_scale", self.length_scale, above=0)
+        scales = checked_scales("length_scale", self.length_scale, above=0)
+        object.__setattr__(self, "length_scale", scales)
         if _LARGEST_NU < require_number("nu", self.nu, above=0, infinite=True) < math.inf:
             raise ValueError(f"nu must be at most {_LARGEST_NU}, or infinite; got {self.nu!r}.")
 
+    def check_rows(self, X: Matrix) -> None:
+        require_width("length_scale", self.length_scale, X)
+
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
-        xp = namespace(X)
-        distances = xp.sqrt(summed_over_columns(X, Z, "sqeuclidean")) / float(self.length_scale)
+        self.check_rows(X)
+        xp, scales = namespace(X), self.length_scale
+        shortest = min(scales) if isinstance(scales, tuple) else float(scales)
+        weights = (shortest / np.array(scales)) ** 2 if isinstance(scales, tuple) else None
+        distances = xp.sqrt(summed_over_columns(X, Z, "sqeuclidean", weights)) / shortest
         if math.isinf(self.nu):
             return xp.exp(-0.5 * distances**2)
         z = xp.minimum(math.sqrt(2 * self.nu) * distances, _FAR)

@@ -80,6 +80,8 @@ def from_estimator(saved: Any) -> LibsvmModel:
         raise _refusal(f"a {kind}, only {', '.join(KINDS.values())}")
     if type(kernel := estimator.kernel_) not in KERNELS.values():
         raise _refusal(f"the kernel {type(kernel).__name__}, only {', '.join(KERNELS)}")
+    if isinstance(getattr(kernel, "gamma", None), tuple):
+        raise _refusal("a gamma for each column; multiply the columns by its roots instead")
     count, width = len(estimator.support_), estimator.n_features_in_
     if isinstance(kernel, Precomputed):
         vectors = widened(estimator.support_[:, None] + 1.0, width + 1)

@@ -13,8 +13,8 @@ from scipy import sparse
 from dualfit.core.arrays import Floats, Indices, Matrix, dense, spans
 from dualfit.core.devices import Device
 from dualfit.kernels import Kernel, Linear, Precomputed
+from dualfit.operators.gram.column_scales import loop_knows
 from dualfit.operators.gram.protocol import Gram, GramCapabilities, LinearGram
-from dualfit.operators.simd.recipes import recipe
 
 # What it costs to turn an inner product into a kernel's value, in multiply-adds.
 _SHAPE_COST = 16
@@ -22,7 +22,7 @@ _SHAPE_COST = 16
 
 def device_gram(device: Device, kernel: Kernel, X: Matrix, Z: Matrix) -> Gram:
     """`X` is dense, here or on the host. `Z` may also be a fitted model's sparse rows."""
-    if not isinstance(kernel, Precomputed) and recipe(kernel) is None:
+    if not isinstance(kernel, Precomputed) and not loop_knows(kernel):
         raise ValueError(
             f"The kernel {kernel} cannot run on a GPU: no function or class of your own can, nor "
             "Matern unless nu is 0.5, 1.5, 2.5, 3.5, 4.5 or inf. Pass NumPy arrays with "

@@ -14,7 +14,9 @@ from scipy import sparse
 from dualfit.core.arrays import Floats, Indices, Matrix, spans
 from dualfit.core.workers import Workers
 from dualfit.kernels import Kernel, Precomputed
+from dualfit.kernels.distance import EXPANSION_LIMIT
 from dualfit.operators.gpu.gram import device_gram
+from dualfit.operators.gram.column_scales import single_scale
 from dualfit.operators.gram.precomputed import PrecomputedGram
 from dualfit.operators.gram.protocol import Gram, GramCapabilities, PlainGram
 from dualfit.operators.simd import recipes, tiles
@@ -58,13 +60,11 @@ def fast_gram(kernel: Kernel, X: Matrix, Z: Matrix, workers: Workers) -> Gram:
     """The fastest float64 `Gram` of `k(X, Z)`. Both are dense, or CSR without repeated entries."""
     if workers.device:
         return device_gram(workers.device, kernel, X, Z)
-    steps = recipes.recipe(kernel)
     if isinstance(kernel, Precomputed) and not sparse.issparse(X):
         return PrecomputedGram(np.ascontiguousarray(X, np.float64), workers)
-    if steps is None:
+    if (fused := single_scale(kernel, X, Z)) is None:
         return PlainGram(kernel, X, Z)
-    kernel.check_rows(X)
-    kernel.check_rows(Z)
+    kernel, steps, X, Z = fused
     return FusedGram(kernel, *stored_alike(steps, X, Z), workers, np.float64)
 
 
@@ -139,6 +139,21 @@ class FusedGram(GramCapabilities):
         relative = math.expm1((chain + 16) * unit)
         # exp(s + t) − 1 splits by convexity. `exp2` adds 12 units, and the sum over a tile 26.
         return np.asarray(np.expm1(2 * relative * step.gamma * norms + 48 * unit) / 2)
+
+    @property
+    def rounding_bound(self) -> float:
+        """The steps' errors add up. A sum over the features is off by about `√width` roundings."""
+        longest, total = float(max(self._left.norms.max(), self._right.norms.max())), 0.0
+        summed = 1 + math.sqrt(self._panel_length) / 2
+        for step in self._steps:
+            total += 1 if step.measure == recipes.NOTHING else 2 + summed * max(step.degree, 1)
+            if step.shape in (recipes.DECAY, recipes.MATERN):
+                # Centring and rescaling round the rows, and expanding ‖x − z‖² cancels.
+                power = 1 if step.measure > recipes.SQUARED_DIFFERENCE else 0.5
+                total += 2 * min(step.gamma**power * math.sqrt(longest), EXPANSION_LIMIT)
+                if step.measure == recipes.PRODUCT:
+                    total += summed * step.gamma * min(longest, step.longest)
+        return total
 
     def block(self, rows: Indices, columns: Indices, memory: Floats | None = None) -> Floats:
         shape = (len(columns), padded(len(rows), self.dtype))

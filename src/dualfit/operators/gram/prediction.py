@@ -5,9 +5,9 @@ from __future__ import annotations
 from dualfit.core.arrays import Floats, Indices, Matrix
 from dualfit.core.workers import Workers
 from dualfit.kernels import Kernel
+from dualfit.operators.gram.column_scales import loop_knows
 from dualfit.operators.gram.fused import fast_gram
 from dualfit.operators.gram.protocol import Gram
-from dualfit.operators.simd.recipes import recipe
 
 # The fused loop's set-up passes over the centres several times, and costs as much as NumPy does
 # for this many kernel values or multiplications.
@@ -15,7 +15,7 @@ FEW_ROWS, _FEW_VALUES, _FEW_TERMS = 2, 2000, 2e5
 
 
 def prediction_gram(kernel: Kernel, X: Matrix, centres: Matrix, workers: Workers) -> Gram:
-    if workers.device or recipe(kernel) is None:
+    if workers.device or not loop_knows(kernel):
         return fast_gram(kernel, X, centres, workers)
     rows = X.shape[0]
     small = rows * centres.shape[0] <= _FEW_VALUES and rows * centres.size <= _FEW_TERMS

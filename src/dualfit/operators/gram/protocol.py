@@ -11,6 +11,7 @@ import numpy as np
 from dualfit.core.arrays import SINGLE_EPS, Floats, Indices, Matrix, dense, spans
 from dualfit.core.spec import public
 from dualfit.kernels import Kernel, Precomputed
+from dualfit.kernels.distance import EXPANSION_LIMIT
 
 # Blocks of this side hold 2 MB, so NumPy's passes over them stay in the processor's cache.
 _BLOCK_SIDE = 512
@@ -56,6 +57,11 @@ class GramCapabilities:
     def value_errors(self) -> Floats | None:
         """Proven bounds `e`: a product's error in row `i` is below `Σ (e[i] + e[j])·|a[j]|`."""
         return None
+
+    @property
+    def rounding_bound(self) -> float:
+        """How far a value may be off, in units of `eps·√(k(x, x)·k(z, z))`."""
+        return 4 * EXPANSION_LIMIT
 
     def in_float32(self) -> Gram | None:
         """A faster and less accurate version."""
@@ -118,6 +124,10 @@ class LinearGram(PlainGram):
     @property
     def max_rank(self) -> int:
         return int(self._X.shape[1])
+
+    @property
+    def rounding_bound(self) -> float:
+        return 2 + math.sqrt(self.max_rank)
 
     def product(self, rows: Indices, columns: Indices, a: Floats) -> Floats:
         coefficients = np.zeros((self._Z.shape[0], *a.shape[1:]))

@@ -15,6 +15,8 @@ DECAY, MATERN, POWER, TANH, COSINE, SCALE, SAVE, ADD, MULTIPLY = range(9)
 
 # These Matérn kernels are `exp(−z)` times a polynomial, which stays small where `exp2` stops.
 _HALF_INTEGERS = (0.5, 1.5, 2.5, 3.5, 4.5)
+# The shape, measure and degree of a kernel that is 1 everywhere.
+_CONSTANT = (POWER, PRODUCT, 0)
 
 
 class Step(NamedTuple):
@@ -49,20 +51,16 @@ def recipe(kernel: kernels.Kernel, saved: int = 0) -> list[Step] | None:
 
 
 def _single(kernel: kernels.Kernel) -> Step | None:
+    """A scale for each column has no step: see `operators/gram/column_scales.py`."""
     match kernel:
-        case kernels.RBF(gamma):
+        case kernels.RBF(gamma) if not isinstance(gamma, tuple):
             return _expanded(DECAY, gamma)
-        case kernels.Laplacian(gamma):
+        case kernels.Laplacian(gamma) if not isinstance(gamma, tuple):
             return Step(ABSOLUTE_DIFFERENCE, DECAY, gamma)
-        case kernels.Chi2(gamma):
+        case kernels.Chi2(gamma) if not isinstance(gamma, tuple):
             return Step(CHI_SQUARED, DECAY, gamma)
-        case kernels.Matern(scale, nu) if nu == math.inf:
-            return _expanded(DECAY, 0.5 / scale / scale)
-        case kernels.Matern(scale, 0.5):
-            # At its cusp, an error of eps in ‖x − z‖² would become one of √eps.
-            return Step(SQUARED_DIFFERENCE, MATERN, 1 / scale / scale)
-        case kernels.Matern(scale, nu) if nu in _HALF_INTEGERS:
-            return _expanded(MATERN, 2 * nu / scale / scale)._replace(degree=int(nu))
+        case kernels.Matern(scale, nu) if not isinstance(scale, tuple):
+            return _matern(scale, nu)
         case kernels.Min():
             return Step(MINIMUM, POWER, degree=1)
         case kernels.Linear():
@@ -73,6 +71,16 @@ def _single(kernel: kernels.Kernel) -> Step | None:
             return Step(PRODUCT, TANH, gamma, coef0)
         case kernels.Cosine():
             return Step(PRODUCT, COSINE)
+    return None
+
+
+def _matern(scale: float, nu: float) -> Step | None:
+    if nu == math.inf:
+        return _expanded(DECAY, 0.5 / scale / scale)
+    if nu == 0.5:  # At its cusp, an error of eps in ‖x − z‖² would become one of √eps.
+        return Step(SQUARED_DIFFERENCE, MATERN, 1 / scale / scale)
+    if nu in _HALF_INTEGERS:
+        return _expanded(MATERN, 2 * nu / scale / scale)._replace(degree=int(nu))
     return None
 
 
@@ -88,10 +96,10 @@ def shortest_scale(steps: list[Step]) -> float | None:
     """The least distance over which the kernel changes; `None` unless only `x − z` matters."""
     scales = []
     for step in steps:
-        if step.measure == NOTHING:
+        if step.measure == NOTHING or (step.shape, step.measure, step.degree) == _CONSTANT:
             continue
         if step.shape not in (DECAY, MATERN) or step.measure == CHI_SQUARED:
             return None
         power = 1.0 if step.measure == ABSOLUTE_DIFFERENCE else 0.5
         scales.append(1 / step.gamma**power if step.gamma else math.inf)
-    return min(scales)
+    return min(scales, default=None)

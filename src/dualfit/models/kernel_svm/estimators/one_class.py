@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from dualfit.core.arrays import Floats, Indices
@@ -33,7 +34,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):  # type: ignore[misc]
         *,
         kernel: Any = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         tol: float = 1e-4,
         nu: float = 0.5,

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
@@ -136,7 +136,7 @@ class SVC(KernelClassifier):
     Attributes
     ----------
     certificate_ : the primal and dual values that bracket the optimum, and how the fit ended.
-    kernel_ : the kernel, with `gamma` as a number.
+    kernel_ : the kernel, with `gamma` as a number, or one for each column.
     margin_, multipliers_, slack_ : for two classes, `2/‖f‖`, and λ and γ for each training row.
     function_ : for two classes, `f` as a `KernelFunction`.
     """
@@ -149,7 +149,7 @@ class SVC(KernelClassifier):
         C: float = 1.0,
         kernel: Any = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
         probability: bool | str = False,
@@ -183,7 +183,7 @@ class NuSVC(KernelClassifier):
         nu: float = 0.5,
         kernel: Any = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
         probability: bool | str = False,

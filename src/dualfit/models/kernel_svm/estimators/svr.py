@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
+
 from dualfit.core.arrays import Floats
 from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import keep_parameters
@@ -45,7 +47,7 @@ class SVR(KernelRegressor):
         *,
         kernel: Any = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         tol: float = 1e-4,
         C: float = 1.0,
@@ -75,7 +77,7 @@ class NuSVR(KernelRegressor):
         C: float = 1.0,
         kernel: Any = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: ArrayLike = "scale",
         coef0: float = 0.0,
         tol: float = 1e-4,
         shrinking: bool = True,
