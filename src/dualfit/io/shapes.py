@@ -60,6 +60,8 @@ def _shapes(step: Any) -> Iterator[tuple[str, list[_Shape]]]:
         rows, *targets = step.dual_coef_.shape
         yield "X_fit_", [(rows, width)]
         yield "intercept_", [tuple(targets), ()]
+        yield "sample_weight_", [(rows,)]
+        yield "variance_scale_", [tuple(targets)]
     elif "coef_" in fitted:
         classes = len(fitted.get("classes_", ()))
         outputs = (1 if classes == 2 else classes,) if classes else step.coef_.shape[:-1][:1]

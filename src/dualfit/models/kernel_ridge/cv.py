@@ -77,6 +77,21 @@ class KernelRidgeCV(Regressor, KernelSearch):
     ) -> None:
         keep_parameters(self, locals())
 
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """As `KernelRidge.predict` of `best_estimator_`, after `preprocessor_`."""
+        X = self._transformed(X)
+        return self.best_estimator_.predict(X, return_std)
+
+    def std_bounds(self, X: Any) -> tuple[Floats, Floats]:
+        """As `KernelRidge.std_bounds` of `best_estimator_`, after `preprocessor_`."""
+        X = self._transformed(X)
+        return KernelRidge.std_bounds(self.best_estimator_, X)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """As `KernelRidge.predict_interval` of `best_estimator_`, after `preprocessor_`."""
+        X = self._transformed(X)
+        return KernelRidge.predict_interval(self.best_estimator_, X, coverage)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit.core.arrays import Floats
 from dualfit.core.blas_threads import blas_limit
-from dualfit.core.devices import chosen_device
+from dualfit.core.certificate import Certificate, Status
+from dualfit.core.devices import chosen_device, to_host
 from dualfit.core.parameters import keep_parameters, require_flag, require_number
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers, memory_budget
-from dualfit.inputs.rows import checked_rows
+from dualfit.inputs.rows import RegressionData, checked_rows
 from dualfit.kernels import Precomputed
 from dualfit.kernels.by_name import ridge_kernel
 from dualfit.kernels.rkhs import KernelFunction, expansion
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
+from dualfit.models.base.intervals import normal_quantile
 from dualfit.models.base.mixins import KernelEstimator, Regressor
 from dualfit.models.kernel_ridge.pooled_rows import Pooled, float64_rows, ridge_data, target_alphas
+from dualfit.models.kernel_ridge.posterior import Posterior, forget_posterior, kept_posterior
 from dualfit.models.kernel_ridge.trainer import RidgeTrainer
 
 IF_STALLED = "Standardise the columns of X, or raise alpha, cache_size or tol."
@@ -35,6 +40,7 @@ class KernelRidge(Regressor, KernelEstimator):
     alpha : the penalty, at least 0; or one for each target.
     kernel : a `dualfit.kernels` object, a name, "precomputed", or a function of two rows.
     gamma, degree, coef0 : for a kernel given by name. `gamma=None` is 1 over the number of columns.
+        A distance kernel also takes a `gamma` for each column.
     kernel_params : keyword arguments for a kernel that is a function.
     fit_intercept : whether there is an unpenalised `b`.
     tol : the relative duality gap to reach.
@@ -52,6 +58,9 @@ class KernelRidge(Regressor, KernelEstimator):
     X_fit_ : the training rows, or the precomputed matrix.
     kernel_ : the kernel as an object.
     function_ : `f` as a `KernelFunction`, if there is one target.
+    sample_weight_ : the weight of each training row.
+    variance_scale_ : the `s` of the Gaussian process with covariance `s·k` and noise `s·alpha` that
+        makes the targets likeliest; a number, or one for each target.
     n_iter_ : the conjugate gradient steps taken; a direct solve takes one.
     certificate_ : the proof of how close to optimal the model is, with a part for each target.
     """
@@ -63,7 +72,7 @@ class KernelRidge(Regressor, KernelEstimator):
         alpha: Any = 1,
         *,
         kernel: Any = "linear",
-        gamma: float | str | None = None,
+        gamma: ArrayLike | None = None,
         degree: float = 3,
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,
@@ -84,6 +93,7 @@ class KernelRidge(Regressor, KernelEstimator):
         require_flag("fit_intercept", self.fit_intercept)
         if self.cache_size is not None:
             require_number("cache_size", self.cache_size, above=0)
+        forget_posterior(self)
         with (
             stopping_rule(self) as rule,
             Workers(self.n_jobs, chosen_device(self, X)) as workers,
@@ -106,11 +116,20 @@ class KernelRidge(Regressor, KernelEstimator):
         self.dual_coef_ = dual_coef.reshape(data.y.shape)
         self.intercept_ = float(intercepts[0]) if data.y.ndim == 1 else intercepts
         self.certificate_, self.n_iter_ = certificate, steps
+        self.sample_weight_ = data.weights
+        scales = _variance_scales(data, dual_coef, certificate, alphas, bool(self.fit_intercept))
+        self.variance_scale_ = float(scales[0]) if data.y.ndim == 1 else scales
         warn_unless_optimal("KernelRidge", self.certificate_, rule.tol, IF_STALLED)
         return self
 
-    def predict(self, X: Any) -> Floats:
-        """One value for each row of `X`, or one for each row and target."""
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """One value for each row of `X`, or one for each row and target.
+
+        With `return_std`, also the standard error of each, without the noise of a new observation.
+        It is the upper end of `std_bounds`.
+        """
+        if return_std:
+            return self.predict(X), self.std_bounds(X)[1]
         check_is_fitted(self)
         X, centres = float64_rows(checked_rows(self, X)), float64_rows(self.X_fit_)
         if centres.shape != (len(self.dual_coef_), X.shape[1]):
@@ -118,6 +137,74 @@ class KernelRidge(Regressor, KernelEstimator):
         self.kernel_.check_rows(X)
         values = expansion(self.kernel_, centres, self.dual_coef_, X, self.n_jobs)
         return np.asarray(values + self.intercept_)
+
+    def std_bounds(self, X: Any) -> tuple[Floats, Floats]:
+        """Proven bounds on the standard error of each prediction.
+
+        The variances lie within 1% of each other, or as close as rounding allows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        lower, upper : ndarray
+            In the shape of the predictions.
+        """
+        self._require_variances()
+        X, centres = float64_rows(checked_rows(self, to_host(X))), float64_rows(self.X_fit_)
+        self.kernel_.check_rows(X)
+        alphas, intercept = self._alphas(), bool(self.fit_intercept)
+        bounds = np.empty((2, X.shape[0], len(alphas)))
+        for alpha in np.unique(alphas).tolist():
+            problem = (self.kernel_, centres, self.sample_weight_, alpha, intercept)
+            make = partial(Posterior, *problem, self.n_jobs, self.cache_size)
+            with kept_posterior(self, self.dual_coef_, (alpha, intercept), make) as posterior:
+                bounds[..., alphas == alpha] = np.array(posterior.variance_bounds(X))[..., None]
+            del posterior
+        bounds = np.sqrt(bounds) * np.sqrt(self.variance_scale_)
+        lower, upper = bounds.reshape(2, -1, *self.dual_coef_.shape[1:])
+        return lower, upper
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """The range in which a new observation of weight 1 falls, with its noise.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        coverage : float, default=0.9
+            The share of new observations that the range should hold.
+
+        Returns
+        -------
+        lower, upper : ndarray
+            In the shape of the predictions.
+        """
+        quantile = normal_quantile(coverage)
+        mean, std = self.predict(X, return_std=True)
+        reach = quantile * np.hypot(std, np.sqrt(self.variance_scale_ * self._alphas()))
+        return mean - reach, mean + reach
+
+    def _alphas(self) -> Floats:
+        return np.array(target_alphas(self.alpha, self.dual_coef_[0].size))
+
+    def _require_variances(self) -> None:
+        check_is_fitted(self)
+        if not hasattr(self, "variance_scale_"):
+            raise ValueError(
+                "This model was saved by dualfit 0.1.0, which did not keep the weights and the "
+                "scale that its errors need. Fit it again."
+            )
+        if isinstance(self.kernel_, Precomputed):
+            raise ValueError("A precomputed kernel gives no errors: they need k(x, x) of new rows.")
+        if self.certificate_.status is Status.NONCONVEX:
+            raise ValueError("There is no variance: the kernel is not positive semidefinite.")
+        if not np.isfinite(self.variance_scale_).all():
+            raise ValueError(
+                "The errors have no scale: y is too large to square, or there is an intercept "
+                "and the weights sum to 1 or less. A weight of 1 stands for one observation."
+            )
 
     @property
     def function_(self) -> KernelFunction:
@@ -132,3 +219,15 @@ class KernelRidge(Regressor, KernelEstimator):
         tags.input_tags.pairwise = self.kernel in ("precomputed", Precomputed())
         tags.input_tags.sparse = tags.target_tags.multi_output = True
         return tags
+
+
+def _variance_scales(
+    data: RegressionData, a: Floats, proof: Certificate, alphas: list[float], fit_intercept: bool
+) -> Floats:
+    """`P/(α·n)` for each target. As α goes to 0, `P/α` becomes `aᵀy`."""
+    primal = np.array([part.primal for part in proof.parts or (proof,)])
+    count = data.weights.sum() - fit_intercept
+    with np.errstate(all="ignore"):
+        limit = np.einsum("ij,ij->j", a, data.y.reshape(a.shape))
+        totals = np.where(np.array(alphas) > 0, primal / alphas, limit)
+        return np.asarray(np.maximum(totals, 0.0) / (count if count > 0 else np.nan))

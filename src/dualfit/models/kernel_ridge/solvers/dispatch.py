@@ -113,10 +113,7 @@ class _Targets(Refinement):
     def _invert(self, inverse: Preconditioner) -> float:
         """A step without a product. Returns the least curvature of `A` along the solutions."""
         system, columns = self.system, np.array(list(self.unfinished()))
-        z = inverse(self.residuals(columns))
-        if system.constrained:
-            normal = inverse(system.normals)
-            z -= normal * (system.s @ z / (system.s @ normal))
+        z = system.solved(inverse, self.residuals(columns))
         self.steps += 1
         self.correct(columns, z)
         a, _, values, _ = self.models

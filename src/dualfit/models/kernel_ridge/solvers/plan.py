@@ -56,6 +56,11 @@ class Method(NamedTuple):
     iterations: float = math.inf
     direct: bool = False
 
+    @property
+    def is_factor(self) -> bool:
+        """Whether the preconditioner is the inverse but for rounding."""
+        return self.patience == _FACTOR_PATIENCE
+
 
 @dataclass(frozen=True)
 class Planner:

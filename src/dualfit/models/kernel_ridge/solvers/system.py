@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualfit.core.arrays import EPS, SINGLE_EPS, Floats, Indices
+from dualfit.linalg.conjugate_gradients import Preconditioner
 from dualfit.operators.gram.protocol import Gram
 
 
@@ -76,6 +77,14 @@ class RidgeSystem:
         """`Ka`, for columns of any size."""
         sizes = column_sizes(a)
         return self.gram.product(self.rows, self.rows, a / sizes) * sizes
+
+    def solved(self, inverse: Preconditioner, r: Floats) -> Floats:
+        """The `z` that removes the residuals `r`, given the `inverse` of `A + shift·I`."""
+        z = inverse(r)
+        if self.constrained:
+            normal = inverse(self.normals)
+            z -= normal * (self.s @ z / (self.s @ normal))
+        return z
 
     def project(self, z: Floats) -> Floats:
         """Onto `sᵀz = 0`. For a residual, that chooses the best intercept."""

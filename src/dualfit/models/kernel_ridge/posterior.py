@@ -1,0 +1,164 @@
+"""The variances and covariances of a fitted kernel model's predictions, in bounded memory."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from dualfit.core.arrays import EPS, Floats, Matrix, spans
+from dualfit.core.blas_threads import blas_limit
+from dualfit.core.interruptible import interruptible_product
+from dualfit.core.memory import require_matrices
+from dualfit.core.workers import Workers, memory_budget
+from dualfit.inputs.rows import RegressionData
+from dualfit.kernels import Kernel, Linear
+from dualfit.models.kernel_ridge.pooled_rows import Pooled
+from dualfit.models.kernel_ridge.solvers.inverse import WIDTH, RidgeInverse
+from dualfit.models.kernel_ridge.solvers.plan import Planner
+from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
+from dualfit.models.kernel_ridge.variance import Brackets, VarianceProblem
+from dualfit.operators.gram.blocked import BlockedGram
+from dualfit.operators.gram.fused import fast_gram
+from dualfit.operators.gram.protocol import Gram, LinearGram, capabilities
+
+# A solver keeps about so many vectors for each point, in at most this share of the budget.
+_VECTORS, _VECTORS_SHARE = 16, 0.25
+# More points at once make a pass over the kernel's values no cheaper for each.
+_MOST_POINTS = 256
+# The factor is kept for later calls, so even one point is planned for as so many.
+_FEWEST_PLANNED = 32
+
+# Kept beside each model and not in it, so that no copy, pickle or file holds a factor.
+_KEPT: WeakKeyDictionary[Any, tuple[Any, Any, Posterior]] = WeakKeyDictionary()
+
+
+@contextmanager
+def kept_posterior(
+    model: Any, fit: object, settings: Any, make: Callable[[], Posterior]
+) -> Iterator[Posterior]:
+    """The last one of `model`, if that was for this very `fit` and equal `settings`.
+
+    It is lent to one thread at a time, and dropped after an error or Ctrl-C.
+    """
+    settings = (settings, model.n_jobs, model.cache_size)
+    its_fit, its_settings, posterior = _KEPT.pop(model, (None, None, None))
+    if posterior is None or its_fit is not fit or its_settings != settings:
+        del posterior  # There may be no room for two.
+        posterior = make()
+    yield posterior
+    _KEPT[model] = (fit, settings, posterior)
+
+
+def forget_posterior(model: Any) -> None:
+    _KEPT.pop(model, None)
+
+
+class Posterior:
+    """Of a Gaussian process with covariance `kernel`, seen at `X` with noise `alpha/weights`."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        X: Matrix,
+        weights: Floats,
+        alpha: float,
+        fit_intercept: bool,
+        n_jobs: int | None,
+        cache_size: float | None,
+    ) -> None:
+        pooled = Pooled(RegressionData(X, np.zeros(len(weights)), weights))
+        self._kernel, self._X, self._weights = kernel, X[pooled.rows], pooled.weights
+        # A user's function may not be safe to call from two threads.
+        self._workers = Workers(1 if kernel.is_psd is None else n_jobs)
+        self._rows, self._gram = np.arange(len(pooled.rows)), self._between(self._X, self._X)
+        # More noise gives a larger variance, so without any only the upper end is proved.
+        self._has_lower_end = alpha > 0
+        self._alpha = alpha or EPS * (float((self._weights * self._gram.diagonal).min()) or 1.0)
+        self._system = RidgeSystem.of(
+            self._gram, self._rows, self._weights, self._alpha, fit_intercept
+        )
+        self._budget, self._points = memory_budget(cache_size), 0
+        room = _VECTORS_SHARE * self._budget / (8 * _VECTORS * len(self._rows))
+        self._at_once = max(min(int(room), _MOST_POINTS), 1)
+        self._inverse: RidgeInverse | None = None
+
+    def variance_bounds(self, X: Matrix) -> tuple[Floats, Floats]:
+        """The lower and upper ends for each row."""
+        lower, upper = np.empty(X.shape[0]), np.empty(X.shape[0])
+        for span, _, found in self._solved(X):
+            lower[span], upper[span] = found.lower, found.upper
+        return lower * self._has_lower_end, upper
+
+    def covariance(self, X: Matrix) -> Floats:
+        """That of the errors of the predictors `z`, whose diagonal is the brackets' upper end.
+
+        It exceeds the exact one by a positive semidefinite matrix, of at most their widths.
+        """
+        count, cure = X.shape[0], "Use fewer rows, or return_std."
+        require_matrices(3, (count, count + len(self._rows)), "The covariance", cure)
+        Z, images = np.empty((2, count, len(self._rows)))
+        variances, every = np.empty(count), np.arange(count)
+        for span, k, found in self._solved(X):
+            Z[span], images[span], variances[span] = found.z.T, (k + found.r).T, found.upper
+        with self._workers:
+            covariance = self._between(X, X).block(every, every)
+            covariance = covariance - interruptible_product(Z, images.T)
+        covariance = (covariance + covariance.T) / 2
+        covariance[every, every] = variances
+        return np.asarray(covariance)
+
+    def _between(self, X: Matrix, Z: Matrix) -> Gram:
+        if type(self._kernel) is Linear:
+            return LinearGram(self._kernel, X, Z)
+        return BlockedGram(fast_gram(self._kernel, X, Z, self._workers), self._workers)
+
+    def _solved(self, X: Matrix) -> Iterator[tuple[slice, Floats, Brackets]]:
+        X, narrow = sparse.csr_array(X) if sparse.issparse(X) else X, True
+        self._plan(X.shape[0])
+        for span in spans(X.shape[0], -(-X.shape[0] // -(-X.shape[0] // self._at_once))):
+            with self._workers, blas_limit(1):
+                problem = self._problem(X[span])
+                try:
+                    assert self._inverse
+                    found, finished = self._inverse.brackets(problem)
+                except np.linalg.LinAlgError:
+                    raise ValueError(
+                        "There is no variance, because the kernel is not positive semidefinite."
+                    ) from None
+            narrow &= finished
+            yield span, problem.k, found
+        if not narrow:
+            warnings.warn(
+                f"Some variances are not known to within {WIDTH:.0%}, so their errors are "
+                "overstated; std_bounds says by how much. Raise alpha or cache_size.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+    def _plan(self, count: int) -> None:
+        """Anew once several times as many points have come as were planned for."""
+        self._points += count
+        whole = self._inverse and self._inverse.is_factor
+        if not self._inverse or (self._points > 4 * self._inverse.columns and not whole):
+            vectors = 8 * _VECTORS * len(self._rows) * self._at_once
+            single = capabilities(self._gram).in_float32()
+            planner = Planner(self._workers, max(self._budget - vectors, 0), single)
+            self._inverse = RidgeInverse(self._system, planner, max(self._points, _FEWEST_PLANNED))
+
+    def _problem(self, X: Matrix) -> VarianceProblem:
+        between, prior = self._between(X, self._X), self._kernel.diagonal(X)
+        k = np.ascontiguousarray(between.block(np.arange(X.shape[0]), self._rows).T)
+        if not (np.isfinite(prior).all() and np.isfinite(k).all()):
+            raise ValueError("The kernel overflows at a row of X, so it has no variance.")
+        rounding = max(capabilities(gram).rounding_bound for gram in (between, self._gram))
+        constrained = self._system.constrained
+        return VarianceProblem(
+            self._gram, self._rows, self._weights, self._alpha, constrained, k, prior, rounding
+        )
