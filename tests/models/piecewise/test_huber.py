@@ -93,6 +93,14 @@ def test_units_change_no_prediction(store):
     assert HuberRegressor().fit(raw, 1e5 * y, w).certificate_.status == "optimal"
 
 
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("size", "alpha"), [(1e15, 1e-4), (1, 1e-40)])
+def test_a_penalty_below_rounding_is_certified_as_none(store, size, alpha):
+    X, _, y, w = data(8)
+    model = HuberRegressor(alpha=alpha).fit(store(size * X), y, w)
+    assert_allclose(size * model.coef_, HuberRegressor(alpha=0).fit(X, y, w).coef_, 1e-7)
+
+
 @pytest.mark.parametrize("alpha", [0, 1e-4])
 @pytest.mark.parametrize("wrong", [0, 12])
 def test_the_scale_is_zero_if_most_rows_lie_on_a_plane(alpha, wrong):
@@ -109,6 +117,22 @@ def test_the_ends_of_epsilon_are_absolute_and_squared_errors():
     for epsilon, other in [(1, QuantileRegressor(alpha=0)), (1e300, LinearRegression())]:
         model = HuberRegressor(alpha=0, epsilon=epsilon).fit(X, y, w)
         assert_allclose(model.predict(X), other.fit(X, y, w).predict(X), atol=1e-6)
+
+
+def test_nearly_dependent_columns():
+    """Powers of x and Legendre's polynomials span the same functions."""
+    x = np.linspace(-1, 1, 60)
+    y, model = data(9)[2], HuberRegressor(alpha=0, max_iter=300)
+    expected = model.fit(np.polynomial.legendre.legvander(x, 8)[:, 1:], y).certificate_.primal
+    powers = (x[:, None] + 3) ** np.arange(1, 9)
+    assert model.fit(powers, y).certificate_.primal == pytest.approx(expected, rel=1e-6)
+
+
+def test_nists_polynomial_of_degree_ten(data_dir):
+    y, x = np.loadtxt(data_dir / "nist" / "Filip.dat", skiprows=60).T
+    model = HuberRegressor(alpha=0, max_iter=300).fit(x[:, None] ** np.arange(1, 11), y)
+    best = optimum(model, np.polynomial.legendre.legvander((x + 6) / 3, 10)[:, 1:], y, 0 * y + 1)
+    assert model.certificate_.primal == pytest.approx(best, rel=2e-6)
 
 
 def test_a_fit_that_must_follow_gross_outliers():

@@ -28,7 +28,7 @@ from dualfit.models.base.linear.factors import require_column_range
 from dualfit.models.base.targets import exact_residual, require_target_range
 from dualfit.models.piecewise.loss import PiecewiseLoss
 from dualfit.models.piecewise.problem import PiecewiseProblem
-from dualfit.operators.design.protocol import Design
+from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
 
 
 class HuberPoint(NamedTuple):
@@ -101,16 +101,16 @@ class HuberProblem:
         r, found = plain.trusted_residuals(point.coef, point.intercept), []
         if self.alpha:
             balanced = plain.loss.balanced(u) if self.design.centred else plain.loss.clipped(u)
-            found.append(self._bounds(point, r, balanced))
-            if found[0].meets(tol) or found[0].gap < found[0].primal:
-                return found[0]
-        # A weak penalty magnifies `Xᵀu`, until a `u` that makes it 0 gives the better bound.
-        tall = self.design.shape[0] > self.design.shape[1] and not self.design.is_sparse
-        found.append(self._bounds(point, r, plain.feasible(u) if tall or not self.alpha else 0 * u))
-        return min(found, key=lambda bounds: bounds.gap)
+            found.append(first := self._bounds(point, r, balanced, normal=False))
+            if first.meets(tol) or first.gap <= self.alpha * dot(point.coef, point.coef):
+                return first
+        # A weak penalty magnifies `Xᵀu`. Where that is 0, the gap holds only the penalty itself.
+        wide = self.alpha and self.design.shape[1] >= min(len(u), MAX_FACTORED_COLUMNS)
+        found.append(self._bounds(point, r, 0 * u if wide else plain.feasible(u), normal=True))
+        return min(found, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
 
-    def _bounds(self, point: HuberPoint, r: Floats, u: Floats) -> Bounds:
-        """`u` meets the linear constraints, and shrinking it keeps them."""
+    def _bounds(self, point: HuberPoint, r: Floats, u: Floats, normal: bool) -> Bounds:
+        """`u` meets the linear constraints, and `Xᵀu = 0` if `normal`. Shrinking keeps them."""
         w, (coef, _, scale, _) = self.design.weights, point
         used = dot(u, u / w) / (4 * self.total)
         u = u / math.sqrt(max(used, 1.0))
@@ -118,13 +118,14 @@ class HuberProblem:
         primal = self.value(coef, r, scale, best)
         gap = float(np.abs(w * (best - v) * (r - scale / 4 * (best + v))).sum())
         gap += scale * self.total * max(1 - used, 0.0)
-        if self.alpha:
+        if not normal:
             excess = (2 * self.alpha * coef - self.design.adjoint(u)) / (2 * math.sqrt(self.alpha))
             with np.errstate(over="ignore"):
                 gap += dot(excess, excess)
             size = float(np.abs(u).sum())
             infeasibility = abs(float(u.sum())) / size if size and self.design.centred else 0.0
         else:
+            gap += self.alpha * dot(coef, coef)
             infeasibility = self.absolute_errors.projection.infeasibility(u)
         return Bounds(primal, primal - gap, gap, infeasibility, self._exact_below)
 

@@ -33,7 +33,7 @@ _FLOOR_SHARE = 0.1
 _ROUND_STEPS, _LEAST_GAIN = 30, 1e-7
 # Damping is a share of each column's curvature over all rows. Less would let rounding errors move
 # the coefficients of dependent columns.
-_LEAST_DAMPING = 1e-14
+_LEAST_DAMPING, _RELAXED = 1e-14, 1e-4
 # With more columns than rows, it is a share of their sum, which lets the system be solved by rows.
 _LEAST_WIDE_DAMPING = 2e-11
 # A line search ends when the slope is down to this share.
@@ -75,6 +75,7 @@ def huber_newton(
         limit = rule.limit_reached(rounds.steps)
         if limit or latest.bounds.meets(aim) or (settled and progress.stalled(latest.bounds)):
             return replace(best, ended=limit or Status.STALLED, iterations=rounds.steps)
+        rounds.relax_damping(settled)
         if settled:
             rounds.lower_floor()
         else:
@@ -122,6 +123,12 @@ class _Rounds:
         intercept = level - dot(problem.design.means, coef)
         scale = problem.best_scale(problem.absolute_errors.residuals(coef, intercept))
         return HuberPoint(coef, intercept, scale, problem.design.weights * v)
+
+    def relax_damping(self, settled: bool) -> None:
+        """If neither kinks nor the floor kept a round from the optimum, weak directions did."""
+        floored = settled and self._at.scale == self._floor
+        if self._damping == self._least_damping and not (floored or self._wide):
+            self._damping = self._least_damping = max(_RELAXED * self._damping, EPS**2)
 
     def lower_floor(self) -> None:
         self._high_floor *= _FLOOR_SHARE
