@@ -18,6 +18,9 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from dualfit.models.elastic_net.cv import ElasticNetCV as ElasticNetCV, LassoCV as LassoCV
     from dualfit.models.elastic_net.estimators import ElasticNet as ElasticNet, Lasso as Lasso
     from dualfit.models.elastic_net.paths import enet_path as enet_path, lasso_path as lasso_path
+    from dualfit.models.gaussian_process.estimators import (
+        GaussianProcessRegressor as GaussianProcessRegressor,
+    )
     from dualfit.models.glm.estimators.logistic import LogisticRegression as LogisticRegression
     from dualfit.models.glm.estimators.regressors import (
         GammaRegressor as GammaRegressor,

@@ -29,6 +29,7 @@ from dualfit.models import SPECS
 SMALL = {"alpha": 0.05, "cv": 2, "alphas": [0.01, 0.1], "Cs": [0.5, 2.0], "gammas": [0.1, 0.3]}
 # Parameters that select other code. Each estimator also runs without any of them.
 VARIANTS = {
+    "gaussian-process": [{"kernel": "matern", "normalize_y": True, "block_size": 40}],
     "huber-regressor": [{"alpha": 0}, {"epsilon": 1.0}],
     "kernel-ridge": [{"kernel": "rbf", "fit_intercept": True}],
     "lasso": [{"positive": True}],
@@ -58,6 +59,7 @@ VARIANTS = {
 # How closely two fits of one small problem predict alike, in the families that solve it beyond tol.
 AGREEMENT = {
     "elastic_net": 1e-10,
+    "gaussian_process": 1e-8,
     "glm": 1e-8,
     "kernel_ridge": 1e-10,
     "kernel_svm": 1e-7,
@@ -248,7 +250,9 @@ def test_a_fit_cut_short_warns_has_a_true_gap_and_can_go_on(case, limit, value):
     else:
         assert own.status == limit
         assert any(w.category is ConvergenceWarning and limit in str(w.message) for w in caught)
-    if not case.spec.tunes:  # A search that is cut short may choose another problem.
+    if not (
+        case.spec.tunes or case.takes("optimizer")
+    ):  # A search that is cut short may choose another problem.
         assert np.max(model.n_iter_) <= 1
         assert_same_optimum(own, full.certificate_)
         assert_same_optimum(fresh, full.certificate_)
@@ -281,7 +285,7 @@ def test_verify_agrees_with_the_fit_and_refutes_another_model_or_other_data(case
     if case.spec.task != "outliers":
         assert_refuted(model, X, y[::-1], weights)
     held = vars(getattr(model, "best_estimator_", model))
-    name = next(name for name in ("coef_", "dual_coef_", "derivatives_") if name in held)
+    name = next(name for name in ("coef_", "dual_coef_", "derivatives_", "alpha_") if name in held)
     change = 10 * model.tol**0.5  # Near its optimum, an objective grows with the square.
     changes = [(name, held[name] * (1 + min(change, 0.05))), (name, held[name] + change)]
     if "intercept_" in held and getattr(model, "fit_intercept", True):

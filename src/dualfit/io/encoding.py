@@ -18,7 +18,14 @@ from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
 from dualfit.core.certificate import Certificate, Status
-from dualfit.io.registry import ESTIMATORS, KERNELS, SPARSE_MATRICES, SPLITTERS, STEPS
+from dualfit.io.registry import (
+    ESTIMATORS,
+    KERNELS,
+    SKLEARN_KERNELS,
+    SPARSE_MATRICES,
+    SPLITTERS,
+    STEPS,
+)
 from dualfit.io.training import Training
 from dualfit.operators.dask import is_lazy
 
@@ -79,6 +86,9 @@ class Encoder:
             return {"type": "sparse", "name": name, **self._named(parts, place)}
         if name := KERNELS.name_of(value):
             return {"type": "kernel", "name": name, "fields": self._named(_fields(value), place)}
+        if name := SKLEARN_KERNELS.name_of(value):
+            params = self._named(value.get_params(deep=False), place)
+            return {"type": "sklearn-kernel", "name": name, "params": params}
         if name := SPLITTERS.name_of(value):
             params = {key: getattr(value, key) for key in inspect.signature(type(value)).parameters}
             return {"type": "splitter", "name": name, "params": self._named(params, place)}
@@ -134,6 +144,8 @@ class Decoder:
                 return _sparse_matrix(name, **self._named(parts))
             case {"type": "kernel", "name": str(name), "fields": dict(fields)}:
                 return KERNELS.class_of(name)(**self._named(fields))
+            case {"type": "sklearn-kernel", "name": str(name), "params": dict(params)}:
+                return SKLEARN_KERNELS.class_of(name)(**self._named(params))
             case {"type": "estimator", "name": str(name), "params": params, "attributes": fitted}:
                 return _estimator(name, self._named(params), self._named(fitted))
             case {"type": "step", "name": str(name), "params": params, "attributes": fitted}:

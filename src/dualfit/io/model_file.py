@@ -46,7 +46,7 @@ def save(model: Any, path: StrPath, *, format: str = "dualfit") -> None:
             f"takes one of dualfit's own estimators ({', '.join(ESTIMATORS.class_names.values())}),"
             " or a pipeline that ends in one"
         )
-    check_is_fitted(last)
+    check_is_fitted(last, "certificate_")  # A Gaussian process also predicts without a fit.
     if format == "libsvm":
         write_model(from_estimator(model), path)
         return

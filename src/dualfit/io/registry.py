@@ -56,6 +56,24 @@ KERNELS = Registry(
     },
 )
 
+SKLEARN_KERNELS = Registry(
+    "kernel",
+    "sklearn.gaussian_process.kernels",
+    {
+        "constant": "ConstantKernel",
+        "dot-product": "DotProduct",
+        "exp-sine-squared": "ExpSineSquared",
+        "exponentiation": "Exponentiation",
+        "matern": "Matern",
+        "pairwise": "PairwiseKernel",
+        "product": "Product",
+        "rational-quadratic": "RationalQuadratic",
+        "rbf": "RBF",
+        "sum": "Sum",
+        "white": "WhiteKernel",
+    },
+)
+
 # What may come before the estimator in a pipeline, or be a tuned estimator's preprocessor.
 STEPS = (
     Registry("step", "dualfit", {"table-encoder": "TableEncoder"}),

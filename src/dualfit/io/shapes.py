@@ -62,6 +62,13 @@ def _shapes(step: Any) -> Iterator[tuple[str, list[_Shape]]]:
         yield "intercept_", [tuple(targets), ()]
         yield "sample_weight_", [(rows,)]
         yield "variance_scale_", [tuple(targets)]
+    elif "X_train_" in fitted:
+        rows, *targets = step.alpha_.shape
+        yield "X_train_", [(rows, width), (rows,)]
+        yield "y_train_", [(rows, *targets)]
+        yield "sample_weight_", [(rows,)]
+        for name in ("y_mean_", "y_std_"):
+            yield name, [tuple(targets or [1])]
     elif "coef_" in fitted:
         classes = len(fitted.get("classes_", ()))
         outputs = (1 if classes == 2 else classes,) if classes else step.coef_.shape[:-1][:1]

@@ -74,6 +74,39 @@ class TiledCholesky:
     def _corner_solve(self, j: int, b: Floats, transposed: bool = False) -> Floats:
         return np.asarray(lapack.dtrtrs(self._corners[j].T, b, trans=not transposed)[0])
 
+    @property
+    def log_determinant(self) -> float:
+        return 2 * sum(float(np.log(corner.diagonal()).sum()) for corner in self._corners)
+
+    def inverse(self, workers: Workers) -> Floats:
+        """The whole of it, from the last tile backwards and all by matrix products.
+
+        Takahashi, Fagan and Chen's recurrence: with `T = L₂₁L₁₁⁻¹`, the inverse `Z` has
+        `Z₂₁ = −Z₂₂T` and `Z₁₁ = L₁₁⁻ᵀL₁₁⁻¹ − TᵀZ₂₁`.
+        """
+        size = self._spans[-1].stop
+        Z, T = np.empty((size, size)), np.empty((size, min(size, _SIDE)))
+        threads = 1 if size <= _ONE_THREAD else None
+
+        def divide(j: int, corner: Floats, i: int) -> None:
+            np.matmul(self._strips[i][:, self._spans[j]], corner, out=T[self._spans[i]])
+
+        def extend(j: int, i: int) -> Floats:
+            rows, span = self._spans[i], self._spans[j]
+            tile = Z[rows, span] = -(Z[rows, span.stop :] @ T[span.stop :])
+            Z[span, rows] = tile.T
+            return np.asarray(T[rows].T @ tile)
+
+        for j, span in reversed(list(enumerate(self._spans))):
+            if self._rule.out_of_time:
+                raise TimeoutError
+            corner = np.tril(lapack.dtrtri(self._corners[j].T)[0].T)
+            below = range(j + 1, len(self._spans))
+            workers.map(partial(divide, j, corner), below, threads)
+            tile = corner.T @ corner - sum(workers.map(partial(extend, j), below, threads))
+            Z[span, span] = (tile + tile.T) / 2
+        return Z
+
     def solve(self, b: Floats) -> Floats:
         x = np.array(b, np.float64)
         parts = list(enumerate(zip(self._spans, self._strips, strict=True)))

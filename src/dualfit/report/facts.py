@@ -64,6 +64,8 @@ def _settings(model: Any) -> dict[str, Any]:
 
 
 def _kernel(kernel: Any) -> str:
+    if hasattr(kernel, "theta"):  # One of scikit-learn's prints as its formula.
+        return str(kernel)
     return f"{type(kernel).__name__}({assignments(vars(kernel), _DIGITS)})".removesuffix("()")
 
 

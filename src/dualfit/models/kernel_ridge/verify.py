@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from dualfit.core.arrays import Floats
 from dualfit.core.bounds_table import BoundsTable
 from dualfit.core.certificate import Certificate, Status
 from dualfit.inputs.kernel_rows import equal_rows
-from dualfit.kernels import Linear
+from dualfit.inputs.rows import RegressionData
+from dualfit.kernels import Kernel, Linear
 from dualfit.kernels.by_name import ridge_kernel
 from dualfit.models.kernel_ridge.pooled_rows import Pooled, ridge_data, target_alphas
 from dualfit.operators.gram.protocol import LinearGram, PlainGram, is_convex
@@ -31,12 +33,25 @@ def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certi
         )
     if not (np.isfinite(dual_coef).all() and np.isfinite(intercepts).all()):
         raise ValueError("dual_coef_ and intercept_ must be finite.")
-    fit_intercept = bool(getattr(model, "fit_intercept", False))
-    if intercepts.any() and not fit_intercept:
+    if intercepts.any() and not getattr(model, "fit_intercept", False):
         raise ValueError(f"intercept_ is {model.intercept_}, but fit_intercept is False.")
     if dual_coef[data.weights == 0].any():
         raise ValueError("The model was fitted to other data: it uses a row that has no weight.")
     kernel = getattr(model, "kernel_", None) or ridge_kernel(model, data.X, data.weights)
+    return certify_coefficients(model, kernel, data, alphas, dual_coef, intercepts, tol)
+
+
+def certify_coefficients(
+    model: Any,
+    kernel: Kernel,
+    data: RegressionData,
+    alphas: list[float],
+    dual_coef: Floats,
+    intercepts: Floats,
+    tol: float,
+) -> Certificate:
+    """For arrays that are known to be finite, and to match the data."""
+    fit_intercept = bool(getattr(model, "fit_intercept", False))
     gram = (LinearGram if type(kernel) is Linear else PlainGram)(kernel, data.X)
     pooled = Pooled(data)
     convex = is_convex(kernel, gram, pooled.rows, pooled.rows[:0], everywhere=True)

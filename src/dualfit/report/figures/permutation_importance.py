@@ -33,7 +33,8 @@ def importance_tables(subject: Subject, evidence: Evidence) -> Iterator[Table]:
     if width > _MOST_FEATURES or get_tags(model).input_tags.pairwise:
         return
     groups, names = pd.factorize(np.array([subject.columns.source(j) for j in range(width)]))
-    centres = len(model.support_ if subject.shows("support_vectors") else model.dual_coef_)
+    kept = next(name for name in ("support_", "dual_coef_", "X_train_") if hasattr(model, name))
+    centres = len(getattr(model, kept))
     each = (len(names) + 1) * max(centres, 1) * (width + _KERNEL_OVERHEAD)
     count = int(min(_WORK / each, _MOST_ROWS, len(evidence.y)))
     if not 1 < len(names) <= _MOST_SHUFFLES or count < min(_FEWEST_ROWS, len(evidence.y)):

@@ -1,0 +1,1 @@
+"""Gaussian process regression: kernel ridge regression whose kernel and noise are fitted."""

@@ -1,0 +1,18 @@
+"""`GaussianProcessRegressor`."""
+
+from dualfit.core.spec import ModelSpec, Traits
+
+SPECS = (
+    ModelSpec(
+        "gaussian-process",
+        f"{__package__}.estimators:GaussianProcessRegressor",
+        "Gaussian process regression",
+        "regression",
+        f"{__package__}.verify:certify",
+        panels=("kernel",),
+        traits=Traits(
+            defaults=lambda *_: {"kernel": "matern", "normalize_y": True, "block_size": 1000}
+        ),
+        sklearn_tol=1e-6,
+    ),
+)
