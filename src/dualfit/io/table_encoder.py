@@ -79,6 +79,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     drop_redundant = False  # For pickles older than the parameter.
 
+    redundant_: NDArray[Any]
+
     def __init__(
         self, scale: bool = True, drop_reference: bool = False, drop_redundant: bool = False
     ) -> None:
