@@ -149,3 +149,12 @@ def test_other_models_take_no_offset():
     X, y, _, offset = sample("gaussian")
     with pytest.raises(ValueError, match="takes none"):
         verify(dualfit.Ridge().fit(X, y), X, y, offset=offset)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
+def test_the_intercepts_of_several_classes_sum_to_zero_under_any_penalty(l1_ratio):
+    rng = np.random.default_rng(0)
+    X = 5 + rng.normal(size=(60, 3))
+    y = (X * [1, 2, 3] - [5, 10, 15] + rng.normal(size=X.shape)).argmax(axis=1)
+    model = dualfit.LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
+    assert model.intercept_.sum() == pytest.approx(0, abs=1e-12)

@@ -143,8 +143,11 @@ class GLMProblem:
         return np.concatenate([coef, np.asarray(intercept + self.design.means @ coef)[None]])
 
     def uncentred(self, theta: Floats) -> Floats:
-        """With the intercept of the uncentred columns in the last row."""
-        return np.concatenate([theta[:-1], (theta[-1] - self.design.means @ theta[:-1])[None]])
+        """With the intercept of the uncentred columns in the last row. Several sum to 0."""
+        intercept = theta[-1] - self.design.means @ theta[:-1]
+        if theta.ndim > 1:
+            intercept -= intercept.mean()
+        return np.concatenate([theta[:-1], intercept[None]])
 
 
 @dataclass(frozen=True)
