@@ -17,6 +17,14 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from dualfit.models.base.verify import verify as verify
     from dualfit.models.elastic_net.cv import ElasticNetCV as ElasticNetCV, LassoCV as LassoCV
     from dualfit.models.elastic_net.estimators import ElasticNet as ElasticNet, Lasso as Lasso
+    from dualfit.models.elastic_net.multi_task.cv import (
+        MultiTaskElasticNetCV as MultiTaskElasticNetCV,
+        MultiTaskLassoCV as MultiTaskLassoCV,
+    )
+    from dualfit.models.elastic_net.multi_task.estimators import (
+        MultiTaskElasticNet as MultiTaskElasticNet,
+        MultiTaskLasso as MultiTaskLasso,
+    )
     from dualfit.models.elastic_net.paths import enet_path as enet_path, lasso_path as lasso_path
     from dualfit.models.gaussian_process.estimators import (
         GaussianProcessRegressor as GaussianProcessRegressor,

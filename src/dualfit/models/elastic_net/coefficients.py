@@ -25,7 +25,10 @@ class SparseModel(NamedTuple):
 
 
 class CoefficientPath(NamedTuple):
-    """The same, with a row of `coefs` and an intercept for each `α`."""
+    """The same, with a row of `coefs` and an intercept for each `α`.
+
+    With several tasks, those are the second axis of both.
+    """
 
     columns: Indices
     coefs: Floats
@@ -47,9 +50,16 @@ class CoefficientPath(NamedTuple):
             row += len(coefs)
         return cls(columns, table, np.array([model.intercept for model in models]))
 
+    def tasks(self) -> list[CoefficientPath]:
+        """A path for each."""
+        if self.coefs.ndim == 2:
+            return [self]
+        both = zip(self.coefs.swapaxes(0, 1), self.intercepts.T, strict=True)
+        return [CoefficientPath(self.columns, *own) for own in both]
+
     def dense(self, width: int) -> Floats:
-        """With a row for every column of the data, and a column for each `α`."""
+        """With a row for every column of the data, and the alphas along the last axis."""
         # Fresh zeros take no memory until they are written, which spares a wide path most of it.
-        coefs = np.zeros((width, len(self.coefs)))
+        coefs = np.zeros((width, *self.coefs.T.shape[1:]))
         coefs[self.columns] = self.coefs.T
         return coefs

@@ -22,6 +22,7 @@ from dualfit.models.elastic_net.coefficients import CoefficientPath
 from dualfit.models.elastic_net.cv_folds import AlphaGrid, moments_pay, paths, paths_from_moments
 from dualfit.models.elastic_net.estimators import ElasticNet
 from dualfit.models.elastic_net.moments import Moments
+from dualfit.models.elastic_net.multi_task.problem import data_of
 from dualfit.models.elastic_net.parameters import (
     alpha_grid,
     by_column,
@@ -32,9 +33,9 @@ from dualfit.models.elastic_net.parameters import (
 )
 from dualfit.models.elastic_net.paths import IF_STALLED, enet_path, lasso_path
 from dualfit.models.elastic_net.penalty import Penalty
-from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
-from dualfit.models.elastic_net.solvers.path import first_entry, solve_path
+from dualfit.models.elastic_net.solvers.path import first_entry
+from dualfit.models.elastic_net.solvers.targets import fitted_path
 from dualfit.operators.dask.independent_fits import fit_each
 from dualfit.operators.design.fast import fast_design
 from dualfit.operators.design.protocol import Design
@@ -51,7 +52,7 @@ from dualfit.selection.rule import require_rule, select
 from dualfit.selection.scoring import mean_squared_errors, scorer
 
 
-class _PathSearch(TunedLinearRegressor):
+class PathSearch(TunedLinearRegressor):
     """Scores whole paths on each fold, then fits all rows at the chosen point."""
 
     feature_groups: Any = None  # For pickles older than the parameter.
@@ -75,7 +76,7 @@ class _PathSearch(TunedLinearRegressor):
             grids = self._grids(design, whole.y, [p.on(used.indices) for p in penalties], rule)
             parts: list[Moments] = []
             fits = len(folds) * sum(len(grid.alphas) for grid in grids)
-            if self.preprocessor is None and moments_pay(design, fits):
+            if self.preprocessor is None and whole.y.ndim == 1 and moments_pay(design, fits):
                 parts = self._moments(sample, folds, workers)
 
             scored = partial(detached(self)._fold_scores, sample, parts, grids, workers)
@@ -93,8 +94,8 @@ class _PathSearch(TunedLinearRegressor):
             if parts:
                 pooled = Moments.pooled(parts)
                 grams = GramCache(design, pooled.scatter[:-1, :-1] / pooled.weight)
-            data = ElasticNetData(design, whole.y, penalty)
-            (final,) = solve_path(data, alphas[[chosen]], rule, None, grams)
+            data = data_of(design, whole.y, penalty)
+            path, (final,) = fitted_path(data, alphas[[chosen]], rule, None, grams)
 
         self.alpha_ = float(alphas[chosen])
         self.best_params_ = {"alpha": self.alpha_}
@@ -104,8 +105,8 @@ class _PathSearch(TunedLinearRegressor):
         shared = len(grids) == 1 or given_alphas(self._wanted_alphas()) is not None
         self.alphas_ = alphas if shared else np.array([grid.alphas for grid in grids])
         self.mse_path_, self.score_path_ = np.squeeze(errors), np.squeeze(scores)
-        self.coef_ = used.widened(final.point.dense(design.shape[1]))
-        self.intercept_ = np.float64(final.point.intercept)
+        self.coef_ = used.widened(path.dense(design.shape[1]).T[0].copy())
+        self.intercept_ = path.intercepts[0] if self.fit_intercept else np.float64(0.0)
         self.penalty_factor_ = penalties[ratio].factors
         self.feature_groups_ = groups_by_column(self.feature_groups, source, used.width)
         self.certificate_ = final.certificate(rule.tol)
@@ -138,7 +139,7 @@ class _PathSearch(TunedLinearRegressor):
         wanted = self._wanted_alphas()
         if (alphas := given_alphas(wanted)) is not None:
             return [AlphaGrid(penalty, alphas) for penalty in penalties]
-        entry = first_entry(ElasticNetData(design, y, penalties[0]), rule)
+        entry = first_entry(data_of(design, y, penalties[0]), rule)
         return [AlphaGrid(p, alpha_grid(entry, p.l1_ratio, self.eps, wanted)) for p in penalties]
 
     def _moments(self, sample: Sample, folds: list[Fold], workers: Workers) -> list[Moments]:
@@ -181,26 +182,28 @@ class _PathSearch(TunedLinearRegressor):
         self, path: CoefficientPath, grid: AlphaGrid, test: Sample, design: Design
     ) -> tuple[Floats, Floats]:
         """The mean squared error and the score of each alpha."""
-        used, width = path.columns, design.shape[1]
-        predictions = np.tile(path.intercepts, (len(test.y), 1))
-        if 2 * len(used) > width:
-            predictions += design.product(path.dense(width))
-        elif len(used):
-            predictions += design.product(path.coefs.T, used)
-        errors = mean_squared_errors(predictions, test)
+        used, width, by_task = path.columns, design.shape[1], []
+        for own, y in zip(path.tasks(), test.y.reshape(len(test.y), -1).T, strict=True):
+            predictions = np.tile(own.intercepts, (len(y), 1))
+            if 2 * len(used) > width:
+                predictions += design.product(own.dense(width))
+            elif len(used):
+                predictions += design.product(own.coefs.T, used)
+            by_task.append(mean_squared_errors(predictions, test._replace(y=y)))
+        errors = np.mean(by_task, axis=0)
         if self.scoring is None:
             return errors, -errors
         score, scores = scorer(self.scoring), []
         for k, alpha in enumerate(grid.alphas):
             model = ElasticNet(alpha, l1_ratio=grid.penalty.l1_ratio)
-            model.coef_, model.intercept_ = np.zeros(width), path.intercepts[k]
-            model.coef_[used] = path.coefs[k]
+            model.coef_, model.intercept_ = np.zeros((*test.y.shape[1:], width)), path.intercepts[k]
+            model.coef_[..., used] = path.coefs[k]
             scores.append(score(model, test))
         return errors, np.array(scores)
 
 
 @public()
-class LassoCV(_PathSearch):
+class LassoCV(PathSearch):
     """`Lasso` with `alpha` chosen by cross-validation along its path.
 
     Parameters
@@ -255,7 +258,7 @@ class LassoCV(_PathSearch):
 
 
 @public()
-class ElasticNetCV(_PathSearch):
+class ElasticNetCV(PathSearch):
     """`ElasticNet` with `alpha` and `l1_ratio` chosen by cross-validation.
 
     `l1_ratio` is a number or a list, and `l1_ratio_` is the one with the best score. `"one_se"`

@@ -14,10 +14,10 @@ from dualfit.core.workers import Workers
 from dualfit.linalg.lapack import sparing_threads
 from dualfit.models.elastic_net.coefficients import CoefficientPath
 from dualfit.models.elastic_net.moments import Moments
+from dualfit.models.elastic_net.multi_task.problem import data_of
 from dualfit.models.elastic_net.penalty import Penalty
-from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
-from dualfit.models.elastic_net.solvers.path import solve_path
+from dualfit.models.elastic_net.solvers.targets import fitted_path
 from dualfit.operators.design.fast import fast_design
 from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
 
@@ -42,8 +42,8 @@ def paths(
     grams, found = GramCache(design), []
     for done, (penalty, alphas) in enumerate(grids):
         share = rule.with_time_share(1 / (len(grids) - done))
-        fits = solve_path(ElasticNetData(design, y, penalty), alphas, share, None, grams)
-        found.append((CoefficientPath.of(fits), [fit.certificate(rule.tol) for fit in fits]))
+        path, fits = fitted_path(data_of(design, y, penalty), alphas, share, None, grams)
+        found.append((path, [fit.certificate(rule.tol) for fit in fits]))
     return found
 
 

@@ -11,7 +11,7 @@ from dualfit.core.certificate import Bounds
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.arithmetic import PreciseArithmetic
 from dualfit.models.base.linear.basis import Basis, rounding_errors
-from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE, DualPoints, evaluate_at
+from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE, DualPoints, evaluate, evaluate_at
 from dualfit.models.elastic_net.penalty import Models
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS
@@ -20,6 +20,14 @@ from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS
 _MARGIN = 16
 # A margin above this share of its threshold can cost a gap of the size of `tol`.
 _BLURRED = 1e-9
+
+
+def model_bounds(
+    data: ElasticNetData, model: Models, intercept: float | None, tol: float
+) -> Bounds:
+    """From one model's residuals, or from a refined dual point if those miss `tol`."""
+    bounds = evaluate(data, model, intercept).proofs[0].bounds
+    return bounds if bounds.meets(tol) else refined_bounds(data, model, bounds, intercept)
 
 
 def refined_bounds(

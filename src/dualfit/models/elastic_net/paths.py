@@ -15,7 +15,7 @@ from dualfit.core.devices import device_of
 from dualfit.core.workers import Workers
 from dualfit.inputs.rows import regression_data
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
-from dualfit.models.elastic_net.coefficients import CoefficientPath
+from dualfit.models.elastic_net.multi_task.problem import data_of
 from dualfit.models.elastic_net.parameters import (
     alpha_grid,
     by_column,
@@ -24,8 +24,8 @@ from dualfit.models.elastic_net.parameters import (
     groups_by_column,
     require_solver_options,
 )
-from dualfit.models.elastic_net.residuals import ElasticNetData
-from dualfit.models.elastic_net.solvers.path import first_entry, solve_path
+from dualfit.models.elastic_net.solvers.path import first_entry
+from dualfit.models.elastic_net.solvers.targets import fitted_path
 from dualfit.operators.design.fast import fast_design
 
 IF_STALLED = "Standardise the columns of X, or raise alpha or tol."
@@ -59,6 +59,8 @@ def enet_path(
 ) -> tuple[Any, ...]:
     """Solve `ElasticNet(fit_intercept=False)` for each of many alphas, each to the gap `tol`.
 
+    If `y` has several columns, it solves `MultiTaskElasticNet` instead, as scikit-learn's does.
+
     Parameters
     ----------
     alphas : a list of them, or their number (by default `n_alphas`). A number spaces them evenly
@@ -73,7 +75,8 @@ def enet_path(
     Returns
     -------
     alphas : from largest to smallest.
-    coefs : a row for each column of `X`, and a column for each alpha.
+    coefs : a row for each column of `X`, and a column for each alpha; for a matrix `y`, one such
+        table for each target.
     dual_gaps : the absolute duality gap at each alpha.
     n_iters : with `return_n_iter`.
     """
@@ -86,26 +89,32 @@ def enet_path(
         penalty_factor = by_column(penalty_factor, X, given.X.shape[1])
         labels = groups_by_column(feature_groups, X, given.X.shape[1])
         X, y, weights = given.without_idle_rows()
-        if y.size > len(y):
+        targets = y if y.size > len(y) else y.ravel()
+        if targets.ndim > 1 and (positive or labels is not None):
             raise ValueError(
-                f"y has {y.shape[1]} targets, for which scikit-learn's path solves another "
-                "problem, the multi-task lasso. Compute a path for each column of y."
+                f"{'positive=True' if positive else 'feature_groups'} is not allowed for "
+                "multi-output y, whose path is the multi-task one. Compute a path for each column."
             )
         penalty = checked_penalty(l1_ratio, penalty_factor, positive, X.shape[1], labels)
-        data = ElasticNetData(fast_design(X, weights, False, workers), y.ravel(), penalty)
+        data = data_of(fast_design(X, weights, False, workers), targets, penalty)
         count = n_alphas if alphas is None else alphas
         grid = given_alphas(count)
         if grid is None:
             grid = alpha_grid(first_entry(data, rule), penalty.l1_ratio, eps, count)
-        path = solve_path(data, grid, rule, _checked_start(coef_init, X.shape[1]))
+        start = _checked_start(coef_init, (*targets.shape[1:], X.shape[1]))
+        path, fits = fitted_path(data, grid, rule, start)
 
     name = "lasso_path" if l1_ratio == 1 else "enet_path"
-    certificates = [fit.certificate(rule.tol) for fit in path]
+    certificates = [fit.certificate(rule.tol) for fit in fits]
     warn_unless_optimal(name, Certificate.combine(certificates), tol, IF_STALLED)
-    coefs = CoefficientPath.of(path).dense(X.shape[1])
+    coefs = path.dense(X.shape[1])
     gaps = np.array([certificate.gap for certificate in certificates])
-    result = (grid, coefs if y.ndim == 1 else coefs[None], gaps)
-    return (*result, [fit.iterations for fit in path]) if return_n_iter else result
+    result = (
+        grid,
+        coefs if y.ndim == 1 else coefs.reshape(X.shape[1], -1, len(grid)).swapaxes(0, 1),
+        gaps,
+    )
+    return (*result, [fit.iterations for fit in fits]) if return_n_iter else result
 
 
 def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
@@ -113,10 +122,12 @@ def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
     return enet_path(X, y, l1_ratio=1.0, **options)
 
 
-def _checked_start(coef_init: Any, width: int) -> Floats | None:
+def _checked_start(coef_init: Any, shape: tuple[int, ...]) -> Floats | None:
     if coef_init is None:
         return None
     start = check_array(coef_init, dtype=np.float64, ensure_2d=False, input_name="coef_init")
-    if start.size != width:
-        raise ValueError(f"coef_init has {start.size} entries, but X has {width} columns.")
-    return np.asarray(start.ravel())
+    if len(shape) > 1 and start.shape != shape:
+        raise ValueError(f"coef_init has the shape {start.shape}, but y and X need {shape}.")
+    if len(shape) == 1 and start.size != shape[0]:
+        raise ValueError(f"coef_init has {start.size} entries, but X has {shape[0]} columns.")
+    return np.asarray(start.reshape(shape).T)

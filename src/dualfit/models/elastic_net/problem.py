@@ -28,8 +28,7 @@ import numpy as np
 from dualfit.core.arrays import Floats, dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.core.spec import public
-from dualfit.models.elastic_net.dual_refinement import refined_bounds
-from dualfit.models.elastic_net.duality_gap import evaluate
+from dualfit.models.elastic_net.dual_refinement import model_bounds
 from dualfit.models.elastic_net.parameters import checked_penalty
 from dualfit.models.elastic_net.penalty import Models, Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
@@ -93,9 +92,7 @@ class ElasticNetProblem:
         """Both values for a model. A costlier dual point is tried if the first misses `tol`."""
         if not self._allows(coef):
             return Bounds(math.inf, 0.0, math.inf)
-        model = self._model(coef)
-        bounds = evaluate(self._data, model, intercept).proofs[0].bounds
-        return bounds if bounds.meets(tol) else refined_bounds(self._data, model, bounds, intercept)
+        return model_bounds(self._data, self._model(coef), intercept, tol)
 
     def _allows(self, coef: Floats) -> bool:
         excluded = np.isinf(self._data.penalty.factors)

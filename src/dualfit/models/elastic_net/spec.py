@@ -1,4 +1,4 @@
-"""`Lasso`, `ElasticNet`, their searches and their paths."""
+"""`Lasso`, `ElasticNet`, their multi-task versions, their searches and their paths."""
 
 from functools import partial
 
@@ -26,10 +26,22 @@ _NET = _spec(
     "Elastic net",
     traits=Traits(grids=lambda *shape: _path(*shape) | {"l1_ratio": [0.1, 0.5, 0.9, 1.0]}),
 )
+_tasks = partial(
+    ModelSpec, task="regression", verifier=f"{__package__}.verify:certify_tasks", sklearn_tol=1e-6
+)
+_TASKS = f"{__package__}.multi_task"
+_TASK_LASSO = _tasks("multi-task-lasso", f"{_TASKS}.estimators:MultiTaskLasso", "Multi-task lasso")
+_TASK_NET = _tasks(
+    "multi-task-elastic-net", f"{_TASKS}.estimators:MultiTaskElasticNet", "Multi-task elastic net"
+)
 SPECS = (
     _LASSO,
     _LASSO.search(f"{__package__}.cv:LassoCV", "scores_by_alpha", sklearn_tol=1e-6),
     _NET,
     _NET.search(f"{__package__}.cv:ElasticNetCV", "scores_by_alpha", sklearn_tol=1e-6),
+    _TASK_LASSO,
+    _TASK_LASSO.search(f"{_TASKS}.cv:MultiTaskLassoCV", "scores_by_alpha", sklearn_tol=1e-6),
+    _TASK_NET,
+    _TASK_NET.search(f"{_TASKS}.cv:MultiTaskElasticNetCV", "scores_by_alpha", sklearn_tol=1e-6),
 )
 FUNCTIONS = (f"{__package__}.paths:enet_path", f"{__package__}.paths:lasso_path")

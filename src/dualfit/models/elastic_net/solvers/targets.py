@@ -1,4 +1,4 @@
-"""The elastic net at one `α`, for each of several targets.
+"""The elastic net of several targets: each by itself at one `α`, or as the tasks of one problem.
 
 Where the whole Gram matrix is cheap, one product gives every target's gradient, the active-set
 method solves each without touching the data, and all are certified together. A target that this
@@ -13,11 +13,15 @@ import numpy as np
 
 from dualfit.core.arrays import Floats
 from dualfit.core.bounds_table import BoundsTable
+from dualfit.core.certificate import Status
+from dualfit.core.solution import Solution
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.lapack import sparing_threads
 from dualfit.models.base.linear.fits import Fits
 from dualfit.models.base.linear.target_columns import centred_columns, checked_sizes
+from dualfit.models.elastic_net.coefficients import CoefficientPath, SparseModel
 from dualfit.models.elastic_net.duality_gap import gram_gaps
+from dualfit.models.elastic_net.multi_task.problem import MultiTaskData
 from dualfit.models.elastic_net.penalty import GroupPenalty, Models, Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData, holds_intercepts
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
@@ -26,6 +30,31 @@ from dualfit.models.elastic_net.solvers.path import gram_is_cheap, solve_path
 from dualfit.operators.design.protocol import Design, has_cheap_passes
 
 _METHOD = "active_set"
+
+
+def fitted_path(
+    data: ElasticNetData,
+    alphas: Floats,
+    rule: StoppingRule,
+    start: Floats | None = None,
+    grams: GramCache | None = None,
+) -> tuple[CoefficientPath, list[Solution[SparseModel]]]:
+    """`solve_path` with its coefficients. For several tasks, `start` has a column for each."""
+    if not isinstance(data, MultiTaskData):
+        fits = solve_path(data, alphas, rule, start, grams)
+        return CoefficientPath.of(fits), fits
+    fits = solve_path(
+        data, alphas[alphas > 0], rule, start if start is None else start.ravel(), grams
+    )
+    if zeros := len(alphas) - len(fits):  # Without a penalty, nothing ties the tasks together.
+        apart = solve_targets(data.task_design, data.targets, data.task_penalty, 0.0, rule, start)
+        whole, ended = apart.certificate(rule.tol), max(apart.ended, key=list(Status).index)
+        point = SparseModel(np.arange(apart.coef.size), apart.coef.ravel(), 0.0)
+        fits += [Solution(point, data.summed(whole), ended, int(apart.iterations.max()))] * zeros
+    stacked, objectives = CoefficientPath.of(fits), np.array([fit.bounds.primal for fit in fits])
+    best = data.task_intercepts(Models(alphas, stacked.columns, stacked.coefs), objectives)
+    columns, table = data.stacked.unstacked(stacked.coefs.T, stacked.columns)
+    return CoefficientPath(columns, table.T, best.high.T), fits
 
 
 def solve_targets(
