@@ -30,7 +30,8 @@ class PathProblem(NamedTuple):
     """``‖y − Xβ‖² / 2n + α‖β‖₁`` for each of ``alphas``. ``X`` is stored by columns.
 
     If ``binomial``, ``y`` is 0 or 1 and the first term is the mean log loss. A library that needs
-    over ``limit`` seconds for one path is stopped.
+    over ``limit`` seconds for one path is stopped. With ``starts``, a group of columns begins at
+    each, and adds ``α√size‖β_G‖``; only dualfit and adelie take them.
     """
 
     X: Matrix
@@ -38,6 +39,7 @@ class PathProblem(NamedTuple):
     alphas: np.ndarray
     binomial: bool = False
     limit: float = LIMIT_SECONDS
+    starts: np.ndarray | None = None
 
 
 def require_peer(name: str) -> None:
@@ -56,8 +58,10 @@ def path(name: str, problem: PathProblem, tol: float, repeat: bool) -> tuple[flo
 
 def _in_python(name: str, problem: PathProblem, tol: float, repeat: bool) -> tuple:
     warnings.simplefilter("error" if name == OURS else "ignore", UserWarning)
-    X, y, alphas, binomial, limit = problem
+    X, y, alphas, binomial, limit, starts = problem
     solve = (_binomial_solver if binomial else _solver)(name, tol)
+    if starts is not None:
+        solve = _group_solver(np.searchsorted(starts, np.arange(X.shape[1]), "right"), tol)
     solve(X, y, alphas[:8])
     with deadline(limit):
         result = timed(lambda: solve(X, y, alphas))
@@ -76,6 +80,11 @@ def _solver(name: str, tol: float) -> Solver:
     solve = import_module(OURS if name == OURS else "sklearn.linear_model").lasso_path
     options = {"tol": tol, "max_iter": UNLIMITED, "copy_X": False}
     return lambda X, y, alphas: solve(X, y, alphas=alphas, **options)[1]
+
+
+def _group_solver(labels: np.ndarray, tol: float) -> Solver:
+    solve = import_module(OURS).lasso_path
+    return lambda X, y, alphas: solve(X, y, alphas=alphas, tol=tol, feature_groups=labels)[1]
 
 
 def _binomial_solver(name: str, tol: float) -> Solver:
@@ -117,8 +126,10 @@ def _command(name: str) -> list[str]:
 
 def _by_script(name: str, problem: PathProblem, tol: float, repeat: bool) -> tuple:
     """The script reads and writes raw float64 files in its folder, and does its own timing."""
-    X, y, alphas, binomial, limit = problem
+    X, y, alphas, binomial, limit, starts = problem
     files = {"y": y, "alphas": alphas, "settings": [tol, repeat, binomial]}
+    if starts is not None:
+        files["groups"] = starts
     if sparse.issparse(X):
         files |= {"X": X.data, "indices": X.indices, "indptr": X.indptr}
     else:

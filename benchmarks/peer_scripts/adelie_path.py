@@ -10,6 +10,7 @@ from scipy import sparse
 
 y, alphas, X = np.fromfile("y"), np.fromfile("alphas"), np.fromfile("X")
 tol, repeat, binomial = np.fromfile("settings")
+groups = np.fromfile("groups").astype(int) if Path("groups").exists() else None
 if Path("indptr").exists():
     indices, starts = (np.fromfile(name).astype(np.int32) for name in ("indices", "indptr"))
     X, wrap = sparse.csc_matrix((X, indices, starts), (len(y), len(starts) - 1)), "sparse"
@@ -22,6 +23,7 @@ def solve(alphas, threads):
     state = adelie.grpnet(
         getattr(adelie.matrix, wrap)(X, n_threads=threads),
         (adelie.glm.binomial if binomial else adelie.glm.gaussian)(y),
+        groups=groups,
         lmda_path=alphas,
         tol=tol,
         irls_tol=tol,

@@ -56,6 +56,11 @@ class Penalty:
         """For data that has only these columns, or all."""
         return self if columns is None else replace(self, factors=self.factors[columns])
 
+    @cached_property
+    def group_size(self) -> float:
+        """The mean."""
+        return 1.0
+
     def usable_slope(self, g: Floats) -> Floats:
         """The part of a gradient that a coefficient at 0 could follow."""
         return np.maximum(g, 0.0, order="C") if self.positive else np.abs(g, order="C")
@@ -204,6 +209,10 @@ class GroupPenalty(Penalty):
 
     def blocks(self, columns: Indices) -> Blocks:
         return Blocks.of(self.labels[columns])
+
+    @cached_property
+    def group_size(self) -> float:
+        return float(self._all_blocks.sizes.mean())
 
     @cached_property
     def _all_blocks(self) -> Blocks:

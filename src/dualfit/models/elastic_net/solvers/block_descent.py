@@ -55,6 +55,14 @@ class Groups(NamedTuple):
     q: Floats
 
 
+class Factor(NamedTuple):
+    """Cholesky's lower factor of the Hessian on some `columns`, at an earlier point of one task."""
+
+    L: Floats2D
+    columns: Indices
+    scratch: Floats
+
+
 class Iterate(NamedTuple):
     beta: Floats2D
     step: Floats2D
@@ -84,6 +92,7 @@ def descend(
     loss: Quadratic,
     groups: Groups,
     at: Iterate,
+    factor: Factor,
     alpha: float,
     accuracy: float,
     level: float,
@@ -92,7 +101,8 @@ def descend(
 ) -> tuple[float, int]:
     """Returns the worst violation of the last epoch, relative to its slack, and the epochs taken.
 
-    It gives up early once it seems to need more than `patience` further epochs.
+    Each epoch is followed by a Newton step with the `factor`, if that has any columns. It gives
+    up early once it seems to need more than `patience` further epochs.
     """
     # An error in a free group's gradient moves the others', which must stay within their slack.
     free = level
@@ -109,13 +119,17 @@ def descend(
         for i in range(at.beta.size):
             at.history[kept, i] = at.beta.flat[i]
         kept += 1
-        if kept > HISTORY and worst > 1:
-            if (epochs - 2) * math.log(worst) > patience * math.log(max(first / worst, 1.001)):
+        if worst > 1 and (kept > HISTORY or len(factor.L)):
+            slow = (epochs - 2) * math.log(worst) > patience * math.log(max(first / worst, 1.001))
+            if (slow and epochs > 4) or epochs == limit:
                 break
-            _extrapolate(groups, at)
+            if kept > HISTORY:
+                _extrapolate(groups, at)
+            else:
+                _chord(loss, groups, at, factor, alpha)
             take_step(loss, groups, at, alpha)
         kept = 0 if kept > HISTORY else kept
-        everyone = worst <= 1 or kept == 0 or epochs + 1 == limit
+        everyone = worst <= 1 or kept == 0 or epochs == 2 or epochs + 1 == limit
     return worst, epochs
 
 
@@ -209,6 +223,27 @@ def _best_norm(squares: Floats, d: Floats, t: float, q: float, excess: float, h:
         if abs(step) <= 1e-8 * h or abs(total - 1) <= 4 * EPS:
             break
     return h
+
+
+@inlined
+def _chord(loss: Quadratic, groups: Groups, at: Iterate, factor: Factor, alpha: float) -> None:
+    """Put in `step` the Newton step, as far as the old factor knows it."""
+    L, columns, d = factor
+    place = 0
+    for k in range(len(groups.t)):
+        start, end = groups.edges[k], groups.edges[k + 1]
+        for j in range(start, end):
+            at.step[0, j] = 0.0
+        if place < len(columns) and columns[place] == start:
+            norm = _norm(at.beta, start, end - start)
+            pull = alpha * (groups.q[k] + groups.t[k] / norm)
+            for j in range(start, end):
+                d[place] = _gradient(loss, ZERO, j) - pull * at.beta[0, j] if norm > 0 else 0.0
+                place += 1
+    forward(L, len(L), d, ZERO)
+    backward(L, len(L), d)
+    for place in range(len(columns)):
+        at.step[0, columns[place]] = d[place]
 
 
 @inlined

@@ -4,8 +4,8 @@ Descent finds the groups that are not 0. On those the objective is smooth, with 
 
     G + diag q + Σ (t/‖β_G‖)(I − uuᵀ),      u = β_G/‖β_G‖
 
-Once descent seems to need more work than a few factors of that matrix, Newton's steps finish. With
-several tasks each group is one column, and Woodbury's identity leaves two systems with a row for
+Once descent seems to need more work than a few factors of that matrix, Newton's steps finish. The
+factor is kept, and speeds up the epochs that follow, also at the next `α`. With several tasks each group is one column, and Woodbury's identity leaves two systems with a row for
 each column, whatever the number of tasks.
 """
 
@@ -24,7 +24,7 @@ from dualfit.linalg.lapack import cholesky_solve, sparing_threads
 from dualfit.models.elastic_net.penalty import GroupPenalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers import block_descent
-from dualfit.models.elastic_net.solvers.block_descent import Groups, Iterate, Quadratic
+from dualfit.models.elastic_net.solvers.block_descent import Factor, Groups, Iterate, Quadratic
 from dualfit.models.elastic_net.solvers.gram_cache import GramCache
 from dualfit.models.elastic_net.solvers.lasso_active_set import WORK_PER_CALL, ridged_cholesky
 from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, dense_slab, has_local_access
@@ -37,10 +37,14 @@ _NEWTON_OVERHEAD = 5e5
 _GROUP_OVERHEAD = 300
 # ...and LAPACK multiplies this many times faster.
 _LAPACK_ADVANTAGE = 3
+# A factor serves about this many problems of a path, each of which takes this many steps with it.
+_ALPHAS_PER_FACTOR, _CHORD_STEPS = 5, 6
 # A multiplication in a sparse loop takes as long as this many in a dense one.
-_SPARSE_COST = 5
+_SPARSE_COST = 2
 # Where an epoch has fewer multiplications than this, more digits cost next to nothing.
 _SMALL, _SMALL_ACCURACY = 1e4, 1e-12
+# A gain below this share of the gap that is wanted is no progress.
+_NEGLIGIBLE = 1e-2
 # An eigenvalue is known to this share of the largest at best, so it is raised by as much.
 _EIGENVALUE_ERROR = 1e-13
 _NO_WEIGHTS = np.empty(0)
@@ -124,6 +128,7 @@ class BlockSolver:
         self._at = Iterate.of(np.ascontiguousarray(beta), loss.state, int(sizes.max()))
         entries = len(loss.slab.values) / beta.shape[1] * (2 if len(loss.weights) else 1)
         self._column_work = len(beta) * entries * (_SPARSE_COST if len(loss.slab.indices) else 1)
+        self._factor = Factor(np.empty((0, 0)), np.empty(0, np.intp), np.empty(0))
         self._solved: list[tuple[float, Floats]] = []
 
     @classmethod
@@ -148,23 +153,28 @@ class BlockSolver:
         if at.beta.shape[1] * self._column_work < _SMALL:
             accuracy = min(accuracy, _SMALL_ACCURACY)
         self._predict(alpha)
-        blur = level + float(np.max(np.abs(at.beta) * groups.column_rms))
-        limit, passes, idle, best, polished = int(min(max_passes, _MAX_PASSES)), 0, 0, math.inf, 0
+        blur = level + float(np.linalg.norm(at.beta * groups.column_rms))
+        limit, passes, idle, best = int(min(max_passes, _MAX_PASSES)), 0, 0, math.inf
+        unpolished, hurried = 0, False
         while passes < limit and idle < 3 and not rule.out_of_time:
-            patience = self._epochs_per_newton_step() * (1 if polished else 2)
-            most = 2 if polished else min(2 * patience + 6, WORK_PER_CALL / whole + 6)
-            arguments = (alpha, accuracy, blur, int(min(most, limit - passes)), patience)
+            patience = self._patience()
+            most = int(min(2 if hurried else min(2 * patience, WORK_PER_CALL / whole) + 6, limit - passes))
+            arguments = (self._factor, alpha, accuracy, blur, most, patience)
             worst, taken = block_descent.descend(loss, groups, at, *arguments)
-            passes += taken
+            passes, unpolished = passes + taken, unpolished + taken
             if worst <= 1:
                 break
-            if polished or passes > patience or taken < int(most):
-                gain, polished = self._polish(alpha, limit - passes, rule)
-                passes += polished
-                idle = 0 if worst < best / 2 or gain > EPS * level**2 else idle + bool(polished)
-                best, polished = min(best, worst), polished * (gain > 0)
+            if hurried or unpolished > 2 * patience or taken < most:
+                gain, steps = self._polish(alpha, limit - passes, rule)
+                negligible = _NEGLIGIBLE * accuracy * alpha * float(groups.t @ self._norms())
+                idle = 0 if worst < best / 2 or gain > negligible else idle + 1
+                passes, unpolished, best = passes + steps, 0, min(best, worst)
+                hurried = gain > 0 and not len(self._factor.L)
         self._solved = [*self._solved[-1:], (alpha, at.beta.copy())]
         return at.beta.T.flatten(), passes
+
+    def _norms(self) -> Floats:
+        return np.sqrt(np.add.reduceat(np.square(self._at.beta).sum(axis=0), self._groups.edges[:-1]))
 
     def _predict(self, alpha: float) -> None:
         """Follow the line through the last two solutions, if that is better than the last."""
@@ -174,15 +184,20 @@ class BlockSolver:
                 np.multiply(beta - before, (alpha - last) / (last - older), out=self._at.step)
                 block_descent.take_step(self._loss, self._groups, self._at, alpha)
 
-    def _epochs_per_newton_step(self) -> float:
+    def _patience(self) -> float:
+        """The further epochs that cost as much as a new factor and the epochs after it."""
         tasks, size = len(self._at.beta), np.count_nonzero(self._at.beta[0]) + 1
         if size > MAX_FACTORED_COLUMNS:
             return math.inf
-        factors = size**3 / 6 * (1 if tasks == 1 else 8) / _LAPACK_ADVANTAGE + 10 * size**2
+        factor = size**3 / 6 * (1 if tasks == 1 else 8) / _LAPACK_ADVANTAGE
+        newton = factor + 10 * size**2 + _NEWTON_OVERHEAD
         groups = size * len(self._sizes) / self._at.beta.shape[1]
-        return float(
-            (factors + _NEWTON_OVERHEAD) / (size * self._column_work + groups * _GROUP_OVERHEAD)
-        )
+        epoch = size * self._column_work + groups * _GROUP_OVERHEAD
+        if tasks > 1:
+            return float(2 * newton / epoch)
+        chord = 2 * epoch + size**2
+        work = newton / (_ALPHAS_PER_FACTOR if self._solved else 1) + _CHORD_STEPS * chord
+        return float(work / (chord if len(self._factor.L) else epoch))
 
     def _polish(self, alpha: float, limit: int, rule: StoppingRule) -> tuple[float, int]:
         """Newton's steps, until one is not cut short by a group that reaches 0, and their gain."""
@@ -194,9 +209,8 @@ class BlockSolver:
 
     def _newton_step(self, alpha: float) -> tuple[float, bool]:
         loss, groups, at = self._loss, self._groups, self._at
-        squares = np.add.reduceat((at.beta * at.beta).sum(axis=0), groups.edges[:-1])
-        (active,) = squares.nonzero()
-        sizes, norms = self._sizes[active], np.sqrt(squares[active])
+        (active,) = (norms := self._norms()).nonzero()
+        sizes, norms = self._sizes[active], norms[active]
         columns = runs(groups.edges[active], sizes)
         if not 0 < len(columns) <= MAX_FACTORED_COLUMNS:
             return 0.0, False
@@ -208,7 +222,9 @@ class BlockSolver:
         with sparing_threads(*H.shape, len(H)):
             if len(beta) == 1:
                 block_descent.add_curvature(H, edges, u[0], pulls, q)
-                d = cholesky_solve(ridged_cholesky(H), error[0])[None]
+                R = ridged_cholesky(H)
+                self._factor = Factor(np.ascontiguousarray(R.T), columns, np.empty(len(R)))
+                d = cholesky_solve(R, error[0])[None]
             else:
                 d = _step_of_tasks(H, u, pulls, q, error)
         inward = -np.add.reduceat((u * d).sum(axis=0), edges[:-1]) / norms

@@ -90,7 +90,7 @@ class WorkingColumns:
         violators = np.count_nonzero(entries > thresholds[:, None], axis=1)
         needed = (self.beta != 0) | (penalty.factors[self.columns] == 0)
         active, most = int(np.count_nonzero(needed)), len(self.usable)
-        growth = GROWTH * self._data.tasks
+        growth = int(GROWTH * max(self._data.tasks, penalty.group_size / 2))
         fewest = max(growth // min(guides, 2), active // 4)
         counts = np.maximum(np.minimum(4 * violators, 3 * active // 2), fewest)
         if cap is not None and active + growth <= cap:
