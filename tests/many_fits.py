@@ -29,7 +29,8 @@ def growth():
         for _ in range(rounds):
             for model in models:
                 rows = (X if get_tags(model).input_tags.two_d_array else X[:, :1]).copy()
-                model.fit(rows, np.arange(30) % 3 if is_classifier(model) else y).predict(rows)
+                own = y if get_tags(model).target_tags.single_output else np.c_[y, -y]
+                model.fit(rows, np.arange(30) % 3 if is_classifier(model) else own).predict(rows)
         sys._clear_type_cache()  # It holds on to names, up to a fixed number.
         gc.collect()
         return {

@@ -13,6 +13,7 @@ from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_err
 import dualfit
 from dualfit.cli.app import app
 from dualfit.io.registry import ESTIMATORS
+from dualfit.models import SINGLE_TASK
 
 pytestmark = pytest.mark.slow
 
@@ -31,12 +32,12 @@ def write_data(name):
 
 def test_the_docs_name_every_model_and_command():
     page = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text(encoding="utf-8")
-    names = {name.removesuffix("-cv") for name in ESTIMATORS.class_names}
+    names = {name.removesuffix("-cv") for name in SINGLE_TASK}
     names |= {command.callback.__name__ for command in app.registered_commands}
     assert [name for name in names if not re.search(f"`{name}[` ]", page)] == []
 
 
-@pytest.mark.parametrize("name", ESTIMATORS.class_names)
+@pytest.mark.parametrize("name", SINGLE_TASK)
 def test_train_predict_and_verify(run, name):
     X, y = write_data(name)
     trained = run(f"train data -o model --model {name} --folds 0 --json")
@@ -58,3 +59,11 @@ def test_train_predict_and_verify(run, name):
     assert trained.json["metrics"] == pytest.approx(metrics)
     if "outliers" not in metrics:
         assert "other data" in run("verify model other").err
+
+
+def test_a_multi_task_model_is_inspected_but_neither_trained_nor_reported(run):
+    X, y = write_data("lasso")
+    assert "several targets" in run("train data -o model --model multi-task-lasso").err
+    dualfit.save(dualfit.MultiTaskLassoCV(alphas=3).fit(X, np.c_[y, -y]), "model")
+    assert run("inspect model").code == 0
+    assert "has several" in run("report model data -o page.html").err

@@ -19,6 +19,7 @@ from damage import WORDS, damaged_bytes, damaged_text, damaged_zip, pick
 from dualfit import cli
 from dualfit.cli import libsvm
 from dualfit.io.registry import ESTIMATORS
+from dualfit.models import SINGLE_TASK
 
 pytestmark = pytest.mark.slow
 
@@ -175,7 +176,7 @@ def test_model_files(attempt, name):
         attempt(line, naming="bad|data")
 
 
-@pytest.mark.parametrize("name", ESTIMATORS.class_names)
+@pytest.mark.parametrize("name", SINGLE_TASK)
 def test_parameters(attempt, name):
     if name == "smoothing-spline":
         Path("data").write_text("".join(f"{i % 3} 1:{i}\n" for i in range(8)))

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import dualfit
 from dualfit.io.registry import ESTIMATORS
+from dualfit.models import SINGLE_TASK
 
 pytestmark = pytest.mark.slow
 
@@ -64,7 +65,7 @@ def expected_panels(name):
 
 
 @pytest.mark.parametrize("form", ["table", "libsvm"])
-@pytest.mark.parametrize("name", ESTIMATORS.class_names)
+@pytest.mark.parametrize("name", SINGLE_TASK)
 def test_every_model_has_a_page_and_a_summary(run, name, form):
     data, options = write_data(name, form)
     options += " -p alpha=0.01" * (name == "quantile-regressor")  # The default leaves no feature.

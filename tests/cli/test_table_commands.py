@@ -17,12 +17,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import dualfit
 from dualfit.cli.metrics import score
 from dualfit.io.models import split_model, training_of
-from dualfit.io.registry import ESTIMATORS
-from dualfit.models import SPECS
+from dualfit.models import SINGLE_TASK, SPECS
 
 pytestmark = pytest.mark.slow
 
-NAMES = [name for name in ESTIMATORS.class_names if not name.endswith("-cv")]
+NAMES = [name for name in SINGLE_TASK if not name.endswith("-cv")]
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def test_every_estimator_has_a_kept_file():
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_kept_file_predicts_verifies_saves_and_fits_again(name, tmp_path):
     expected, model = EXPECTED[name], load(KEPT / f"{name}.zip")
-    X, y = TABLE[expected["columns"]], np.array(TABLE[expected["target"]].tolist())
+    X, y = TABLE[expected["columns"]], np.array(TABLE[expected["target"]].to_numpy().tolist())
     X = X if name == "command-line" else X.to_numpy()
     assert_predicts_as_kept(model, X, expected)
     assert verify(model, X, y).status is Status.OPTIMAL

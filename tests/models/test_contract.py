@@ -107,6 +107,8 @@ class Case:
             y = (y > np.median(y)).astype(int)
         if get_tags(self.model()).target_tags.positive_only:
             y = np.exp(y / 2)
+        if not get_tags(self.model()).target_tags.single_output:
+            y = np.c_[y, X[:, 1] - y / 2]
         if self.spec.task == "outliers":
             X = X + 2  # Around the origin, the best linear function is 0.
         return X.astype(np.float32).astype(float), y, rng.integers(0, 4, rows).astype(float)

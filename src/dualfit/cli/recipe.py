@@ -19,7 +19,7 @@ from dualfit.io.models import split_model
 from dualfit.io.registry import ESTIMATORS
 from dualfit.io.table_encoder import TableEncoder
 from dualfit.io.tables.grid import listed, quoted
-from dualfit.models import SPECS
+from dualfit.models import SINGLE_TASK, SPECS
 
 # The grid that each parameter is chosen from, in a CV estimator.
 _GRID_NAMES = {"C": "Cs", "alpha": "alphas", "gamma": "gammas"}
@@ -39,6 +39,8 @@ class Recipe:
     def __post_init__(self) -> None:
         """Refuses a wrong name or parameter before any data is read."""
         ESTIMATORS.class_of(self.name)
+        if self.name not in SINGLE_TASK:
+            raise ValueError(f"{self.name} needs several targets, so it is fitted from Python")
         self.tune |= SPECS[self.name].tunes is not None
         self.spec = SPECS[self.name].tunes or SPECS[self.name]
         self.plain, self.traits = ESTIMATORS.class_of(self.spec.key)(), self.spec.traits

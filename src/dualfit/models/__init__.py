@@ -15,3 +15,6 @@ SPECS: dict[str, ModelSpec] = dict(
 )
 # The families' public functions, as "module:name".
 FUNCTIONS: list[str] = [path for family in _FAMILIES for path in getattr(family, "FUNCTIONS", ())]
+_MULTI_TASK = [key for family in _FAMILIES for key in getattr(family, "MULTI_TASK", ())]
+# The models that can learn from one column of targets, which is all that the command line has.
+SINGLE_TASK: list[str] = [key for key in SPECS if key not in _MULTI_TASK]

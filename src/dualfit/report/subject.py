@@ -17,7 +17,7 @@ from dualfit.io.models import split_model, training_of
 from dualfit.io.registry import ESTIMATORS
 from dualfit.io.training import Training
 from dualfit.kernels import Linear
-from dualfit.models import SPECS
+from dualfit.models import SINGLE_TASK, SPECS
 from dualfit.models.spline.inputs import positions
 from dualfit.report.columns import EncodedColumns
 
@@ -64,7 +64,9 @@ class Subject:
 
     def checked_targets(self, y: Any, rows: Indices) -> NDArray[Any]:
         """Those of these rows. A model that has no targets gets zeros."""
-        if self.is_regression and len(self.model.certificate_.parts) > 1:
+        if self.spec.key not in SINGLE_TASK or (
+            self.is_regression and len(self.model.certificate_.parts) > 1
+        ):
             raise ValueError("a report shows one target, but this model has several")
         if self.spec.task == "outliers":
             return np.zeros(len(rows))

@@ -312,9 +312,6 @@ def test_verify_takes_pipelines_and_exposes_a_loose_scikit_learn_fit():
     loose = linear_model.Lasso(0.01, tol=0.1).fit(X, y)
     assert verify(loose, X, y).status == "unverified"
     assert_brackets(verify(loose, X, y), optimum(loose, X, y))
-    Y = np.column_stack([y, y])
-    with pytest.raises(ValueError, match="group penalty"):
-        verify(linear_model.MultiTaskLasso(10).fit(X, Y), X, Y)
 
 
 @pytest.mark.parametrize("kind", [Lasso, ElasticNet])

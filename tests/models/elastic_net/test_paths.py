@@ -121,7 +121,6 @@ def test_a_time_limit_leaves_true_gaps():
         ({"eps": 0}, "eps must be"),
         ({"l1_ratio": 0}, "no natural grid"),
         ({"coef_init": [1.0]}, "coef_init has 1 entries"),
-        ({"y": np.ones((40, 2))}, "multi-task"),
     ],
 )
 def test_bad_arguments_are_named(options, message):

@@ -9,9 +9,9 @@ from dualfit.cli.options import DataPath, JsonFlag, Scheduler, reads_tables
 from dualfit.cli.outcome import Outcome, collecting_warnings
 from dualfit.io.files import check_output, without_folders
 from dualfit.io.reading import Reading
-from dualfit.models import SPECS
+from dualfit.models import SINGLE_TASK, SPECS
 
-_NAMES = ", ".join(key for key, spec in SPECS.items() if not spec.tunes)
+_NAMES = ", ".join(key for key in SINGLE_TASK if not SPECS[key].tunes)
 
 
 def _option(*names: str, value: str | None = None, text: str) -> Any:

@@ -44,4 +44,5 @@ SPECS = (
     _TASK_NET,
     _TASK_NET.search(f"{_TASKS}.cv:MultiTaskElasticNetCV", "scores_by_alpha", sklearn_tol=1e-6),
 )
+MULTI_TASK = [spec.key for spec in SPECS if spec.path.startswith(_TASKS)]
 FUNCTIONS = (f"{__package__}.paths:enet_path", f"{__package__}.paths:lasso_path")

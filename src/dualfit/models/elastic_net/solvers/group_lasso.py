@@ -5,8 +5,9 @@ Descent finds the groups that are not 0. On those the objective is smooth, with 
     G + diag q + Σ (t/‖β_G‖)(I − uuᵀ),      u = β_G/‖β_G‖
 
 Once descent seems to need more work than a few factors of that matrix, Newton's steps finish. The
-factor is kept, and speeds up the epochs that follow, also at the next `α`. With several tasks each group is one column, and Woodbury's identity leaves two systems with a row for
-each column, whatever the number of tasks.
+factor is kept, and speeds up the epochs that follow, also at the next `α`. With several tasks each
+group is one column, and Woodbury's identity leaves two systems with a row for each column, whatever
+the number of tasks.
 """
 
 from __future__ import annotations
@@ -158,7 +159,9 @@ class BlockSolver:
         unpolished, hurried = 0, False
         while passes < limit and idle < 3 and not rule.out_of_time:
             patience = self._patience()
-            most = int(min(2 if hurried else min(2 * patience, WORK_PER_CALL / whole) + 6, limit - passes))
+            most = int(
+                min(2 if hurried else min(2 * patience, WORK_PER_CALL / whole) + 6, limit - passes)
+            )
             arguments = (self._factor, alpha, accuracy, blur, most, patience)
             worst, taken = block_descent.descend(loss, groups, at, *arguments)
             passes, unpolished = passes + taken, unpolished + taken
@@ -174,7 +177,9 @@ class BlockSolver:
         return at.beta.T.flatten(), passes
 
     def _norms(self) -> Floats:
-        return np.sqrt(np.add.reduceat(np.square(self._at.beta).sum(axis=0), self._groups.edges[:-1]))
+        return np.sqrt(
+            np.add.reduceat(np.square(self._at.beta).sum(axis=0), self._groups.edges[:-1])
+        )
 
     def _predict(self, alpha: float) -> None:
         """Follow the line through the last two solutions, if that is better than the last."""
