@@ -122,6 +122,17 @@ def test_every_call_agrees_with_the_explicit_matrix(build, storage, centred, off
         assert_allclose(found, expected, rtol=0, atol=1e-13 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize("storage", STORAGES)
+def test_a_normal_product_is_a_product_and_its_adjoint(build, storage):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 9, size=(50, 9)) * (rng.random((50, 9)) < 0.4) + 100.0 * np.eye(9)[3]
+    beta, h, Z = rng.normal(size=9), rng.random(50), X - X.mean(axis=0)
+    design = build(STORAGES[storage](X), None, True)
+    image, sums, total = design_module.normal_product(design, beta, 0.5, h)
+    assert_allclose(image, Z @ beta + 0.5, atol=1e-12)
+    assert_allclose(np.append(sums, total), h * image @ np.c_[Z, np.ones(50)], atol=1e-11)
+
+
 @pytest.mark.parametrize("storage", ["dense", "csr"])
 def test_a_constant_column_is_centred_to_exact_zeros(build, storage):
     rng = np.random.default_rng(1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, validate_data
 
@@ -24,7 +25,7 @@ def class_rows(
     if is_lazy(X):
         return class_shards(model, X, y, sample_weight, reset)
     X = checked_rows(model, X, reset)
-    if not (type(y) is np.ndarray and y.dtype.kind in "biu" and y.shape == X.shape[:1]):
+    if not (type(y) is np.ndarray and y.shape == X.shape[:1] and _are_whole(y)):
         y = validate_data(type(model)(), y=to_host(y))
         check_consistent_length(X, y)
         check_classification_targets(y)
@@ -32,3 +33,9 @@ def class_rows(
     classes.require_room(24 * X.shape[0], count := len(classes.names))
     require_room_for_coefficients(X.shape[1], count)
     return X, classes
+
+
+def _are_whole(y: NDArray[Any]) -> bool:
+    if y.dtype.kind != "f":
+        return y.dtype.kind in "biu"
+    return bool(max(y.max(), -y.min()) < 2**15 and (y == y.round()).all())

@@ -11,6 +11,12 @@ from scipy import sparse
 import dualfit
 from dualfit import verify
 from dualfit.io.libsvm import read_libsvm
+from dualfit.models.elastic_net.penalty import Penalty
+from dualfit.models.glm.losses import Binomial
+from dualfit.models.glm.problem import GLMProblem
+from dualfit.models.glm.solvers import sampled_start
+from dualfit.models.glm.solvers.points import stepped
+from dualfit.problems import PlainDesign
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
@@ -128,3 +134,30 @@ def test_a_fit_is_exact_only_if_its_rounded_intercept_keeps_it_so(shift, status)
     model = dualfit.GammaRegressor(alpha=0).fit(X, y)
     assert model.certificate_.status == status
     assert (verify(model, X, y).status == "optimal") == (status == "optimal")
+
+
+@pytest.mark.parametrize("rows", [2048, 2049, 2111])
+def test_the_compiled_step_is_the_plain_one(rows):
+    rng = np.random.default_rng(rows)
+    eta, step = rng.normal(size=(2, rows)) * np.geomspace(1e-3, 60, rows)
+    design = PlainDesign(np.zeros((rows, 1)), rng.uniform(0.1, 1, rows))
+    problem = GLMProblem(design, Binomial(rng.choice([-1.0, 1.0], rows)), 0, Penalty(0, np.ones(1)))
+    fast, plain = (
+        stepped(problem, np.zeros(2), eta, step, 0.5, 0.0),
+        problem.at(np.zeros(2), eta + step / 2),
+    )
+    assert "expansion" not in vars(fast)
+    assert fast.loss == pytest.approx(plain.loss, rel=1e-14)
+    assert_allclose(fast.u, plain.u, rtol=1e-12)
+    assert_allclose(fast.curvature.factors, plain.curvature.factors, rtol=1e-12)
+
+
+@pytest.mark.parametrize("family", ["binomial", "multinomial", "gamma"])
+def test_a_start_from_a_sample_saves_steps(family, monkeypatch):
+    X, y, w, offset = sample(family, 4, 15_000)
+    started = estimator(family, 1e-5, w.sum()).fit(3 * X, y, w, offset)
+    monkeypatch.setattr(sampled_start, "_SHARE", 0)
+    cold = estimator(family, 1e-5, w.sum()).fit(3 * X, y, w, offset)
+    assert started.certificate_.status == "optimal"
+    assert started.certificate_.primal == pytest.approx(cold.certificate_.primal, rel=1e-6)
+    assert started.n_iter_ < cold.n_iter_

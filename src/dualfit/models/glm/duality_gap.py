@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,18 +19,26 @@ from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.models.base.targets import exact_size
 from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE
 from dualfit.models.elastic_net.penalty import Candidates
-from dualfit.models.glm.losses import by_row
+from dualfit.models.glm.losses import Binomial, Multinomial, by_row
 from dualfit.models.glm.newton_system import NewtonSystem, Step
 from dualfit.models.glm.problem import FreeBlock, GLMProblem, Point, rows_of
 
-_PROJECTIONS = 5
+_PROJECTIONS = 6
+# If no mass loses more than a share δ, a row's term is at most `(1 + δ)Δᵀℓ″Δ/2`. Up to this share,
+# that is nearly as tight as the logarithms.
+_SHALLOW = 0.05
 _SETTLED = MAX_INFEASIBILITY / 30
 
 
 class _DualPoint(NamedTuple):
-    """`length` is the root mean square of `v`, and `errors` what is left of the constraints."""
+    """`length` is the root mean square of `v`, and `errors` what is left of the constraints.
+
+    `change` is the step's part of `−u`, and `depletion` the most that it takes of any mass.
+    """
 
     step: Floats
+    change: Floats
+    depletion: float
     u: Floats
     length: float
     errors: Floats
@@ -83,25 +91,29 @@ def best_bounds(
 
 
 def _feasible(point: Point, step: Floats, free: FreeBlock) -> _DualPoint:
-    expansion, unknowns, w = point.expansion, free.unknowns, point.problem.weights
+    unknowns, reciprocals = free.unknowns, 1 / point.problem.weights
     system, rms = NewtonSystem(unknowns), np.sqrt(unknowns.squares)
-    for count in range(_PROJECTIONS + 1):
-        if (depletion := expansion.depletion(step)).max() > 1:
-            step = by_row(1 / np.maximum(depletion, 1.0), step)
-        v = expansion.residuals - expansion.curvature.times(step)
-        u = by_row(w, v)
-        length = math.sqrt(float((u * v).sum()))
+    for count in range(2 * _PROJECTIONS):
+        u = point.u - (change := point.curvature.times(step))
+        length = math.sqrt(float(np.einsum("i...,i...,i->...", u, u, reciprocals).sum()))
         errors = unknowns.allowed(unknowns.adjoint(u))
         sizes = rms * length
         sizes[-1] = np.abs(u).sum()
         worst = np.abs(errors).reshape(len(sizes), -1).max(axis=1)
         infeasibility = float((worst / np.where(worst > 0, sizes, 1.0)).max())
         if not math.isfinite(length):
-            infeasibility = math.inf
-        if not _SETTLED < infeasibility < math.inf or count == _PROJECTIONS:
             break
-        step = step + system.step(point.curvature, errors, _to_rounding).image
-    return _DualPoint(step, u, length, errors, infeasibility)
+        if infeasibility > _SETTLED and count < _PROJECTIONS:
+            step = step + system.step(point.curvature, errors, _to_rounding).image
+            continue
+        # No depletion exceeds the range of the step.
+        depletion: Any = np.float64(max(step.max(), 0.0) - min(step.min(), 0.0))
+        if depletion > _SHALLOW:
+            depletion = point.expansion.depletion(step)
+        if (most := float(depletion.max())) <= 1:
+            return _DualPoint(step, change, most, u, length, errors, infeasibility)
+        step = by_row((1 - 4 * EPS) / np.maximum(depletion, 1 - 4 * EPS), step)
+    return _DualPoint(step, change, math.inf, u, length, errors, math.inf)
 
 
 def _to_rounding(step: Step, left: float) -> bool:
@@ -124,7 +136,10 @@ def _gap(point: Point, dual: _DualPoint, free: FreeBlock, blur: float) -> float:
     for k in np.argsort(terms[:, 0]).tolist():
         if terms[k, 0] < gap:
             scale = float(scales[k, 0])
-            rows = quick_dot(problem.weights, point.expansion.divergence(dual.step, scale))
+            if scale == 1 and dual.depletion <= _SHALLOW:
+                rows = (1 + dual.depletion) * abs(float((dual.step * dual.change).sum())) / 2
+            else:
+                rows = quick_dot(problem.weights, point.expansion.divergence(dual.step, scale))
             if not math.isfinite(rows):  # The term is convex in the dual point, and `ℓ` at 0.
                 rows = quick_dot(problem.weights, point.expansion.divergence(dual.step, 1.0))
                 rows = scale * rows + (1 - scale) * point.loss
@@ -161,7 +176,7 @@ def _leftover(problem: GLMProblem, dual: _DualPoint, free: FreeBlock) -> float:
 def _exact_below(point: Point) -> float:
     """As for least squares. With a logarithm for a link, errors in `η` are relative already."""
     eta, weights, spread = point.eta, point.problem.weights, point.problem.loss.unit
-    if eta.ndim > 1:
+    if isinstance(point.problem.loss, Binomial | Multinomial):  # No class is ever certain.
         return -math.inf
     if not spread:
         deviations = eta - quick_dot(weights, eta)
@@ -189,16 +204,16 @@ def _newton_step(point: Point, tol: float, out_of_time: Callable[[], bool]) -> F
 
     def done(step: Step, left: float) -> bool:
         return _to_rounding(step, left) or (
-            not sparse and ridge_excess(unknowns.ridge, step) + left < reach
+            not sparse and ridge_excess(unknowns.ridge, step.residual) + left < reach
         )
 
     return NewtonSystem(unknowns).step(point.curvature, descent, done, out_of_time).image
 
 
-def ridge_excess(ridge: Floats, step: Step) -> float:
+def ridge_excess(ridge: Floats, residual: Floats) -> float:
     """What the residual of an inexact step adds to the gap of a ridge penalty."""
-    ratios = np.divide(step.residual, ridge, out=np.zeros(ridge.shape), where=ridge > 0)
-    return quick_dot(ratios.ravel(), step.residual.ravel()) / 2
+    ratios = np.divide(residual, ridge, out=np.zeros(ridge.shape), where=ridge > 0)
+    return quick_dot(ratios.ravel(), residual.ravel()) / 2
 
 
 def _weakly_penalised(point: Point, tol: float) -> Indices:

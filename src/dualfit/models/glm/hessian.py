@@ -23,6 +23,7 @@ from dualfit.operators.dask import reduced
 from dualfit.operators.design.protocol import (
     Design,
     block_rows,
+    normal_product,
     shard_designs,
     small_with_ones,
 )
@@ -69,7 +70,7 @@ class Unknowns:
         if self.small is not None:
             return self.small @ d
         if len(d) == 1:
-            return np.ones_like(self.design.weights)[:, None] @ (d * self.design.centred)
+            return for_every_row(self.design, d[0] * self.design.centred)
         image = self.design.product(d[:-1], self.columns)
         image += d[-1] * self.design.centred
         return image
@@ -92,11 +93,21 @@ class Unknowns:
             d = d - (row_sums(d) * self.level / d.shape[1])[:, None]
         return d
 
-    def gram(self, weights: Floats) -> Floats:
-        """`Aᵀ diag(weights) A`"""
+    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+        """`Aᵀ diag(weights) A`. A `rough` one, of a few rows, may be summed in float32."""
         if (A := self.small) is not None:
             return (A.T * weights) @ A
         G = np.zeros((len(self.ridge),) * 2)
+        if rough and not self.design.is_sparse:
+            used, total = np.flatnonzero(weights > 0), weights.sum()
+            units = np.sqrt(np.where(self.squares > 0, self.squares, 1.0))
+            for span in spans(len(used), max(block_rows(len(G)) // 8, 1024)):
+                B = np.empty((span.stop - span.start, len(G)), np.float32)
+                np.divide(self.design.block(used[span], self.columns), units[:-1], out=B[:, :-1])
+                B[:, -1] = self.design.centred
+                B *= np.sqrt(weights[used[span], None] / total).astype(np.float32)
+                G += B.T @ B
+            return np.asarray(G * (total * units) * units[:, None])
         if len(G) > 1:
             G[:-1, :-1] = self.design.gram(self.columns, weights=weights)
         if self.design.centred:
@@ -109,12 +120,18 @@ class Hessian:
     unknowns: Unknowns
     curvature: Curvature
 
-    def product(self, d: Floats, image: Floats) -> Floats:
-        """Given the `image` of `d`."""
-        unknowns = self.unknowns
-        product = unknowns.adjoint(self.curvature.times(image))
+    def product(self, d: Floats) -> tuple[Floats, Floats]:
+        """The `image` of `d`, and the Hessian's product with it."""
+        unknowns, design = self.unknowns, self.unknowns.design
+        if d.ndim == 1 and unknowns.columns is None and unknowns.small is None:
+            c, h = float(d[-1] * design.centred), self.curvature.factors
+            image, sums, total = normal_product(design, d[:-1], c, h)
+            product = np.append(sums, total * design.centred)
+        else:
+            image = unknowns.image(d)
+            product = unknowns.adjoint(self.curvature.times(image))
         product += unknowns.ridge * d
-        return unknowns.allowed(product)
+        return image, unknowns.allowed(product)
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -123,12 +140,14 @@ class Hessian:
     @cached_property
     def typical(self) -> Floats:
         """The loss's part of the diagonal, if every row had the mean curvature."""
-        return np.asarray(np.multiply.outer(self.unknowns.squares, self.diagonal.sum(axis=0)))
+        sums = self.diagonal.sum() if self.diagonal.ndim == 1 else np.einsum("ik->k", self.diagonal)
+        return np.asarray(np.multiply.outer(self.unknowns.squares, sums))
 
     def scaling(self) -> Preconditioner:
-        """With more columns than rows, most eigenvalues are the ridge's, so it alone scales."""
+        """In dense data with more columns than rows, most eigenvalues are the ridge's own."""
         ridge, sizes = self.unknowns.ridge, self.typical + self.unknowns.ridge
-        if len(ridge) > self.unknowns.design.shape[0] and ridge.any():
+        design = self.unknowns.design
+        if len(ridge) > design.shape[0] and ridge.any() and not design.is_sparse:
             share = (ridge * (ridge > 0)).sum() / (sizes * (ridge > 0)).sum()
             sizes = np.where(ridge > 0, ridge / share, sizes)
         inverse = 1 / np.where(sizes > 0, sizes, math.inf)
@@ -140,16 +159,16 @@ class Hessian:
         # A sample may miss a column altogether, so each gets the curvature of about one row.
         floor = self.typical * (EPS**2 if draws is None else 1 / rows)
         if self.curvature.probabilities is None:
-            G = unknowns.gram(_sampled(self.diagonal, draws, rows))
+            G = unknowns.gram(sampled(self.diagonal, draws, rows), draws is not None)
             solve, clear = _factor(G, ridge + floor, held)
             return Preconditioner(solve, clear and draws is None)
         solves = [
             _factor(
-                unknowns.gram(_sampled(weights, draws, rows)),
+                unknowns.gram(sampled(weights, draws, rows), draws is not None),
                 (ridge + floor)[:, k],
                 None if held is None else held[:, k],
             ).solve
-            for k, weights in enumerate(self.diagonal.T)
+            for k, weights in enumerate(self.diagonal.T.copy())
         ]
         return Preconditioner(
             lambda r: unknowns.allowed(np.array([f(x) for f, x in zip(solves, r.T, strict=True)]).T)
@@ -174,7 +193,7 @@ class Hessian:
             return self.by_class(draws, rows)
         if draws is not None:
             sizes = row_sums(self.diagonal)
-            kept = _sampled(sizes, draws, rows)
+            kept = sampled(sizes, draws, rows)
             curvature = curvature.weighted(kept / np.where(sizes > 0, sizes, 1.0))
         H = Hessian(unknowns, curvature).matrix()
         floor = self.typical * (EPS**2 if draws is None else 1 / rows)
@@ -185,7 +204,14 @@ class Hessian:
         )
 
 
-def _sampled(weights: Floats, draws: Floats | None, rows: float) -> Floats:
+def for_every_row(design: Design, values: Floats) -> Floats:
+    """A number, or a row of them, repeated."""
+    if np.ndim(values):
+        return np.ones_like(design.weights)[:, None] @ values[None]
+    return np.full_like(design.weights, values)
+
+
+def sampled(weights: Floats, draws: Floats | None, rows: float) -> Floats:
     """The same in expectation, with about so many that are not 0. Large ones are all kept."""
     if draws is None:
         return weights

@@ -22,10 +22,13 @@ from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, has_cheap_pa
 # Rows that the samples have for each column.
 _SAMPLES = (6, 30, 150)
 _FEWEST_ROWS = 1000
-# A preconditioner that costs no more than this many iterations is made for every step.
+# A preconditioner that costs no more than this many iterations is made at once, and an exact
+# one for every step.
 _CHEAP = 2.0
 # With the best factor there is, more iterations than this only chase rounding errors.
 _WITH_BEST = 25
+# A sample misses rare columns, so it is not tried for a sparse Gram matrix that costs this little.
+_SPARSE_GRAM = 16.0
 _MOST_ITERATIONS = 5000
 
 
@@ -68,8 +71,10 @@ class NewtonSystem:
     ) -> Step:
         """Iterate until `done(step, left)`, where `left` estimates the gain still to be had."""
         hessian, descent = Hessian(self.unknowns, curvature), self.unknowns.allowed(descent)
-        cost, fresh = self._plans[self._level].cost, False
-        if self._preconditioner is None or cost <= max(_CHEAP, self._since_made):
+        (cost, _, rows), fresh = self._plans[self._level], False
+        if self._preconditioner is None or cost <= max(
+            _CHEAP * (rows == math.inf), self._since_made
+        ):
             fresh = self._renew(hessian)
         step: Step | None = None
         while True:
@@ -102,8 +107,8 @@ class NewtonSystem:
         direction, first = solve(cg.r.reshape(descent.shape)), math.nan
 
         def product(flat: Floats) -> Floats:
-            images[:] = [self.unknowns.image(d := flat.reshape(descent.shape))]
-            return hessian.product(d, images[0]).ravel()
+            images[:] = hessian.product(flat.reshape(descent.shape))
+            return images[1].ravel()
 
         for count in range(_WITH_BEST if best else _MOST_ITERATIONS):
             size = _dot(direction, cg.r)
@@ -111,7 +116,8 @@ class NewtonSystem:
             if step is not None and not curved:
                 break
             d, residual = cg.x.reshape(descent.shape), cg.r.reshape(descent.shape).copy()
-            d, image = d if start is None else d + start.d, float(cg.length) * images[0]
+            d, image = d if start is None else d + start.d, images[0]
+            image *= float(cg.length)
             if step is not None:
                 image += step.image
             step = Step(d, image, residual, _dot(d, descent + residual) / 2)
@@ -166,13 +172,15 @@ def _plans(unknowns: Unknowns) -> list[_Plan]:
         side, blocks = (width * count, 1) if whole else (width, count)
         row = side * (2 + side / 80)
         if design.is_sparse and side == width:
-            row = min(row + 30, 30 + filled**2)
+            row = min(row + 30, 30 + filled**2 / 2)
         each = min(used, rows) * row + side**2 * (8 + side / 100) + rows * (products / count + 4)
         return float(blocks * (each + 40_000) / iteration)
 
     kinds = [False, True] if classes else [True]
     sizes = [max(share * width, _FEWEST_ROWS) for share in _SAMPLES]
     sizes = [*(size for size in sizes if 2 * size < rows), math.inf]
+    if design.is_sparse and cost(not classes, math.inf) <= _SPARSE_GRAM:
+        sizes = [math.inf]
     plans = [_Plan(0.0, False, 0)] + [
         _Plan(cost(whole, size * (2 if whole and classes else 1)), whole, size)
         for whole in kinds

@@ -21,7 +21,7 @@ import numpy as np
 from dualfit.core.arrays import Floats, Indices, Mask, quick_dot
 from dualfit.models.base.linear.basis import Basis
 from dualfit.models.elastic_net.penalty import Models, Penalty
-from dualfit.models.glm.hessian import Unknowns
+from dualfit.models.glm.hessian import Unknowns, for_every_row
 from dualfit.models.glm.losses import Curvature, Expansion, Loss, by_row
 from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
 
@@ -115,7 +115,7 @@ class GLMProblem:
         """`η`"""
         used = np.flatnonzero(theta[:-1] != 0 if theta.ndim == 1 else theta[:-1].any(axis=1))
         if not len(used):
-            eta: Floats = np.ones_like(self.weights)[:, None] @ theta[-1:]
+            eta = for_every_row(self.design, theta[-1])
         elif 4 * len(used) < len(theta):
             eta = self.design.product(theta[used], used) + theta[-1]
         else:
@@ -128,15 +128,19 @@ class GLMProblem:
         fresh = eta is None and penalty is None
         eta = self.predictor(theta) if eta is None else eta
         penalty = self.penalty_value(theta) if penalty is None else penalty
-        return Point(self, theta, eta, self.loss.at(eta), penalty, fresh)
+        return Point(self, theta, eta, penalty, fresh)
 
     def origin(self) -> Floats:
         """The model without coefficients."""
         theta = np.zeros((self.design.shape[1] + 1, *self.loss.outputs))
         if self.design.centred:
-            best = self.loss.best_constant(self.weights, self.offset)
+            best = self.best_constant
             theta[-1] = np.where(np.isinf(best), np.sign(best) * _ABSENT, best)
         return theta
+
+    @cached_property
+    def best_constant(self) -> Floats:
+        return self.loss.best_constant(self.weights, self.offset)
 
     def theta(self, coef: Floats, intercept: Any) -> Floats:
         """From `coef`, with a row for each column, and the intercept of the uncentred columns."""
@@ -157,9 +161,17 @@ class Point:
     problem: GLMProblem
     theta: Floats
     eta: Floats
-    expansion: Expansion
     penalty: float
     fresh: bool
+
+    def knowing(self, **values: Any) -> Point:
+        """Itself, with some of the properties below that a solver has found already."""
+        vars(self).update(values)
+        return self
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        return self.problem.loss.at(self.eta)
 
     @cached_property
     def loss(self) -> float:

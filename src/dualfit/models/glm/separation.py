@@ -36,10 +36,12 @@ def separating_direction(point: Point, bounds: Bounds) -> Floats | None:
     problem = point.problem
     if not problem.loss.separable or not math.isfinite(bounds.primal):
         return None
-    if not len(problem.free.columns):  # The intercept alone runs off only for an absent class.
-        constant = problem.loss.best_constant(problem.weights, None)
-        if not problem.design.centred or np.isfinite(constant).all():
-            return None
+    # The intercept alone runs off only for an absent class.
+    if not (
+        len(problem.free.columns)
+        or (problem.design.centred and np.isinf(problem.best_constant).any())
+    ):
+        return None
     with np.errstate(all="ignore"):
         for candidate in _candidates(point, bounds):
             direction = np.zeros(point.theta.shape)

@@ -7,7 +7,7 @@ Products take and give section 1's own vectors: `Zβ`, and `Zᵀu` for a dual po
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -140,6 +140,17 @@ def small_matrix(design: Design) -> Floats | None:
 def small_with_ones(design: Design) -> Floats | None:
     """`[Z 1]` likewise, whose last column is 0 without an intercept."""
     return getattr(design, "small_with_ones", None)
+
+
+def normal_product(
+    design: Design, beta: Floats, c: float, h: Floats
+) -> tuple[Floats, Floats, float]:
+    """`image = Zβ + c`, and for `u = h·image`, `Zᵀu` and `Σu`. A design may do it in one pass."""
+    if (own := getattr(design, "normal_product", None)) and (found := own(beta, c, h)):
+        return cast(tuple[Floats, Floats, float], found)
+    image = design.product(beta)
+    image += c
+    return image, design.adjoint(u := h * image), float(u.sum())
 
 
 def block_rows(width: int, large: bool = True) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -61,6 +61,20 @@ class SparseDesign(PlainDesign):
             result -= np.multiply.outer(self._shifts, u.sum(axis=0))
         return result if columns is None else result[columns]
 
+    def normal_product(
+        self, beta: Floats, c: float, h: Floats
+    ) -> tuple[Floats, Floats, float] | None:
+        if not (self._compiled and self._X.format == "csr"):
+            return None
+        image, c = np.empty(self.shape[0]), c - float(np.einsum("j,j", self._shifts, beta))
+        h, parts = np.require(h, np.float64, "CAW"), self._summing_parts(2 * len(beta))
+        found = self._workers.map(lambda part: part.normal_product(beta, c, h, image), parts)
+        result, total = (
+            reduce(np.add, (sums for sums, _ in found)),
+            sum(total for _, total in found),
+        )
+        return image, result - total * self._shifts, total
+
     def _is_whole(self, columns: Indices | None, operand: Floats) -> bool:
         """Whether a compiled product with all columns beats copying these out."""
         many = columns is None or (operand.ndim == 1 and _COPY_COST * len(columns) > self.shape[1])
@@ -73,12 +87,14 @@ class SparseDesign(PlainDesign):
             # No sum here spans two parts, so these alone may follow the threads.
             parts = self._parts(2 * self._workers.count - 1)
             return np.concatenate(self._workers.map(lambda part: part.dots(operand), parts))
-        sums = self.shape[transposed] * max(operand[0].size, 1)
-        parts = self._parts(max(self.stored_values // (_ENTRIES_PER_SUM * sums), _FEW_PARTS))
+        parts = self._summing_parts(self.shape[transposed] * max(operand[0].size, 1))
         first, *others = self._workers.map(lambda part: part.combination(operand), parts)
         for other in others:
             first += other
         return first
+
+    def _summing_parts(self, sums: int) -> list[_Part]:
+        return self._parts(max(self.stored_values // (_ENTRIES_PER_SUM * sums), _FEW_PARTS))
 
     def _parts(self, most: int) -> list[_Part]:
         count = _part_count(self.stored_values, most)
@@ -103,8 +119,15 @@ class SparseDesign(PlainDesign):
                 G += A.T @ A
             return G
         values, indices, starts, _ = design.sparse_slab(S, w)
-        for span in spans(len(used), max(int(len(used) * _GRAM_TERMS / terms), 1)):
-            _add_outer_products(values, indices, starts, used[span], w[used[span]], G)
+
+        def part(rows: Indices) -> Floats:
+            G = np.zeros((width, width))
+            for span in spans(len(rows), max(int(len(used) * _GRAM_TERMS / terms), 1)):
+                _add_outer_products(values, indices, starts, rows[span], w[rows[span]], G)
+            return G
+
+        count = _part_count(int(terms / 8), min(max(int(terms / (64 * G.size)), 1), 2 * _FEW_PARTS))
+        G = reduce(np.add, self._workers.map(part, np.array_split(used, count)))
         G = G + G.T
         G.flat[:: width + 1] /= 2
         return G
@@ -159,6 +182,15 @@ class _Part:
         _add_lines(*self._slab[:3], np.require(factors[self._span], np.float64, "W"), result)
         return result
 
+    def normal_product(
+        self, beta: Floats, c: float, h: Floats, image: Floats
+    ) -> tuple[Floats, float]:
+        # A coefficient and its sum lie side by side, so that an entry touches one cache line.
+        pairs = np.zeros((len(beta), 2))
+        pairs[:, 0] = beta
+        total = _there_and_back(*self._slab[:3], c, h[self._span], image[self._span], pairs)
+        return pairs[:, 1], total
+
 
 def _part_count(terms: int, most: int) -> int:
     """A power of two, which most teams of threads share evenly."""
@@ -193,6 +225,28 @@ def _add_lines(
         if factor != 0:
             for a in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
                 result[np.uint32(indices[a])] += factor * values[a]
+
+
+@compiled
+def _there_and_back(
+    values: Floats,
+    indices: Int32s,
+    starts: Indices,
+    c: float,
+    h: Floats,
+    image: Floats,
+    pairs: Floats2D,
+) -> float:
+    total = 0.0
+    for k in range(len(h)):
+        start, stop, value = np.uint64(starts[k]), np.uint64(starts[k + 1]), c
+        for a in range(start, stop):
+            value += values[a] * pairs[np.uint32(indices[a]), 0]
+        image[k], factor = value, h[k] * value
+        total += factor
+        for a in range(start, stop):
+            pairs[np.uint32(indices[a]), 1] += factor * values[a]
+    return total
 
 
 @compiled

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from dualfit.core.arrays import Floats, dense
+from dualfit.core.arrays import Floats, Indices, dense
 from dualfit.core.certificate import Certificate, Status
 from dualfit.core.devices import to_host
 from dualfit.core.workers import Workers
@@ -21,6 +22,7 @@ from dualfit.models.elastic_net.parameters import by_column, groups_by_column
 from dualfit.models.glm.parameters import GLMData, checked_offset, glm_penalty
 from dualfit.models.glm.problem import GLMProblem
 from dualfit.models.glm.solvers.dispatch import solve_glm
+from dualfit.models.glm.solvers.sampled_start import sampled_start
 from dualfit.models.glm.verify import model_theta
 from dualfit.operators.dask import is_lazy
 from dualfit.operators.design.fast import fast_design
@@ -98,20 +100,23 @@ class GLM(LinearModel):
             loss, width = data.loss(self), data.X.shape[1]
             factors = by_column(self.penalty_factor, X, width)
             groups = groups_by_column(self.feature_groups, X, width)
-            penalty, used = (
-                glm_penalty(l1_ratio, factors, groups, width, loss),
-                UsedColumns.of(data.X),
-            )
-            design = fast_design(
-                used.narrowed(data.X), data.weights, bool(self.fit_intercept), workers
-            )
+            penalty = glm_penalty(l1_ratio, factors, groups, width, loss)
+            used, centred = UsedColumns.of(data.X), bool(self.fit_intercept)
+            data = data._replace(X=used.narrowed(data.X))
+            design = fast_design(data.X, data.weights, centred, workers)
             require_column_range(design, used.indices)
-            problem = GLMProblem(
-                design, loss, alpha(data.weights), penalty.on(used.indices), data.offset
-            )
-            start = None
+            strength = alpha(data.weights)
+            problem = GLMProblem(design, loss, strength, penalty.on(used.indices), data.offset)
+
+            def pose(rows: Indices, weights: Floats) -> GLMProblem:
+                few = data.take(rows)
+                design = fast_design(few.X, weights, centred, workers)
+                return replace(problem, design=design, loss=few.loss(self), offset=few.offset)
+
             if self.warm_start and hasattr(self, "coef_") and np.shape(self.coef_)[-1] == width:
                 start = model_theta(self, problem, used.taken(dense(self.coef_)))
+            else:
+                start = sampled_start(problem, pose, rule)
             found = solve_glm(problem, rule, start)
 
         def stated(theta: Floats) -> Floats:

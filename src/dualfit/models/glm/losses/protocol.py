@@ -105,7 +105,8 @@ def row_sums(values: Floats) -> Floats:
 def _coupled_product(factors: Any, p: Floats, step: Floats) -> Floats:
     change = step - np.einsum("ik,ik->i", p, step)[:, None]
     change *= p
-    return change if np.ndim(factors) == 0 and factors == 1 else by_row(factors, change)
+    change *= factors[:, None] if np.ndim(factors) else factors
+    return change
 
 
 def relative_entropy(mass: Floats, change: Floats) -> Floats:

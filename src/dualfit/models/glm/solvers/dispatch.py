@@ -16,6 +16,7 @@ from dualfit.models.glm.duality_gap import best_bounds
 from dualfit.models.glm.problem import GLMProblem, Point, rows_of
 from dualfit.models.glm.separation import separating_direction
 from dualfit.models.glm.solvers.newton import newton
+from dualfit.models.glm.solvers.points import starting_at
 from dualfit.models.glm.solvers.sparse_path import sparse_fit
 
 # With no more terms in a product than this, two more steps take too little time to notice.
@@ -64,14 +65,14 @@ def _minimised(point: Point, rule: StoppingRule) -> Solution[Point]:
 
 
 def _first_point(problem: GLMProblem, start: Floats | None) -> Point:
-    point = problem.at(problem.origin())
+    point = starting_at(problem, problem.origin())
     if start is not None:
         if (shortest := _on_basis(problem, start)) is not None:
             start = shortest
         theta, rows = np.zeros(start.shape), rows_of(problem.smooth)
         theta[rows] = problem.smooth.allowed(start[rows])
         theta[-1] *= problem.design.centred
-        point = min(point, problem.at(theta), key=lambda each: each.primal)
+        point = min(point, starting_at(problem, theta), key=lambda each: each.primal)
     if not math.isfinite(point.primal):
         raise ValueError(
             "The loss is not finite even without coefficients. An offset is added to the linear "

@@ -21,6 +21,7 @@ from dualfit.models.glm.hessian import Unknowns
 from dualfit.models.glm.newton_system import NewtonSystem, Step
 from dualfit.models.glm.problem import Point, rows_of
 from dualfit.models.glm.solvers.line_search import line_search
+from dualfit.models.glm.solvers.points import stepped
 
 # Below this relative gain, the next step would change nothing that a user could see.
 _ROUNDING = 1e-22
@@ -40,6 +41,9 @@ def newton(point: Point, rule: StoppingRule, polish: bool) -> Solution[Point]:
         primal, own = point.primal, point.theta[rows_of(unknowns)]
         target = 0.8 * (min(rule.tol, _ROUNDING) if polish else rule.tol) * primal
         descent = unknowns.adjoint(point.u) - unknowns.ridge * own
+        close = not polish and ridge_excess(unknowns.ridge, descent) <= target / 2
+        if close and (bounds := bounds_at(point)).meets(rule.tol):  # It needs no step.
+            return Solution(point, bounds, Status.STALLED, steps)
         done = partial(_accurate, unknowns, primal, target)
         step = system.step(point.curvature, descent, done, lambda: rule.out_of_time)
         share = step.gain / primal if primal else 0.0
@@ -52,7 +56,10 @@ def newton(point: Point, rule: StoppingRule, polish: bool) -> Solution[Point]:
         if polish:
             ready = share <= _ROUNDING or (share <= _RUNNING_OFF and step.gain > last / 10)
         else:
-            ready = step.gain <= target and step.gain + ridge_excess(unknowns.ridge, step) <= target
+            ready = (
+                step.gain <= target
+                and step.gain + ridge_excess(unknowns.ridge, step.residual) <= target
+            )
         if ended or ready:
             bounds = bounds_at(point, step.image)
             if ended is Status.STALLED and not bounds.meets(rule.tol):
@@ -68,7 +75,7 @@ def newton(point: Point, rule: StoppingRule, polish: bool) -> Solution[Point]:
 def _accurate(unknowns: Unknowns, primal: float, target: float, step: Step, left: float) -> bool:
     """The error may be as large as what the quadratic model itself leaves, or half the target."""
     if step.gain + left <= target:
-        if step.gain + left + ridge_excess(unknowns.ridge, step) <= target:
+        if step.gain + left + ridge_excess(unknowns.ridge, step.residual) <= target:
             return True
         return left <= 1e-6 * step.gain
     return left <= max(step.gain * min(0.05, step.gain / primal), 0.1 * target)
@@ -78,8 +85,8 @@ def _moved(point: Point, unknowns: Unknowns, step: Step, t: float) -> Point:
     theta, rows = point.theta.copy(), rows_of(unknowns)
     theta[rows] += t * step.d
     own = theta[rows].ravel()
-    eta = point.eta + (step.image if t == 1 else t * step.image)
-    return point.problem.at(theta, eta, quick_dot(unknowns.ridge.ravel() * own, own) / 2)
+    penalty = quick_dot(unknowns.ridge.ravel() * own, own) / 2
+    return stepped(point.problem, theta, point.eta, step.image, t, penalty)
 
 
 def _largest(values: Floats) -> float:

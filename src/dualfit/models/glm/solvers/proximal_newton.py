@@ -104,7 +104,7 @@ class ProximalNewton:
     def _point(self, alpha: float, theta: Floats, eta: Floats, at: Expansion) -> Point:
         """For the line search alone: its `theta` has only the working set's rows."""
         penalty = self.working.penalty_value(alpha, theta)
-        return Point(self.working.problem, theta, eta, at, penalty, False)
+        return Point(self.working.problem, theta, eta, penalty, False).knowing(expansion=at)
 
     def _searched(self, alpha: float, start: Point, whole: Point, image: Floats) -> Point:
         def moved(t: float) -> Point:

@@ -1,0 +1,33 @@
+"""A solver's points. They are not `fresh`, so their loss may come from a compiled loop."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dualfit.core.arrays import Floats
+from dualfit.models.glm.losses import Binomial, Curvature
+from dualfit.models.glm.problem import GLMProblem, Point
+from dualfit.models.glm.solvers.binomial_loop import binomial_step
+
+# From here the compiled loop repays its linking.
+_MANY_ROWS = 2000
+
+
+def stepped(
+    problem: GLMProblem, theta: Floats, eta: Floats, step: Floats, t: float, penalty: float
+) -> Point:
+    """The model `theta`, whose predictor is `eta + t·step`."""
+    loss = problem.loss
+    if not (type(loss) is Binomial and type(eta) is np.ndarray and len(eta) >= _MANY_ROWS):
+        return problem.at(theta, eta + (step if t == 1 else t * step) if t else eta, penalty)
+    moved, u, h = (np.empty(len(eta)) for _ in range(3))
+    value = binomial_step(eta, step, t, loss.signs, problem.weights, moved, u, h)
+    value = math.inf if math.isnan(value) else value
+    return problem.at(theta, moved, penalty).knowing(loss=value, u=u, curvature=Curvature(h))
+
+
+def starting_at(problem: GLMProblem, theta: Floats) -> Point:
+    eta = problem.predictor(theta)
+    return stepped(problem, theta, eta, eta, 0.0, problem.penalty_value(theta))
