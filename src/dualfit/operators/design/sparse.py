@@ -67,7 +67,7 @@ class SparseDesign(PlainDesign):
         if not (self._compiled and self._X.format == "csr"):
             return None
         image, c = np.empty(self.shape[0]), c - float(np.einsum("j,j", self._shifts, beta))
-        h, parts = np.require(h, np.float64, "CAW"), self._summing_parts(2 * len(beta))
+        h, parts = np.require(h, np.float64, ("C", "A", "W")), self._summing_parts(2 * len(beta))
         found = self._workers.map(lambda part: part.normal_product(beta, c, h, image), parts)
         result, total = (
             reduce(np.add, (sums for sums, _ in found)),
@@ -195,7 +195,7 @@ class _Part:
 def _part_count(terms: int, most: int) -> int:
     """A power of two, which most teams of threads share evenly."""
     count = min(terms // _PART_TERMS, most, _MAX_PARTS) if terms >= _THREADED_TERMS else 1
-    return 1 << count.bit_length() - 1
+    return 1 << max(count, 1).bit_length() - 1
 
 
 def _cut(X: Matrix, count: int) -> list[_Part]:
