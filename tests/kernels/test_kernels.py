@@ -106,3 +106,11 @@ def test_every_kernel_model_takes_a_compound_kernel_and_gives_its_function(name,
 def test_repeated_sparse_entries_add_up(kernel):
     counts = sparse.csr_array((np.ones(5), [0, 0, 2, 1, 1], [0, 3, 5]), shape=(2, 4))
     assert_allclose(kernel(counts, counts), kernel(counts.toarray(), counts.toarray()))
+
+
+def test_a_users_function_is_found_inside_other_kernels():
+    from dualfit.kernels import RBF, Custom
+    from dualfit.kernels.algebra import calls_user
+
+    assert calls_user(RBF() * (RBF() + 2 * Custom(np.inner)))
+    assert not calls_user(RBF() * (RBF() + 2 * RBF()))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from dualfit.core.arrays import Floats, Matrix
 from dualfit.core.parameters import require_number
-from dualfit.kernels.base import Kernel, Precomputed
+from dualfit.kernels.base import Custom, Kernel, Precomputed
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,12 @@ class Product(_Pair):
 
     def _combine(self, left: Floats, right: Floats) -> Floats:
         return left * right
+
+
+def calls_user(kernel: Kernel) -> bool:
+    """Whether any part is a user's function, which may not be safe to call from two threads."""
+    parts = (part for part in vars(kernel).values() if isinstance(part, Kernel))
+    return isinstance(kernel, Custom) or any(map(calls_user, parts))
 
 
 def _require_formula(part: object) -> None:

@@ -14,7 +14,8 @@ from dualfit.core.interruptible import interruptible_product
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
-from dualfit.kernels import Custom, Kernel, Linear, Precomputed
+from dualfit.kernels import Kernel, Linear, Precomputed
+from dualfit.kernels.algebra import calls_user
 from dualfit.linalg.tiled_cholesky import factor_bytes
 from dualfit.models.kernel_ridge.pooled_rows import Pooled
 from dualfit.models.kernel_ridge.solvers.dispatch import solve
@@ -96,8 +97,8 @@ class RidgeTrainer:
                 K = _symmetric_matrix(gram, X)
                 gram = fast_gram(Precomputed(), K, K, workers)
             budget -= 8 * n * n
-        elif isinstance(kernel, Custom):
-            workers = Workers(1)  # A user's function may not be safe to call from two threads.
+        elif calls_user(kernel):
+            workers = Workers(1)
         self._gram = gram
         self._convex = is_convex(kernel, gram, pooled.rows, pooled.rows[:0], everywhere=True)
         gram_float32 = capabilities(gram).in_float32()

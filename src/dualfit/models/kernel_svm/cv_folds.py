@@ -13,7 +13,8 @@ from dualfit.core.arrays import Floats, Indices
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers, memory_budget
 from dualfit.inputs import class_pairs
-from dualfit.kernels import Custom, Linear
+from dualfit.kernels import Linear
+from dualfit.kernels.algebra import calls_user
 from dualfit.kernels.by_name import chosen_kernel
 from dualfit.models.base.targets import centred
 from dualfit.models.kernel_svm.programs import Program, SoftMargin, Tube
@@ -126,8 +127,7 @@ def held_out(
         coefficients[:, lines, order[:, None], rows] = a
         return np.asarray(b[:, np.argsort(order)] + level)
 
-    # A user's function may not be safe to call from two threads.
-    threads = 1 if isinstance(kernel, Custom) else threads
+    threads = 1 if calls_user(kernel) else threads
     intercepts = workers.map(solve, list(_tasks(model, gram, runs, y, unit)), threads)
     runs = [np.concatenate(runs)] if len(runs) == 2 else runs  # One pair needs one product.
     return FoldModels(gram, runs, coefficients, np.stack(intercepts, axis=1), unit)

@@ -17,7 +17,8 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers, memory_budget
 from dualfit.inputs.duplicates import Merged
 from dualfit.inputs.empty_columns import UsedColumns
-from dualfit.kernels import Custom, Kernel, Linear, Precomputed
+from dualfit.kernels import Kernel, Linear, Precomputed
+from dualfit.kernels.algebra import calls_user
 from dualfit.models.kernel_svm.centring import Translation
 from dualfit.models.kernel_svm.probability import (
     FOLD_TOL,
@@ -254,9 +255,9 @@ class Trainer:
                 fits[k] = fit
             return
         # Many problems are best given a thread each, and a few large ones all threads in turn.
-        # A user's function may not be safe to call from two threads.
+
         threads, size = self._workers.count, int(tasks.sizes[chosen].max())
-        if len(chosen) < 2 * threads or size < _THREADED_ROWS or isinstance(self.kernel, Custom):
+        if len(chosen) < 2 * threads or size < _THREADED_ROWS or calls_user(self.kernel):
             threads = 1
         if threads > 1 and (not self._is_linear or rule.violation is not None):
             needed = max(self._plan(rows)[2] for rows in set(tasks.sizes[chosen].tolist()))
