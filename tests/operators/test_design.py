@@ -10,6 +10,7 @@ from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear import projection as projection_module
 from dualfit.models.base.linear.projection import Projection
 from dualfit.operators.design import (
+    class_products,
     plain as plain_module,
     protocol as design_module,
     sparse as sparse_module,
@@ -131,6 +132,20 @@ def test_a_normal_product_is_a_product_and_its_adjoint(build, storage):
     image, sums, total = design_module.normal_product(design, beta, 0.5, h)
     assert_allclose(image, Z @ beta + 0.5, atol=1e-12)
     assert_allclose(np.append(sums, total), h * image @ np.c_[Z, np.ones(50)], atol=1e-11)
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(2048, 3), (2049, 8), (2053, 9), (2052, 26)])
+def test_a_coupled_product_is_the_multinomial_hessians(rows, classes, monkeypatch):
+    monkeypatch.setattr(class_products, "_PART_TERMS", 1)
+    rng = np.random.default_rng(0)
+    X, h, p = rng.random((rows, 37)), rng.random(rows), rng.dirichlet(np.ones(classes), rows)
+    A, d = np.c_[X - X.mean(axis=0), np.ones(rows)], rng.normal(size=(38, classes))
+    with Workers(2) as workers:
+        design = fast_design(X, None, True, workers)
+        image, sums, total = design_module.coupled_product(design, d[:-1], d[-1], h, p)
+    assert_allclose(image, A @ d, atol=1e-12)
+    u = h[:, None] * p * (image - (p * image).sum(axis=1, keepdims=True))
+    assert_allclose(np.vstack([sums, total]), A.T @ u, atol=1e-10)
 
 
 @pytest.mark.parametrize("storage", ["dense", "csr"])

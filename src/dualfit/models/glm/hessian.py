@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from dualfit.operators.dask import reduced
 from dualfit.operators.design.protocol import (
     Design,
     block_rows,
+    coupled_product,
     normal_product,
     shard_designs,
     small_with_ones,
@@ -123,10 +124,15 @@ class Hessian:
     def product(self, d: Floats) -> tuple[Floats, Floats]:
         """The `image` of `d`, and the Hessian's product with it."""
         unknowns, design = self.unknowns, self.unknowns.design
-        if d.ndim == 1 and unknowns.columns is None and unknowns.small is None:
-            c, h = float(d[-1] * design.centred), self.curvature.factors
-            image, sums, total = normal_product(design, d[:-1], c, h)
-            product = np.append(sums, total * design.centred)
+        (h, p), c, found = self.curvature, d[-1] * design.centred, cast(Any, None)
+        if unknowns.columns is None and unknowns.small is None:
+            if p is None:
+                found = normal_product(design, d[:-1], float(c), h)
+            else:
+                found = coupled_product(design, d[:-1], c, h, p)
+        if found:
+            image, sums, total = found
+            product = np.concatenate([sums, [total * design.centred]])
         else:
             image = unknowns.image(d)
             product = unknowns.adjoint(self.curvature.times(image))

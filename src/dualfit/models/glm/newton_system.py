@@ -165,7 +165,7 @@ def _plans(unknowns: Unknowns) -> list[_Plan]:
         return [_Plan(0.0, width * count <= MAX_FACTORED_COLUMNS, math.inf)]
     # The costs are in nanoseconds, roughly.
     filled = design.stored_values / rows * (width - 1) / all_columns + 1
-    products = filled * (0.7 + 0.15 * count) * (2 if design.is_sparse else 1)
+    products = filled * (1.4 + 0.3 * count if design.is_sparse else 0.6 + 0.06 * count)
     iteration = 50_000 + rows * (products + 3 * count) + 8 * width * count
 
     def cost(whole: bool, used: float) -> float:

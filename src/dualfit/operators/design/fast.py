@@ -10,6 +10,7 @@ from dualfit.core.devices import device_of, to_host
 from dualfit.core.workers import Workers
 from dualfit.operators.dask import ShardedArray, rowwise
 from dualfit.operators.design import protocol as design
+from dualfit.operators.design.class_products import coupled_product
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.design.protocol import Design
 from dualfit.operators.design.sharded import ShardedDesign
@@ -19,6 +20,8 @@ from dualfit.operators.gpu.design import DeviceDesign
 
 # Copying a dense row out costs about as much as this many products with it.
 _GATHER_COST = 8
+# With more classes than this, BLAS is the faster.
+_FEW_CLASSES = 48
 
 
 def fast_design(X: Matrix, weights: Floats | None, centred: bool, workers: Workers) -> Design:
@@ -32,8 +35,9 @@ def fast_design(X: Matrix, weights: Floats | None, centred: bool, workers: Worke
     if sparse.issparse(X):
         return SparseDesign(X, weights, centred, workers)
     X = to_host(X)
-    kind = SmallDesign if X.size <= design.CACHED_VALUES else _DenseDesign
-    return kind(X, weights, centred)
+    if X.size <= design.CACHED_VALUES:
+        return SmallDesign(X, weights, centred)
+    return _DenseDesign(X, weights, centred, workers)
 
 
 def row_products(X: Matrix, beta: Floats) -> Floats:
@@ -54,7 +58,8 @@ def row_products(X: Matrix, beta: Floats) -> Floats:
 class _DenseDesign(PlainDesign):
     """Hands `X` to BLAS where it lies, unless a column is far from 0 or is not float64."""
 
-    def __init__(self, X: Floats, weights: Floats | None, centred: bool) -> None:
+    def __init__(self, X: Floats, weights: Floats | None, centred: bool, workers: Workers) -> None:
+        self._workers = workers
         keeps = X.size <= design.BLOCK_VALUES  # One block is worth keeping.
         super().__init__(X.astype(np.float64, copy=False) if keeps else X, weights, centred)
         if keeps and not self._in_place:
@@ -67,6 +72,15 @@ class _DenseDesign(PlainDesign):
                 rows = np.flatnonzero(u != 0)
                 return np.asarray(u[rows] @ self._stored(rows, None) - self._shifts * u.sum())
         return super().adjoint(u, columns)
+
+    def coupled_product(
+        self, beta: Floats, c: Floats, h: Floats, p: Floats
+    ) -> tuple[Floats, Floats, Floats] | None:
+        X, many = self._X, beta.shape[1] > _FEW_CLASSES
+        if many or not (self._in_place and X.flags.c_contiguous and X.flags.aligned):
+            return None
+        image, sums, total = coupled_product(X, beta, c - self._shifts @ beta, h, p, self._workers)
+        return image, sums - np.outer(self._shifts, total), total
 
     def _far_columns(self, means: Floats) -> Mask:
         return np.full(len(means), self._exceeds_rms(means).any())

@@ -153,6 +153,14 @@ def normal_product(
     return image, design.adjoint(u := h * image), float(u.sum())
 
 
+def coupled_product(
+    design: Design, beta: Floats, c: Floats, h: Floats, p: Floats
+) -> tuple[Floats, Floats, Floats] | None:
+    """Likewise for `u = h·(diag(p) − ppᵀ)·image` in each row, if the design has one pass for it."""
+    own = getattr(design, "coupled_product", None)
+    return own(beta, c, h, p) if own else None
+
+
 def block_rows(width: int, large: bool = True) -> int:
     return max((BLOCK_VALUES if large else CACHED_VALUES) // max(width, 1), 8)
 
