@@ -23,13 +23,19 @@ def certify(
     model: Any, X: Any, y: Any, sample_weight: Any, tol: float, offset: Any = None
 ) -> Certificate:
     point = fitted_point(model, X, y, sample_weight, offset)
+    stated = getattr(model, "separating_direction_", None)
+    if stated is None or np.size(stated) != point.theta.size:
+        return certified(point, tol)
+    stated = np.transpose(stated).reshape(point.theta.shape)
+    return certified(point, tol, point.problem.theta(stated[:-1], stated[-1]))
+
+
+def certified(point: Point, tol: float, direction: Floats | None = None) -> Certificate:
+    """The separating `direction` that a model states is checked before any is sought."""
     problem, bounds = point.problem, best_bounds(point, tol)
     status = Status.UNVERIFIED if problem.loss.convex else Status.NONCONVEX
-    stated = getattr(model, "separating_direction_", None)
-    if stated is not None and np.size(stated) == point.theta.size:
-        stated = np.transpose(stated).reshape(point.theta.shape)
-        if separates(problem, problem.theta(stated[:-1], stated[-1])):
-            status = Status.SEPARATED
+    if direction is not None and separates(problem, direction):
+        status = Status.SEPARATED
     if status is Status.UNVERIFIED and separating_direction(point, bounds) is not None:
         status = Status.SEPARATED
     return bounds.certificate(tol, status)
