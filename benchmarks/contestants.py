@@ -31,6 +31,8 @@ LIBRARIES = {
     "adelie": Library("adelie", "adelie"),
     "libsvm": Library("libsvm", "libsvm-tools"),
     "liblinear": Library("liblinear", "liblinear-official"),
+    "mgcv": Library("mgcv", "mgcv"),
+    "pygam": Library("pygam", "pygam"),
     "glum": Library("glum", "glum"),
 }
 

@@ -14,6 +14,10 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from dualfit.io.model_file import load as load, save as save
     from dualfit.io.table_encoder import TableEncoder as TableEncoder
     from dualfit.kernels.rkhs import RKHS as RKHS, KernelFunction as KernelFunction
+    from dualfit.models.additive.estimators.classifier import (
+        AdditiveClassifier as AdditiveClassifier,
+    )
+    from dualfit.models.additive.estimators.regressor import AdditiveRegressor as AdditiveRegressor
     from dualfit.models.base.verify import verify as verify
     from dualfit.models.elastic_net.cv import ElasticNetCV as ElasticNetCV, LassoCV as LassoCV
     from dualfit.models.elastic_net.estimators import ElasticNet as ElasticNet, Lasso as Lasso

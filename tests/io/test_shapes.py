@@ -14,7 +14,8 @@ from dualfit.io.models import steps_of
 
 KEPT = sorted((Path(__file__).parent / "samples" / "format-1").glob("*.zip"))
 PREDICTING = """X_fit_ classes_ coef_ derivatives_ dual_coef_ feature_names_in_ intercept_ kinds_
-    knots_ mean_ n_support_ offset_ probA_ probB_ scale_ statistics_ support_ support_vectors_"""
+    knots_ mean_ n_support_ offset_ probA_ probB_ scale_ statistics_ support_ support_vectors_
+    bases_ centres_ covariance_"""
 X = np.random.default_rng(0).normal(size=(20, 3))
 
 
@@ -38,8 +39,9 @@ def test_each_array_that_predicts_is_checked(path, tmp_path):
         state = vars(part)
         changes = {"n_features_in_": part.n_features_in_ + 1}
         for name in PREDICTING.split():
-            if np.ndim(state.get(name)) and np.size(state[name]):
-                changes[name] = longer(state[name])
+            value = state.get(name)
+            if len(value) if isinstance(value, list) else np.ndim(value) and np.size(value):
+                changes[name] = longer(value)
         for name, changed in changes.items():
             before, state[name] = state[name], changed
             save(model, tmp_path / "m")

@@ -30,6 +30,8 @@ SMALL = {"alpha": 0.05, "cv": 2, "alphas": [0.01, 0.1], "Cs": [0.5, 2.0], "gamma
 # Parameters that select other code. Each estimator also runs without any of them.
 VARIANTS = {
     "gaussian-process": [{"kernel": "matern", "normalize_y": True, "block_size": 40}],
+    "additive-classifier": [{"alpha": None}],
+    "additive-regressor": [{"alpha": None}, {"alpha": None, "family": "gamma"}],
     "huber-regressor": [{"alpha": 0}, {"epsilon": 1.0}],
     "kernel-ridge": [{"kernel": "rbf", "fit_intercept": True}],
     "lasso": [{"positive": True}],
@@ -58,6 +60,7 @@ VARIANTS = {
 }
 # How closely two fits of one small problem predict alike, in the families that solve it beyond tol.
 AGREEMENT = {
+    "additive": 1e-8,
     "elastic_net": 1e-10,
     "gaussian_process": 1e-8,
     "glm": 1e-8,
@@ -102,7 +105,9 @@ class Case:
         rng = np.random.default_rng(seed)
         columns = 1 if self.spec.traits.one_column else columns
         X = rng.normal(size=(rows, columns)) + 0.5 * rng.normal(size=(rows, 1))
-        y = X @ np.resize([1.0, -0.7, 0.0, 0.4], columns) + 0.7 * rng.normal(size=rows)
+        # With less noise, columns that have no penalty could separate the classes.
+        noise = 2.0 if self.spec.traits.unpenalised and self.spec.task != "regression" else 0.7
+        y = X @ np.resize([1.0, -0.7, 0.0, 0.4], columns) + noise * rng.normal(size=rows)
         if self.spec.task == "classification":
             y = (y > np.median(y)).astype(int)
         if get_tags(self.model()).target_tags.positive_only:
@@ -252,9 +257,8 @@ def test_a_fit_cut_short_warns_has_a_true_gap_and_can_go_on(case, limit, value):
     else:
         assert own.status == limit
         assert any(w.category is ConvergenceWarning and limit in str(w.message) for w in caught)
-    if not (
-        case.spec.tunes or case.takes("optimizer")
-    ):  # A search that is cut short may choose another problem.
+    chooses = case.takes("optimizer") or case.variant.get("alpha", 0) is None
+    if not (case.spec.tunes or chooses):  # A search that is cut short may choose another problem.
         assert np.max(model.n_iter_) <= 1
         assert_same_optimum(own, full.certificate_)
         assert_same_optimum(fresh, full.certificate_)

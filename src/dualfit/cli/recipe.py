@@ -75,7 +75,8 @@ class Recipe:
         model = self.unfitted()
         fit(model, data.X, data.y)
         if self.tune and own_choice and own_choice.isdisjoint(params):
-            self.tuned = {"alpha": split_model(model)[1].alpha_}
+            chosen = vars(split_model(model)[1])  # An additive model has one for each column.
+            self.tuned = {"alpha": chosen["alpha_"]} if "alpha_" in chosen else {}
         return model
 
     def unfitted(self, **changes: Any) -> Any:

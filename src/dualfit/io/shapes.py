@@ -9,6 +9,7 @@ import numpy as np
 
 from dualfit.io.models import steps_of
 from dualfit.kernels import Precomputed
+from dualfit.models.additive.terms import fitted_terms
 
 _Shape = tuple[int, ...]
 
@@ -69,6 +70,8 @@ def _shapes(step: Any) -> Iterator[tuple[str, list[_Shape]]]:
         yield "sample_weight_", [(rows,)]
         for name in ("y_mean_", "y_std_"):
             yield name, [tuple(targets or [1])]
+    elif "terms_" in fitted:
+        yield from _additive_shapes(step, width)
     elif "coef_" in fitted:
         classes = len(fitted.get("classes_", ()))
         outputs = (1 if classes == 2 else classes,) if classes else step.coef_.shape[:-1][:1]
@@ -104,6 +107,22 @@ def _svm_shapes(svm: Any, width: int) -> Iterator[tuple[str, list[_Shape]]]:
     yield "offset_", [(1,)]
     yield "probA_", [(pairs,), (0,)]
     yield "probB_", [np.shape(vars(svm).get("probA_"))]
+
+
+def _additive_shapes(model: Any, width: int) -> Iterator[tuple[str, list[_Shape]]]:
+    yield "terms_", [(width,)]
+    if {len(model.knots_), len(model.bases_), len(model.categories_)} != {width}:
+        raise ValueError(f"its additive model lacks one term for each of its {width} columns")
+    terms, classes = fitted_terms(model), len(vars(model).get("classes_", ()))
+    if not all(term.is_whole for term in terms):
+        raise ValueError("a term of its additive model has knots or a basis of the wrong shape")
+    size, outputs = sum(term.width for term in terms), (classes,) * (classes not in (0, 2))
+    yield "centres_", [(size,)]
+    yield "coef_", [(*outputs, size)]
+    yield "intercept_", [outputs]
+    yield "covariance_", [(*outputs, size + 1, size + 1)]
+    yield "alphas_", [(*outputs, width)]
+    yield "df_", [(*outputs, width)]
 
 
 def _output_width(step: Any) -> int:

@@ -1,0 +1,1 @@
+"""`AdditiveRegressor` and `AdditiveClassifier`."""
