@@ -33,12 +33,15 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from dualfit.models.gaussian_process.estimators import (
         GaussianProcessRegressor as GaussianProcessRegressor,
     )
+    from dualfit.models.glm.cv.logistic import LogisticRegressionCV as LogisticRegressionCV
+    from dualfit.models.glm.cv.tweedie import TweedieRegressorCV as TweedieRegressorCV
     from dualfit.models.glm.estimators.logistic import LogisticRegression as LogisticRegression
     from dualfit.models.glm.estimators.regressors import (
         GammaRegressor as GammaRegressor,
         PoissonRegressor as PoissonRegressor,
         TweedieRegressor as TweedieRegressor,
     )
+    from dualfit.models.glm.paths import glm_path as glm_path
     from dualfit.models.kernel_ridge.cv import KernelRidgeCV as KernelRidgeCV
     from dualfit.models.kernel_ridge.estimators import KernelRidge as KernelRidge
     from dualfit.models.kernel_svm.cv import SVCCV as SVCCV, SVRCV as SVRCV

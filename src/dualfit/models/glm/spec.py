@@ -1,5 +1,6 @@
 """Logistic, Poisson, Gamma and Tweedie regression."""
 
+from dataclasses import replace
 from functools import partial
 
 from dualfit.core.spec import COSTS, ModelSpec, Traits
@@ -22,9 +23,17 @@ _LOGISTIC = _spec(
     task="classification",
     traits=Traits(candidates=COSTS),
 )
-SPECS = (
+SPECS: tuple[ModelSpec, ...] = (
     _LOGISTIC,
     _spec("poisson-regressor", f"{_REGRESSORS}:PoissonRegressor", "Poisson regression"),
     _spec("gamma-regressor", f"{_REGRESSORS}:GammaRegressor", "Gamma regression"),
     _spec("tweedie-regressor", f"{_REGRESSORS}:TweedieRegressor", "Tweedie regression"),
 )
+SPECS += tuple(
+    replace(search, verifier=f"{__package__}.verify:certify_search")
+    for search in (
+        _LOGISTIC.search(f"{__package__}.cv.logistic:LogisticRegressionCV", "scores_on_grid", 1e-6),
+        SPECS[-1].search(f"{__package__}.cv.tweedie:TweedieRegressorCV", "scores_by_alpha"),
+    )
+)
+FUNCTIONS = (f"{__package__}.paths:glm_path",)

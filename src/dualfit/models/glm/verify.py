@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from copy import copy
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from dualfit.core.arrays import Floats, dense
 from dualfit.core.certificate import Certificate, Status
 from dualfit.core.devices import to_host
 from dualfit.core.parameters import require_number
+from dualfit.inputs.rows import checked_rows
 from dualfit.models.base.linear.factors import require_column_range
 from dualfit.models.elastic_net.parameters import stated_factors, stated_groups
 from dualfit.models.glm.duality_gap import best_bounds
@@ -17,6 +20,7 @@ from dualfit.models.glm.parameters import GLMData, alpha_of, glm_penalty, logist
 from dualfit.models.glm.problem import GLMProblem, Point
 from dualfit.models.glm.separation import separates, separating_direction
 from dualfit.operators.design.sharded import plain_design
+from dualfit.selection.folds import transformed
 
 
 def certify(
@@ -39,6 +43,23 @@ def certified(point: Point, tol: float, direction: Floats | None = None) -> Cert
     if status is Status.UNVERIFIED and separating_direction(point, bounds) is not None:
         status = Status.SEPARATED
     return bounds.certificate(tol, status)
+
+
+def certify_search(
+    search: Any, X: Any, y: Any, sample_weight: Any, tol: float, offset: Any = None
+) -> Certificate:
+    """That of its model, at the penalty that it chose and after its preprocessor."""
+    model = copy(search)
+    model.l1_ratio = np.ravel(search.l1_ratio_)[0]
+    if hasattr(search, "C_"):
+        model.C = np.ravel(search.C_)[0]
+    else:
+        model.alpha = search.alpha_
+    if (preprocessor := getattr(search, "preprocessor_", None)) is not None:
+        X = checked_rows(BaseEstimator(), transformed(preprocessor, X))
+        model.__dict__.pop("feature_names_in_", None)
+        model.n_features_in_ = X.shape[1]
+    return certify(model, X, y, sample_weight, tol, offset)
 
 
 def fitted_point(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Point:

@@ -37,7 +37,7 @@ def solve_glm(
 ) -> Solution[GLMFit]:
     """From the model `start`, if that is better than the one without coefficients."""
     with np.errstate(all="ignore"):
-        found = _minimised(_first_point(problem, start), rule)
+        found = _minimised(first_point(problem, start), rule)
         point, bounds, ended = found.point, found.bounds, found.ended
         if not problem.loss.convex:
             ended = Status.NONCONVEX
@@ -64,7 +64,7 @@ def _minimised(point: Point, rule: StoppingRule) -> Solution[Point]:
     return newton(point, rule, polish)
 
 
-def _first_point(problem: GLMProblem, start: Floats | None) -> Point:
+def first_point(problem: GLMProblem, start: Floats | None) -> Point:
     point = starting_at(problem, problem.origin())
     if start is not None:
         if (shortest := _on_basis(problem, start)) is not None:

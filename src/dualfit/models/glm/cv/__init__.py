@@ -1,0 +1,1 @@
+"""The searches, which choose a penalty by cross-validation along its path."""
