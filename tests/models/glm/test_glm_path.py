@@ -22,13 +22,13 @@ FAMILIES = ["binomial", "multinomial", "poisson", "gamma"]
 
 GLMNET = """
 if (!suppressMessages(require(glmnet))) quit(status = 3)
-glmnet.control(fdev = 0, devmax = 1, epsnr = 1e-14, mxitnr = 1000)
+glmnet.control(fdev = 0, devmax = 1, epsnr = 1e-12, mxitnr = 100)
 for (name in commandArgs(TRUE)) {
   table <- as.matrix(read.table(name))
   family <- if (name == "gamma") Gamma(link = "log") else name
   offset <- if (name != "multinomial") table[, 3]
   fit <- glmnet(table[, -(1:3)], table[, 1], family, table[, 2], offset, alpha = 0.8, nlambda = 12,
-                standardize = FALSE, thresh = 1e-16, maxit = 1e7)
+                standardize = FALSE, thresh = 1e-14, maxit = 1e7)
   coefs <- if (name == "multinomial") do.call(rbind, coef(fit)) else coef(fit)
   write.table(rbind(fit$lambda, as.matrix(coefs)), name, row.names = FALSE, col.names = FALSE)
 }
@@ -55,7 +55,7 @@ def objectives(family, X, y, weights, offset, l1_ratio, path):
 def test_the_alphas_and_coefficients_are_glmnets(tmp_path):
     ours = {}
     for family in FAMILIES:
-        X, y, weights, offset = sample(family, *((1, 40, 60) if family == "binomial" else ()))
+        X, y, weights, offset = sample(family, *((1, 40, 60) if family == "binomial" else (1, 80)))
         offset = 0 * y if family == "multinomial" else offset
         np.savetxt(tmp_path / family, np.column_stack([y, weights, offset, X]))
         options = {"l1_ratio": 0.8, "alphas": 12, "sample_weight": weights, "tol": 1e-12}
@@ -99,7 +99,7 @@ def test_joint_bounds_hold_for_any_models_and_dual_points(family, l1_ratio):
     theta = problem.theta(model.coef_.ravel(), np.ravel(model.intercept_)[0])
     errors = 10 ** rng.uniform(-7, 1, (2, 300, 1))
     thetas = theta + errors[0] * rng.normal(size=(300, 6))
-    duals = problem.at(theta).expansion.residuals + errors[1] * rng.normal(size=(300, 40))
+    duals = problem.at(theta).u + errors[1] * rng.normal(size=(300, 40)) / 40
     models = Models(np.full(300, 0.05), np.arange(5), thetas[:, :-1])
     with np.errstate(all="ignore"):
         found, _ = joint_bounds(problem, models, thetas[:, -1], duals)

@@ -31,7 +31,7 @@ HAS_LAYOUTS = "use_legacy_attributes" in linear_model.LogisticRegressionCV().get
 )
 def test_the_attributes_are_scikit_learns(family, params):
     X, y, weights, _ = sample(family)
-    y, solver = np.array(["b", "c", "a"])[y], "saga" if "l1_ratios" in params else "newton-cg"
+    y, solver = np.array([0, 1, -5])[y], "saga" if "l1_ratios" in params else "newton-cg"
     params = params | {"Cs": [0.1, 0.3, 3], "cv": 3, "tol": 1e-10, "max_iter": 10**5}
     ours = LogisticRegressionCV(**params).fit(X, y, weights)
     theirs = linear_model.LogisticRegressionCV(solver=solver, **params).fit(X, y, weights)

@@ -34,7 +34,7 @@ def joint_bounds(
 ) -> tuple[list[Bounds], Floats]:
     """The bounds of models with positive alphas, and a column of `Zᵀu` for each.
 
-    `intercepts` are the centred ones. `duals` has a row of `v` for each model, which may be any.
+    `intercepts` are the centred ones. `duals` has a row of `u` for each model, which may be any.
     """
     design, penalty, alphas = problem.design, problem.penalty, models.alphas
     (used,) = models.coefs.any(axis=0).nonzero()
@@ -43,13 +43,12 @@ def joint_bounds(
         eta += design.product(models.coefs.T[used], models.columns[used]).T
     if problem.offset is not None:
         eta += problem.offset
-    v, table = np.array(duals), np.empty((4, len(alphas)))
+    u, table = np.array(duals), np.empty((5, len(alphas)))
     for span in spans(len(alphas), max(CACHED_VALUES // 4 // design.shape[0], 1)):
-        table[:, span] = _row_terms(problem, eta[span], v[span])
-    losses, divergences, steepest, infeasibility = table
+        table[:, span] = _row_terms(problem, eta[span], u[span])
+    losses, divergences, steepest, lengths, infeasibility = table
 
-    u = v * problem.weights
-    g, noises = design.adjoint(u.T), PRODUCT_NOISE * np.sqrt(np.einsum("ki,ki->k", u, v))
+    g, noises = design.adjoint(u.T), PRODUCT_NOISE * lengths
     reach = penalty.steepest(g, alphas) + (noises / alphas).max() * problem.column_rms
     near = penalty.widened(models, reach)
     noise = noises[:, None] * problem.column_rms[near.columns]
@@ -68,29 +67,30 @@ def joint_bounds(
     return [Bounds(p, p - d if p < math.inf else 0.0, d, e) for p, d, e in found.T.tolist()], g
 
 
-def _row_terms(problem: GLMProblem, eta: Floats, v: Floats) -> tuple[Floats, ...]:
-    """Makes each row of `v` feasible. Returns the losses, their Fenchel–Young terms, the greatest
-    curvatures, and what rounding leaves of `Σu = 0`."""
+def _row_terms(problem: GLMProblem, eta: Floats, u: Floats) -> tuple[Floats, ...]:
+    """Makes each row of `u` feasible. Returns the losses, their Fenchel–Young terms, the greatest
+    curvatures, the root mean squares of `v`, and what rounding leaves of `Σu = 0`.
+
+    If no mass loses more than a share `δ ≤ 1`, a row's term is at most `(1 + δ)ℓ″Δ²/2`.
+    """
     w, expansion = problem.weights, _repeated(problem.loss, len(eta)).at(eta.ravel())
-    residuals, h = (
-        expansion.residuals.reshape(v.shape),
-        expansion.curvature.factors.reshape(v.shape),
-    )
-    step = np.divide(residuals - v, h, out=np.zeros(v.shape), where=h > 0)
-    depletion = expansion.depletion(step.ravel()).reshape(v.shape)
+    residuals, h = (a.reshape(u.shape) for a in (expansion.residuals, expansion.curvature.factors))
+    step = (residuals - u / w) / (h + 1e-300)
+    depletion = expansion.depletion(step.ravel()).reshape(u.shape)
     if depletion.max() > _MOST_DEPLETED:
         step /= np.maximum(depletion / _MOST_DEPLETED, 1.0)
-    np.subtract(residuals, h * step, out=v)
-    infeasibility = np.zeros(len(v))
+    most = np.clip(depletion.max(axis=1), 0.0, _MOST_DEPLETED)
+    v = residuals - (change := h * step)
+    infeasibility = np.zeros(len(u))
     if problem.design.centred:
         shifts = (v @ w) / (h @ w)
         step += shifts[:, None]
-        np.subtract(residuals, h * step, out=v)
-        infeasibility = np.abs(v @ w) / (np.abs(v) @ w)
-        if not (depletion := expansion.depletion(step.ravel())).max() <= 1:
-            infeasibility[~(depletion.reshape(v.shape).max(axis=1) <= 1)] = math.inf
-    divergences = expansion.divergence(step.ravel(), 1.0).reshape(v.shape)
-    return expansion.values.reshape(v.shape) @ w, divergences @ w, h.max(axis=1), infeasibility
+        v = residuals - (change := h * step)
+        most += np.abs(shifts)  # No mass changes faster than `exp(η)`.
+        infeasibility = np.where(most <= 1, np.abs(v @ w) / (np.abs(v) @ w), math.inf)
+    np.multiply(v, w, out=u)
+    losses, lengths = expansion.values.reshape(u.shape) @ w, np.sqrt(np.vecdot(u, v))
+    return losses, (1 + most) * ((change * step) @ w) / 2, h.max(axis=1), lengths, infeasibility
 
 
 def _repeated(loss: Any, count: int) -> Loss:

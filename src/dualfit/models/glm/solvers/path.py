@@ -33,8 +33,7 @@ class NullModel(NamedTuple):
         """The problem's `alpha` must be positive, and does not count."""
         with np.errstate(all="ignore"):
             point = first_point(problem, None)
-            constant = problem.loss.best_constant(problem.weights, None)
-            plain = problem.offset is None and np.isfinite(constant).all()
+            plain = problem.offset is None and np.isfinite(problem.best_constant).all()
             if not len(problem.unpenalised) and (plain or not problem.design.centred):
                 return cls(point, False)
             factors = np.where(problem.penalty.factors == 0, 0.0, math.inf)
@@ -91,6 +90,8 @@ def solve_glm_path(null: NullModel, alphas: Floats, rule: StoppingRule) -> GLMPa
         row[places[each.point.columns]] = each.point.values[:-1]
     intercepts = np.array([each.point.values[-1] for each in found])
     intercepts -= np.einsum("kj...,j->k...", coefs, problem.design.means[columns])
+    if problem.loss.outputs:
+        intercepts -= intercepts.mean(axis=1, keepdims=True)
     known = None if problem.loss.convex else Status.NONCONVEX
     certificates = [each.bounds.certificate(rule.tol, known or each.ended) for each in found]
     return GLMPath(columns, coefs, intercepts, certificates, [each.iterations for each in found])

@@ -10,17 +10,24 @@ from dualfit.core.arrays import Floats
 from dualfit.models.glm.losses import Binomial, Curvature
 from dualfit.models.glm.problem import GLMProblem, Point
 from dualfit.models.glm.solvers.binomial_loop import binomial_step
+from dualfit.operators.simd.vectors import lane_count
 
 # From here the compiled loop repays its linking.
 _MANY_ROWS = 2000
 
 
 def stepped(
-    problem: GLMProblem, theta: Floats, eta: Floats, step: Floats, t: float, penalty: float
+    problem: GLMProblem,
+    theta: Floats,
+    eta: Floats,
+    step: Floats,
+    t: float,
+    penalty: float,
+    often: bool = False,
 ) -> Point:
-    """The model `theta`, whose predictor is `eta + t·step`."""
-    loss = problem.loss
-    if not (type(loss) is Binomial and type(eta) is np.ndarray and len(eta) >= _MANY_ROWS):
+    """The model `theta`, whose predictor is `eta + t·step`. `often` promises hundreds of calls."""
+    loss, fewest = problem.loss, lane_count(np.float64) if often else _MANY_ROWS
+    if not (type(loss) is Binomial and type(eta) is np.ndarray and len(eta) >= fewest):
         return problem.at(theta, eta + (step if t == 1 else t * step) if t else eta, penalty)
     moved, u, h = (np.empty(len(eta)) for _ in range(3))
     value = binomial_step(eta, step, t, loss.signs, problem.weights, moved, u, h)

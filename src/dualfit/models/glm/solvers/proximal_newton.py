@@ -12,16 +12,17 @@ many alphas.
 from __future__ import annotations
 
 import math
-from functools import partial
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, quick_dot
+from dualfit.core.arrays import Floats
 from dualfit.core.stopping import StoppingRule
-from dualfit.models.glm.losses import Expansion, row_sums
+from dualfit.models.glm.losses import by_row
 from dualfit.models.glm.problem import Point
 from dualfit.models.glm.solvers.line_search import line_search
+from dualfit.models.glm.solvers.points import stepped
 from dualfit.models.glm.solvers.subproblems import Subproblem, subproblem
 from dualfit.models.glm.solvers.working_set import WorkingSet
 
@@ -34,87 +35,93 @@ _ROUGH = 0.03
 
 
 class Iterate(NamedTuple):
-    """A model on the working set, its dual point `v`, and the steps that it took."""
+    """A model on the working set, with its `η`, its dual point `u` and the steps that it took."""
 
     theta: Floats
+    eta: Floats
     dual: Floats
     steps: int
 
 
 class ProximalNewton:
-    """Keeps its subproblem from one call to the next, while that serves."""
+    """Keeps its subproblem from one call to the next, while that serves.
+
+    Its points have only the working set's rows of `theta`, and a penalty only in a line search.
+    """
 
     def __init__(self, working: WorkingSet, rule: StoppingRule) -> None:
-        self.working, self._rule, self._weights = working, rule, working.problem.weights
+        self.working, self._rule = working, rule
         self._subproblem: Subproblem | None = None
         self._wasted = 0  # Steps beyond the first of a call, since the subproblem was made.
 
     def renew(self) -> None:
         self._subproblem = None
 
+    def at(self, theta: Floats, eta: Floats, step: Floats, t: float = 1.0) -> Point:
+        """The model `theta`, whose predictor is `eta + t·step`."""
+        return stepped(self.working.problem, theta, eta, step, t, 0.0, often=True)
+
     def minimise(
-        self, alpha: float, starts: list[Floats], target: float, accuracy: float, limit: float
+        self, alpha: float, here: Point, known: Floats, target: float, accuracy: float, limit: float
     ) -> Iterate:
-        """From the first of `starts` that has a finite loss. The last is a solution for some `α`.
+        """From `here`, which is `known`, the last solution for some `α`, or a prediction from it.
 
         `target` is for the loss's part of the gap and `accuracy` for the subproblem's, both
         relative to the objective.
         """
-        working, loss, rule = self.working, self.working.problem.loss, self._rule
-        for theta in starts:
-            here = loss.at(eta := working.predictor(theta))
-            if len(starts) == 1 or math.isfinite(quick_dot(self._weights, here.values)):
-                break
-        solved, last, steps = starts[-1], math.inf, 0
-        asked = _ROUGH if len(starts) == 1 else accuracy
+        working, rule, last, steps = self.working, self._rule, math.inf, 0
+        asked = _ROUGH if here.theta is known else accuracy
         while steps < min(limit, _MOST_STEPS) and not rule.out_of_time:
             if fresh := self._subproblem is None:
-                self._subproblem, self._wasted = subproblem(working, here, solved), 0
-            model, steps = self._subproblem, steps + 1
+                self._subproblem, self._wasted = subproblem(working, here, known), 0
+            model, steps, asked = self._subproblem, steps + 1, max(asked, accuracy)
             assert model is not None
-            solved = model.solve(alpha, theta, here, asked := max(asked, accuracy), rule)
-            image = working.unknowns.image(solved - theta)
-            change, there = model.curvature.times(image), loss.at(eta + image)
-            value = quick_dot(self._weights, there.values)
-            error = self._mismatch(there, there.residuals - here.residuals + change) / (value or 1)
+            known, final = model.solve(alpha, here, asked, rule), model.exact or asked == accuracy
+            image = working.unknowns.image(known - here.theta)
+            change, there = model.curvature.times(image), self.at(known, here.eta, image)
+            error = _mismatch(there, there.u - here.u + change) / (there.loss or 1.0)
             settled = error <= target or (fresh and last / 10 < error <= _RUNNING_OFF)
-            if settled and value < math.inf and (model.exact or asked == accuracy):
-                return Iterate(solved, here.residuals - change, steps)
+            if settled and final and there.loss < math.inf:
+                return Iterate(known, there.eta, here.u - change, steps)
 
-            start = self._point(alpha, theta, eta, here)
-            whole = self._point(alpha, solved, eta + image, there)
-            point = self._searched(alpha, start, whole, image)
-            if point is start and fresh and (model.exact or asked == accuracy):
+            start, whole = self._with_penalty(alpha, here), self._with_penalty(alpha, there)
+            here = self._searched(alpha, start, whole, image)
+            if here is start and fresh and final:
                 break
             self._wasted += 1
-            if point is not whole or self._wasted + _steps_left(error, last, target) > model.cost:
+            if here is not whole or self._wasted + _steps_left(error, last, target) > model.cost:
                 self.renew()
-            theta, eta, here = point.theta, point.eta, point.expansion
             last, asked = error, min(asked / 10, error if error > 0 else 0.0)
-        return Iterate(theta, here.residuals, steps)
+        return Iterate(here.theta, here.eta, here.u, steps)
 
-    def _mismatch(self, at: Expansion, apart: Floats) -> float:
-        """About the Fenchel–Young term of a dual point that is so far from the residuals."""
-        factors, probabilities = at.curvature
-        h = factors if probabilities is None else probabilities
-        # The term grows little faster than linearly, once it leaves the quadratic's range.
-        terms = apart * apart / (2 * h + (np.abs(apart) / 20 + 1e-300))
-        return quick_dot(self._weights, row_sums(terms))
-
-    def _point(self, alpha: float, theta: Floats, eta: Floats, at: Expansion) -> Point:
-        """For the line search alone: its `theta` has only the working set's rows."""
-        penalty = self.working.penalty_value(alpha, theta)
-        return Point(self.working.problem, theta, eta, penalty, False).knowing(expansion=at)
+    def _with_penalty(self, alpha: float, point: Point) -> Point:
+        penalty = self.working.penalty_value(alpha, point.theta)
+        return replace(point, penalty=penalty).knowing(**vars(point) | {"penalty": penalty})
 
     def _searched(self, alpha: float, start: Point, whole: Point, image: Floats) -> Point:
         def moved(t: float) -> Point:
             if t == 1:
                 return whole
-            theta, eta = start.theta + t * (whole.theta - start.theta), start.eta + t * image
-            return self._point(alpha, theta, eta, start.problem.loss.at(eta))
+            theta = start.theta + t * (whole.theta - start.theta)
+            return self._with_penalty(alpha, self.at(theta, start.eta, image, t))
 
         slope = float((start.u * image).sum()) + start.penalty - whole.penalty
-        return line_search(start, moved, max(slope, 0.0), partial(_largest, image))
+        return line_search(start, moved, max(slope, 0.0), lambda: float(np.abs(image).max()))
+
+
+def masses(point: Point) -> Floats:
+    """What a change of the dual point is divided by, for a step in `η` that brings it about."""
+    factors, probabilities = point.curvature
+    return factors if probabilities is None else by_row(factors, probabilities)  # type: ignore[no-any-return]
+
+
+def _mismatch(point: Point, apart: Floats) -> float:
+    """About the Fenchel–Young term of a dual point that is so far from the point's own.
+
+    Beyond the quadratic's range, that term grows little faster than linearly.
+    """
+    sizes = np.abs(apart)
+    return float((sizes * (sizes / (masses(point) + sizes / 40 + 1e-300))).sum()) / 2
 
 
 def _steps_left(error: float, last: float, target: float) -> float:
@@ -122,7 +129,3 @@ def _steps_left(error: float, last: float, target: float) -> float:
     if last == math.inf or error <= target:
         return 0.0
     return math.log(target / error) / math.log(error / last) if error < last else math.inf
-
-
-def _largest(values: Floats) -> float:
-    return float(np.abs(values).max())

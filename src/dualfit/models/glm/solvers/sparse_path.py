@@ -8,7 +8,8 @@ the first that is not. A single fit is a path of one.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,9 @@ from dualfit.core.solution import Solution
 from dualfit.core.stopping import StallDetector, StoppingRule
 from dualfit.models.elastic_net.penalty import Models
 from dualfit.models.glm.duality_gap import best_bounds
-from dualfit.models.glm.losses import by_row
 from dualfit.models.glm.path_gap import has_joint_bounds, joint_bounds
 from dualfit.models.glm.problem import Point
-from dualfit.models.glm.solvers.proximal_newton import Iterate, ProximalNewton
+from dualfit.models.glm.solvers.proximal_newton import Iterate, ProximalNewton, masses
 from dualfit.models.glm.solvers.working_set import (
     SparseTheta,
     WorkingSet,
@@ -50,8 +50,14 @@ class _Task:
     iterations: int = 0
     rounds: int = 0
     effort: float = 1.0
-    progress: StallDetector = field(default_factory=lambda: StallDetector(patience=3))
+    progress: StallDetector | None = None
     solution: Solution[SparseTheta] | None = None
+
+
+class _Answer(NamedTuple):
+    alpha: float
+    theta: Floats
+    eta: Floats
 
 
 def sparse_fit(point: Point, rule: StoppingRule, polish: bool) -> Solution[Point]:
@@ -101,24 +107,23 @@ class _PathSolver:
         if self.newton is None or not _holds(self.newton.working.penalised, columns):
             self.newton = ProximalNewton(WorkingSet(self.problem, columns), self.rule)
         nearness[self.newton.working.penalised] = 0.0
-        return self.newton, first.rounds <= _PRUNING_ROUNDS and bool(
-            np.count_nonzero(nearness > 1) > len(columns)
-        )
+        missing = int(np.count_nonzero(nearness > 1))
+        return self.newton, missing > len(columns) and first.rounds <= _PRUNING_ROUNDS
 
     def _minimise(self, newton: ProximalNewton, batch: list[_Task], rough: bool) -> list[Iterate]:
         working, rule, found = newton.working, self.rule, []
-        theta = working.taken(self.model)
-        trail = [(alpha, working.taken(model)) for alpha, model in self.trail]
+        known = [(0.0, self.model)] if batch[0].rounds or not self.trail else self.trail
+        thetas = [(alpha, working.taken(model)) for alpha, model in known]
+        trail = [_Answer(alpha, theta, working.predictor(theta)) for alpha, theta in thetas]
         for task in batch:
-            starts = (
-                [theta] if task.rounds else [*_predicted(trail, task.alpha, working.cut), theta]
-            )
+            start = _predicted(newton, trail, task.alpha)
             target = max(_ROUGH if rough else self.target * task.effort, _ROUNDING)
             accuracy = _ROUGH if rough else max(_ACCURACY * rule.tol * task.effort, 1e-15)
             limit = rule.max_iter - task.iterations
-            found.append(newton.minimise(task.alpha, starts, target, accuracy, limit))
-            theta = found[-1].theta
-            trail = [*trail[-1:], (task.alpha, theta)]
+            found.append(
+                newton.minimise(task.alpha, start, trail[-1].theta, target, accuracy, limit)
+            )
+            trail = [trail[-1], _Answer(task.alpha, *found[-1][:2])]
         return found
 
     def _check(
@@ -134,17 +139,14 @@ class _PathSolver:
             proofs[:], gradients = joint_bounds(problem, models, thetas[:, -1], duals)
 
         def entries_of(k: int) -> Floats:
-            if self.joint:
-                return entry_alphas(problem, gradients[:, k])
-            return entry_alphas(
-                problem, problem.design.adjoint(by_row(problem.weights, found[k].dual))
-            )
+            gradient = gradients[:, k] if self.joint else problem.design.adjoint(found[k].dual)
+            return entry_alphas(problem, gradient)
 
         for k, (task, iterate, bounds) in enumerate(zip(batch, found, proofs, strict=True)):
             self.model = SparseTheta(columns, iterate.theta)
             task.iterations += iterate.steps
-            if bounds is not None and bounds.meets(self.rule.tol):
-                task.solution = Solution(self.model, bounds, Status.STALLED, task.iterations)
+            if bounds is not None and (bounds.meets(self.rule.tol) or self.rule.out_of_time):
+                task.solution = Solution(self.model, bounds, Status.TIME_LIMIT, task.iterations)
             else:
                 self.entries = entries_of(k)
                 self._judge(task, iterate, newton, rough)
@@ -173,6 +175,7 @@ class _PathSolver:
         step = None if self.alone else _step_to(point, iterate.dual)
         bounds = best_bounds(point, rule.tol, step, lambda: rule.out_of_time)
         rule.show(bounds.relative_gap)
+        task.progress = task.progress or StallDetector(patience=3)
         if not bounds.meets(rule.tol) and task.progress.stalled(bounds):
             other = best_bounds(point, rule.tol, _step_to(point, iterate.dual), lambda: True)
             bounds, ended = min(bounds, other, key=lambda each: each.gap), ended or Status.STALLED
@@ -190,21 +193,22 @@ def _holds(known: Indices, wanted: Indices) -> bool:
     return bool((known[np.minimum(known.searchsorted(wanted), len(known) - 1)] == wanted).all())
 
 
-def _predicted(trail: list[tuple[float, Floats]], alpha: float, cut: int) -> list[Floats]:
-    """The line through the last two answers, in `log α`, if `alpha` is not far along it."""
-    if len(trail) < 2:
-        return []
-    (older, before), (last, theta) = trail
-    if not (older > last > alpha > _FALL * last and (last / alpha) < (older / last) ** 3):
-        return []
-    ahead = theta + (theta - before) * (math.log(last / alpha) / math.log(older / last))
-    flat = ahead.reshape(-1)[:cut]
-    flat *= flat * theta.ravel()[:cut] > 0
-    return [ahead]
+def _predicted(newton: ProximalNewton, trail: list[_Answer], alpha: float) -> Point:
+    """On the line through the last two answers, in `log α`, or if that is far, the last one."""
+    (older, before, earlier), (last, theta, eta) = trail[0], trail[-1]
+    if older > last > alpha > _FALL * last and last / alpha < (older / last) ** 3:
+        t, cut = math.log(last / alpha) / math.log(older / last), newton.working.cut
+        ahead, step = theta + t * (theta - before), eta - earlier
+        flat = ahead.reshape(-1)[:cut]
+        if (crossed := flat * (flat * theta.ravel()[:cut] <= 0)).any():  # They stop at 0.
+            back = np.zeros(ahead.shape)
+            back.reshape(-1)[:cut] = crossed
+            ahead, step = ahead - back, step - newton.working.unknowns.image(back / t)
+        if (point := newton.at(ahead, eta, step, t)).loss < math.inf:
+            return point
+    return newton.at(theta, eta, eta, 0.0)
 
 
 def _step_to(point: Point, dual: Floats) -> Floats:
     """The step in `η` whose dual point that is."""
-    factors, probabilities = point.expansion.curvature
-    h = factors if probabilities is None else probabilities
-    return (point.expansion.residuals - dual) / np.where(h > 0, h, math.inf)
+    return (point.u - dual) / np.where((h := masses(point)) > 0, h, math.inf)

@@ -23,7 +23,8 @@ from dualfit.models.elastic_net.solvers.group_lasso import solve_on_gram
 from dualfit.models.elastic_net.solvers.lasso_active_set import GramActiveSet, ridged_cholesky
 from dualfit.models.elastic_net.solvers.path import solve_path
 from dualfit.models.glm.hessian import Hessian
-from dualfit.models.glm.losses import Curvature, Expansion, by_row
+from dualfit.models.glm.losses import Curvature, by_row
+from dualfit.models.glm.problem import Point
 from dualfit.models.glm.solvers.working_set import WorkingSet
 from dualfit.operators.design.fast import fast_design
 from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, has_cheap_passes
@@ -37,19 +38,17 @@ _MOST_GRADIENT_STEPS = 500
 
 
 class Subproblem(Protocol):
-    """`curvature` is without the rows' weights. Making a new one costs as much as `cost` steps."""
+    """Making a new one costs as much as `cost` steps. One that is `exact` needs no `accuracy`."""
 
     curvature: Curvature
     cost: float
     exact: bool
 
-    def solve(
-        self, alpha: float, theta: Floats, at: Expansion, accuracy: float, rule: StoppingRule
-    ) -> Floats:
-        """`θ + d`, for the loss's expansion `at` `θ`, to a relative gap of about `accuracy`."""
+    def solve(self, alpha: float, at: Point, accuracy: float, rule: StoppingRule) -> Floats:
+        """`θ + d`, with `θ` and `g` from that point, to a relative gap of about `accuracy`."""
 
 
-def subproblem(working: WorkingSet, at: Expansion, start: Floats) -> Subproblem:
+def subproblem(working: WorkingSet, at: Point, start: Floats) -> Subproblem:
     """`start` is near the solution, and has few coefficients."""
     size, local = working.size, working.matrix is not None
     cheap = size <= _SMALL_HESSIAN or size**2 <= _ENTRIES_PER_VALUE * working.stored_values
@@ -63,10 +62,10 @@ def subproblem(working: WorkingSet, at: Expansion, start: Floats) -> Subproblem:
 class OnHessian:
     """The unpenalised block is eliminated, and the elastic net's solvers get what is left."""
 
-    def __init__(self, working: WorkingSet, at: Expansion, start: Floats) -> None:
+    def __init__(self, working: WorkingSet, at: Point, start: Floats) -> None:
         self._working, self.curvature, self.cost = working, at.curvature, _hessian_cost(working)
         problem, cut = working.problem, working.cut
-        hessian = Hessian(working.unknowns, at.curvature.weighted(problem.weights))
+        hessian = Hessian(working.unknowns, at.curvature)
         H, end = hessian.matrix(), working.size + working.classes * problem.design.centred
         # Even where every row's curvature has underflowed, a step must be finite.
         sizes = np.maximum(H.diagonal(), EPS**2 * hessian.typical.ravel() + 1e-300)
@@ -78,7 +77,8 @@ class OnHessian:
             self._coupling, self._inverse = solved[:, :cut].copy(), solved[:, cut:].copy()
             self._gram -= H[:cut, cut:end] @ self._coupling
             self._gram.flat[:: cut + 1] = np.maximum(self._gram.diagonal(), EPS * sizes[:cut])
-        squares = float(((problem.weights @ at.residuals**2) / hessian.diagonal.sum(axis=0)).max())
+        pearson = by_row(1 / problem.weights, at.u * at.u).sum(axis=0)
+        squares = float((pearson / hessian.diagonal.sum(axis=0)).max())
         self._level = math.sqrt(squares) if squares < math.inf else 0.0
         self.exact = not isinstance(working.penalty, GroupPenalty)
         if self.exact:
@@ -86,11 +86,9 @@ class OnHessian:
             self._active_set.use(working.entries, self._gram, np.sqrt(sizes[:cut]))
             self._active_set.move_to(start.ravel()[:cut], np.zeros(cut), self._level)
 
-    def solve(
-        self, alpha: float, theta: Floats, at: Expansion, accuracy: float, rule: StoppingRule
-    ) -> Floats:
+    def solve(self, alpha: float, at: Point, accuracy: float, rule: StoppingRule) -> Floats:
         working, free, cut = self._working, self._free, self._working.cut
-        descent, new = _descent(working, at).ravel(), theta.flatten()
+        descent, new = working.unknowns.adjoint(at.u).ravel(), at.theta.flatten()
         beta, gradient = new[:cut], descent[:cut]
         if free.stop > cut:
             gradient = gradient - descent[free] @ self._coupling
@@ -103,7 +101,7 @@ class OnHessian:
         if free.stop > cut:
             new[free] += self._inverse @ descent[free] - self._coupling @ (found - beta)
         new[:cut] = found
-        return new.reshape(theta.shape)
+        return new.reshape(at.theta.shape)
 
 
 class LeastSquares:
@@ -111,22 +109,20 @@ class LeastSquares:
 
     cost, exact = 0.0, False
 
-    def __init__(self, working: WorkingSet, at: Expansion) -> None:
+    def __init__(self, working: WorkingSet, at: Point) -> None:
         h, problem = at.curvature.factors, working.problem
-        h = np.maximum(h, _LEAST_WEIGHT * np.abs(at.residuals) + 1e-12 * h.max() + 1e-300)
+        h = np.maximum(h, _LEAST_WEIGHT * np.abs(at.u) + 1e-12 * h.sum() * problem.weights + 1e-300)
         self._working, self.curvature = working, Curvature(h)
-        self._weight = quick_dot(problem.weights, h)
-        weights = problem.weights * h / self._weight
+        self._weight = float(h.sum())
+        weights = h / self._weight
         self._design = fast_design(working.matrix, weights, problem.design.centred, Workers(1))
 
-    def solve(
-        self, alpha: float, theta: Floats, at: Expansion, accuracy: float, rule: StoppingRule
-    ) -> Floats:
+    def solve(self, alpha: float, at: Point, accuracy: float, rule: StoppingRule) -> Floats:
         working, design, problem = self._working, self._design, self._working.problem
-        unknowns, residuals = working.unknowns, at.residuals / self.curvature.factors
+        unknowns, theta, residuals = working.unknowns, at.theta, at.u / self.curvature.factors
         penalty = working.penalty_value(alpha, theta)
         own = self._weight * quick_dot(design.weights * residuals, residuals) / 2 + penalty
-        tol = accuracy * (quick_dot(problem.weights, at.values) + penalty) / (own or 1.0)
+        tol = accuracy * (at.loss + penalty) / (own or 1.0)
         targets = unknowns.image(theta) + residuals
         data = ElasticNetData(design, targets, problem.penalty.on(working.columns))
         inner = replace(rule, tol=min(tol, 0.1), max_iter=math.inf, bar=None)
@@ -141,10 +137,9 @@ class ProximalGradient:
 
     cost, exact = 0.0, False
 
-    def __init__(self, working: WorkingSet, at: Expansion) -> None:
+    def __init__(self, working: WorkingSet, at: Point) -> None:
         self._working, self.curvature = working, at.curvature
-        self._weighted = at.curvature.weighted(working.problem.weights)
-        typical = Hessian(working.unknowns, self._weighted).typical
+        typical = Hessian(working.unknowns, at.curvature).typical
         sizes = typical.reshape(len(typical), -1).max(axis=1).repeat(working.classes)
         penalty, cut = working.penalty, working.cut
         if isinstance(penalty, GroupPenalty):  # A group's proximal step takes one scale.
@@ -153,21 +148,19 @@ class ProximalGradient:
         self._sizes = np.where(sizes > 0, sizes, 1.0)
         self._penalty = replace(penalty, factors=penalty.factors / self._sizes[:cut])
 
-    def solve(
-        self, alpha: float, theta: Floats, at: Expansion, accuracy: float, rule: StoppingRule
-    ) -> Floats:
+    def solve(self, alpha: float, at: Point, accuracy: float, rule: StoppingRule) -> Floats:
         working, sizes, cut = self._working, self._sizes, self._working.cut
         unknowns, t = working.unknowns, working.penalty.strengths(alpha, working.entries)[0]
         slack = accuracy * np.append(t, np.sqrt(sizes[cut:]) * (t / np.sqrt(sizes[:cut])).min())
-        x = y = theta.ravel()
-        g = ahead = _descent(working, at).ravel()
+        x = y = at.theta.ravel()
+        g = ahead = unknowns.adjoint(at.u).ravel()
         step, run = 1.0, 0
         for _ in range(_MOST_GRADIENT_STEPS):
             new = y + step * ahead / sizes
             new[:cut] = self._penalty.proximal(new[:cut], step, alpha, working.entries)
             d = new - y
-            image = unknowns.image(d.reshape(theta.shape))
-            change, scaled = unknowns.adjoint(self._weighted.times(image)).ravel(), sizes * d / step
+            image = unknowns.image(d.reshape(at.theta.shape))
+            change, scaled = unknowns.adjoint(self.curvature.times(image)).ravel(), sizes * d / step
             if (excess := quick_dot(d, change) / (quick_dot(d, scaled) or 1.0)) > 1:
                 step /= max(excess, 1.5)
                 continue
@@ -177,11 +170,7 @@ class ProximalGradient:
             x, g, step = new, fresh, 1.02 * step
             if np.all(np.abs(scaled - change) <= slack) or rule.out_of_time:
                 break
-        return x.reshape(theta.shape)
-
-
-def _descent(working: WorkingSet, at: Expansion) -> Floats:
-    return working.unknowns.adjoint(by_row(working.problem.weights, at.residuals))
+        return x.reshape(at.theta.shape)
 
 
 def _hessian_cost(working: WorkingSet) -> float:
