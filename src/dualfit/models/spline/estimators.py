@@ -8,9 +8,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from dualfit.core.arrays import Floats
 from dualfit.core.parameters import keep_parameters, require_integer, require_number
 from dualfit.core.spec import public
 from dualfit.models.base.fitting import warn_unless_optimal
+from dualfit.models.base.intervals import normal_quantile
 from dualfit.models.spline.curve import SplineCurve
 from dualfit.models.spline.inputs import positions, spline_problem
 from dualfit.models.spline.solvers.smoothing import SplineSolver, posterior_variance
@@ -108,6 +110,25 @@ class SmoothingSpline(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             curve, self.knot_weights_, self.alpha_, pinned, x, derivative
         )
         return curve(x, derivative), self.sigma_ * np.sqrt(variances)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """Bounds for a new observation, from the curve's error and normal noise of size `sigma_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples,) or (n_samples, 1)
+            The rows, each of weight 1.
+        coverage : float, default=0.9
+            The share of new observations that should lie within their bounds.
+
+        Returns
+        -------
+        lower, upper : ndarray
+            The bounds, in the shape of the predictions.
+        """
+        mean, std = self.predict(X, return_std=True)
+        reach = normal_quantile(coverage) * np.hypot(std, self.sigma_)
+        return mean - reach, mean + reach
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "certificate_")

@@ -168,6 +168,31 @@ class LinearRegression(LinearRegressor):
         data = self._training_data(to_host(X), y, sample_weight, reset=False)
         return summarise(self, data, cov_type, groups, maxlags, level)
 
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """Bounds for a new observation, by Student's t. They need no training rows.
+
+        They are `summary`'s classical prediction intervals, so a weight is a precision here. They
+        are NaN for a row that breaks a dependence among the training columns.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, each of weight 1.
+        coverage : float, default=0.9
+            The share of new observations that should lie within their bounds.
+
+        Returns
+        -------
+        lower, upper : ndarray
+            The bounds, in the shape of the predictions.
+        """
+        from dualfit.models.least_squares.inference.intervals import (
+            prediction_interval,  # It imports pandas, which is slow.
+        )
+
+        check_is_fitted(self)
+        return prediction_interval(self, X, coverage)
+
     @property
     def singular_(self) -> Floats | None:
         if self.factor_ is None:

@@ -86,7 +86,7 @@ class RunningFactor(NamedTuple):
         width, root = self.width, abs(self.R[0, 0])
         rows = self.R[1:, 1:] if len(self.R) > 1 else np.zeros((1, len(self.origin)))
         norms = np.linalg.norm(rows, axis=0)
-        sizes = np.hypot(norms, root * self._means().high)
+        sizes = np.hypot(norms, root * self.means().high)
         # The reflections worked on the columns as measured from the origin.
         noise = column_errors(self.rows, np.hypot(norms, self.R[0, 1:]), sizes)[:width]
         design = PlainDesign(np.ascontiguousarray(rows[:, :width]), centred=False)
@@ -96,7 +96,7 @@ class RunningFactor(NamedTuple):
 
     def completed(self, fits: Fits, loss: SquaredLoss) -> Fits:
         """Fits to the stand-in with their intercepts, and gaps that allow for the errors of `R`."""
-        (high, low), width = self._means(), self.width
+        (high, low), width = self.means(), self.width
         terms = DoubleDouble(high[:width, None], low[:width, None]).times(-fits.coef)
         intercept = terms.total().plus(DoubleDouble(high[width:], low[width:]))
         size = np.abs(intercept.low) + precise.GAIN * np.spacing(np.abs(terms.high).sum(axis=0))
@@ -107,5 +107,5 @@ class RunningFactor(NamedTuple):
         bounds = fits.bounds._replace(primal=primal, dual=primal - gap, gap=gap)
         return fits._replace(intercept=intercept.high, bounds=bounds)
 
-    def _means(self) -> DoubleDouble:
+    def means(self) -> DoubleDouble:
         return DoubleDouble.of(self.origin).plus(self.R[0, 1:] / self.R[0, 0])
