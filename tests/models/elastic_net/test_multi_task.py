@@ -93,7 +93,7 @@ def test_a_threshold_near_the_rounding_of_a_huge_column_needs_the_refined_dual_p
     assert verify(MultiTaskLasso(1e-4).fit(X, Y), X, Y).status == "optimal"
 
 
-@pytest.mark.parametrize("targets", [1, 3])
+@pytest.mark.parametrize(("rows", "targets"), [(40, 1), (40, 3), (200, 3)])
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -103,8 +103,8 @@ def test_a_threshold_near_the_rounding_of_a_huge_column_needs_the_refined_dual_p
         ("MultiTaskElasticNetCV", {"alphas": 6, "cv": 3, "l1_ratio": [0.3, 0.9]}),
     ],
 )
-def test_the_attributes_are_scikit_learns_and_verify_takes_its_models(name, options, targets):
-    X, Y, _ = tasks(4)
+def test_the_attributes_are_scikit_learns_and_verify_takes_its_models(name, options, rows, targets):
+    X, Y, _ = tasks(4, rows)
     Y = Y[:, :targets]
     theirs = getattr(linear_model, name)(**options, **TIGHT).fit(X, Y)
     ours = getattr(dualfit, name)(**options).fit(X, Y)

@@ -76,7 +76,7 @@ class PathSearch(TunedLinearRegressor):
             grids = self._grids(design, whole.y, [p.on(used.indices) for p in penalties], rule)
             parts: list[Moments] = []
             fits = len(folds) * sum(len(grid.alphas) for grid in grids)
-            if self.preprocessor is None and whole.y.ndim == 1 and moments_pay(design, fits):
+            if self.preprocessor is None and moments_pay(design, fits, whole.y[0].size):
                 parts = self._moments(sample, folds, workers)
 
             scored = partial(detached(self)._fold_scores, sample, parts, grids, workers)
@@ -92,8 +92,8 @@ class PathSearch(TunedLinearRegressor):
 
             grams = GramCache(design)
             if parts:
-                pooled = Moments.pooled(parts)
-                grams = GramCache(design, pooled.scatter[:-1, :-1] / pooled.weight)
+                pooled, width = Moments.pooled(parts), design.shape[1]
+                grams = GramCache(design, pooled.scatter[:width, :width] / pooled.weight)
             data = data_of(design, whole.y, penalty)
             path, (final,) = fitted_path(data, alphas[[chosen]], rule, None, grams)
 

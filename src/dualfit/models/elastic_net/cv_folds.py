@@ -47,8 +47,8 @@ def paths(
     return found
 
 
-def moments_pay(design: Design, fits: int) -> bool:
-    width = design.shape[1]
+def moments_pay(design: Design, fits: int, targets: int = 1) -> bool:
+    width = design.shape[1] + targets - 1
     narrow = width <= min(_COLUMNS_PER_FIT * fits, MAX_FACTORED_COLUMNS)
     return narrow and design.stored_values >= _TALL * width**2
 
@@ -62,13 +62,15 @@ def paths_from_moments(
     X, y = moments.stand_in()
     with sparing_threads(*X.shape, X.shape[1]):  # Once, and not for each of its many factors.
         found = paths(fast_design(X, None, False, workers), y, grids, rule)
-    column_rms = np.sqrt(np.maximum(moments.scatter.diagonal(), 0.0) / moments.weight)
+    rms = np.sqrt(np.maximum(moments.scatter.diagonal(), 0.0) / moments.weight)
+    (column_rms, y_rms), y_means = np.split(rms, [moments.width]), moments.means[moments.width :]
     for (penalty, alphas), (path, certificates) in zip(grids, found, strict=True):
-        level = column_rms[-1] + np.abs(path.coefs) @ column_rms[path.columns]
+        levels = y_rms + (np.abs(path.coefs) @ column_rms[path.columns]).reshape(len(alphas), -1)
+        level = np.hypot.reduce(levels, axis=1)  # over the tasks
         primal = np.array([certificate.primal for certificate in certificates])
-        steepest = np.max(penalty.entry_penalties(column_rms[:-1]))
+        steepest = np.max(penalty.entry_penalties(column_rms))
         errors = moments.noise * level
         if np.any((errors * level > rule.tol * primal) | (errors * steepest > rule.tol * alphas)):
             return None
-        path.intercepts[:] = moments.means[-1] - path.coefs @ moments.means[path.columns]
+        path.intercepts[:] = y_means - path.coefs @ moments.means[path.columns]
     return found

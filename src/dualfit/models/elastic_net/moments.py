@@ -16,6 +16,7 @@ import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, dot
 from dualfit.linalg.cholesky import semidefinite_factor
+from dualfit.models.base.linear.target_columns import centred_columns
 from dualfit.models.base.targets import centred
 from dualfit.operators.design.protocol import Design
 
@@ -26,10 +27,17 @@ class Moments(NamedTuple):
     weight: float
     means: Floats
     scatter: Floats
+    targets: tuple[int, ...] = ()  # the shape of a row of `y`
 
     @classmethod
     def of(cls, design: Design, y: Floats) -> Moments:
         w = design.weights
+        if y.ndim > 1:
+            Y, means = np.asfortranarray(y), np.zeros(y.shape[1])
+            Y, means = centred_columns(Y, w) if design.centred else (Y, means)
+            cross = design.adjoint(u := w[:, None] * Y)
+            scatter = np.block([[design.gram(), cross], [cross.T, u.T @ Y]])
+            return cls(float(w.sum()), np.append(design.means, means), scatter, y.shape[1:])
         y, mean = centred(y, w) if design.centred else (y, 0.0)
         beside = design.adjoint(w * y)
         scatter = np.block([[design.gram(), beside[:, None]], [beside, dot(w * y, y)]])
@@ -45,7 +53,12 @@ class Moments(NamedTuple):
         scatter = between.T @ between
         for part in parts:
             scatter += part.scatter
-        return cls(float(weights.sum()), parts[0].means + shift, scatter)
+        return cls(float(weights.sum()), parts[0].means + shift, scatter, parts[0].targets)
+
+    @property
+    def width(self) -> int:
+        """The number of columns of `X`."""
+        return len(self.means) - math.prod(self.targets)
 
     @property
     def noise(self) -> float:
@@ -60,4 +73,5 @@ class Moments(NamedTuple):
         np.fill_diagonal(correlations, 1.0)  # Also for a constant column, which `norms` zeroes.
         rows = semidefinite_factor(correlations.T, self.noise)
         rows *= norms * math.sqrt(len(rows) / self.weight)
-        return np.ascontiguousarray(rows[:, :-1]), rows[:, -1].copy()
+        X, y = np.hsplit(rows, [self.width])
+        return np.ascontiguousarray(X), y.reshape(-1, *self.targets).copy()

@@ -50,14 +50,14 @@ def group_numbers(feature_groups: Any, width: int) -> Indices | None:
     if feature_groups is None:
         return None
     mistake = "feature_groups must hold one label, a number or a text, for each column of X"
-    if isinstance(feature_groups, str | Mapping | Set) or not np.iterable(feature_groups):
-        raise ValueError(f"{mistake}; got {feature_groups!r}.")
     plain = isinstance(feature_groups, np.ndarray) and feature_groups.dtype.kind in "iu"
     if plain and feature_groups.shape == (
         width,
     ):  # A loop over wide data takes as long as its fit.
         _, firsts, places = np.unique(feature_groups, return_index=True, return_inverse=True)
         return np.asarray(firsts.argsort().argsort()[places])
+    if isinstance(feature_groups, str | Mapping | Set) or not np.iterable(feature_groups):
+        raise ValueError(f"{mistake}; got {feature_groups!r}.")
     labels = getattr(feature_groups, "tolist", lambda: list(feature_groups))()
     numbers: dict[Any, int] = {}
     try:

@@ -22,8 +22,8 @@ from dualfit.models.base.linear.factors import require_column_range
 from dualfit.models.base.linear.target_columns import (
     centred_columns,
     checked_sizes,
-    exact_residuals,
 )
+from dualfit.models.base.targets import exact_size
 from dualfit.models.elastic_net.multi_task.design import StackedDesign
 from dualfit.models.elastic_net.penalty import GroupPenalty, Models, Penalty
 from dualfit.models.elastic_net.residuals import ElasticNetData, holds_intercepts
@@ -42,7 +42,8 @@ class MultiTaskData(ElasticNetData):
         self, design: Design, Y: Floats, penalty: Penalty, stated: Floats | None = None
     ) -> None:
         require_column_range(design)
-        checked_sizes(Y)
+        Y = np.asfortranarray(Y)  # Sums down a few columns are then many times faster.
+        sizes = checked_sizes(Y)
         self.task_design, self.task_penalty, self.targets, self._stated = design, penalty, Y, stated
         tasks = self.tasks = Y.shape[1]
         self.stacked = StackedDesign(design, tasks)
@@ -54,11 +55,11 @@ class MultiTaskData(ElasticNetData):
         self.total_weight = float(design.weights.sum())  # That of one task, as in `P`.
         self.normalized_weights = self.design.weights / self.total_weight
         self.column_rms = self.design.norms / math.sqrt(self.total_weight)
-        self.exact_below = float(np.square(exact_residuals(Y, design.weights)).sum()) / 2
-        self._y_means: Floats = np.zeros(tasks)
-        if design.centred:
-            Y, self._y_means = centred_columns(Y, design.weights)
-        self.y = Y.ravel()
+        deviations, means = centred_columns(Y, design.weights)
+        spreads = np.sqrt(np.einsum("i,ij,ij->j", design.weights, deviations, deviations))
+        exact = exact_size(spreads / math.sqrt(self.total_weight), sizes)
+        self.exact_below = dot(exact, exact) / 2
+        self.y, self._y_means = (deviations if design.centred else Y).ravel(), means
         self.y_rms = math.sqrt(dot(self.normalized_weights * self.y, self.y))
         self._projections = {}
 

@@ -26,8 +26,20 @@ from dualfit.models.elastic_net.solvers.coordinate_descent import (
     subtract_column,
     weighted_inner,
 )
-from dualfit.operators.design.protocol import Slab
+from dualfit.models.elastic_net.solvers.lasso_active_set import WORK_PER_CALL
+from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Slab
 from dualfit.operators.simd.jit import ZERO, compiled, inlined
+
+# Python's part of a Newton step takes as long as this many multiplications in an epoch...
+_NEWTON_OVERHEAD = 5e5
+# ...the update of a group as long as this many, besides its products...
+_GROUP_OVERHEAD = 300
+# ...and LAPACK multiplies this many times faster.
+_LAPACK_ADVANTAGE = 3
+# A factor serves about this many problems of a path, each of which takes this many steps with it.
+_ALPHAS_PER_FACTOR, _CHORD_STEPS = 5, 6
+# A multiplication in a sparse loop takes as long as this many in a dense one.
+SPARSE_COST = 2
 
 
 class Quadratic(NamedTuple):
@@ -87,8 +99,92 @@ class Iterate(NamedTuple):
         )
 
 
+class Batch(NamedTuple):
+    """Some problems of a path. The last three are filled in as they are solved."""
+
+    alphas: Floats
+    accuracies: Floats
+    limits: Indices
+    passes: Indices
+    polished: Indices  # the passes at the last Newton step
+    coefs: Floats2D
+
+
 @compiled
-def descend(
+def follow(
+    loss: Quadratic,
+    groups: Groups,
+    at: Iterate,
+    factor: Factor,
+    batch: Batch,
+    row: int,
+    level: float,
+    hurried: bool,
+) -> tuple[int, float, bool]:
+    """Solve from `row` on, until a call's work is done or a problem is ready for a Newton step.
+
+    Returns the row reached, its worst violation, and whether it is ready. If `hurried`, the first
+    is ready after two epochs.
+    """
+    beta, work, worst = at.beta, 0.0, math.inf
+    while row < len(batch.alphas) and work < WORK_PER_CALL:
+        alpha, left = batch.alphas[row], batch.limits[row] - batch.passes[row]
+        if left > 0:
+            if row > 1 and not batch.passes[row] and batch.alphas[row - 2] > batch.alphas[row - 1]:
+                _predict(at, batch, row)
+                take_step(loss, groups, at, alpha)
+            epoch, patience = _costs(loss, groups, at, factor, row > 0)
+            most = int(min(2 if hurried else min(2 * patience, WORK_PER_CALL / epoch) + 6, left))
+            accuracy = batch.accuracies[row]
+            worst, taken = _descend(
+                loss, groups, at, factor, alpha, accuracy, level, most, patience
+            )
+            batch.passes[row] += taken
+            work += taken * epoch
+            if worst > 1 and taken < left:
+                overdue = batch.passes[row] - batch.polished[row] > 2 * patience
+                return row, worst, hurried or overdue or taken < most
+        for task in range(len(beta)):
+            for j in range(beta.shape[1]):
+                batch.coefs[row, j * len(beta) + task] = beta[task, j]
+        row, hurried = row + 1, False
+    return row, worst, False
+
+
+@inlined
+def _predict(at: Iterate, batch: Batch, row: int) -> None:
+    """Put in `step` the way along the line through the last two solutions."""
+    alphas, tasks = batch.alphas, len(at.beta)
+    ratio = (alphas[row] - alphas[row - 1]) / (alphas[row - 1] - alphas[row - 2])
+    for task in range(tasks):
+        for j in range(at.beta.shape[1]):
+            at.step[task, j] = ratio * (at.beta[task, j] - batch.coefs[row - 2, j * tasks + task])
+
+
+@inlined
+def _costs(
+    loss: Quadratic, groups: Groups, at: Iterate, factor: Factor, on_path: bool
+) -> tuple[float, float]:
+    """The most work of an epoch, and the epochs that cost as much as a new factor and its use."""
+    tasks, width = at.beta.shape
+    column = tasks * len(loss.slab.values) / width * (2 if len(loss.weights) else 1)
+    column *= SPARSE_COST if len(loss.slab.indices) else 1
+    column += _GROUP_OVERHEAD * len(groups.t) / width
+    size = 1.0
+    for j in range(width):
+        size += at.beta[0, j] != 0
+    newton = size**3 / 6 * (1 if tasks == 1 else 8) / _LAPACK_ADVANTAGE
+    newton += 10 * size**2 + _NEWTON_OVERHEAD
+    chord, patience = 2 * size * column + size**2, 3 * newton / (size * column)
+    if tasks == 1:
+        work = newton / (_ALPHAS_PER_FACTOR if on_path else 1) + _CHORD_STEPS * chord
+        patience = work / (chord if len(factor.L) else size * column)
+    most = width * column + len(factor.L) ** 2
+    return most, patience if size <= MAX_FACTORED_COLUMNS else math.inf
+
+
+@inlined
+def _descend(
     loss: Quadratic,
     groups: Groups,
     at: Iterate,
@@ -104,6 +200,11 @@ def descend(
     Each epoch is followed by a Newton step with the `factor`, if that has any columns. It gives
     up early once it seems to need more than `patience` further epochs.
     """
+    terms = 0.0
+    for task in range(len(at.beta)):
+        for j in range(at.beta.shape[1]):
+            terms += (at.beta[task, j] * groups.column_rms[j]) ** 2
+    level += math.sqrt(terms)  # Rounding the coefficients blurs the gradient too.
     # An error in a free group's gradient moves the others', which must stay within their slack.
     free = level
     for k in range(len(groups.t)):
@@ -121,7 +222,7 @@ def descend(
         kept += 1
         if worst > 1 and (kept > HISTORY or len(factor.L)):
             slow = (epochs - 2) * math.log(worst) > patience * math.log(max(first / worst, 1.001))
-            if (slow and epochs > 4) or epochs == limit:
+            if (slow and epochs > max(4, patience / 5)) or epochs == limit:
                 break
             if kept > HISTORY:
                 _extrapolate(groups, at)

@@ -161,36 +161,36 @@ class PathSolver:
 
     def _solve(self, batch: list[AlphaState], waiting: int, complete: bool) -> Models:
         rule, working, columns = self.rule, self.working, self.working.columns
+        alphas, penalty = np.array([state.alpha for state in batch]), self.data.penalty
         coefs = working.beta[None].repeat(len(batch), axis=0)
-        if len(columns) and not rule.out_of_time:
-            solver, epoch, affordable = self._solver(batch[0].alpha, waiting)
-            solver.restart(columns, working.beta, working.gradient[columns], working.residuals)
-            for row, state in enumerate(batch):
-                if rule.out_of_time:
-                    coefs[row:] = coefs[row - 1]
-                    break
-                limit = min(rule.max_iter - state.iterations, affordable)
-                accuracy = state.accuracy * rule.tol
-                if waiting == 1 and not complete:  # More columns will come: a rough answer does.
-                    accuracy = max(
-                        accuracy, (state.bounds.relative_gap if state.bounds else 1) / 100
-                    )
-                coefs[row], taken = solver.solve(state.alpha, accuracy, limit, rule)
+        if not len(columns) or rule.out_of_time:
+            return Models(alphas, columns, coefs)
+        start = (columns, working.beta, working.gradient[columns], working.residuals)
+        accuracies = [state.accuracy * rule.tol for state in batch]
+        if waiting == 1 and not complete:  # More columns will come: a rough answer does.
+            known = batch[0].bounds
+            accuracies[0] = max(accuracies[0], (known.relative_gap if known else 1) / 100)
+        if isinstance(penalty, GroupPenalty) and alphas[0] > 0:
+            self.descended = len(columns) > MAX_FACTORED_COLUMNS * self.data.tasks
+            limits = np.array([rule.max_iter - state.iterations for state in batch])
+            grouped = GroupLasso(self.data, penalty, self.grams, *start)
+            coefs, passes = grouped.solve(alphas, np.array(accuracies), limits, rule)
+            for state, taken in zip(batch, passes.tolist(), strict=True):
                 state.iterations += taken
-                self.descent_work += taken * epoch * self.descended
-        return Models(np.array([state.alpha for state in batch]), columns, coefs)
-
-    def _solver(
-        self, alpha: float, waiting: int
-    ) -> tuple[GroupLasso | CoordinateDescent | LassoActiveSet, float, float]:
-        """The one for this round, the work of an epoch, and the most passes for each `α`."""
-        if isinstance(penalty := self.data.penalty, GroupPenalty) and alpha > 0:
-            solver = GroupLasso(self.data, penalty, self.grams)
-            self.descended = len(self.working.columns) > MAX_FACTORED_COLUMNS * self.data.tasks
-            return solver, 0.0, math.inf
+            return Models(alphas, columns, coefs)
         epoch, affordable = self._descent_costs(waiting)
         self.descended = affordable > _FEWEST_EPOCHS
-        return (self.descent, epoch, affordable) if self.descended else (self.exact, epoch, 1e9)
+        solver = self.descent if self.descended else self.exact
+        solver.restart(*start)
+        for row, state in enumerate(batch):
+            if rule.out_of_time:
+                coefs[row:] = coefs[row - 1]
+                break
+            limit = min(rule.max_iter - state.iterations, affordable if self.descended else 1e9)
+            coefs[row], taken = solver.solve(state.alpha, accuracies[row], limit, rule)
+            state.iterations += taken
+            self.descent_work += taken * epoch * self.descended
+        return Models(alphas, columns, coefs)
 
     def _descent_costs(self, waiting: int) -> tuple[float, float]:
         """The work of an epoch, and the epochs per `α` that would cost as much as exact solves."""
