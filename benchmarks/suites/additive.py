@@ -162,10 +162,11 @@ def _pygam(family: str, rows: Rows):
 
     kinds = {"smooth": partial(pygam.s, n_splines=10), "linear": pygam.l, "factor": pygam.f}
     terms = reduce(add, (kinds[name[:6]](j) for j, name in enumerate(rows.X)))
-    kind = {"gaussian": pygam.LinearGAM, "binomial": pygam.LogisticGAM}.get(family)
-    exposure = {} if kind else {"exposure": np.exp(rows.offset)}
-    model = (kind or pygam.PoissonGAM)(terms)
-    return model.gridsearch(rows.X.to_numpy(), rows.y, progress=False, **exposure)
+    if family == "poisson":  # As rates, because PoissonGAM's search divides by an exposure twice.
+        model, exposure = pygam.GAM(terms, distribution="poisson", link="log"), np.exp(rows.offset)
+        return model.gridsearch(rows.X.to_numpy(), rows.y / exposure, exposure, progress=False)
+    model = (pygam.LinearGAM if family == "gaussian" else pygam.LogisticGAM)(terms)
+    return model.gridsearch(rows.X.to_numpy(), rows.y, progress=False)
 
 
 def _mgcv(task: Task) -> Result:
