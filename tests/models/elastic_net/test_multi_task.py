@@ -87,9 +87,10 @@ def test_the_value_is_that_of_the_stored_intercepts_far_from_zero():
         assert certificate.primal == pytest.approx(value, rel=1e-13)
 
 
-def test_a_threshold_near_the_rounding_of_a_huge_column_needs_the_refined_dual_point():
+@pytest.mark.parametrize("targets", [1, 3])
+def test_a_threshold_near_the_rounding_of_a_huge_column_needs_the_refined_dual_point(targets):
     X, Y, _ = tasks(3, 100, 8)
-    X *= np.geomspace(1e-6, 1e9, 8)
+    X, Y = X * np.geomspace(1e-6, 1e9, 8), Y[:, :targets]
     assert verify(MultiTaskLasso(1e-4).fit(X, Y), X, Y).status == "optimal"
 
 

@@ -62,7 +62,7 @@ def refined_bounds(
     found = evaluate_at(data, model, intercept, r, points)
     candidates = [known, found.proofs[0].bounds]
     blurred = np.any(margins[columns] > _BLURRED * (t + q * np.abs(beta)))
-    if blurred and data.tasks == 1 and not len(data.penalty.free):
+    if blurred and data.design is data.task_design and not len(data.penalty.free):
         candidates.append(_precisely(data, model, intercept, r, columns, beta))
     return min(candidates, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
 

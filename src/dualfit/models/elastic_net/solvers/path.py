@@ -221,7 +221,7 @@ class PathSolver:
         cheaper = len(batch) > 1 and 0 < len(columns) ** 2 < data.design.stored_values
         if not (cheaper and self.working.is_whole) or len(data.free_columns(batch[0].alpha)):
             return False
-        if data.tasks > 1 or self.grams.missing(columns):
+        if data.design is not data.task_design or self.grams.missing(columns):
             return False
         proofs = by_gram(data, models, self.grams.of(columns))
         if not all(proof.bounds.meets(tol) for proof in proofs):
