@@ -49,7 +49,7 @@ def test_train_reports_what_it_saved(run):
     assert (report["params"]["C"], model.class_weight) == (10, {1: 2})
     assert report["certificate"]["status"] == "optimal"
     assert report["certificate"]["dual"] == model.certificate_.dual
-    assert report["metrics"] == {"accuracy": model.score(*read_libsvm("test"))}
+    assert report["metrics"]["accuracy"] == model.score(*read_libsvm("test"))
 
 
 def test_json_spells_infinity_as_a_string(run):
@@ -70,7 +70,7 @@ def test_the_progress_bar_of_a_terminal_is_not_saved(run, monkeypatch):
 def test_an_uncertified_fit_is_saved_and_explained_once(run):
     result = run("train train -o model -p max_iter=1 -p tol=1e-12 -p C=100")
     assert result.code == 1
-    assert result.err.count("warning:") == 1
+    assert result.err.count("ended with status") == 1
     assert load("model").certificate_.status == "max_iter"
     assert "ended with the status max_iter" in run("verify model train").err
 
@@ -98,6 +98,7 @@ def test_ctrl_c_in_the_scoring_folds_keeps_the_finished_fit(run, monkeypatch):
     result = run("train train -o model")
     assert (result.code, result.out) == (130, "")
     assert "it is saved in model" in result.err
+    monkeypatch.setattr(SVC, "fit", interrupted_in_a_fold.__defaults__[0])
     assert run("verify model train").code == run("report model train -o page.html").code == 0
     assert "metrics" not in run("inspect model --json").json
     assert "scoring was interrupted" in run("inspect model").out
@@ -128,7 +129,7 @@ def test_a_model_saved_from_python_predicts_its_text_labels(run):
 def test_fewer_columns_are_zeros(run, model_path):
     Path("narrow").write_text("1 1:2\n-1 1:-2\n")
     report = run("predict model narrow --json").json
-    assert (report["metrics"], report["warnings"]) == ({"accuracy": 1.0}, [])
+    assert (report["metrics"]["accuracy"], report["warnings"]) == (1.0, [])
 
 
 def test_more_columns_count_in_distances(run):

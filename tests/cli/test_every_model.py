@@ -24,6 +24,8 @@ def write_data(name):
     y = (3 * X.sum(axis=1) + random.normal(size=80)).round(6)
     if is_classifier(ESTIMATORS.class_of(name)()):
         y = np.sign(y)
+    elif name.startswith(("poisson", "gamma")):
+        y = np.exp(y / 5).round(6)
     dump_svmlight_file(X, y, "data", zero_based=False)
     dump_svmlight_file(X, y[::-1], "other", zero_based=False)
     dump_svmlight_file(np.c_[X, np.full(80, 1e-9)], y, "wider", zero_based=False)
@@ -56,7 +58,7 @@ def test_train_predict_and_verify(run, name):
         metrics = {"accuracy": np.mean(expected == y)}
     else:
         metrics = {"outliers": np.mean(expected == -1)}
-    assert trained.json["metrics"] == pytest.approx(metrics)
+    assert {key: trained.json["metrics"][key] for key in metrics} == pytest.approx(metrics)
     if "outliers" not in metrics:
         assert "other data" in run("verify model other").err
 

@@ -11,6 +11,7 @@ from dualfit import load
 from dualfit.cli.folders.rows import SHARDED
 from dualfit.io.column_summary import ColumnSummary, Spread
 from dualfit.io.tables.formats import folder
+from dualfit.models import SPECS
 
 pytestmark = pytest.mark.slow
 
@@ -40,13 +41,17 @@ def frame(run):
 
 
 def options(name):
-    target = "--target kind --ignore y" if name == "linear-svc" else "--target y --ignore kind"
+    classes = SPECS[name].task == "classification"
+    target = "--target kind --ignore y" if classes else "--target y --ignore kind"
     penalty = "-p alpha=0.05" if name in ("lasso", "elastic-net") else ""
     return f"--model {name} {target} {penalty} -p tol=1e-8 --folds 0 --json"
 
 
 @pytest.mark.parametrize("name", SHARDED)
 def test_a_folder_trains_the_model_of_one_file(run, frame, name):
+    if name.startswith(("poisson", "gamma", "tweedie")):
+        for path in ["whole.parquet", *Path("parts").glob("part.*")]:
+            pd.read_parquet(path).assign(y=lambda rows: np.exp(rows.y / 2)).to_parquet(path)
     file = run(f"train whole.parquet -o file {options(name)}")
     parts = run(f"train parts -o model {options(name)}")
     assert (parts.code, parts.json["rows"], parts.json["features"]) == (0, 230, 4)
@@ -108,7 +113,7 @@ def test_verify_tells_other_rows_from_the_training_rows(run, frame):
 @pytest.mark.parametrize(
     ("line", "change", "message"),
     [
-        ("--model svr", None, "a folder can train elastic-net, lasso"),
+        ("--model svr", None, "a folder can train elastic-net, "),
         ("--model ridge --tune", None, "tune on a sample"),
         ("--report page.html", None, "--report draws from one file"),
         ("--model linear-svc", None, "linear-svc predicts classes"),

@@ -32,6 +32,8 @@ def write_data(name, form):
     y = (3 * X.sum(axis=1) + random.normal(size=60)).round(4)
     if is_classifier(model):
         y = np.digitize(y, [-2, 2])
+    elif name.startswith(("poisson", "gamma", "tweedie")):
+        y = np.exp(y / 5).round(4)
     if form == "libsvm":
         dump_svmlight_file(X, y, "data", zero_based=False)
         return "data", f"--model {name}"
@@ -46,19 +48,25 @@ def write_data(name, form):
     return "data.csv", f"--model {name} --target y"
 
 
-def expected_panels(name):
+def expected_panels(name, form):
     model, family = ESTIMATORS.class_of(name)(), name.removesuffix("-cv")
     if is_classifier(model):
-        panels = {"Confusion matrix", "By class"} | ({"Margins"} if "svc" in name else set())
+        panels = {"Confusion matrix", "By class", "ROC curve", "Precision and recall"}
     elif is_regressor(model):
         panels = {"Actual against predicted", "Residuals", "Size of the errors", "Largest errors"}
     else:
         return {"Scores"}
     kernel = "kernel" in model.get_params()
+    # On a LIBSVM file, a Tweedie regression keeps its default: least squares.
+    log_link = family.startswith(("poisson", "gamma", "tweedie" if form == "table" else "-"))
     wanted = {
+        "Margins": "svc" in name,
+        "Calibration": log_link or family == "logistic-regression",
+        "Odds ratios": family == "logistic-regression",
+        "Rate ratios" if family == "poisson-regressor" else "Ratios": log_link,
         "Fitted curve": family == "smoothing-spline",
         "Regularisation path": family in ("lasso", "elastic-net", "ridge"),
-        "Tuning grid" if kernel else "Tuning": name != family,
+        "Tuning grid" if kernel or family == "logistic-regression" else "Tuning": name != family,
         "Importance of each column" if kernel else "Coefficients": family != "smoothing-spline",
     }
     return panels | {title for title, shown in wanted.items() if shown}
@@ -72,10 +80,12 @@ def test_every_model_has_a_page_and_a_summary(run, name, form):
     trained = run(f"train {data} -o model {options} --folds 2 --json")
     assert trained.code == 0, trained.err
     reported = run(f"report model {data} -o page.html")
-    assert (reported.code, "warning" in reported.err) == (0, False), reported.err
+    assert reported.code == 0, reported.err
+    assert all("beat the baseline" in line for line in reported.err.splitlines()), reported.err
 
     page = Page("page.html")
-    assert {title.split(":")[0] for title in page.tables | page.pictures} == expected_panels(name)
+    titles = {title.split(":")[0] for title in page.tables | page.pictures}
+    assert {title for title in titles if title[:3] != "On "} == expected_panels(name, form)
     assert "Certified optimal" in page.text
     assert all(address.startswith("data:") for address in page.addresses)
     assert "Certified optimal" in run("inspect model").out
@@ -129,22 +139,25 @@ def test_the_page_says_which_rows_each_metric_is_from(run):
     assert run("report model later.csv -o other.html").code == 0
 
     own, other = Page("own.html"), Page("other.html")
-    assert "On the 80 training rows in houses.csv" in own.text
-    assert "has seen these rows" in own.text
-    assert "has seen these rows" not in other.text
+    assert "Drawn from held-out rows, cross-validated in 5 folds" in own.text
+    assert "Drawn from the 25 rows in later.csv" in other.text
+    assert "has seen these rows" not in own.text + other.text
     assert "Regularisation path" not in other.pictures
-    for heading, record in [("cross-validated in 5 folds", kept), ("25 rows in later.csv", later)]:
-        shown = as_number(other.text.split(f"{heading} RMSE")[1])
-        assert shown == pytest.approx(record["metrics"]["rmse"], rel=1e-3)
+    headings = ["On held-out rows, cross-validated in 5 folds", "On the 25 rows in later.csv"]
+    for heading, record in zip(headings, [kept, later], strict=True):
+        name, shown, *_, baseline = other.tables[heading][1]
+        assert name.startswith("RMSE")
+        assert as_number(shown) == pytest.approx(record["metrics"]["rmse"], rel=1e-3)
+        assert as_number(baseline) == pytest.approx(record["baseline"]["rmse"], rel=1e-3)
 
 
-def test_equal_metrics_both_show_and_no_folder_is_named(run):
+def test_the_training_rows_flatter_no_metric_and_no_folder_is_named(run):
     rows = [f"{k % 2 + k / 100},{'ab'[k % 2]}" for k in range(30)]
     path = Path("easy.csv").resolve()
     path.write_text("\n".join(["x,y", *rows, "0.5,"]))
     assert run("train --target y --model svc --tune -o m --report p.html", path).code == 0
     text = Page("p.html").text
-    assert text.count("Accuracy 100") == 2
+    assert text.count("Accuracy rows given the right class 100") == 1
     assert "easy.csv: left out 1 row" in text
     assert str(path.parent) not in text
 
@@ -167,7 +180,9 @@ def test_a_libsvm_file_may_have_other_columns_and_labels(run, name, rows):
     text = Page("page.html").text
     assert ("9 columns" in text) == ("9:" in rows)
     if accuracy := run("predict model odd --json").json.get("metrics", {}).get("accuracy"):
-        assert f"in odd Accuracy {accuracy:.2%}" in text
+        assert f"{accuracy:.2%}" == next(
+            table[1][1] for title, table in Page("page.html").tables.items() if "in odd" in title
+        )
 
 
 def test_models_saved_from_python(run):

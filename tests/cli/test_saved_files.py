@@ -192,7 +192,7 @@ def test_booleans_match_across_spellings_in_columns_and_targets(run, seen):
     for new in [("TRUE", "FALSE"), ("1", "0"), ("1.0", "0.0"), ("Yes", "No")]:
         write("new.csv", *new)
         assert run("predict m new.csv").out.split()[1:3] == [seen[1], seen[0]]
-        assert run("predict m new.csv --json").json["metrics"] == {"accuracy": 1}
+        assert run("predict m new.csv --json").json["metrics"]["accuracy"] == 1
 
 
 @pytest.mark.parametrize(
@@ -212,7 +212,7 @@ def test_the_model_remembers_whether_na_is_a_category(run, source, kept):
     assert result.json["rows"] == (30 if kept else 20)
     for name in ("t.csv", "t.parquet"):
         assert run(f"predict m {name}").out.split()[1:3] == ["EU", "AS"]
-        assert run(f"predict m {name} --json").json["metrics"] == {"accuracy": 1}
+        assert run(f"predict m {name} --json").json["metrics"]["accuracy"] == 1
         assert run(f"verify m {name}").code == 0
 
 

@@ -15,9 +15,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import dualfit
-from dualfit.cli.metrics import score
+from dualfit.cli.scoring.metrics import Scoring
 from dualfit.io.models import split_model, training_of
 from dualfit.models import SINGLE_TASK, SPECS
+from dualfit.report.predictions import Predictions
 
 pytestmark = pytest.mark.slow
 
@@ -49,8 +50,8 @@ def values_of(result):
 @pytest.mark.parametrize("tune", ["", "--tune"])
 @pytest.mark.parametrize("name", NAMES)
 def test_every_model_learns_a_table_with_its_defaults(run, frame, name, tune):
-    data = "classes.csv" if name.endswith("svc") else "t.csv"
-    options = {"smoothing-spline": "--use a"}.get(name, "")
+    data = "classes.csv" if SPECS[name].task == "classification" else "t.csv"
+    options = {"smoothing-spline": "--use a", "additive-classifier": "--ignore a"}.get(name, "")
     result = run(f"train {data} --target y --model {name} {tune} {options} -o m --json")
     if tune and name == "one-class-svm":
         assert (result.code, "--tune needs a target" in result.err) == (2, True)
@@ -59,10 +60,13 @@ def test_every_model_learns_a_table_with_its_defaults(run, frame, name, tune):
     metrics = result.json["metrics"]
     assert (result.json["model"], metrics["cross_validated"]) == (name, True)
     least = {"smoothing-spline": 0.1, "elastic-net": 0.5, "one-class-svm": 0.3}.get(name, 0.8)
+    # A log link bends a straight line, and with every column the classes would be separated.
+    least = 0.65 if name.startswith(("gamma", "tweedie", "additive-class")) else least
     assert next(metrics[key] for key in ("r2", "accuracy", "outliers") if key in metrics) > least
     model = dualfit.load("m")
     assert isinstance(model[0], dualfit.TableEncoder)
-    assert bool(training_of(model).tuned) == bool(tune and name != "linear-regression")
+    untuned = name.startswith(("linear-regression", "additive", "gaussian"))
+    assert bool(training_of(model).tuned) == bool(tune and not untuned)
     assert len(rows_of(run(f"predict m {data}"))) == 91
     assert run(f"verify m {data}").code == 0
 
@@ -114,7 +118,7 @@ def test_no_scale_and_a_test_file(run, frame):
     encoder, ridge = split_model(dualfit.load("m"))
     assert (encoder.scale_ == 1).all()
     assert ridge.coef_[1] == pytest.approx(100, rel=0.05)
-    assert re.search("RMSE .* on test.csv", result.out)
+    assert re.search("Scored on +test.csv", result.out)
 
 
 @pytest.mark.parametrize(
@@ -275,5 +279,5 @@ def test_long_class_codes_keep_every_digit(run):
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_metrics_hold_in_any_unit(unit):
     y, predicted = np.array([1.0, 2, 6]), np.array([2.0, 2, 4])
-    found = score(dualfit.Ridge(), y * unit, predicted * unit, "data")
+    found = Scoring.of(dualfit.Ridge()).metrics(Predictions(predicted * unit, y=y * unit))
     assert_allclose(list(found.values()), [(5 / 3) ** 0.5 * unit, unit, 9 / 14])

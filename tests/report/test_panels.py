@@ -13,6 +13,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 import dualfit
 from dualfit.cli.commands.report import write_report
+from dualfit.cli.data import Data
 from dualfit.report import evidence as evidence_module
 from dualfit.report.evidence import Evidence
 from dualfit.report.figures import path as path_module
@@ -34,7 +35,7 @@ def random():
 def page_of(tmp_path):
     def page_of(model, X, y):
         path = tmp_path / "page.html"
-        write_report(path, model.fit(X, y), X, y, tmp_path / "rows", True)
+        write_report(path, model.fit(X, y), Data(tmp_path / "rows", X, y), True)
         assert path.stat().st_size < 1_000_000
         return Page(path)
 

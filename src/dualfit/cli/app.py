@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from dualfit import __version__
+from dualfit.cli.commands.compare import compare
 from dualfit.cli.commands.demo import demo
 from dualfit.cli.commands.inspect import inspect
 from dualfit.cli.commands.predict import predict
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, train, predict, verify, inspect, report):
+for command in (demo, compare, train, predict, verify, inspect, report):
     app.command()(command)
 
 

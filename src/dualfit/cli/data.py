@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
+from dualfit.cli.roles import FITTED, OFFSETS, read_roles, require_columns
 from dualfit.io.fingerprint import fingerprint, same_rows
 from dualfit.io.labels import places
 from dualfit.io.libsvm.estimators import read_rows_for
@@ -38,6 +40,12 @@ class Data:
     kept: dict[str, list[str]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     conventions: dict[str, str] = field(default_factory=dict)
+    # The columns that `--weight` and the like name, and what they give for each row.
+    roles: dict[str, str] = field(default_factory=dict)
+    weights: Any = None
+    offset: Any = None
+    groups: Any = None
+    times: Any = None
 
     @property
     def is_table(self) -> bool:
@@ -45,22 +53,36 @@ class Data:
 
     @property
     def labelled(self) -> NDArray[np.bool_]:
-        """Which rows have a target."""
-        return np.zeros(self.X.shape[0], bool) if self.y is None else ~np.asarray(pd.isna(self.y))
+        """Which rows have a target, and no weight of 0."""
+        if self.y is None:
+            return np.zeros(self.X.shape[0], bool)
+        return np.asarray(~pd.isna(self.y) & (self.weights is None or self.weights > 0))
+
+    @property
+    def fit_options(self) -> dict[str, Any]:
+        """The keywords of `fit` and `verify` beyond `X` and `y`."""
+        given = {"sample_weight": self.weights, "offset": self.offset}
+        return {name: values for name, values in given.items() if values is not None}
 
     def take(self, rows: NDArray[Any]) -> Data:
         X = self.X.iloc[rows] if isinstance(self.X, pd.DataFrame) else self.X[rows]
-        return replace(self, X=X, y=None if self.y is None else self.y[rows])
+        held = {name: getattr(self, name) for name in ("y", "weights", "offset", "groups", "times")}
+        return replace(self, X=X, **{k: v[rows] for k, v in held.items() if v is not None})
 
-    def having(self, present: NDArray[np.bool_], column: str | None) -> Data:
+    def having(self, present: NDArray[np.bool_], column: str | None, also: str = "") -> Data:
         """The rows that have a value in a column, with a note about the others."""
         if present.all():
             return self
         if not present.any():
-            raise ValueError(f"{self.path} has no values in the column {quoted(column)}")
+            raise ValueError(f"{self.path} has no values in the column {quoted(column)}{also}")
         others = counted(int((~present).sum()), "row")
-        self.notes.append(f"{self.path}: left out {others} with no {quoted(column)}")
+        self.notes.append(f"{self.path}: left out {others} with no {quoted(column)}{also}")
         return self.take(np.flatnonzero(present))
+
+
+def weighing(roles: Mapping[str, str]) -> str:
+    """What a message about rows without a target must add."""
+    return " of a weight above 0" * ("weight" in roles)
 
 
 def read_for(
@@ -81,9 +103,9 @@ def read_for(
         return Data(path, *read_rows_for(first, path))
     own_target = training.target if training else None
     remembered = training.conventions if training else {}
-    wanted = target or own_target
+    wanted, roles = target or own_target, training.roles if training else {}
     table = read_table(path, reading, [*_column_names(first), *filter(None, [wanted])])
-    data = read_columns(model, path, table, wanted, keep or [], remembered)
+    data = read_columns(model, path, table, wanted, keep or [], remembered, roles, every_row)
     if target and data.y is None:
         raise ValueError(f"{path} has no column {quoted(target)} with values to compare with")
     return data if every_row else usable_rows(data, last_step(model))
@@ -96,6 +118,8 @@ def read_columns(
     target: str | None,
     keep: list[str],
     remembered: Mapping[str, str],
+    roles: Mapping[str, str],
+    every_row: bool,
 ) -> Data:
     first = first_step(model)
     names = _column_names(first)
@@ -116,13 +140,39 @@ def read_columns(
             data.notes.append(f"the column {quoted(target)} is not used: {error}")
     if isinstance(first, TableEncoder):
         data.notes += _surprises(first, X)
+    return _with_roles(data, table, roles, remembered, every_row, last_step(model))
+
+
+def _with_roles(
+    data: Data,
+    table: Table,
+    roles: Mapping[str, str],
+    remembered: Mapping[str, str],
+    every_row: bool,
+    estimator: Any,
+) -> Data:
+    """Rows to predict need only their offsets, and no later file needs its groups or times."""
+    supervised = is_classifier(estimator) or is_regressor(estimator)
+    used = data.labelled if supervised else np.ones(len(table), bool)
+    needed = {k: name for k, name in roles.items() if k in (OFFSETS if every_row else FITTED)}
+    require_columns(table, needed)
+    data = replace(data, **read_roles(table, needed, used, remembered, every_row))
+    if every_row and "weight" in roles and used.any():
+        try:
+            data.weights = read_roles(table, {"weight": roles["weight"]}, used)["weights"]
+        except ValueError as error:  # The rows can be predicted all the same.
+            data.notes.append(f"every row counts once in the metrics: {error}")
+    elif not every_row and (folding := {k: v for k, v in roles.items() if k not in FITTED}):
+        with suppress(ValueError):
+            found = read_roles(table, folding, data.labelled | (not supervised), remembered)
+            data = replace(replace(data, **found), roles=dict(roles))
     return data
 
 
 def usable_rows(data: Data, estimator: Any) -> Data:
     """Those with a target. A curve has no use for a row without its one `x` either."""
     if data.y is not None:
-        data = data.having(data.labelled, data.target)
+        data = data.having(data.labelled, data.target, weighing(data.roles))
     key = ESTIMATORS.name_of(estimator)
     if key and SPECS[key].traits.one_column and data.is_table:
         data = data.having(data.X.notna().all(axis=1).to_numpy(), data.X.columns[0])
@@ -142,7 +192,11 @@ def filled_note(counts: Any) -> list[str]:
 
 def fingerprint_of(data: Data, model: Any) -> str:
     supervised = is_classifier(model) or is_regressor(model)
-    return fingerprint(data.X, data.y if supervised else None)
+    X = data.X
+    if data.fit_options:  # In float32, because a logarithm's last bit differs between machines.
+        with np.errstate(over="ignore"):
+            X = pd.concat([X, pd.DataFrame(data.fit_options, X.index, dtype=np.float32)], axis=1)
+    return fingerprint(X, data.y if supervised else None)
 
 
 def is_training_data(model: Any, data: Data, *, any_order: bool = False) -> bool | None:

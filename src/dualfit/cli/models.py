@@ -7,37 +7,108 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from dualfit.cli.data import Data
 from dualfit.core.arrays import dense
 from dualfit.io.libsvm import widened
-from dualfit.io.models import first_step, last_step
+from dualfit.io.models import first_step, last_step, split_model, training_of
+from dualfit.io.registry import ESTIMATORS
+from dualfit.io.table_encoder import TableEncoder
+from dualfit.models import SPECS
+from dualfit.models.elastic_net.parameters import by_column
+from dualfit.report.predictions import MOST_RANKED_CLASSES, Predictions
 
 # The attributes in which kernel models keep rows of the training data.
 _CENTRES = ("support_vectors_", "X_fit_")
+
+# Parameters with a value for each encoded column, and the value of a column that a dict leaves out.
+_BY_COLUMN = {"feature_groups": None, "penalty_factor": 1.0}
 
 # What using a model raises when its attributes do not belong together.
 MODEL_FAULTS = (AttributeError, LookupError, TypeError)
 
 
-def fit(model: Any, X: Any, y: Any) -> None:
-    """Fit, with a progress bar on a terminal. The bar is not part of the model that is saved."""
+def fit(model: Any, X: Any, y: Any, *, in_fold: bool = False, **options: Any) -> None:
+    """Fit, with a progress bar on a terminal. The bar is not part of the model that is saved.
+
+    `options` go to the estimator at the end of a pipeline.
+    """
     estimator = last_step(model)
+    named = any(isinstance(getattr(estimator, name, None), dict) for name in _BY_COLUMN)
+    if named and isinstance(model, Pipeline):
+        by_position(estimator, clone(model[0]).fit(X, y), strict=not in_fold)
     own = {name: value for name, value in estimator.get_params().items() if name == "verbose"}
     estimator.set_params(**{name: value or sys.stderr.isatty() for name, value in own.items()})
-    model.fit(stored_for(model, X), y)
+    step = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
+    with warnings.catch_warnings():
+        # An estimator sees no names, so the command says which columns separate the rows.
+        warnings.filterwarnings("ignore", ".*status 'separated'", ConvergenceWarning)
+        model.fit(stored_for(model, X), y, **{step + k: value for k, value in options.items()})
     estimator.set_params(**own)
     getattr(estimator, "best_estimator_", estimator).set_params(**own)
 
 
-def predictions(model: Any, X: Any, source: Path) -> NDArray[Any]:
-    """Predict a table, or a LIBSVM file of any width, where a column that is never named is zero.
+def by_position(estimator: Any, encoder: Any, strict: bool = True) -> None:
+    """Turn parameters that name a fitted encoder's columns into lists, as a matrix has no names."""
+    for name, default in _BY_COLUMN.items():
+        if isinstance(values := getattr(estimator, name, None), dict):
+            listed = by_column(values, encoder, len(encoder.output_names_), strict, name, default)
+            estimator.set_params(**{name: listed})
+
+
+def joined(encoder: Any, estimator: Any) -> Any:
+    """A pipeline for a table, and the bare estimator for a LIBSVM file."""
+    return estimator if encoder is None else Pipeline([("encoder", encoder), ("model", estimator)])
+
+
+def unfitted_like(model: Any) -> Any:
+    """A fitted model's settings. A search gives way to the model that it chose."""
+    encoder, estimator = split_model(model)
+    if tuned := SPECS[str(ESTIMATORS.name_of(estimator))].tunes:
+        plain = ESTIMATORS.class_of(tuned.key)()
+        shared = getattr(estimator, "best_estimator_", estimator).get_params(deep=False)
+        shared |= estimator.best_params_
+        estimator = plain.set_params(**{k: shared[k] for k in plain.get_params() if k in shared})
+    estimator = clone(estimator)
+    for name in _BY_COLUMN if isinstance(encoder, TableEncoder) else ():
+        if isinstance(
+            values := getattr(estimator, name, None), list | tuple
+        ):  # A fold may lack some.
+            estimator.set_params(**{name: dict(zip(encoder.output_names_, values, strict=True))})
+    return clone(joined(encoder, estimator))
+
+
+def predictions(model: Any, data: Data, ranked: bool | None = None) -> Predictions:
+    """Of every row, at the model's threshold, and beside the rows' targets and weights.
+
+    `ranked` asks for each class's scores. By default they are there if the metrics can use them.
+    """
+    training = training_of(model)
+    threshold = training.threshold if training else None
+    if ranked is None:
+        classes = len(getattr(last_step(model), "classes_", ()))
+        ranked = data.y is not None and classes <= MOST_RANKED_CLASSES
+    model, X = _of_one_width(model, data.X, data.path)
+    rows = Predictions.of(model, as_input(model, X), data.offset, ranked or threshold is not None)
+    if training and threshold is not None:
+        rows = rows.at_threshold(training.positive, threshold)
+    values = rows.values.ravel() if rows.values.size == len(rows) else rows.values
+    known = {"y": data.y, "weights": data.weights, "groups": data.groups}
+    return replace(rows, values=values, rows=np.arange(len(rows)), **known)
+
+
+def _of_one_width(model: Any, X: Any, source: Path) -> tuple[Any, Any]:
+    """For a LIBSVM file of any width, where a column that is never named is zero.
 
     That holds for the training file too, so columns beyond the model's have no coefficient, and
     are zero in its centres. They still count in distances, as they do in LIBSVM's svm-predict.
@@ -57,7 +128,7 @@ def predictions(model: Any, X: Any, source: Path) -> NDArray[Any]:
             model = copy.copy(model)
             model.n_features_in_ = X.shape[1]
             setattr(model, centres, widened(getattr(model, centres), X.shape[1]))
-    return np.asarray(model.predict(as_input(model, X)))
+    return model, X
 
 
 def as_input(model: Any, X: Any) -> Any:

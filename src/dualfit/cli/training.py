@@ -5,21 +5,26 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from dualfit.cli.data import Data, fingerprint_of, gaps_note, read_for, usable_rows
 from dualfit.cli.folders.rows import FolderRows, totals
-from dualfit.cli.held_out import cross_validated
-from dualfit.cli.metrics import score
 from dualfit.cli.model_choice import choose, suited
-from dualfit.cli.models import predictions
+from dualfit.cli.models import as_input, predictions
 from dualfit.cli.recipe import Recipe
+from dualfit.cli.roles import FITTED, read_roles
+from dualfit.cli.scoring.baseline import judged
+from dualfit.cli.scoring.choice import Aims
+from dualfit.cli.scoring.held_out import HeldOut, cross_validated
+from dualfit.cli.scoring.metrics import Scoring
+from dualfit.cli.scoring.threshold import for_goal
 from dualfit.cli.training_data import Columns, read_training
 from dualfit.core.certificate import Status
 from dualfit.io.files import without_folders
@@ -29,40 +34,57 @@ from dualfit.io.models import last_step
 from dualfit.io.reading import Reading
 from dualfit.io.tables import is_table, read_table
 from dualfit.io.tables.formats.folder import pieces_of
-from dualfit.io.training import OWN_ROWS, Training
+from dualfit.io.tables.grid import counted
+from dualfit.io.training import OWN_ROWS, Scorecard, Training
+from dualfit.report.ratios import inference
+from dualfit.report.subject import Subject
 from dualfit.report.wording import assignments, showable
 
 
 @dataclass(frozen=True)
 class Request:
+    """`explained` is whether a report will follow, which needs the folds' models."""
+
     path: Path
     reading: Reading
     columns: Columns
-    model_name: str | None
-    settings: list[str]
-    tune: bool
-    scale: bool
+    output: Path | None
+    aims: Aims = field(default_factory=Aims)
+    folds: int = 5
+    explained: bool = False
+    model_name: str | None = None
+    settings: list[str] = field(default_factory=list)
+    tune: bool = False
+    scale: bool = True
+    grouped: bool = False
+    test: Path | None = None
 
     def recipe(self, name: str, tune: bool = False) -> Recipe:
-        return Recipe(name, self.settings, self.tune or tune, self.scale)
+        recipe = Recipe(name, self.settings, self.tune or tune, self.scale, self.aims, self.grouped)
+        recipe.require_roles(self.columns.roles)
+        return recipe
 
 
 class Trained(NamedTuple):
-    """`choices` are what was decided for the user, by label."""
+    """`choices` are what was decided for the user, by label. `held_out` gave the metrics."""
 
     model: Any
     data: Data
     training: Training
     choices: dict[str, str]
+    held_out: HeldOut | None
 
 
-def run_training(request: Request, output: Path, test: Path | None, folds: int) -> Trained:
+Scored = tuple[Scorecard, HeldOut | None]
+
+
+def run_training(request: Request) -> Trained:
     choices = {}
     recipe = request.recipe(request.model_name) if request.model_name else None
     supervised = recipe is None or recipe.spec.task != "outliers"
     data = read_training(request.path, request.reading, request.columns, supervised)
-    if test:
-        require_readable(test, request.reading, data)
+    if request.test:
+        require_readable(request.test, request.reading, data)
     if recipe is None:
         data = usable_rows(data, None)
         choice = choose(data)
@@ -70,17 +92,28 @@ def run_training(request: Request, output: Path, test: Path | None, folds: int) 
         choices["Chosen"] = f"{choice.name}, because {choice.reason} (--model names another)"
     data = suited(usable_rows(data, recipe.plain), recipe.plain, recipe.name)
     data.notes += gaps_note(data.X) if data.is_table else []
+    recipe.references = request.columns.reference_categories(data.X)
+    model = fitted_and_recorded(recipe, data, request)
+    return finished(model, recipe, data, partial(_scored, model, data, request), choices, request)
+
+
+def fitted_and_recorded(recipe: Recipe, data: Data, request: Request) -> Any:
     try:
         model = recipe.fitted(data)
     except ValueError as error:
         raise ValueError(f"cannot fit {recipe.name} to {data.path}: {error}") from error
+    training = record(model, recipe, data, request, data.X.shape[0], fingerprint_of(data, model))
+    if (subject := Subject.of(model)).shows("coefficients"):
+        X = subject.encoded(as_input(model, data.X))
+        found = inference(subject, X, data.y, data.fit_options, data.groups, data.notes)
+        training = replace(training, nonzero_rows=subject.columns.nonzero_rows(X), inference=found)
+    model.training_ = training
+    return model
 
-    model.training_ = record(model, recipe, data, data.X.shape[0], fingerprint_of(data, model))
-    on_own_rows = partial(_on_folds, model, recipe, data, folds)
-    return finished(model, recipe, data, on_own_rows, choices, output, test, request.reading)
 
-
-def record(model: Any, recipe: Recipe, data: Data, rows: int, fingerprint: str) -> Training:
+def record(
+    model: Any, recipe: Recipe, data: Data, request: Request, rows: int, fingerprint: str
+) -> Training:
     """Without the scores, which need the rest of it to read a test file."""
     return Training(
         recipe.name,
@@ -92,6 +125,12 @@ def record(model: Any, recipe: Recipe, data: Data, rows: int, fingerprint: str) 
         tuned=recipe.tuned,
         left_out=data.left_out,
         conventions=data.conventions,
+        roles=data.roles,
+        folds=request.folds,
+        metric=recipe.scoring.metric,
+        positive=recipe.scoring.positive,
+        threshold=request.aims.threshold,
+        goal=request.aims.goal,
     )
 
 
@@ -99,11 +138,9 @@ def finished(
     model: Any,
     recipe: Recipe,
     data: Data,
-    on_own_rows: Callable[[], dict[str, Any]],
+    score: Callable[[], Scored],
     choices: dict[str, str],
-    output: Path,
-    test: Path | None,
-    reading: Reading,
+    request: Request,
 ) -> Trained:
     """Score the model, complete its record, and save it."""
     if recipe.defaults:
@@ -111,21 +148,24 @@ def finished(
     if recipe.tuned and not hasattr(last_step(model), "best_params_"):
         choices["Tuned"] = assignments(recipe.tuned)
 
-    def keep(**scored: Any) -> None:
+    def keep(card: Scorecard) -> None:
         # Model files and reports get passed on, and the user's folders should not go with them.
-        notes = [without_folders(note, data.path, test) for note in data.notes]
-        model.training_ = replace(model.training_, notes=notes, **scored)
-        save(model, output)
+        notes = [without_folders(note, data.path, request.test) for note in data.notes]
+        model.training_ = replace(model.training_, notes=notes, **vars(card))
+        if request.output:
+            save(model, request.output)
 
     try:
-        scored = _on_test(model, test, reading, data.notes) if test else on_own_rows()
+        card, held_out = score()
     except KeyboardInterrupt:  # Scoring can take several times as long as the fit, which is done.
-        data.notes.append("scoring was interrupted, so the model has no metrics")
-        keep()
-        print(showable(f"note: {data.notes[-1]}; it is saved in {output}"), file=sys.stderr)
+        unset = model.training_.goal and model.training_.threshold is None
+        lacks = "no metrics and no threshold" if unset else "no metrics"
+        data.notes.append(f"scoring was interrupted, so the model has {lacks}")
+        keep(Scorecard())
+        print(showable(f"note: {data.notes[-1]}; it is saved in {request.output}"), file=sys.stderr)
         raise
-    keep(**scored)
-    return Trained(model, data, model.training_, choices)
+    keep(card)
+    return Trained(model, data, model.training_, choices, held_out)
 
 
 def require_readable(test: Path, reading: Reading, data: Data) -> None:
@@ -144,37 +184,66 @@ def require_readable(test: Path, reading: Reading, data: Data) -> None:
     table = pieces_of(test)[0].table(reading) if folder else read_table(test, reading, list(dtypes))
     kinds = ({"f": "number", "M": "date"}.get(dtype.kind, "text") for dtype in dtypes.values())
     columns = table.read(dict(zip(table.find(list(dtypes)), kinds, strict=True)), data.conventions)
-    if data.y is not None and not folder and pd.isna(columns.popitem()[1]).all():
+    used = np.ones(len(table), bool) if data.y is None else ~pd.isna(columns.popitem()[1])
+    if not folder and not used.any():
         raise ValueError(f"--test {test} has no values in the column {data.target!r}")
+    read_roles(table, {k: v for k, v in data.roles.items() if k in FITTED}, used, data.conventions)
 
 
-def _on_test(model: Any, path: Path, reading: Reading, notes: list[str]) -> dict[str, Any]:
+def in_own_folds(model: Any, data: Data, keep: bool) -> HeldOut | None:
+    """Nothing where folds were not wanted, fail, or would only repeat a fit that fell short."""
+    training, status = model.training_, last_step(model).certificate_.status
+    if not training.folds or status not in (Status.OPTIMAL, Status.SEPARATED):
+        return None
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            held_out = cross_validated(model, data, training.folds, keep)
+    except ValueError as error:
+        data.notes.append(f"could not cross-validate: {error}")
+        return None
+    if short := [w for w in caught if issubclass(w.category, ConvergenceWarning)]:
+        warnings.warn(f"While scoring on folds: {short[0].message}", stacklevel=1)
+    return held_out
+
+
+def with_threshold(model: Any, held_out: HeldOut) -> HeldOut:
+    """The rows at the model's threshold. If it has only a goal so far, these rows choose one."""
+    training, rows = model.training_, held_out.rows
+    if training.goal:
+        threshold, rows = for_goal(training.goal, rows, training.positive)
+        if training.threshold is None:
+            model.training_ = replace(training, threshold=threshold)
+    elif training.threshold is not None:
+        rows = rows.at_threshold(training.positive, training.threshold)
+    return held_out._replace(rows=rows)
+
+
+def on_test(model: Any, path: Path, reading: Reading, notes: list[str]) -> Scored:
+    scoring, held_out = Scoring.of(model), None
     if path.is_dir():
-        _, metrics, own, _ = totals(
-            FolderRows.of(model, path, reading, None).scored(pieces_of(path))
-        )
+        found = totals(FolderRows.of(model, path, reading, None).scored(pieces_of(path)))
+        card, own = found.judged(scoring, path.name), found.notes
     else:
         test = read_for(model, path, reading)
-        metrics, own = score(model, test.y, predictions(model, test.X, path), path), test.notes
+        rows, own = predictions(model, test), test.notes
+        card = judged(scoring, rows, path.name, path)
+        held_out = HeldOut(rows, f"the {counted(len(rows), 'row')} in {path.name}", test, [model])
     notes += [note if str(path) in note else f"{path}: {note}" for note in own]
-    return {"metrics": metrics, "scored_on": path.name}
+    return card, held_out
 
 
-def _on_folds(model: Any, recipe: Recipe, data: Data, folds: int) -> dict[str, Any]:
-    """On the training data where folds fail, or would only repeat a fit that fell short."""
-    if folds and last_step(model).certificate_.status is Status.OPTIMAL:
-        try:
-            with warnings.catch_warnings(record=True) as caught:
-                predicted = cross_validated(recipe.unfitted(), data, folds)
-        except ValueError as error:
-            data.notes.append(f"could not cross-validate: {error}")
-        else:
-            if short := [w for w in caught if issubclass(w.category, ConvergenceWarning)]:
-                warnings.warn(f"While scoring on folds: {short[0].message}", stacklevel=1)
-            return {
-                "metrics": score(model, data.y, predicted, data.path),
-                "scored_on": f"held-out rows, cross-validated in {folds} folds",
-                "cross_validated": True,
-            }
-    metrics = score(model, data.y, predictions(model, data.X, data.path), data.path)
-    return {"metrics": metrics, "scored_on": OWN_ROWS}
+def _scored(model: Any, data: Data, request: Request) -> Scored:
+    held_out, test, goal = None, request.test, request.aims.goal
+    if goal or not test:
+        held_out = in_own_folds(model, data, request.explained and not test)
+    if held_out:
+        held_out = with_threshold(model, held_out)
+    elif goal:
+        data.notes.append("the threshold was chosen on the training data, not on folds")
+        with_threshold(model, HeldOut(predictions(model, data), OWN_ROWS, data, []))
+    if test:
+        return on_test(model, test, request.reading, data.notes)
+    scoring, tuned = Scoring.of(model), bool(model.training_.tuned)
+    if held_out:
+        return judged(scoring, held_out.rows, held_out.description, data.path, tuned), held_out
+    return judged(scoring, predictions(model, data), OWN_ROWS, data.path), None

@@ -64,6 +64,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         that its indicators do not add up to the intercept.
     drop_redundant : whether to leave out each output that an intercept and the outputs before it
         determine, such as a total beside its parts. An unpenalised model then has one solution.
+    references : with `drop_reference`, a dict from some text columns to the category that goes
+        without an indicator. A column that lacks that category drops its commonest.
 
     Attributes
     ----------
@@ -77,22 +79,31 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     sparse_output_ : whether the result is CSR, as it is when huge and mostly indicators.
     """
 
-    drop_redundant = False  # For pickles older than the parameter.
+    # For pickles older than these parameters.
+    drop_redundant = False
+    references: dict[str, str] | None = None
 
     redundant_: NDArray[Any]
 
     def __init__(
-        self, scale: bool = True, drop_reference: bool = False, drop_redundant: bool = False
+        self,
+        scale: bool = True,
+        drop_reference: bool = False,
+        drop_redundant: bool = False,
+        references: dict[str, str] | None = None,
     ) -> None:
         self.scale = scale
         self.drop_reference = drop_reference
         self.drop_redundant = drop_redundant
+        self.references = references
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's kind, categories, median and scale. `y` is ignored."""
         require_flag("scale", self.scale)
         require_flag("drop_reference", self.drop_reference)
         require_flag("drop_redundant", self.drop_redundant)
+        if not isinstance(self.references, dict | None):
+            raise ValueError(f"references must be a dict or None; got {self.references!r}.")
         frame = _frame(X)
         if 0 in frame.shape:
             raise ValueError(f"X must have rows and columns, but its shape is {frame.shape}.")
@@ -153,7 +164,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ordered = sorted(set(labels))
         if self.drop_reference and labels:
             _, commonest = min(zip(-np.bincount(codes), labels, strict=True))
-            ordered.sort(key=lambda label: label != commonest)
+            asked = str((self.references or {}).get(name, commonest))
+            reference = asked if asked in labels else commonest
+            ordered.sort(key=lambda label: label != reference)
         return ordered
 
     def transform(self, X: Any) -> Matrix:

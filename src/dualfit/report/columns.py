@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from dualfit.core.arrays import DAY, Floats, Mask
+from dualfit.core.arrays import DAY, Floats, Mask, Matrix
 from dualfit.io.table_encoder import TableEncoder
 from dualfit.report.wording import label
 
@@ -29,12 +30,17 @@ class EncodedColumns:
     dates: Mask
     sources: NDArray[Any] | None = None
     own_units: bool = True
+    # The categories that have no indicator, as "column=category".
+    references: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, encoder: Any, estimator: Any) -> EncodedColumns:
         if isinstance(encoder, TableEncoder):
             names, dates = encoder.get_feature_names_out(), encoder.output_kinds_ == "date"
-            return cls(names, encoder.offset_, encoder.scale_, dates, encoder.output_sources_)
+            dropped = encoder.categories_.items() if encoder.drop_reference else ()
+            references = tuple(label(f"{name}={each[0]}") for name, each in dropped if each)
+            sources = encoder.output_sources_
+            return cls(names, encoder.offset_, encoder.scale_, dates, sources, True, references)
         width = estimator.n_features_in_
         offsets, scales, dates = (np.broadcast_to(value, width) for value in (0.0, 1.0, False))
         if encoder is not None and not isinstance(encoder, StandardScaler):
@@ -62,6 +68,15 @@ class EncodedColumns:
 
     def per(self, j: int) -> str:
         return " per day" if self.dates[j] else ""
+
+    def nonzero_rows(self, X: Matrix) -> NDArray[Any]:
+        """For each column of the encoded rows, how many have a raw value other than 0."""
+        zeros = (0.0 - self.offsets) / self.scales
+        if not sparse.issparse(X):
+            return np.asarray(np.count_nonzero(zeros != X, axis=0))
+        stored = np.bincount(X.indices, minlength=len(zeros))
+        others = np.bincount(X.indices[X.data != zeros[X.indices]], minlength=len(zeros))
+        return np.asarray(others + (X.shape[0] - stored) * (zeros != 0))
 
     def decoded(self, j: int, values: Floats) -> NDArray[Any]:
         raw = values * self.scales[j] + self.offsets[j]

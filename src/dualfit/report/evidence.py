@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from scipy import sparse
 
 from dualfit.core.arrays import Floats, Indices, Matrix, spans
 from dualfit.io.tables.grid import counted
+from dualfit.report.predictions import Predictions
+from dualfit.report.subject import Subject
 
 # No picture gains from more rows, and a kernel model's answers take time.
 MOST_ROWS = 50_000
@@ -34,6 +36,8 @@ class Evidence:
     source: str
     total: int
     training: bool | None
+    weights: Any = None
+    offset: Any = None
 
     @property
     def description(self) -> str:
@@ -48,6 +52,31 @@ class Evidence:
             return np.asarray(np.std(self.X, axis=0))
         means, squares = (np.asarray(X.mean(axis=0)).ravel() for X in (self.X, self.X.power(2)))
         return np.asarray(np.sqrt(np.maximum(squares - means**2, 0)))
+
+
+class Trial(NamedTuple):
+    """A model, some encoded rows, and what it said of them."""
+
+    subject: Subject
+    X: Matrix
+    rows: Predictions
+
+
+@dataclass(frozen=True)
+class Tested:
+    """The predictions that show how well the model predicts: held-out ones, where there are any.
+
+    `seen` is whether the models that made them were fitted to these rows, or `None` if that is
+    not known. `loss` is `metric` with lower as better, and `trials` gives those models.
+    """
+
+    rows: Predictions
+    description: str
+    seen: bool | None
+    positive: int
+    metric: str
+    loss: Callable[[Predictions], float]
+    trials: Callable[[], list[Trial]]
 
 
 def sampled(total: int) -> Indices:

@@ -15,8 +15,8 @@ from dualfit.report.wording import assignments, label, number, share
 # These shape the answer, so they are shown even at their defaults.
 _ALWAYS_SHOWN = ("C", "alpha", "epsilon", "l1_ratio", "loss", "nu", "order", "quantile")
 # These have a line of their own, or show in the picture of the tuning.
-_SHOWN_ELSEWHERE = ("kernel", "gamma", "degree", "coef0", "preprocessor", "cv")
-_CANDIDATES = ("alphas", "eps", "Cs", "gammas")
+_SHOWN_ELSEWHERE = ("kernel", "gamma", "degree", "coef0", "preprocessor", "cv", "feature_groups")
+_CANDIDATES = ("alphas", "eps", "Cs", "gammas", "l1_ratios")
 _MOST_CLASSES, _DIGITS = 8, 4
 
 
@@ -44,7 +44,25 @@ def facts(subject: Subject) -> Iterator[tuple[str, str]]:
         yield "Tuned to", assignments(chosen, _DIGITS) + how
     if not is_imported(model) and (settings := _settings(subject.model)):
         yield "Settings", assignments(settings, _DIGITS)
+    yield from training_facts(subject)
     yield from _structure(subject)
+
+
+def training_facts(subject: Subject) -> Iterator[tuple[str, str]]:
+    """What `train` was asked to do with columns and classes, and an unpenalised fit's deviance."""
+    if (kept := subject.training) is None:
+        return
+    for role, name in kept.roles.items():
+        yield role.capitalize(), label(name)
+    if len(classes := getattr(subject.fitted, "classes_", ())) == 2:
+        yield "Positive class", label(classes[kept.positive])
+    if kept.threshold is not None:
+        kind = "probability" if hasattr(subject.fitted, "predict_proba") else "score"
+        goal = f", chosen for {kept.goal}" if kept.goal else ""
+        yield "Threshold", f"a {kind} of {number(kept.threshold)} or more{goal}"
+    if found := kept.inference:
+        degrees = f"on {number(found['df_resid'], 7)} degrees of freedom"
+        yield "Deviance", f"{number(found['deviance'], 7)} {degrees}"
 
 
 def notes(subject: Subject) -> list[str]:
@@ -77,6 +95,8 @@ def _structure(subject: Subject) -> Iterator[tuple[str, str]]:
             "Support vectors",
             f"{count:,} ({share(count, rows)} of the rows)" if rows else f"{count:,}",
         )
+    if getattr(model, "feature_groups", None) is not None:
+        yield "Groups", "features are kept or dropped in groups"
     if np.ndim(getattr(model, "margin_", ())) == 0:
         yield "Margin width", number(float(model.margin_))
     if subject.shows("smoothing"):

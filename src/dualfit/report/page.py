@@ -9,9 +9,10 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dualfit import __version__
-from dualfit.io.training import OWN_ROWS
-from dualfit.report.evidence import Evidence
+from dualfit.io.training import OWN_ROWS, Scorecard
+from dualfit.report.evidence import Evidence, Tested
 from dualfit.report.facts import facts, notes, title
+from dualfit.report.family import tweedie_power
 from dualfit.report.figures.canvas import as_svg
 from dualfit.report.figures.coefficients import coefficient_tables, how_to_read
 from dualfit.report.figures.confusion import confusion_panels
@@ -20,15 +21,18 @@ from dualfit.report.figures.margins import margin_pictures, outlier_picture
 from dualfit.report.figures.path import path_pictures
 from dualfit.report.figures.permutation_importance import importance_tables
 from dualfit.report.figures.residuals import residual_panels
+from dualfit.report.figures.roc_and_calibration import calibration_pictures, ranking_pictures
 from dualfit.report.figures.tuning import tuning_pictures
 from dualfit.report.panels import Panel, Picture
+from dualfit.report.performance import Performance, metric_table, ranking_tables
+from dualfit.report.ratios import ratio_tables, separation
 from dualfit.report.subject import Subject
 from dualfit.report.verdict import Verdict
-from dualfit.report.wording import METRICS, showable
+from dualfit.report.wording import showable
 
 _MOST_COEFFICIENTS, _MOST_OUTPUTS = 20, 10
 _SHUFFLING = (
-    "A kernel model has no coefficients. Instead, this shows how much its error rises when one "
+    "A kernel model has no coefficients. Instead, this shows how much worse it does when one "
     "column is shuffled among the rows. That shows what the model uses, not what causes what."
 )
 
@@ -40,9 +44,17 @@ class Section(NamedTuple):
 
 
 def page(
-    subject: Subject, evidence: Evidence, metrics: dict[str, float], remarks: Sequence[str] = ()
+    subject: Subject,
+    evidence: Evidence,
+    tested: Tested,
+    cards: Sequence[Scorecard],
+    remarks: Sequence[str] = (),
 ) -> str:
-    """`metrics` are those of the evidence, and `remarks` join the notes kept with the model."""
+    """`cards` are the metrics to show, and `remarks` join the notes kept with the model."""
+    verdict = Verdict.of(subject.model.certificate_, subject.model.tol, separation(subject))
+    kept = subject.training
+    unseen = tested.seen is False or bool(kept and kept.metrics and kept.scored_on != OWN_ROWS)
+    faults = [separation(subject)] if separation(subject) else []
     environment = Environment(
         loader=PackageLoader("dualfit.report", "templates"),
         autoescape=True,
@@ -57,9 +69,10 @@ def page(
         title=title(subject),
         source=evidence.source,
         facts=list(facts(subject)),
-        verdict=Verdict.of(subject.model.certificate_, subject.model.tol),
-        scores=list(_scores(subject, evidence, metrics)),
-        sections=[section for section in _sections(subject, evidence) if section.panels],
+        performance=Performance.of(cards, unseen, faults),
+        scores=[metric_table(card) for card in cards],
+        verdict=verdict,
+        sections=[each for each in _sections(subject, evidence, tested) if each.panels],
         notes=list(dict.fromkeys([*notes(subject), *remarks])),
         version=__version__,
     )
@@ -78,36 +91,36 @@ def _embedded(picture: Picture, wide: bool = False) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(as_svg(picture, wide)).decode()
 
 
-def _scores(
-    subject: Subject, evidence: Evidence, metrics: dict[str, float]
-) -> Iterator[tuple[str, list[tuple[str, str, str]]]]:
-    scored = {evidence.description: metrics}
-    if (kept := subject.training) and not (evidence.training and kept.scored_on == OWN_ROWS):
-        scored = {kept.scored_on: kept.metrics} | scored
-    for source, values in scored.items():
-        if values:
-            yield f"On {source}", [METRICS[name].shown(value) for name, value in values.items()]
-
-
-def _sections(subject: Subject, evidence: Evidence) -> Iterator[Section]:
-    model, drawn = subject.fitted, f"Drawn from {evidence.description}."
-    if evidence.training:
+def _sections(subject: Subject, evidence: Evidence, tested: Tested) -> Iterator[Section]:
+    rows, drawn = tested.rows, f"Drawn from {tested.description}."
+    if tested.seen:
         drawn += " The model has seen these rows, so expect it to do worse on new ones."
+    calibration = calibration_pictures(rows, tested.positive, subject.target_name)
+    yield Section("How it compares", "", ranking_tables(subject.training))
     if subject.is_regression:
-        panels = [*curve_pictures(subject, evidence), *residual_panels(subject, evidence)]
-        yield Section("How well it predicts", drawn, panels)
+        means = list(calibration) if tweedie_power(subject.fitted) else []
+        yield Section("How well it predicts", drawn, [*means, *residual_panels(subject, rows)])
     elif subject.is_classification:
-        panels = [
-            *confusion_panels(model.classes_, evidence),
-        ]
-        panels += margin_pictures(subject, evidence) if subject.shows("margins") else []
+        panels = [*confusion_panels(rows), *ranking_pictures(rows, tested.positive), *calibration]
         yield Section("How well it classifies", drawn, panels)
     else:
-        yield Section("What it finds unusual", drawn, [outlier_picture(model, evidence)])
-    if subject.shows("coefficients"):
-        tables = coefficient_tables(subject, evidence.deviations, _MOST_COEFFICIENTS, _MOST_OUTPUTS)
-        yield Section("What it learnt", how_to_read(subject), tables)
-    elif subject.shows("kernel") and subject.spec.task != "outliers":
-        yield Section("What it learnt", _SHUFFLING, list(importance_tables(subject, evidence)))
+        drawn = f"Drawn from {evidence.description}."
+        yield Section("What it finds unusual", drawn, [outlier_picture(subject.fitted, evidence)])
+    yield _learnt(subject, evidence, tested)
     pictures = [*tuning_pictures(subject, evidence), *path_pictures(subject, evidence)]
     yield Section("What other settings would give", "", pictures)
+
+
+def _learnt(subject: Subject, evidence: Evidence, tested: Tested) -> Section:
+    panels: list[Panel] = list(curve_pictures(subject, evidence)) if subject.is_regression else []
+    introduction = ""
+    if subject.shows("coefficients"):
+        introduction = how_to_read(subject)
+        for tables in (ratio_tables, coefficient_tables):
+            panels += tables(subject, evidence.deviations, _MOST_COEFFICIENTS, _MOST_OUTPUTS)
+    elif subject.shows("kernel") and subject.spec.task != "outliers":
+        importance = list(importance_tables(subject, tested))
+        introduction, panels = _SHUFFLING * len(importance), panels + importance
+    if subject.is_classification and subject.shows("margins"):
+        panels += margin_pictures(subject, evidence)
+    return Section("What it learnt", introduction, panels)

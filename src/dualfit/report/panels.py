@@ -20,13 +20,17 @@ class Picture:
 
 @dataclass(frozen=True)
 class Table:
-    """The first cell names its row. `bars`, from −1 to 1, fill one more column than the cells."""
+    """The first cell names its row. `bars`, from −1 to 1, fill one more column than the cells.
+
+    `remarks` stand in small print under the rows' names.
+    """
 
     title: str
     caption: str
     headers: list[str]
     rows: list[list[str]]
     bars: list[float] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
 
 Panel: TypeAlias = Picture | Table

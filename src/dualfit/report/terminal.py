@@ -8,12 +8,15 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from dualfit.io.training import Scorecard
 from dualfit.report import panels
 from dualfit.report.facts import facts, notes, title
 from dualfit.report.figures.coefficients import coefficient_tables
+from dualfit.report.performance import metric_lines, ranking_tables
+from dualfit.report.ratios import ratio_tables, separation
 from dualfit.report.subject import Subject
 from dualfit.report.verdict import Verdict
-from dualfit.report.wording import METRICS, showable
+from dualfit.report.wording import showable
 
 _MOST_COEFFICIENTS, _MOST_OUTPUTS = 10, 3
 
@@ -23,24 +26,27 @@ def summary(subject: Subject) -> RenderableType:
     return Group(first, *(part for block in others for part in (Text(), block)))
 
 
+def findings(subject: Subject) -> Iterator[RenderableType]:
+    """The tables that `train` and `compare` print."""
+    ratios = ratio_tables(subject, None, _MOST_COEFFICIENTS, _MOST_OUTPUTS)
+    return map(_table, ranking_tables(subject.training) or ratios)
+
+
 def _blocks(subject: Subject) -> Iterator[RenderableType]:
     yield _text(title(subject), "bold")
-    lines = list(facts(subject))
-    if kept := subject.training:
-        for name, value in kept.metrics.items():
-            heading, shown, _ = METRICS[name].shown(value)
-            lines.append((heading, f"{shown} on {kept.scored_on}"))
-    yield _grid(lines)
+    card = subject.training.scorecard if subject.training else Scorecard()
+    for warning in card.warnings:
+        yield Text.assemble(_text("Warning. ", "bold red"), _text(warning))
+    yield _grid([*facts(subject), *metric_lines(card)])
 
-    verdict = Verdict.of(subject.model.certificate_, subject.model.tol)
+    verdict = Verdict.of(subject.model.certificate_, subject.model.tol, separation(subject))
     headline = _text(verdict.headline + ". ", "bold green" if verdict.proven else "bold red")
-    yield Text.assemble(headline, verdict.explanation)
+    yield Text.assemble(headline, _text(verdict.explanation))
     yield _grid([(name, f"{value} ({remark})") for name, value, remark in verdict.figures])
 
-    for table in coefficient_tables(subject, None, _MOST_COEFFICIENTS, _MOST_OUTPUTS):
-        yield Text.assemble(_text(table.title + ". ", "bold"), _text(table.caption))
-        if table.rows:
-            yield _table(table)
+    yield from map(_table, ranking_tables(subject.training))
+    for tables in (ratio_tables, coefficient_tables):
+        yield from map(_table, tables(subject, None, _MOST_COEFFICIENTS, _MOST_OUTPUTS))
     if remarks := notes(subject):
         yield _grid([("Note", remark) for remark in remarks])
 
@@ -58,10 +64,15 @@ def _grid(lines: list[tuple[str, str]]) -> Table:
     return grid
 
 
-def _table(table: panels.Table) -> Table:
+def _table(table: panels.Table) -> RenderableType:
+    heading = Text.assemble(_text(table.title + ". ", "bold"), _text(table.caption))
+    if not table.rows:
+        return heading
     grid = Table.grid(padding=(0, 2), pad_edge=True)
     grid.add_column()
-    grid.add_column(justify="right", no_wrap=True)
+    for _ in table.headers[1:]:
+        grid.add_column(justify="right", no_wrap=True)
+    grid.add_row(*map(_text, table.headers), style="dim")
     for row in table.rows:
         grid.add_row(*map(_text, row))
-    return grid
+    return Group(heading, Text(), grid)

@@ -16,6 +16,7 @@ _ENDINGS = {
     Status.MAX_ITER: ("the fit ran out of iterations", "Raise max_iter, or leave it unset."),
     Status.TIME_LIMIT: ("the fit ran out of time", "Raise time_limit, or leave it unset."),
     Status.NONCONVEX: ("the problem may not be convex", "A kernel such as rbf can be certified."),
+    Status.SEPARATED: ("the rows are separated", ""),
     Status.UNVERIFIED: ("no check has confirmed it", "Fit the model again, with dualfit."),
 }
 
@@ -30,7 +31,8 @@ class Verdict:
     figures: list[tuple[str, str, str]]
 
     @classmethod
-    def of(cls, certificate: Certificate, tol: float) -> Verdict:
+    def of(cls, certificate: Certificate, tol: float, separation: str = "") -> Verdict:
+        """`separation` names the columns, for a fit that ended so."""
         proven = certificate.status is Status.OPTIMAL
         figures = [("Objective", number(certificate.primal, 10), "primal: this model")]
         if _bounds_the_optimum(certificate):
@@ -42,15 +44,18 @@ class Verdict:
         if proven:
             return cls(True, "Certified optimal", _claim(certificate), figures)
         cause, cure = _ENDINGS[certificate.status]
-        return cls(False, f"Not certified: {cause}", f"{_claim(certificate)} {cure}", figures)
+        explanation = f"{_claim(certificate)} {cure or separation}".strip()
+        return cls(False, f"Not certified: {cause}", explanation, figures)
 
 
 def _bounds_the_optimum(certificate: Certificate) -> bool:
-    convex = certificate.status is not Status.NONCONVEX
-    return convex and certificate.infeasibility <= MAX_INFEASIBILITY
+    attained = certificate.status not in (Status.NONCONVEX, Status.SEPARATED)
+    return attained and certificate.infeasibility <= MAX_INFEASIBILITY
 
 
 def _claim(certificate: Certificate) -> str:
+    if certificate.status is Status.SEPARATED:
+        return "No best model exists."
     if not _bounds_the_optimum(certificate):
         return "The fit proved no lower bound, so nothing is known of how near the best it came."
     gap = abs(certificate.relative_gap)

@@ -11,23 +11,53 @@ _UNSHOWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\
 
 
 class Metric(NamedTuple):
+    """`sign` is 1 if higher is better, and −1 for a loss. `scorer` is scikit-learn's name."""
+
     label: str
     spec: str
     meaning: str
+    sign: int = 1
+    scorer: str | None = None
 
-    def shown(self, value: float) -> tuple[str, str, str]:
-        """The label, the value to as many digits as a reader wants, and the meaning."""
-        text = number(value) if self.spec.endswith("g") else f"{value:{self.spec}}"
-        return self.label, text, self.meaning
+    @property
+    def noun(self) -> str:
+        """The label inside a sentence."""
+        return self.label.lower() if self.label[1:].islower() else self.label
+
+    def text(self, value: float, digits: int = 4) -> str:
+        """To as many digits as a reader wants."""
+        return number(value, digits) if self.spec.endswith("g") else f"{value:z{self.spec}}"
 
 
 METRICS = {
-    "accuracy": Metric("Accuracy", ".2%", "rows given the right class"),
+    "accuracy": Metric("Accuracy", ".2%", "rows given the right class", 1, "accuracy"),
+    "balanced_accuracy": Metric(
+        "Balanced accuracy",
+        ".2%",
+        "accuracy with every class counted alike",
+        1,
+        "balanced_accuracy",
+    ),
+    "roc_auc": Metric(
+        "ROC AUC", ".4f", "how often a row of a class outranks one of another", 1, "roc_auc"
+    ),
+    "average_precision": Metric(
+        "Average precision", ".4f", "precision over all thresholds", 1, "average_precision"
+    ),
+    "log_loss": Metric("Log loss", ".4f", "error of the probabilities", -1, "neg_log_loss"),
+    "recall": Metric("Recall", ".2%", "rows of the positive class that it finds"),
+    "precision": Metric("Precision", ".2%", "predictions of the positive class that are right"),
+    "f1": Metric("F1", ".4f", "harmonic mean of recall and precision", 1, "f1"),
     "outliers": Metric("Outliers", ".2%", "rows outside the region"),
-    "rmse": Metric("RMSE", ".6g", "root mean squared error"),
-    "mae": Metric("MAE", ".6g", "mean absolute error"),
-    "r2": Metric("R²", ".4f", "share of variance explained"),
+    "rmse": Metric("RMSE", ".6g", "root mean squared error", -1, "neg_root_mean_squared_error"),
+    "mae": Metric("MAE", ".6g", "mean absolute error", -1, "neg_mean_absolute_error"),
+    "r2": Metric("R²", ".4f", "share of variance explained", 1, "r2"),
+    "pinball": Metric("Pinball loss", ".6g", "error of a quantile", -1),
+    "deviance": Metric("Mean deviance", ".6g", "error by the model's distribution", -1),
+    "d2": Metric("D²", ".4f", "share of deviance explained"),
 }
+# What `--metric` takes. Recall or precision alone is best in a model that is of no use.
+TUNABLE = [name for name in METRICS if name not in ("recall", "precision", "outliers")]
 
 
 def showable(text: str) -> str:

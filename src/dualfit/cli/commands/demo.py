@@ -1,5 +1,7 @@
 """`dualfit demo`"""
 
+from dataclasses import replace
+
 from dualfit.cli.outcome import Outcome, collecting_warnings
 
 _INTRODUCTION = """\
@@ -20,8 +22,10 @@ def demo() -> None:
     from sklearn.model_selection import train_test_split
 
     from dualfit import SVC
-    from dualfit.cli.metrics import score
     from dualfit.cli.models import fit
+    from dualfit.cli.scoring.baseline import scorecard
+    from dualfit.cli.scoring.metrics import Scoring
+    from dualfit.report.predictions import Predictions
 
     X, y = load_digits(return_X_y=True)
     X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=0)
@@ -29,9 +33,10 @@ def demo() -> None:
     model = SVC(C=10)
     with collecting_warnings() as messages:
         fit(model, X, y)
-        metrics = score(model, y_test, model.predict(X_test), scored_on)
+        rows = replace(Predictions.of(model, X_test, ranked=False), y=y_test)
+        card = scorecard(Scoring.of(model), rows, scored_on)
 
-    outcome = Outcome(model, X.shape, messages, model.certificate_, metrics, scored_on)
+    outcome = Outcome(model, X.shape, messages, model.certificate_, card)
     ending = outcome.finish(as_json=False)
     print(_CONCLUSION)
     raise ending

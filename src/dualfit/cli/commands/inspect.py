@@ -27,15 +27,10 @@ def inspect(model_path: ModelPath, as_json: JsonFlag = False) -> None:
         subject = Subject.of(model)
         certificate, kept = subject.model.certificate_, subject.training
         if as_json:
-            outcome = Outcome(model, None, [], certificate)
+            outcome = Outcome(model, None, [], certificate, in_full=True)
             if kept:
-                outcome = replace(
-                    outcome,
-                    shape=(kept.rows, subject.input_width),
-                    notes=kept.notes,
-                    metrics=kept.metrics,
-                    cross_validated=kept.cross_validated,
-                )
+                shape = kept.rows, subject.input_width
+                outcome = replace(outcome, shape=shape, notes=kept.notes, card=kept.scorecard)
             raise outcome.finish(as_json)
         Console(highlight=False).print(summary(subject))
     proven = certificate.status is Status.OPTIMAL

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -23,11 +24,14 @@ from dualfit.cli.options import (
 from dualfit.cli.outcome import Outcome, collecting_warnings
 from dualfit.io.files import check_output, replacing
 from dualfit.io.reading import Reading
+from dualfit.io.training import Scorecard
 from dualfit.report.wording import showable_lines
 
 # A spreadsheet takes a cell that starts like this for a formula, unless it is a negative number.
 _FORMULA = re.compile(r"\t|\s*[-+=@]")
 _NEGATIVE = re.compile(r"-(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+
+_HEADINGS = {"probabilities": "probability", "scores": "score"}
 
 
 @reads_tables
@@ -46,6 +50,12 @@ def predict(
             "--keep", metavar="COLUMN", help="Copy a column, such as an identifier. Repeatable."
         ),
     ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add each class's probability.")
+    ] = False,
+    scores: Annotated[
+        bool, typer.Option("--scores", help="Add each class's score, which ranks the rows.")
+    ] = False,
     target: OtherTarget = None,
     as_json: JsonFlag = False,
     scheduler: Scheduler = None,
@@ -61,17 +71,20 @@ def predict(
     from dualfit.io.model_file import load
 
     model = load(model_path)
+    tables = ["probabilities"] * probabilities + ["scores"] * scores
+    with using(model_path):
+        _require_tables(model, model_path, tables)
     predicted = _of_folder if path.is_dir() else _of_file
     with (
         collecting_warnings() as messages,
         using_cluster(scheduler),
         _writer(output, as_json) as write,
     ):
-        shape, metrics, notes = predicted(
-            _Request(model, model_path, path, reading, target, keep or [], output), write
+        shape, card, notes = predicted(
+            _Request(model, model_path, path, reading, target, keep or [], output, tables), write
         )
 
-    outcome = Outcome(model, shape, messages, None, metrics, str(path), output, notes)
+    outcome = Outcome(model, shape, messages, None, card, output, notes)
     with using(model_path):
         raise outcome.finish(as_json, stdout_taken=output is None)
 
@@ -84,45 +97,64 @@ class _Request(NamedTuple):
     target: str | None
     keep: list[str]
     output: Path | None
+    # The fields of `Predictions` to write, which have a column for each class.
+    tables: list[str]
 
 
 _Write = Callable[[str], object]
-_Found = tuple[tuple[int, int], dict[str, float], list[str]]
+_Found = tuple[tuple[int, int], Scorecard, list[str]]
+
+
+def _require_tables(model: Any, model_path: Path, tables: list[str]) -> None:
+    from dualfit.io.models import last_step
+
+    estimator = last_step(model)
+    name = f"{model_path} holds a {type(estimator).__name__}"
+    if tables and len(getattr(estimator, "classes_", ())) < 2:
+        raise ValueError(f"--{tables[0]} adds a column for each class, but {name}, which has none")
+    if "probabilities" in tables and not hasattr(estimator, "predict_proba"):
+        own = "with -p probability=true or " * hasattr(estimator, "probability")
+        raise ValueError(
+            f"{name} without probabilities; use --scores, or train {own}with --model "
+            "logistic-regression"
+        )
 
 
 def _of_file(request: _Request, write: _Write) -> _Found:
     from dualfit.cli.data import read_for
-    from dualfit.cli.metrics import score
     from dualfit.cli.models import predictions, using
+    from dualfit.cli.scoring.baseline import scorecard
+    from dualfit.cli.scoring.metrics import Scoring, warn_of_unknown_labels
 
-    model, model_path, path, reading, target, keep, _ = request
+    model, model_path, path, reading, target, keep, _, tables = request
     with using(model_path):
         data = read_for(model, path, reading, target=target, keep=keep, every_row=True)
     with using(model_path, path):
-        predicted, known = predictions(model, data.X, path), data.labelled
-        if data.y is None:
-            metrics = score(model, None, predicted, path)
-        else:
-            metrics = score(model, data.y[known], predicted[known], path)
-    write(_as_csv(data.kept, predicted))
-    return data.X.shape, metrics, data.notes
+        rows = predictions(model, data, bool(tables) or None)
+        known = rows if data.y is None else rows.take(data.labelled)
+        warn_of_unknown_labels(known, path)
+        card = scorecard(Scoring.of(model), known, str(path))
+    write(_as_csv(tables, data.kept, rows))
+    return data.X.shape, card, data.notes
 
 
 def _of_folder(request: _Request, write: _Write) -> _Found:
     from dualfit.cli.folders.rows import FolderRows, totals
     from dualfit.cli.models import using
+    from dualfit.cli.scoring.metrics import Scoring
     from dualfit.io.tables.formats.folder import pieces_of
 
-    model, model_path, path, reading, target, keep, output = request
+    model, model_path, path, reading, target, keep, output, tables = request
     pieces = pieces_of(path)
     if output:
         check_output(output, *{piece.path for piece in pieces})
     with using(model_path):
-        rows = replace(FolderRows.of(model, path, reading, target), keep=keep)
-        shape, metrics, notes, labelled = totals(rows.scored(pieces, _as_csv), write)
-    if target and not labelled:
+        rows = replace(FolderRows.of(model, path, reading, target), keep=keep, every_row=True)
+        found = totals(rows.scored(pieces, partial(_as_csv, tables), bool(tables) or None), write)
+        card = found.scorecard(Scoring.of(model), str(path))
+    if target and not found.labelled:
         raise ValueError(f"{path} has no column {target!r} with values to compare with")
-    return shape, metrics, notes
+    return found.shape, card, found.notes
 
 
 @contextmanager
@@ -137,14 +169,20 @@ def _writer(output: Path | None, as_json: bool) -> Iterator[_Write]:
         sys.stdout.flush()
 
 
-def _as_csv(kept: Mapping[str, list[str]], predicted: Any) -> str:
+def _as_csv(tables: list[str], kept: Mapping[str, list[str]], rows: Any) -> str:
     """A model with several targets has a numbered column for each."""
-    outputs = predicted.reshape(len(predicted), -1).T.tolist()
-    numbered = [f"prediction {k}" for k in range(1, len(outputs) + 1)]
-    names = [f"{name} (input)" if name == "prediction" else name for name in kept]
+    outputs = rows.values.reshape(len(rows), -1).T.tolist()
+    own = [f"prediction {k + 1}" if len(outputs) > 1 else "prediction" for k in range(len(outputs))]
+    for table in tables:
+        classes = (
+            _cell(name) if isinstance(name, float) else name for name in rows.classes.tolist()
+        )
+        own += [f"{_HEADINGS[table]} {name}" for name in classes]
+        outputs += getattr(rows, table).T.tolist()
+    names = [f"{name} (input)" if name in own else name for name in kept]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, names + (numbered if len(outputs) > 1 else ["prediction"])))
+    writer.writerow(map(_cell, names + own))
     writer.writerows(zip(*(map(_cell, c) for c in [*kept.values(), *outputs]), strict=True))
     return text.getvalue()
 

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +12,12 @@ from dualfit.cli.options import DataPath, ModelPath, OtherTarget, reads_tables
 from dualfit.cli.outcome import Outcome, collecting_warnings
 from dualfit.io.files import check_output, replacing, without_folders
 from dualfit.io.reading import Reading
+from dualfit.io.training import OWN_ROWS, Scorecard
+
+if TYPE_CHECKING:
+    from dualfit.cli.data import Data
+    from dualfit.cli.scoring.held_out import HeldOut
+    from dualfit.report.evidence import Tested
 
 
 @reads_tables
@@ -42,10 +49,13 @@ def report(
             training = is_training_data(model, data, any_order=True)
             # The model's own notes say as much about its training data.
             notes = [] if training else data.notes
-            write_report(output, model, data.X, data.y, data_path, training, notes)
+            held_out = _folds_again(model, data) if training else None
+            warned = write_report(output, model, data, training, notes, held_out)
 
     certificate = last_step(model).certificate_
-    outcome = Outcome(model, data.X.shape, messages, certificate, written=output, notes=notes)
+    outcome = Outcome(
+        model, data.X.shape, messages + warned, certificate, written=output, notes=notes
+    )
     with using(model_path):
         raise outcome.finish(as_json=False)
 
@@ -53,37 +63,90 @@ def report(
 def write_report(
     output: Path,
     model: Any,
-    X: Any,
-    y: Any,
-    source: Path,
+    data: "Data",
     training: bool | None,
     notes: Sequence[str] = (),
-) -> None:
-    """`X` and `y` are as read from `source`. `training` is whether they gave this model."""
-    from scipy import sparse
-
-    from dualfit.cli.metrics import score
-    from dualfit.cli.models import as_input, predictions
-    from dualfit.report.evidence import Evidence, in_blocks, sampled
+    held_out: "HeldOut | None" = None,
+) -> list[str]:
+    """`training` is whether `data` gave this model. Returns the warnings that open the page."""
+    from dualfit.cli.models import predictions
+    from dualfit.cli.scoring.baseline import judged
+    from dualfit.cli.scoring.held_out import HeldOut
+    from dualfit.cli.scoring.metrics import Scoring
+    from dualfit.report.evidence import Evidence, sampled
     from dualfit.report.page import page
     from dualfit.report.subject import Subject
 
-    subject = Subject.of(model)
+    subject, scoring, total = Subject.of(model), Scoring.of(model), data.X.shape[0]
+    sample = data.take(rows := sampled(total))
+    y = subject.checked_targets(data.y, rows)
+    kept = subject.training.scorecard if subject.training else Scorecard()
     with collecting_warnings() as messages:
-        rows = sampled(X.shape[0])
-        sample = X.iloc[rows] if hasattr(X, "iloc") else X[rows]
-        y = subject.checked_targets(y, rows)
-        predicted = in_blocks(
-            subject.fitted, len(rows), lambda block: predictions(model, sample[block], source)
-        ).ravel()
-        metrics = score(subject.fitted, y, predicted, source)
+        own = replace(predictions(model, sample), rows=rows)
+        evidence = Evidence(
+            _encoded(subject, model, sample.X), y, own.values, rows, data.path.name, total, training
+        )
+        evidence = replace(evidence, weights=sample.weights, offset=sample.offset)
+        cards = [kept] * bool(kept.metrics)
+        if not training:
+            cards.append(judged(scoring, own, evidence.description, data.path))
+        elif (
+            held_out and not kept.baseline
+        ):  # The model is older than baselines, or has no metrics.
+            cards = [judged(scoring, held_out.rows, held_out.description, data.path)]
+        elif not cards:
+            cards = [judged(scoring, own, OWN_ROWS, data.path)]
     for message in messages:
         warnings.warn(message, stacklevel=1)
-    known = as_input(model, sample[:, : subject.input_width] if sparse.issparse(X) else sample)
-    evidence = Evidence(
-        subject.encoded(known), y, predicted, rows, source.name, X.shape[0], training
-    )
-    remarks = [without_folders(remark, source) for remark in (*notes, *messages)]
-    text = page(subject, evidence, metrics, remarks)
+    drawn = held_out or HeldOut(own, evidence.description, sample, [model])
+    tested = _tested(drawn, scoring, seen=False if held_out else training)
+    remarks = [without_folders(remark, data.path) for remark in (*notes, *messages)]
+    text = page(subject, evidence, tested, [card for card in cards if card.metrics], remarks)
     with replacing(output) as file:
         file.write(text.encode())
+    return [warning for card in cards for warning in card.warnings]
+
+
+def _folds_again(model: Any, data: "Data") -> "HeldOut | None":
+    """A model file keeps no predictions, so its training rows are cross-validated afresh."""
+    from dualfit.cli.model_choice import suited
+    from dualfit.cli.training import in_own_folds, with_threshold
+    from dualfit.io.models import last_step
+
+    if data.roles != model.training_.roles:  # The folds need a column that this file lacks.
+        return None
+    held_out = in_own_folds(model, suited(data, last_step(model), "the model"), keep=True)
+    return held_out and with_threshold(model, held_out)
+
+
+def _tested(held_out: "HeldOut", scoring: Any, seen: bool | None) -> "Tested":
+    from dualfit.report.evidence import Tested, Trial
+    from dualfit.report.subject import Subject
+    from dualfit.report.wording import METRICS
+
+    rows, description, data, models = held_out
+    # A shuffled column shows in the ranking before it changes a rare class's few predictions.
+    ranks = rows.scores is not None and scoring.metric != "accuracy"
+    metric = "roc_auc" if ranks else "accuracy" if rows.classes is not None else scoring.metric
+
+    def trials() -> list[Trial]:
+        found = []
+        parts = [(data.take(fold.rows), fold) for _, fold in rows.by_fold] or [(data, rows)]
+        for model, (own, said) in zip(models, parts, strict=False):
+            subject = Subject.of(model)
+            found.append(Trial(subject, _encoded(subject, model, own.X), said))
+        return found
+
+    def loss(said: Any) -> float:
+        return float(-METRICS[metric].sign * scoring.value(metric, said))
+
+    return Tested(rows, description, seen, scoring.positive, metric, loss, trials)
+
+
+def _encoded(subject: Any, model: Any, X: Any) -> Any:
+    """A LIBSVM file's columns beyond the model's are left out."""
+    from dualfit.cli.models import as_input
+
+    return subject.encoded(
+        as_input(model, X if hasattr(X, "iloc") else X[:, : subject.input_width])
+    )

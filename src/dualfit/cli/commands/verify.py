@@ -62,7 +62,9 @@ def recheck(model: Any, data: "Data") -> tuple[Certificate, str | None]:
         return NO_PROOF, _other_data(training, rows, data.y is None)
     if not training and data.y is None and hasattr(last_step(model), "score"):
         raise ValueError(f"the model does not name its target; give --target for {data.path}")
-    certificate, cause = _verdict(model, model, lambda: (as_input(model, data.X), data.y), same)
+    certificate, cause = _verdict(
+        model, model, lambda: (as_input(model, data.X), data.y, data.fit_options), same
+    )
     if cause and same and not is_training_data(model, data):
         cause = "these are its training rows, but it needs them in their first order"
     return certificate, cause
@@ -94,7 +96,7 @@ def _recheck_folder(
 
 
 def _verdict(
-    model: Any, checked: Any, data: Callable[[], tuple[Any, Any]], same: bool | None
+    model: Any, checked: Any, data: Callable[[], tuple[Any, Any, Any]], same: bool | None
 ) -> tuple[Certificate, str | None]:
     """`checked` is the part of `model` that takes `data`. `same` is what the fingerprint says."""
     from dualfit.cli.models import MODEL_FAULTS
@@ -102,7 +104,8 @@ def _verdict(
     from dualfit.models.base import verify as verification
 
     try:
-        certificate, detail = verification.verify(checked, *data()), ""
+        X, y, options = data()
+        certificate, detail = verification.verify(checked, X, y, **options), ""
     except (*MODEL_FAULTS, ValueError) as error:
         certificate, detail = NO_PROOF, f" ({error})"
     if certificate.status is Status.OPTIMAL:

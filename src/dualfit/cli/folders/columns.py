@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dualfit.cli.data import Data, filled_note
+from dualfit.cli.data import Data, filled_note, weighing
 from dualfit.cli.folders.rows import abridged, placed
 from dualfit.cli.model_choice import MAX_CLASSES
+from dualfit.cli.roles import read_roles
+from dualfit.cli.scoring.choice import class_sizes
 from dualfit.cli.training_data import (
     Columns,
     left_out_notes,
@@ -21,6 +23,7 @@ from dualfit.cli.training_data import (
     target_values,
 )
 from dualfit.io.column_summary import ColumnSummary, stand_in
+from dualfit.io.labels import places
 from dualfit.io.reading import Reading
 from dualfit.io.table_encoder import MAX_CATEGORIES
 from dualfit.io.tables.formats.folder import Piece
@@ -39,10 +42,14 @@ class FolderSummary(NamedTuple):
     columns: dict[str, ColumnSummary]
     target: ColumnSummary
     sizes: list[int]
+    class_sizes: Any
 
 
 class _Seen(NamedTuple):
-    """One piece. `chosen` columns are kept whatever they hold."""
+    """One piece. `chosen` columns are kept whatever they hold.
+
+    `distinct` is the weight of each of the target's values, or of its first few.
+    """
 
     columns: dict[str, ColumnSummary]
     target: str
@@ -73,28 +80,34 @@ def summarised(path: Path, pieces: list[Piece], reading: Reading, asked: Columns
     for name, column in columns.items():
         require_few_categories(path, name, len(column.labels))
 
-    distinct = np.array(list(y.labels), object)
-    if y.kind == "number":
-        distinct = np.unique(np.concatenate([part.distinct for part in seen]))
+    classes = pd.concat([part.distinct for part in seen])
+    if y.kind == "text":  # Pieces may spell a class differently.
+        classes.index = np.array(list(y.labels), object)[places(classes.index, list(y.labels))]
+    classes = class_sizes(classes.index, classes.to_numpy())
+    distinct = classes.index.to_numpy(object if y.kind == "text" else float)
     notes = abridged([note for part in seen for note in part.notes]) + left_out_notes(left_out)
     if y.gaps:
-        notes.append(f"{path}: left out {counted(y.gaps, 'row')} with no {quoted(target)}")
+        lacking = f"with no {quoted(target)}{weighing(asked.roles)}"
+        notes.append(f"{path}: left out {counted(y.gaps, 'row')} {lacking}")
     notes += filled_note(pd.Series({name: column.gaps for name, column in columns.items()}))
-    data = Data(path, stand_in(columns), distinct, target, notes)
+    data = Data(path, stand_in(columns), distinct, target, notes, roles=asked.roles)
     data.left_out, data.conventions = left_out, _conventions(path, seen)
-    return FolderSummary(data, columns, y, sizes)
+    return FolderSummary(data, columns, y, sizes, classes)
 
 
 def _seen(path: Path, reading: Reading, asked: Columns, piece: Piece, _: object) -> _Seen:
     table = piece.table(reading)
     features, (target, y), chosen, left_out = read_asked(path, table, asked, supervised=True)
-    known = ~pd.isna(target_values(path, target, y))
+    values = target_values(path, target, y)
+    roles = read_roles(table, asked.roles, ~pd.isna(values))
+    known = (rows := Data(path, None, values, **roles)).labelled
+    weights, y = None if rows.weights is None else rows.weights[known], pd.Series(y).where(known)
     features = {name: column[known] for name, column in features.items()}
     alone = len(features) == 1
     return _Seen(
-        {name: ColumnSummary.of(c) for name, c in (features | {target: pd.Series(y)}).items()},
+        {name: ColumnSummary.of(c) for name, c in (features | {target: y}).items()},
         target,
-        pd.unique(y[known])[: MAX_CLASSES + 1] if y.dtype.kind == "f" else [],
+        class_sizes(values[known], weights).iloc[: MAX_CLASSES + 1],
         {name for name, c in features.items() if why_useless(name, c, alone) == "an identifier"},
         chosen,
         left_out,
@@ -107,9 +120,9 @@ def _pooled(name: str, pieces: list[Piece], seen: list[_Seen]) -> ColumnSummary:
     parts = [part.columns[name] for part in seen]
     kinds = {part.kind: p.path for part, p in zip(parts, pieces, strict=True) if part.filled}
     if len(kinds) > 1:
-        places = " but ".join(f"of the kind {kind} in {path}" for kind, path in kinds.items())
+        where = " but ".join(f"of the kind {kind} in {path}" for kind, path in kinds.items())
         raise ValueError(
-            f"column {quoted(name)} is {places}; say which with --type {quoted(f'{name}=text')}, "
+            f"column {quoted(name)} is {where}; say which with --type {quoted(f'{name}=text')}, "
             f"or give --ignore {quoted(name)}"
         )
     return ColumnSummary.pooled(parts)

@@ -103,6 +103,11 @@ class Table:
             return list(map(as_text, column))
         return list(column.astype(TEXT, copy=False).tolist())
 
+    def describe(self, k: int, row: int) -> str:
+        """A cell and its place, for a message."""
+        place, cell = self._grid.place(self._grid.lines[row]), self.cells(k)[row]
+        return f"{place}: {quoted(cell) if cell else 'nothing'} in column {quoted(self.names[k])}"
+
     def read(
         self,
         kinds: Mapping[int, str | None],

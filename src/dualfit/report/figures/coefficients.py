@@ -14,9 +14,10 @@ import numpy as np
 from dualfit.core.arrays import Floats, Indices, dense
 from dualfit.inputs.class_pairs import pairs
 from dualfit.io.tables.grid import counted
+from dualfit.report.family import has_ratios
 from dualfit.report.panels import Table
 from dualfit.report.subject import Subject
-from dualfit.report.wording import label, signed
+from dualfit.report.wording import label, number, signed
 
 # With several outputs, each gets a table of at most this many rows.
 _SHORT = 8
@@ -24,31 +25,42 @@ _SHORT = 8
 
 @dataclass(frozen=True)
 class Output:
-    """One linear function of a model. `weights` are for encoded columns, and `slopes` for raw."""
+    """One linear function of a model. `weights` are for encoded columns, and `slopes` for raw.
+
+    `errors` are the standard errors of the intercept and the slopes, if the model has them.
+    """
 
     name: str
     weights: Floats
     slopes: Floats
     intercept: float
+    errors: Floats | None = None
 
 
 def outputs(subject: Subject, most: int) -> Iterator[Output]:
     model, columns = subject.fitted, subject.columns
     table = model.coef_[None] if model.coef_.ndim == 1 else model.coef_
     intercepts = np.broadcast_to(model.intercept_, table.shape[0])
-    for k, name in enumerate(_names(subject, table.shape[0])[:most]):
+    if subject.shows("ratios") and len(table) > 1:  # Only differences between classes count.
+        table, intercepts = table[1 : most + 1] - table[0], intercepts[1:] - intercepts[0]
+    errors = subject.training.inference.get("std_err") if subject.training else None
+    for k, name in enumerate(_names(subject)[:most]):
         weights = dense(table[k : k + 1]).ravel()
         slopes = weights / columns.scales
-        yield Output(name, weights, slopes, float(intercepts[k] - slopes @ columns.offsets))
+        intercept = float(intercepts[k] - slopes @ columns.offsets)
+        yield Output(name, weights, slopes, intercept, None if errors is None else errors[k])
 
 
-def _names(subject: Subject, count: int) -> list[str]:
+def _names(subject: Subject) -> list[str]:
     model = subject.fitted
+    count = 1 if model.coef_.ndim == 1 else model.coef_.shape[0]
     if not subject.is_classification:
         return [""] if count == 1 else [f"target {k + 1}" for k in range(count)]
     names = [label(name, 30) for name in model.classes_]
     if count == 1 or subject.shows("support_vectors"):
         return [f"{names[i]} against {names[j]}" for i, j in pairs(len(names))]
+    if subject.shows("ratios"):
+        return [f"{name} against {names[0]}" for name in names[1:]]
     return [f"{name} against the rest" for name in names]
 
 
@@ -64,7 +76,7 @@ def coefficient_tables(
     """`deviations` are the encoded columns' standard deviations, if there is data."""
     if not subject.shows("coefficients"):
         return []
-    count = len(subject.fitted.certificate_.parts) or 1
+    count = len(_names(subject))
     most_rows = most_rows if count == 1 else min(most_rows, _SHORT)
     return [
         _table(
@@ -74,14 +86,24 @@ def coefficient_tables(
     ]
 
 
+def shown_columns(output: Output, deviations: Floats | None, most: int) -> Indices:
+    effects = output.weights if deviations is None else output.weights * deviations
+    # A column that is constant in these rows has no effect in them, but it has a coefficient.
+    tiny = np.sign(output.weights) * np.finfo(float).tiny
+    return largest(np.where(effects == 0, tiny, effects), most)
+
+
 def _table(
     subject: Subject, output: Output, deviations: Floats | None, most: int, nth: str
 ) -> Table:
     effects = output.weights if deviations is None else output.weights * deviations
-    # A column that is constant in these rows has no effect in them, but it has a coefficient.
-    order = np.where(effects == 0, np.sign(output.weights) * np.finfo(float).tiny, effects)
-    shown, columns = largest(order, most), subject.columns
-    rows = [[columns.name(j), signed(output.slopes[j]) + columns.per(j)] for j in shown]
+    shown, columns = shown_columns(output, deviations, most), subject.columns
+    cells = {"Feature": [columns.name(j) for j in shown]}
+    cells["Coefficient"] = [signed(output.slopes[j]) + columns.per(j) for j in shown]
+    if output.errors is not None:
+        cells["Std. error"] = ["–" if np.isnan(e) else number(e) for e in output.errors[1:][shown]]
+    if subject.training and (counts := subject.training.nonzero_rows) is not None:
+        cells["Rows"] = [f"{counts[j]:,}" for j in shown]
     used = np.count_nonzero(output.weights)
     caption = f"The intercept is {signed(output.intercept)}."
     if used < len(columns):
@@ -89,18 +111,23 @@ def _table(
     if len(shown) < used:
         how = "that weigh most in the model" if deviations is None else "with the most effect"
         caption += f" These are the {len(shown)} {how}."
+    if "Rows" in cells and len(shown):
+        caption += " Rows counts the training rows in which the feature is not 0."
     longest = np.abs(effects).max() or 1.0
     return Table(
         f"Coefficients: {output.name}{nth}" if output.name else "Coefficients",
         caption,
-        ["Feature", "Coefficient"],
-        rows,
+        list(cells),
+        [list(row) for row in zip(*cells.values(), strict=True)],
         (effects[shown] / longest).tolist(),
     )
 
 
 def how_to_read(subject: Subject) -> str:
-    if subject.is_classification:
+    if has_ratios(subject.fitted):
+        mean = f"logarithm of the mean {subject.target_name}"
+        outcome = "log odds of the class named first" if subject.is_classification else mean
+    elif subject.is_classification:
         outcome = "score, which is positive for the class named first,"
     elif subject.is_regression:
         outcome = f"predicted {subject.target_name}"

@@ -31,7 +31,7 @@ _BANDS = {
 
 
 def curve_pictures(subject: Subject, evidence: Evidence) -> Iterator[Picture]:
-    if len(subject.columns) != 1:
+    if len(subject.columns) != 1 or evidence.offset is not None:
         return
     x = dense(evidence.X).ravel()
     if not np.ptp(x):
@@ -50,9 +50,9 @@ def _band_kind(subject: Subject, evidence: Evidence) -> str:
     if subject.shows("smoothing"):
         return "spline" if model.alpha_ > 0 and np.isfinite(model.sigma_) else ""
     if subject.shows("confidence_band"):
-        free = model.fit_intercept and not model.positive
+        free = model.fit_intercept and not model.positive and evidence.weights is None
         return "line" if free and evidence.training and len(evidence.y) > 2 else ""
-    return "tube" if getattr(model, "epsilon", 0) > 0 else ""
+    return "tube" if getattr(model, "epsilon", 0) > 0 and hasattr(model, "C") else ""
 
 
 def _half_width(band: str, model: Any, evidence: Evidence, grid: Floats) -> Floats:

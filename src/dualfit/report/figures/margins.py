@@ -24,8 +24,8 @@ from dualfit.report.figures.canvas import (
     legend,
     scatter,
 )
-from dualfit.report.figures.confusion import class_indices
 from dualfit.report.panels import Picture
+from dualfit.report.predictions import class_indices
 from dualfit.report.subject import Subject
 from dualfit.report.wording import label, share
 
@@ -78,6 +78,8 @@ def margin_pictures(subject: Subject, evidence: Evidence) -> Iterator[Picture]:
     )
     if len(model.classes_) > 2:
         caption += " Each row counts at the boundary where it does worst."
+    if evidence.training:
+        caption += " These are the training rows, so new ones will do worse."
     yield Picture("Margins", caption, draw)
     if few and X.shape[1] == 2 and np.ptp(points := dense(X), axis=0).all():
         yield _regions(subject, points, classes)

@@ -81,8 +81,9 @@ def _l1_ratio(subject: Subject) -> float:
 def _alphas(subject: Subject, evidence: Evidence, deviations: Floats) -> Floats:
     """Falling, from where the coefficients are about zero to well past the model's own."""
     if ratio := _l1_ratio(subject):
-        y = evidence.y - evidence.y.mean() * subject.model.fit_intercept
-        top = np.abs(evidence.X.T @ y).max() / len(y) / ratio
+        weights = np.ones(len(evidence.y)) if evidence.weights is None else evidence.weights
+        y = evidence.y - np.average(evidence.y, weights=weights) * subject.model.fit_intercept
+        top = np.abs(evidence.X.T @ (weights * y)).max() / weights.sum() / ratio
         bottom = top / 100
     else:
         top = 100 * np.mean(deviations**2) * (evidence.total if subject.shows("ridge_path") else 1)
@@ -112,7 +113,8 @@ def _traced(subject: Subject, evidence: Evidence, alphas: Floats) -> tuple[Float
         for alpha in alphas:
             if (left := deadline - time.monotonic()) <= 0:
                 break
-            model.set_params(alpha=alpha * factor, time_limit=left).fit(evidence.X, evidence.y)
+            model.set_params(alpha=alpha * factor, time_limit=left)
+            model.fit(evidence.X, evidence.y, evidence.weights)
             if model.certificate_.status is Status.TIME_LIMIT:
                 break
             coefs.append(model.coef_.astype(np.float32))

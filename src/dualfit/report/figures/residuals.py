@@ -7,17 +7,17 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from dualfit.report.evidence import Evidence
 from dualfit.report.figures.canvas import BLUE, INK, LONGEST_LABEL, bin_edges, scatter
 from dualfit.report.panels import Picture, Table
+from dualfit.report.predictions import Predictions
 from dualfit.report.subject import Subject
 from dualfit.report.wording import label, number, share, signed
 
 _WORST_ROWS = 8
 
 
-def residual_panels(subject: Subject, evidence: Evidence) -> Iterator[Picture | Table]:
-    y, predicted = evidence.y, evidence.predicted
+def residual_panels(subject: Subject, rows: Predictions) -> Iterator[Picture | Table]:
+    y, predicted = rows.y, rows.values
     residuals, target = y - predicted, label(subject.target_name, LONGEST_LABEL - 12)
 
     def actual(axes: Axes) -> None:
@@ -54,7 +54,7 @@ def residual_panels(subject: Subject, evidence: Evidence) -> Iterator[Picture | 
         "Check these rows for mistakes in the data. Rows count from 1, among those with a target.",
         ["Row", "Actual", "Predicted", "Error"],
         [
-            [f"{evidence.rows[i] + 1:,}", number(y[i]), number(predicted[i]), signed(residuals[i])]
+            [f"{rows.rows[i] + 1:,}", number(y[i]), number(predicted[i]), signed(residuals[i])]
             for i in worst
         ],
     )

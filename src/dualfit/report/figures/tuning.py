@@ -10,13 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from scipy.stats import rankdata
 from sklearn.base import is_classifier
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 from dualfit.core.arrays import Floats
 from dualfit.report.evidence import Evidence
+from dualfit.report.family import tweedie_power
 from dualfit.report.figures.canvas import BLUE, INK, ORANGE, heat_map, logarithmic
 from dualfit.report.panels import Picture
 from dualfit.report.subject import Subject
-from dualfit.report.wording import label, number
+from dualfit.report.wording import METRICS, label, number
 
 # A larger grid has no room for numbers in its cells.
 _MOST_NUMBERED = (14, 9)
@@ -35,9 +37,13 @@ def tuning_pictures(subject: Subject, evidence: Evidence) -> Iterator[Picture]:
         yield _on_a_grid(model)
 
 
-def _score_name(model: Any) -> str:
+def _score_name(model: Any) -> tuple[str, int]:
+    """And the sign that turns the search's scores into it."""
     scoring = model.scoring or ("accuracy" if is_classifier(model) else "r2")
-    return {"r2": "R²"}.get(scoring, scoring) if isinstance(scoring, str) else "score"
+    if not isinstance(scoring, str):
+        return "score", 1
+    known = (m for m in METRICS.values() if m.scorer == scoring.removesuffix("_ovr"))
+    return next(((metric.noun, metric.sign) for metric in known), (scoring, 1))
 
 
 def _along_a_path(model: Any) -> Picture:
@@ -48,18 +54,22 @@ def _along_a_path(model: Any) -> Picture:
     caption = f"The mean of {scores.shape[1]:,} folds"
     if len(ratios) > 1:
         caption += f" at the best of {len(ratios)} values of l1_ratio, {ratios[k]:g}"
-    name = None if model.scoring is None else _score_name(model)
-    return _curve(alphas, scores, name, model.alpha_, caption)
+    own = (METRICS["deviance"].noun, -1) if tweedie_power(model) else (None, 1)
+    name, sign = own if model.scoring is None else _score_name(model)
+    return _curve(alphas, sign * scores, name, model.alpha_, caption)
 
 
 def _leaving_one_out(model: Any, evidence: Evidence) -> Iterator[Picture]:
     """`RidgeCV` keeps no scores, but one factorisation of its training rows gives these."""
     alphas = np.unique(model.alphas).astype(float)
     whole = evidence.training and len(evidence.y) == evidence.total
-    if whole and min(evidence.X.shape) <= _MOST_FACTORED and alphas[0] > 0:
+    # With groups, times or another metric, that would not be what the search went by.
+    alike = model.scoring is None and not isinstance(model.cv, GroupKFold | TimeSeriesSplit)
+    if whole and alike and min(evidence.X.shape) <= _MOST_FACTORED and alphas[0] > 0:
         search = type(model)(alphas, fit_intercept=model.fit_intercept, store_cv_results=True)
-        results = search.fit(evidence.X, evidence.y).cv_results_
+        results = search.fit(evidence.X, evidence.y, evidence.weights).cv_results_
         squares = results.reshape(len(results), -1, len(alphas)).mean(axis=1)
+        squares /= 1.0 if evidence.weights is None else evidence.weights.mean()
         yield _curve(alphas, -squares.T, None, model.alpha_, "Each row left out in turn")
 
 
@@ -91,12 +101,12 @@ def _on_a_grid(model: Any) -> Picture:
     scores = np.full((len(rows), len(columns)), np.nan)
     np.fmax.at(scores, (i, j), np.asarray(results["mean_test_score"], float))
     chosen = rows.index(best[down]), columns.index(best["gamma"]) if len(columns) > 1 else 0
-    name = _score_name(model)
+    name, sign = _score_name(model)
 
     def text(score: float) -> str:
         if not np.isfinite(score):
             return "–"
-        return f"{100 * score:.1f}" if name == "accuracy" else number(score, 3)
+        return f"{100 * score:.1f}" if name == "accuracy" else number(sign * score, 3)
 
     def draw(axes: Axes) -> None:
         roomy = np.all(np.less_equal(scores.shape, _MOST_NUMBERED))

@@ -1,0 +1,1 @@
+"""How well a model predicts: metrics, folds, the baseline and the threshold."""
