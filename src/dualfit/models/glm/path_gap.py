@@ -38,9 +38,9 @@ def joint_bounds(
     """
     design, penalty, alphas = problem.design, problem.penalty, models.alphas
     (used,) = models.coefs.any(axis=0).nonzero()
-    eta = intercepts[:, None] + np.zeros(design.shape[0])
-    if len(used):
-        eta += design.product(models.coefs.T[used], models.columns[used]).T
+    used = used if len(used) else np.arange(1)
+    eta = design.product(models.coefs.T[used], models.columns[used])
+    eta = np.add(eta.T, intercepts[:, None], order="C")
     if problem.offset is not None:
         eta += problem.offset
     u, table = np.array(duals), np.empty((5, len(alphas)))

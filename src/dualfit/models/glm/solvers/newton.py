@@ -31,11 +31,14 @@ _RUNNING_OFF = 1e-12
 _SEPARATED = 1e-7
 
 
-def newton(point: Point, rule: StoppingRule, polish: bool) -> Solution[Point]:
-    """With `polish` it goes on past `tol`, to rounding."""
+def newton(
+    point: Point, rule: StoppingRule, polish: bool, system: NewtonSystem | None = None
+) -> Solution[Point]:
+    """With `polish` it goes on past `tol`, to rounding. A path passes its `system` on."""
     problem = point.problem
     unknowns, progress = problem.smooth, StallDetector(patience=6)
-    system, last, fell = NewtonSystem(unknowns), math.inf, math.inf
+    system, last, fell = system or NewtonSystem(unknowns), math.inf, math.inf
+    system.unknowns = unknowns
     floor = _SEPARATED if polish and problem.loss.separable and not problem.penalised.any() else 0.0
     for steps in count():
         primal, own = point.primal, point.theta[rows_of(unknowns)]

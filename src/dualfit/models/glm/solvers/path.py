@@ -12,11 +12,16 @@ from dualfit.core.arrays import Floats, Indices
 from dualfit.core.certificate import Certificate, Status
 from dualfit.core.solution import Solution
 from dualfit.core.stopping import StoppingRule
+from dualfit.models.glm.newton_system import NewtonSystem
 from dualfit.models.glm.problem import GLMProblem, Point
-from dualfit.models.glm.solvers.dispatch import GLMFit, first_point, solve_glm
+from dualfit.models.glm.solvers.dispatch import first_point, solve_glm
 from dualfit.models.glm.solvers.newton import newton
+from dualfit.models.glm.solvers.points import stepped
 from dualfit.models.glm.solvers.sparse_path import sparse_path
 from dualfit.models.glm.solvers.working_set import SparseTheta
+
+# The multiples of a ridge path's last change that are tried as the next one.
+_AHEAD = (0.0, 0.15, 0.5, 1.0, 2.0)
 
 
 class NullModel(NamedTuple):
@@ -69,17 +74,14 @@ def solve_glm_path(null: NullModel, alphas: Floats, rule: StoppingRule) -> GLMPa
     found: list[Solution[SparseTheta]] = []
     if regular and problem.penalty.l1_ratio:
         found = sparse_path(point, alphas[alphas > 0], rule)
+    elif regular:
+        found = _ridge_path(point, alphas[alphas > 0], rule)
     for alpha in alphas[len(found) :].tolist():
         theta = found[-1].point.dense(problem.design.shape[1]) if found else point.theta
-        problem = problem.with_alpha(alpha)
-        with np.errstate(all="ignore"):
-            fit: Solution[Point] | Solution[GLMFit] = (
-                newton(problem.at(theta), rule, polish=False)
-                if regular and alpha
-                else solve_glm(problem, rule, theta)
-            )
-        model = SparseTheta.of(fit.point.theta)
-        found.append(Solution(model, fit.bounds, fit.ended, fit.iterations))
+        fit = solve_glm(problem := problem.with_alpha(alpha), rule, theta)
+        found.append(
+            Solution(SparseTheta.of(fit.point.theta), fit.bounds, fit.ended, fit.iterations)
+        )
 
     used = np.zeros(problem.design.shape[1], bool)
     for columns in {id(each.point.columns): each.point.columns for each in found}.values():
@@ -95,3 +97,26 @@ def solve_glm_path(null: NullModel, alphas: Floats, rule: StoppingRule) -> GLMPa
     known = None if problem.loss.convex else Status.NONCONVEX
     certificates = [each.bounds.certificate(rule.tol, known or each.ended) for each in found]
     return GLMPath(columns, coefs, intercepts, certificates, [each.iterations for each in found])
+
+
+def _ridge_path(point: Point, alphas: Floats, rule: StoppingRule) -> list[Solution[SparseTheta]]:
+    """The fits share their preconditioners, and each starts on the line through the last two."""
+    problem, before, found = point.problem, point, []
+    system = NewtonSystem(problem.smooth)
+    with np.errstate(all="ignore"):
+        for alpha in alphas.tolist():
+            problem = problem.with_alpha(alpha)
+            start, change, step = None, point.theta - before.theta, point.eta - before.eta
+            for t in _AHEAD if len(found) > 1 else _AHEAD[:1]:
+                theta = point.theta + t * change
+                trial = stepped(problem, theta, point.eta, step, t, problem.penalty_value(theta))
+                if start is not None and not trial.primal < start.primal:
+                    break
+                start = trial
+            assert start is not None
+            fit = newton(start, rule, False, system)
+            before, point = point, fit.point
+            found.append(
+                Solution(SparseTheta.of(point.theta), fit.bounds, fit.ended, fit.iterations)
+            )
+    return found

@@ -32,6 +32,8 @@ _MOST_STEPS = 30
 _RUNNING_OFF = 1e-12
 # An inexact subproblem is solved to this relative gap at first.
 _ROUGH = 0.03
+# A step needs no line search while it keeps shrinking a relative gap that is below this.
+_SAFE = 1e-3
 
 
 class Iterate(NamedTuple):
@@ -52,6 +54,7 @@ class ProximalNewton:
     def __init__(self, working: WorkingSet, rule: StoppingRule) -> None:
         self.working, self._rule = working, rule
         self._subproblem: Subproblem | None = None
+        self.size = 0.0  # The penalty of a recent model at `α = 1`. Along a path it only grows.
         self._wasted = 0  # Steps beyond the first of a call, since the subproblem was made.
 
     def renew(self) -> None:
@@ -79,15 +82,21 @@ class ProximalNewton:
             known, final = model.solve(alpha, here, asked, rule), model.exact or asked == accuracy
             image = working.unknowns.image(known - here.theta)
             change, there = model.curvature.times(image), self.at(known, here.eta, image)
-            error = _mismatch(there, there.u - here.u + change) / (there.loss or 1.0)
+            error = _mismatch(there, there.u - here.u + change) / (
+                there.loss + alpha * self.size or 1.0
+            )
             settled = error <= target or (fresh and last / 10 < error <= _RUNNING_OFF)
             if settled and final and there.loss < math.inf:
                 return Iterate(known, there.eta, here.u - change, steps)
 
-            start, whole = self._with_penalty(alpha, here), self._with_penalty(alpha, there)
-            here = self._searched(alpha, start, whole, image)
-            if here is start and fresh and final:
-                break
+            whole = there
+            if model.exact and error < min(last / 4, _SAFE):
+                here = there
+            else:
+                start, whole = self._with_penalty(alpha, here), self._with_penalty(alpha, there)
+                here = self._searched(alpha, start, whole, image)
+                if here is start and fresh and final:
+                    break
             self._wasted += 1
             if here is not whole or self._wasted + _steps_left(error, last, target) > model.cost:
                 self.renew()

@@ -31,9 +31,9 @@ from dualfit.models.glm.solvers.working_set import (
 from dualfit.operators.design.protocol import BLOCK_VALUES
 
 # A round's alphas are at most so many, and the last is at least this share of the first.
-_BATCH, _FALL = 16, 0.45
+_BATCH, _FALL = 16, 0.35
 # The shares of `tol` for the loss's part of the gap, and for the subproblem's.
-_TARGET, _ACCURACY = 0.3, 0.2
+_TARGET, _ACCURACY = 0.5, 0.2
 # Below this relative gap, the next step would change nothing that a user could see.
 _ROUNDING = 1e-22
 # While many columns are missing, this relative gap does.
@@ -115,6 +115,7 @@ class _PathSolver:
         known = [(0.0, self.model)] if batch[0].rounds or not self.trail else self.trail
         thetas = [(alpha, working.taken(model)) for alpha, model in known]
         trail = [_Answer(alpha, theta, working.predictor(theta)) for alpha, theta in thetas]
+        newton.size = working.penalty_value(1.0, trail[-1].theta) if self.trail else 0.0
         for task in batch:
             start = _predicted(newton, trail, task.alpha)
             target = max(_ROUGH if rough else self.target * task.effort, _ROUNDING)

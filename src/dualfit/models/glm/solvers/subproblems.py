@@ -181,6 +181,6 @@ def _hessian_cost(working: WorkingSet) -> float:
     rows = design.shape[0]
     gram = rows * size * (3 + size / 60)
     if design.is_sparse and working.classes == 1:
-        gram = min(gram, values * (5 + values / rows))
+        gram = min(gram, values * (15 + values / rows))
     step = 60_000 + rows * working.classes * 25 + values * (1 + working.classes / 3) + size**2
     return (150_000 + gram + size**2 * (10 + size / 200)) / step

@@ -18,7 +18,7 @@ from dualfit.operators.design.fast import fast_design
 from dualfit.operators.design.protocol import CACHED_VALUES, Design, has_local_access
 
 # A round may add this many columns, or more once many are active.
-_GROWTH = 40
+_GROWTH = 64
 # A column is a candidate once its gradient is this share of a threshold that is soon to come.
 _NEAR = 0.6
 
