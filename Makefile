@@ -33,11 +33,11 @@ test-sklearn: $(VENV)/installed-test
 test-bounds: $(VENV)/installed-test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath $(VENV))/numba-bounds $(BIN)/pytest $(ARGS)
 
-# 5,000 hostile problems against an exact judge. ARGS=1234 replays one seed.
+# 9,000 hostile problems against an exact judge. ARGS=1234 replays one seed.
 sweep: $(VENV)/installed-test
 	PYTHONPATH=tests $(BIN)/python -m sweep $(ARGS)
 
-# 2,000 ordinary problems against scikit-learn, on held-out rows. ARGS=1234 replays one seed.
+# 3,200 ordinary problems against scikit-learn, on held-out rows. ARGS=1234 replays one seed.
 sweep-users: $(VENV)/installed-test
 	PYTHONPATH=tests $(BIN)/python -m user_sweep $(ARGS)
 

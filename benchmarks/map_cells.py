@@ -94,6 +94,18 @@ MODELS = [
     *_models("linear_model", "LassoCV"),
     *_models("linear_model", "ElasticNetCV"),
     *_models("linear_model", "QuantileRegressor", {"alpha": 0.01}),
+    *_models("linear_model", "HuberRegressor"),
+    *_models("linear_model", "MultiTaskLasso", {"alpha": 0.01}),
+    *_models("linear_model", "MultiTaskElasticNet", {"alpha": 0.01}),
+    *_models("linear_model", "MultiTaskLassoCV"),
+    *_models("linear_model", "MultiTaskElasticNetCV"),
+    *_models("linear_model", "PoissonRegressor", {"alpha": 0.001}),
+    *_models("linear_model", "GammaRegressor"),
+    *_models("linear_model", "TweedieRegressor", {"power": 1.5}),
+    *_models("linear_model", "LogisticRegression", {"l1_ratio": 1, "solver": "saga"}),
+    *_models("linear_model", "LogisticRegressionCV"),
+    *_models("linear_model", "RidgeClassifier"),
+    *_models("linear_model", "RidgeClassifierCV"),
     *_models("svm", "LinearSVR"),
     *_models("svm", "LinearSVC", {"loss": "hinge"}, {"penalty": "l1"}),
     *_models("svm", "SVC", _LINEAR, {"kernel": "poly"}, {"probability": True}),
@@ -105,11 +117,21 @@ MODELS = [
 ]
 _SEVERAL_TARGETS = ("LinearRegression", "Ridge", "RidgeCV", "Lasso", "ElasticNet", "KernelRidge")
 _KERNEL_MODELS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "KernelRidge")
+_TASK_SEARCHES = ("MultiTaskLassoCV", "MultiTaskElasticNetCV")
+_SAGA = "LogisticRegression(l1_ratio=1, solver=saga)"
 # scikit-learn takes too long for these.
 _LEFT_OUT = {
-    "hashed": ("LassoCV", "ElasticNetCV", "QuantileRegressor"),
-    "sparse": ("LassoCV", "ElasticNetCV"),
-    "wide": ("ElasticNetCV", "QuantileRegressor"),
+    "hashed": (
+        "LassoCV",
+        "ElasticNetCV",
+        "QuantileRegressor",
+        "LogisticRegressionCV",
+        *_TASK_SEARCHES,
+        _SAGA,
+    ),
+    "sparse": ("LassoCV", "ElasticNetCV", *_TASK_SEARCHES),
+    "wide": ("ElasticNetCV", "QuantileRegressor", *_TASK_SEARCHES),
+    "300-targets": _TASK_SEARCHES,
     "float32": ("QuantileRegressor", "SVR(kernel=linear)"),
 }
 
@@ -117,11 +139,26 @@ _LEFT_OUT = {
 def problems(shape: str, data: Data) -> Iterator[tuple[Model, dict[str, Any], Any]]:
     """Each model that suits the shape, with its options and its targets."""
     for model in MODELS:
-        options, y = model.options, data.labels if model.name.endswith("SVC") else data.numbers
+        options, y = model.options, _targets(model.name, data)
         if shape == "precomputed":
             if model.name not in _KERNEL_MODELS or "kernel" in options:
                 continue
             options = options | {"kernel": "precomputed"}
         left_out = {model.name, str(model)} & set(_LEFT_OUT.get(shape, ()))
-        if y is not None and not left_out and (y.ndim == 1 or model.name in _SEVERAL_TARGETS):
+        if y is not None and not left_out:
             yield model, options, y
+
+
+def _targets(name: str, data: Data) -> Any:
+    """`None` if the data has none that suit the estimator."""
+    X, y, labels = data
+    if name.endswith("SVC") or name.startswith(("Logistic", "RidgeClassifier")):
+        return labels
+    if y is None or y.ndim == 2:
+        return y if name in _SEVERAL_TARGETS or name.startswith("MultiTask") else None
+    rng = np.random.default_rng(0)
+    if name.startswith("MultiTask"):
+        return (y[:, None] * [1, -1, 0.5] + rng.normal(size=(len(y), 3)) / 2).astype(X.dtype)
+    if name == "PoissonRegressor":
+        return rng.poisson(np.exp(y / 2)).astype(X.dtype)
+    return np.exp(y / 2) if name in ("GammaRegressor", "TweedieRegressor") else y

@@ -29,7 +29,7 @@ def draw(
         for cell, (ours, theirs) in megabytes.items()
     }
     models = list(map(str, MODELS))
-    figure = Figure(figsize=(12, 14), layout="constrained")
+    figure = Figure(figsize=(13, 0.55 * len(models)), layout="constrained")
     figure.suptitle("dualfit over scikit-learn: below 1, in blue, dualfit takes less")
     grid = figure.subplots(2, 2, sharey=True).flat
     for axes, (title, values) in zip(grid, panels.items(), strict=True):

@@ -10,7 +10,7 @@ from functools import wraps
 from importlib import import_module
 
 import pytest
-from shared_names import MODULES
+from shared_names import MODULES, THEIRS
 from sklearn_differences import DIFFERENCES
 
 import dualfit
@@ -20,9 +20,12 @@ SUITES = [
     "svm.tests.test_sparse",
     "svm.tests.test_svm",
     "tests.test_kernel_ridge",
+    "linear_model._glm.tests.test_glm",
     "linear_model.tests.test_base",
     "linear_model.tests.test_common",
     "linear_model.tests.test_coordinate_descent",
+    "linear_model.tests.test_huber",
+    "linear_model.tests.test_logistic",
     "linear_model.tests.test_quantile",
     "linear_model.tests.test_ridge",
     "linear_model.tests.test_sparse_coordinate_descent",
@@ -39,6 +42,8 @@ class Substitution:
                 ours = getattr(dualfit, name)
                 if isinstance(ours, type):
                     ours.fit = self._watched(ours.fit)
+                    if hasattr(THEIRS[name], "_get_loss"):  # The GLM tests draw their data by it.
+                        ours._get_loss = THEIRS[name]._get_loss
                 else:
                     ours = self._watched(ours)
                 setattr(import_module(module), name, ours)

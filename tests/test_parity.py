@@ -48,6 +48,10 @@ def labels(count):
 
 
 def target(name):
+    if name.startswith("MultiTask"):
+        return np.column_stack([VALUES, X[:, 0]])
+    if name in ("PoissonRegressor", "GammaRegressor"):
+        return np.exp(VALUES / 4)
     return labels(3) if name in CLASSIFIERS else VALUES
 
 
@@ -57,6 +61,8 @@ def twins(name, **wanted):
     # liblinear penalises the intercept, and LIBSVM's "scale" takes no notice of weights.
     same = {"tol": 1e-9, "max_iter": 10**6, "gamma": 0.25, "alpha": 0.1, "random_state": 0}
     same |= {"fit_intercept": False} if name.startswith("LinearSV") else {}
+    # L-BFGS cannot reach the optimum at the largest of the default `Cs`.
+    same |= {"Cs": [0.03, 0.3, 3.0], "l1_ratios": (0.0,)}
     chosen = {key: value for key, value in (same | wanted).items() if key in params}
     return getattr(dualfit, name)(**chosen), THEIRS[name](**chosen)
 
@@ -98,11 +104,16 @@ def test_every_method_takes_the_same_arguments(name):
 def targets(name):
     if name in CLASSIFIERS:
         return [labels(2), labels(3)]
-    several = get_tags(THEIRS[name]()).target_tags.multi_output
-    return [VALUES, VALUES[:, None], *([np.column_stack([VALUES, X[:, 0]])] if several else [])]
+    y, several = target(name), get_tags(THEIRS[name]()).target_tags.multi_output
+    if y.ndim == 2:
+        return [y, y[:, :1]]
+    return [y, y[:, None], *([np.column_stack([y, X[:, 0]])] if several else [])]
 
 
 def assert_alike(ours, theirs, name):
+    if isinstance(theirs, dict):
+        assert list(ours) == list(theirs), name
+        ours, theirs = list(ours.values()), list(theirs.values())
     assert sparse.issparse(ours) == sparse.issparse(theirs), name
     ours, theirs = (np.asarray(v.toarray() if sparse.issparse(v) else v) for v in (ours, theirs))
     assert (ours.shape, ours.dtype.kind) == (theirs.shape, theirs.dtype.kind), name
@@ -156,7 +167,11 @@ def test_other_column_names_are_refused(name):
         pickle.loads(pickle.dumps(model)).predict(FRAME[list("dcba")])
 
 
-@pytest.mark.parametrize("name", CLASSES)
+# scikit-learn's own classes of these names fail here.
+UNROUTED = {"LogisticRegressionCV", "MultiTaskElasticNet", "MultiTaskLasso"}
+
+
+@pytest.mark.parametrize("name", sorted({*CLASSES} - UNROUTED))
 def test_a_search_over_a_pipeline_routes_weights_and_scores_alike(name):
     scores = []
     with sklearn.config_context(enable_metadata_routing=True):

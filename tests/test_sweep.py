@@ -3,19 +3,21 @@
 from dataclasses import replace
 from decimal import localcontext
 
+import cvxpy as cp
 import elastic_net_oracle
 import numpy as np
 import piecewise_oracle
 import pytest
 import svm_oracle
-from sklearn.base import clone
-from sweep import verdicts
+from sklearn.base import clone, is_classifier
+from sweep import barrier, verdicts
 from sweep.exact import solve
-from sweep.problems import NAMES, Problem, enlarged, in_shards, problem
+from sweep.problems import NAMES, Problem, enlarged, first_seeds, in_shards, problem
 
 import dualfit
 from dualfit import NotSeparableError
 from dualfit.kernels import RBF
+from dualfit.models import SPECS
 
 pytestmark = pytest.mark.slow
 
@@ -24,19 +26,19 @@ def plain(model, X, y, weights):
     return Problem(model, X, y, weights * 1.0, np.array, np.float64, 1, 0)
 
 
-@pytest.mark.parametrize("seed", range(3 * len(NAMES)))
+@pytest.mark.parametrize("seed", first_seeds(3, 2))
 def test_a_slice_of_the_sweep(seed):
     verdict = verdicts.attempt(problem(seed))
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 
 
-@pytest.mark.parametrize("seed", [s for s in range(3 * len(NAMES)) if in_shards(problem(s), s)])
+@pytest.mark.parametrize("seed", [s for s in first_seeds(3, 1) if in_shards(problem(s), s)])
 def test_the_same_slice_on_dask_arrays(seed):
     verdict = verdicts.attempt(in_shards(problem(seed), seed))
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 
 
-@pytest.mark.parametrize("seed", [*range(len(NAMES)), 371])
+@pytest.mark.parametrize("seed", [*first_seeds(1, 1), 371])
 def test_a_slice_on_thousands_of_rows(seed):
     verdict = verdicts.attempt(enlarged(problem(seed), seed))
     assert verdict.outcome in verdicts.SOUND, verdict.detail
@@ -78,15 +80,27 @@ def test_fit_and_verify_agree_on_an_alpha_as_small_as_the_rounding_of_long_sums(
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 
 
+def test_every_estimator_has_a_turn_but_those_that_the_docs_name():
+    without = {"AdditiveClassifier", "AdditiveRegressor", "GaussianProcessRegressor"}
+    assert {spec.name for spec in SPECS.values()} - set(NAMES) == without
+
+
 def tame(name):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(12, 1 if name == "SmoothingSpline" else 3))
-    model, y = getattr(dualfit, name)(), 3 * X[:, 0] + rng.normal(size=12)
-    small = {"cv": 2, "Cs": [1.0], "gammas": [0.5], "alphas": [0.1], "alpha": 0.1}
+    model, y = getattr(dualfit, name.split()[0])(), 3 * X[:, 0] + rng.normal(size=12)
+    if name.startswith(("Poisson", "Gamma", "Tweedie")):
+        y = np.exp(y / 3)
+    elif name.startswith("MultiTask"):
+        y = np.column_stack([y, X[:, 1] - y])
+    elif is_classifier(model):
+        y = (y > np.median(y)) * 1
+    small = {"cv": 2, "Cs": [1.0], "gammas": [0.5], "alphas": [0.1], "alpha": 0.1, "power": 1.5}
+    small["feature_groups"] = [0, 0, 1] if name.endswith("groups") else None
     model.set_params(**{key: value for key, value in small.items() if key in model.get_params()})
-    case = plain(model, X, (y > np.median(y)) * 1 if "SVC" in name else y, np.ones(12))
+    case = plain(model, X, y, np.ones(12))
     assert verdicts.attempt(case).outcome == "optimal"
-    return case, getattr(model, "best_estimator_", model)
+    return case, verdicts.judged(model)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -145,3 +159,85 @@ def test_the_exact_optimum_is_clarabels(model):
         program, *_ = verdicts.program_and_primal(model, 0, *verdicts.parts(case))
         found = float(solve(program).value)
     assert found == pytest.approx(oracle.optimum(model, X, signs if classifies else targets, w))
+
+
+def by_clarabel(name, X, y, w, offset):
+    """The objectives of `SMOOTH`, whose first two columns are a group."""
+    outputs = 3 if name in ("multinomial", "tasks") else 1
+    beta, b = cp.Variable((3, outputs)), cp.Variable((1, outputs))
+    scores, shares = X @ beta + np.ones((len(X), 1)) @ b, w / w.sum()
+    eta, size = scores[:, 0] + offset, cp.sum_squares(beta) / 2
+    groups = np.sqrt(2) * cp.norm(beta[:2, 0]) + cp.abs(beta[2, 0])
+    match name:
+        case "logistic":
+            total = shares @ cp.logistic(cp.multiply(1 - 2 * y, eta)) + groups / w.sum()
+        case "multinomial":
+            losses = cp.log_sum_exp(scores, axis=1) - cp.sum(cp.multiply(np.eye(3)[y], scores), 1)
+            total = shares @ losses + (cp.sum(cp.abs(beta)) + size) / 2 / w.sum()
+        case "poisson":
+            total = shares @ (cp.exp(eta) - cp.multiply(y, eta) + y * np.log(y) - y) + 0.1 * groups
+        case "gamma":
+            total = shares @ (cp.multiply(y, cp.exp(-eta)) + eta - np.log(y) - 1) + 0.1 * size
+        case "tweedie":
+            total = shares @ (
+                2 * cp.exp(eta / 2) + cp.multiply(2 * y, cp.exp(-eta / 2)) - 4 * y**0.5
+            )
+        case "tasks":
+            total = shares @ cp.sum(cp.square(y - scores), 1) / 2 + 0.1 * cp.sum(
+                cp.norm(beta, 2, 1)
+            )
+        case "huber":
+            sigma, z = cp.Variable(), cp.Variable(len(y))
+            squares = cp.quad_over_lin(cp.multiply(np.sqrt(w), y - scores[:, 0] - z), sigma)
+            total = w.sum() * sigma + squares + 2.7 * w @ cp.abs(z) + 0.2 * size
+    return cp.Problem(cp.Minimize(total)).solve("CLARABEL")
+
+
+SMOOTH = {
+    "logistic": dualfit.LogisticRegression(l1_ratio=1.0, feature_groups=[0, 0, 1]),
+    "multinomial": dualfit.LogisticRegression(l1_ratio=0.5),
+    "poisson": dualfit.PoissonRegressor(alpha=0.1, l1_ratio=1.0, feature_groups=[0, 0, 1]),
+    "gamma": dualfit.GammaRegressor(alpha=0.1),
+    "tweedie": dualfit.TweedieRegressor(alpha=0.0, power=1.5),
+    "tasks": dualfit.MultiTaskLasso(0.1),
+    "huber": dualfit.HuberRegressor(alpha=0.1),
+}
+
+
+@pytest.mark.parametrize("name", SMOOTH)
+def test_the_barrier_method_finds_clarabels_optimum_from_a_wrong_model(name):
+    rng = np.random.default_rng(0)
+    X, w, offset = rng.normal(size=(15, 3)), rng.uniform(0.5, 2, 15), rng.normal(size=15)
+    noisy = X + rng.normal(size=X.shape)
+    targets = {"logistic": 1 * (noisy[:, 0] > 0), "multinomial": noisy.argmax(1), "tasks": noisy}
+    y = targets.get(name, np.exp(noisy[:, 0]))
+    case = plain(model := clone(SMOOTH[name]), X, y, w)
+    case.offset = None if name in ("multinomial", "tasks", "huber") else offset
+    model.fit(*case.arguments(), **case.options())
+    model.coef_ = 1 - 3 * model.coef_
+    with localcontext(prec=130):
+        objective, *_ = verdicts.stated_objective(case, type(model).__name__, model.get_params())
+        found = barrier.least_value(objective.terms, objective.start, 0)
+    expected = by_clarabel(name, X, y, w, 0 if case.offset is None else offset)
+    assert float(found) == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("model", "x", "y", "outcome"),
+    [
+        (dualfit.LogisticRegression(C=np.inf), [0, 1, 2, 3], [0, 0, 1, 1], "separated"),
+        (dualfit.LogisticRegression(C=np.inf), [0, 1, 1, 3], [0, 0, 1, 1], "separated"),
+        (dualfit.LogisticRegression(C=np.inf), [0, 1, 0.999999, 3], [0, 0, 1, 1], "optimal"),
+        (dualfit.LogisticRegression(C=np.inf), [0, 1, 2, 3, 4], [0, 1, 0, 1, 2], "separated"),
+        (dualfit.LogisticRegression(C=1e6), [0, 1, 2, 3], [0, 0, 1, 1], "optimal"),
+        (dualfit.PoissonRegressor(alpha=0), [0, 0, 1, 1], [2, 1, 0, 0], "separated"),
+        (dualfit.PoissonRegressor(alpha=0), [0, 0, 1, -1], [2, 1, 0, 0], "optimal"),
+    ],
+)
+def test_the_judge_knows_whether_a_minimiser_exists(model, x, y, outcome):
+    case = plain(model, np.array(x, float)[:, None], np.array(y), np.ones(len(y)))
+    assert verdicts.attempt(case).outcome == outcome
+    model.separating_direction_ = -model.separating_direction_ if outcome == "separated" else [1, 1]
+    for status in ("separated", "optimal")[: 1 + (outcome == "separated")]:
+        model.certificate_ = replace(model.certificate_, status=status)
+        assert verdicts.judge(case).outcome == "false"

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from user_sweep.data import HELD_OUT, Data
 from user_sweep.estimators import ROWS
-from user_sweep.problems import TURNS, Problem, problem
+from user_sweep.problems import Problem, first_seeds, problem
 from user_sweep.verdicts import SOUND, attempt
 from user_sweep.wrappers import WRAPPERS
 
@@ -19,7 +19,7 @@ import dualfit
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("seed", range(3 * len(TURNS)))
+@pytest.mark.parametrize("seed", first_seeds(3, 1))
 def test_a_slice_of_the_sweep(seed):
     verdict = attempt(problem(seed))
     assert verdict.outcome in SOUND, verdict.detail

@@ -78,7 +78,7 @@ def first_processes(folder: Path) -> Table:
     for spec in SPECS.values():
         data = {
             "columns": 1 if spec.traits.one_column else 10,
-            "target": "y > 0" if spec.task == "classification" else "y",
+            "target": _target(spec.name, spec.task),
         }
         programs = [PROGRAM.format(model, **data) for model in _models(spec.name)]
         runs = [[_seconds(folder, "python", "-c", p) for p in programs] for _ in range(REPEATS)]
@@ -91,10 +91,23 @@ def first_processes(folder: Path) -> Table:
     return Table("A process that imports, fits and predicts 600 rows", header, rows)
 
 
+def _target(name: str, task: str) -> str:
+    if name.startswith(("Poisson", "Gamma", "Tweedie")):
+        return "np.exp(y / 3)"
+    if name.startswith("MultiTask"):
+        return "y[:, None] + X[:, :3]"
+    return "y > 0" if task == "classification" else "y"
+
+
 def _models(name: str) -> tuple[str, str]:
     """The lines that make our model, and those for scikit-learn's or its nearest."""
     ours, plain = f"from dualfit import {name}; model = {name}", name.removesuffix("CV")
     home = "svm" if "SV" in name else "kernel_ridge" if "Kernel" in name else "linear_model"
+    if name == "TweedieRegressorCV":
+        return f"{ours}(power=1.5, alphas={GRID[0]})", (
+            f"from sklearn.{home} import {plain}; from sklearn.model_selection import GridSearchCV"
+            f"; model = GridSearchCV({plain}(power=1.5), dict(alpha={GRID[0]}))"
+        )
     if penalty := SEARCHED.get(name):
         grid = f"dict({penalty}={GRID[0]}, gamma={GRID[1]})"
         return f"{ours}({penalty}s={GRID[0]}, gammas={GRID[1]}, kernel='rbf')", (

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sweep.problems import NAMES, enlarged, in_shards, problem
+from sweep.problems import NAMES, TURNS, enlarged, in_shards, problem
 from sweep.verdicts import FAULTS, SOUND, attempt
 
 # A fit that overruns its own time limit cannot be stopped from Python, so the process ends.
@@ -18,7 +18,8 @@ _WATCHDOG_SECONDS = 180
 
 def main():
     parser = argparse.ArgumentParser(prog="sweep", description=sys.modules["sweep"].__doc__)
-    parser.add_argument("seeds", nargs="?", default="0:5000", help="SEED, or START:STOP[:STEP]")
+    parser.add_argument("seeds", nargs="?", default=f"0:{len(TURNS)}", help="SEED, or START:STOP")
+    parser.add_argument("--only", nargs="*", default=NAMES, choices=NAMES, metavar="ESTIMATOR")
     parser.add_argument("--show", nargs="*", default=[], choices=SOUND, help="list these too")
     variant = partial(parser.add_argument, dest="variant", action="store_const")
     variant("--shards", const=in_shards, help="the linear models, on Dask arrays")
@@ -28,18 +29,19 @@ def main():
         return replay(chosen(int(options.seeds), options.variant))
     counts = Counter()
     for seed in range(*map(int, options.seeds.split(":"))):
-        if (case := chosen(seed, options.variant)) is None:
+        name = TURNS[seed % len(TURNS)]
+        if name not in options.only or (case := chosen(seed, options.variant)) is None:
             continue
         if sys.stderr.isatty():
             print(f"seed {seed}", end="\r", file=sys.stderr)
         faulthandler.dump_traceback_later(_WATCHDOG_SECONDS, exit=True)
-        name, verdict = NAMES[seed % len(NAMES)], attempt(case)
+        verdict = attempt(case)
         counts.update([(name, verdict.outcome), ("All", verdict.outcome)])
         if verdict.outcome in (*FAULTS, *options.show):
             print(f"seed {seed}, {name}, {verdict.outcome}: {verdict.detail}", flush=True)
     outcomes = (*SOUND, *FAULTS)
     print("| Estimator |", " | ".join(outcomes), "|\n|---|" + "--:|" * len(outcomes))
-    for name in (*NAMES, "All"):
+    for name in filter({name for name, _ in counts}.__contains__, (*NAMES, "All")):
         print(f"| {name} |", " | ".join(f"{counts[name, outcome]:,}" for outcome in outcomes), "|")
     return any(counts["All", fault] for fault in FAULTS)
 

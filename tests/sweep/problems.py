@@ -12,7 +12,25 @@ import dualfit
 from dualfit import kernels
 from dualfit.models import SPECS
 
-NAMES = sorted(spec.name for spec in SPECS.values())
+GLMS = ["GammaRegressor", "LogisticRegression", "PoissonRegressor", "TweedieRegressor"]
+_FIRST = """
+    ElasticNet ElasticNetCV KernelRidge KernelRidgeCV Lasso LassoCV LinearRegression LinearSVC
+    LinearSVR NuSVC NuSVR OneClassSVM QuantileRegressor Ridge RidgeCV SVC SVCCV SVR SVRCV
+    SmoothingSpline
+""".split()  # noqa: SIM905
+_SECOND = [
+    *GLMS,
+    "HuberRegressor",
+    "LogisticRegressionCV",
+    "TweedieRegressorCV",
+    "RidgeClassifier",
+    "RidgeClassifierCV",
+    *(f"MultiTask{name}{search}" for name in ("ElasticNet", "Lasso") for search in ("", "CV")),
+    *(f"{name} in groups" for name in ("ElasticNet", "Lasso", "LassoCV")),
+]
+NAMES = _FIRST + _SECOND
+# Estimators take turns within blocks of seeds, so a new block changes no earlier problem.
+TURNS = 250 * _FIRST + 250 * _SECOND
 _STORAGES = [np.array, np.array, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
 _SHARDED = {spec.name for spec in SPECS.values() if spec.shards}
 
@@ -35,6 +53,10 @@ class Problem:
     copies: int
     padding: int
     tagged: bool = False
+    offset: np.ndarray | None = None
+
+    def options(self):
+        return {} if self.offset is None else {"offset": self.offset.repeat(self.copies, 0)}
 
     def arguments(self):
         X = np.pad(self.X, ((0, 0), (0, self.padding))).repeat(self.copies, 0).astype(self.dtype)
@@ -43,12 +65,21 @@ class Problem:
         return self.storage(X), self.y.repeat(self.copies, 0), self.weights.repeat(self.copies)
 
 
+def first_seeds(turns, later_turns):
+    """That many for each estimator of the first block, and of the second."""
+    second = TURNS.index(_SECOND[0])
+    return [*range(turns * len(_FIRST)), *range(second, second + later_turns * len(_SECOND))]
+
+
 def problem(seed):
-    rng, name = np.random.default_rng(seed), NAMES[seed % len(NAMES)]
+    rng, turn = np.random.default_rng(seed), TURNS[seed % len(TURNS)]
+    name = turn.removesuffix(" in groups")
     model = getattr(dualfit, name)()
     known = model.get_params()
     rows = int(rng.integers(9 if "cv" in known else 3, 25))
     width = 1 if name == "SmoothingSpline" else pick(rng, [1, 2, 3, 4, 5, 6, 8, 12])
+    if name.startswith(("Logistic", "MultiTask")):  # Several outputs multiply the judge's work.
+        width = min(width, 5)
     plain = _plain_rows(rng, rows, width)
     X, dtype = _in_units(rng, plain), np.float64
     if rng.random() < 0.1 and np.all((X == 0) | (np.abs(np.log10(np.abs(X) + 1e-300)) < 30)):
@@ -57,6 +88,8 @@ def problem(seed):
     y = _labels(rng, plain) if is_classifier(model) else _targets(rng, plain)
     if name in ("LinearRegression", "Ridge", "Lasso", "KernelRidge") and rng.random() < 0.1:
         y = np.column_stack([y, _targets(rng, plain)])
+    if name.startswith("MultiTask"):
+        y = np.column_stack([y, *(_targets(rng, plain) for _ in range(pick(rng, [0, 1, 1, 2])))])
     if name == "SmoothingSpline":
         X[1] += (X[0] == X[1]) * (np.abs(X).max() or 1.0)
         X = X.astype(dtype).astype(float)
@@ -66,14 +99,23 @@ def problem(seed):
         params["kernel"] = kernel = _kernel(rng, X)
         X = np.abs(X) if isinstance(kernel, kernels.Min) else X
     params |= _options(rng, name, X)
-    params |= _penalty(rng, name, params, X, y, weights)
+    offset = None
+    if name.removesuffix("CV") in GLMS:
+        y, offset, more = _glm(rng, name, plain, X, weights)
+        params |= more
+    else:
+        params |= _penalty(rng, name, params, X, y, weights)
+    if turn in _SECOND:
+        params |= _groups(rng, params, width, turn != name) | _class_weights(rng, model, y)
     model.set_params(**{key: value for key, value in params.items() if key in known})
     large = rng.random() if "kernel" not in known and width > 1 else 1.0
     copies, padding = (2000 if large < 0.04 else 1), (4100 if 0.04 <= large < 0.08 else 0)
     if (factors := getattr(model, "penalty_factor", None)) is not None:
         model.penalty_factor = np.pad(factors, (0, padding), constant_values=1)
+    if (labels := getattr(model, "feature_groups", None)) is not None:
+        model.feature_groups = np.append(labels, width + np.arange(padding) // 3)
     storage = sparse.csr_array if padding else pick(rng, _STORAGES)
-    return Problem(model, X, y, weights, storage, dtype, copies, padding)
+    return Problem(model, X, y, weights, storage, dtype, copies, padding, offset=offset)
 
 
 def in_shards(case, seed):
@@ -176,7 +218,9 @@ def _options(rng, name, X):
     match name:
         case "LinearRegression" | "Ridge":
             options["solver"] = pick(rng, ["auto"] * 4 + ["qr", "lsmr"])
-        case "RidgeCV":
+        case "HuberRegressor":
+            options["epsilon"] = pick(rng, [1.35, 1.35, 1.0, 1.01, 3.0, 100.0])
+        case "RidgeCV" | "RidgeClassifierCV":
             options["cv"] = pick(rng, [None, 2])
         case "LinearSVC":
             options["loss"] = pick(rng, ["hinge", "squared_hinge"])
@@ -199,7 +243,9 @@ def _penalty(rng, name, params, X, y, weights):
     C = factor / K / weights.mean() * (spread if "SVR" in name else 1.0)
     found = {"C": C, "alpha": K * weights.mean() / factor, "nu": share}
     found["epsilon"] = pick(rng, [0, 1e-3, 0.1, 1]) * spread
-    match name:
+    match name.removeprefix("MultiTask"):
+        case "HuberRegressor":
+            return pick(rng, [{}, {"alpha": 0.0}, *[{"alpha": found["alpha"] / spread}] * 4])
         case "Lasso" | "ElasticNet" | "QuantileRegressor":
             unit = size * (1.0 if name == "QuantileRegressor" else spread)
             found["alpha"] = unit * pick(rng, [0.0, *_power(rng, -10, 0, 6)])
@@ -214,3 +260,69 @@ def _penalty(rng, name, params, X, y, weights):
             found["alpha"] = weights.mean() * size ** (2 * params["order"] - 1) / factor
     found |= {"Cs": [C, C / 10], "alphas": [found["alpha"], 10 * found["alpha"]]}
     return found if rng.random() < 7 / 8 else {}
+
+
+def _glm(rng, name, plain, X, weights):
+    """The targets, offset and parameters. Many lie near the edge between a fit and none."""
+    rows, searches, classifies = len(X), name.endswith("CV"), name.startswith("Logistic")
+    scores = plain @ rng.normal(size=plain.shape[1])
+    power = {"PoissonRegressor": 1, "GammaRegressor": 2}.get(name)
+    power = power or pick(rng, [0, 1, 1.001, 1.5, 1.5, 1.9, 2])
+    if classifies:
+        y = _hard_labels(rng, plain, scores, weights, 2 if searches else 1)
+    else:
+        y = _amounts(rng, plain, scores, power) if power else _targets(rng, plain)
+        if searches and power:  # No fold is all 0.
+            y[-1] = y[0]
+    shape = (rows, 3) if classifies and y.max() > 1 else rows
+    offset = pick(rng, [0.3, 1, 10]) * rng.normal(size=shape) + pick(rng, [0, 0, 0, 30, -30])
+    offset = offset if rng.random() < 0.4 else None
+    rho, size = pick(rng, [0.0, 0.0, 0.0, 1.0, 1.0, 0.5, 0.01]), np.sqrt(X.var(axis=0).mean()) or 1
+    slope = 1.0 if classifies else np.abs(y).mean() ** (2 - power) or 1.0
+    alpha = float(slope * size ** (1 if rho else 2) * _power(rng, -9, 1))
+    alpha = pick(rng, [1.0, *[alpha] * 5, *[0.0] * (0 if searches else 3)])
+    C = 1 / (alpha * weights.sum()) if alpha else math.inf
+    params = {"power": power, "l1_ratio": rho, "l1_ratios": (rho,), "alpha": alpha, "C": C}
+    return y, offset, params | {"dual": False, "alphas": [alpha, 10 * alpha], "Cs": [C, C / 10]}
+
+
+def _hard_labels(rng, X, scores, weights, fewest):
+    """Each class has `fewest` rows with weight."""
+    by_sign = 1 * (scores > np.median(scores))
+    near_miss = by_sign.copy()
+    near_miss[np.argsort(scores)[len(X) // 2 - 2]] = 1
+    tied = np.where(X[:, 0] > 0, 1, rng.integers(2, size=len(X)))
+    y = pick(rng, [*(_labels(rng, X) for _ in range(4)), by_sign, near_miss, tied, 0 * tied])
+    for label in range(max(y.max(), 1) + 1):
+        while np.sum((y == label) & (weights > 0)) < fewest:
+            commonest = np.bincount(y[weights > 0]).argmax()
+            y[rng.choice(np.flatnonzero((y == commonest) & (weights > 0)))] = label
+    return y
+
+
+def _amounts(rng, X, scores, power):
+    """Counts or amounts. Where 0 is allowed it can fill a category, or all rows but the first."""
+    means = np.exp(pick(rng, [0.3, 1, 4]) * (scores - scores.mean()) / (scores.std() or 1.0))
+    noisy = means * np.exp(pick(rng, [3, 1, 1, 1e-3, 0]) * rng.normal(size=len(X)))
+    y = pick(rng, [noisy, noisy, rng.poisson(means) + 1.0 * (power == 2), noisy.round() + 1])
+    if power < 2:
+        y = y * pick(rng, [1, 1, X[:, 0] <= 0, rng.random(len(X)) < 0.4, scores > 0, 0])
+    y[0] = y[0] or 1.0
+    return y * pick(rng, [1.0, 1.0, _power(rng, -9, 9)])
+
+
+def _groups(rng, params, width, always):
+    """A group's columns need not be neighbours, and they share their `penalty_factor`."""
+    if not (always or rng.random() < 0.3):
+        return {"positive": False}
+    labels = rng.integers((width + 1) // 2, size=width)
+    found = {"feature_groups": labels, "positive": False}
+    if "penalty_factor" in params:
+        found["penalty_factor"] = params["penalty_factor"][labels]
+    return found
+
+
+def _class_weights(rng, model, y):
+    if not is_classifier(model) or rng.random() < 0.75:
+        return {}
+    return {"class_weight": dict(enumerate(_power(rng, -3, 3, y.max() + 1).tolist()))}

@@ -95,7 +95,7 @@ def loss_of(name, params, y, w):
 
 def penalty_of(name, params, width):
     alpha, ones = Decimal(float(params.get("alpha", 0))), _filled(width, 1)
-    l1, l2 = {"Ridge": (0, 2 * alpha), "QuantileRegressor": (alpha, 0)}.get(name, (0, 0))
+    l1, l2 = alpha * (name == "QuantileRegressor"), 2 * alpha * name.startswith("Ridge")
     if "SV" in name:
         l1, l2 = (1, 0) if params.get("penalty") == "l1" else (0, 1)
     if name not in ("Lasso", "ElasticNet"):

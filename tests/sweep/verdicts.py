@@ -3,6 +3,7 @@
 import math
 import traceback
 import warnings
+from dataclasses import replace
 from decimal import Decimal, localcontext
 from itertools import combinations
 from typing import NamedTuple
@@ -12,11 +13,14 @@ from sklearn.base import is_classifier
 
 from dualfit import NotSeparableError, verify
 from dualfit.core.arrays import dense
-from sweep import statements
+from sweep import barrier, statements, terms
 from sweep.exact import INFINITY, exact, rank, solve
+from sweep.separation import ROUNDING, Cone
 
-SOUND = ("optimal", "stalled", "refused", "undecided")
+SOUND = ("optimal", "separated", "stalled", "refused", "undecided")
 FAULTS = ("false", "disputed", "crash", "hang")
+_GLMS = ("LogisticRegression", "PoissonRegressor", "GammaRegressor", "TweedieRegressor")
+_BY_TERMS = (*_GLMS, "HuberRegressor", "MultiTaskLasso", "MultiTaskElasticNet")
 _EPS = Decimal(2) ** -52
 # A model whose true gap is exactly `tol` may be given either status.
 _LEEWAY = Decimal("1.001")
@@ -37,34 +41,44 @@ class Part(NamedTuple):
 
 
 def attempt(problem, time_limit=60):
-    model, arguments = problem.model, problem.arguments()
+    model, arguments, options = problem.model, problem.arguments(), problem.options()
     if "time_limit" in model.get_params():
         model.set_params(time_limit=time_limit)
     with warnings.catch_warnings(action="ignore"):
         try:
-            model.fit(*arguments).predict(arguments[0])
-            checked = verify(model, *arguments)
+            predicted = model.fit(*arguments, **options).predict(arguments[0], **options)
+            checked = verify(model, *arguments, **options)
         except Exception as error:
             with localcontext(prec=_digits(problem)):
                 if isinstance(error, ValueError) and _is_justified(problem, error):
                     return Verdict("refused", str(error))
             return Verdict("crash", traceback.format_exc(-2))
     status = model.certificate_.status
-    if status not in ("optimal", "stalled"):
+    if np.isnan(np.append(np.asarray(predicted), model.certificate_.relative_gap)).any():
+        return Verdict("false", f"NaN in the predictions or in {model.certificate_}")
+    if status not in ("optimal", "separated", "stalled"):
         return Verdict("hang" if status == "time_limit" else "false", str(model.certificate_))
     verdict = judge(problem)
-    if verdict.outcome == "optimal" and checked.status != "optimal":
+    if verdict.outcome in ("optimal", "separated") and checked.status != verdict.outcome:
         return Verdict("disputed", f"{verdict.detail}; but verify gives {checked}")
     return verdict
 
 
+def judged(model):
+    """A search is judged by its final model."""
+    return getattr(model, "best_estimator_", model)
+
+
 def judge(problem):
     """The worst verdict on any part of the fitted model."""
-    model = getattr(problem.model, "best_estimator_", problem.model)
+    name, params = _stated(model := judged(problem.model))
+    if name in _BY_TERMS or params.get("feature_groups") is not None:
+        with localcontext(prec=130):
+            return _judge_terms(replace(problem, model=model), name, params)
     certificates = model.certificate_.parts or [model.certificate_]
     with localcontext(prec=_digits(problem)):
-        judged = enumerate(zip(parts(problem), certificates, strict=True))
-        verdicts = [_judge_part(model, k, *pair) for k, pair in judged]
+        pairs = enumerate(zip(parts(problem), certificates, strict=True))
+        verdicts = [_judge_part(model, k, *pair) for k, pair in pairs]
     ranks = ["optimal", "undecided", "stalled", "false"]
     return max(verdicts, key=lambda verdict: ranks.index(verdict.outcome))
 
@@ -74,28 +88,94 @@ def _judge_part(model, k, part, certificate):
     program, primal = program_and_primal(model, k, part)
     optimum = solve(program)
     best, floor = optimum.value, _exact_fit(model, part)
-    detail = f"{certificate}; in truth primal {primal:.10g}, optimum {best:.10g}"
     if optimum.doubt > abs(best) / 10**20:  # The optimum is 0, or else there is none.
         best = INFINITY if best > optimum.doubt / 10 > 1 else Decimal(0)
-    allowed = _LEEWAY * Decimal(params["tol"]) * max(abs(best), abs(primal).min(2 * abs(best)))
+    verdict = _against(certificate, params["tol"], primal, best, floor)
+    if verdict.outcome == "false" and "kernel" not in params and name != "SmoothingSpline":
+        penalty = statements.penalty_of(name, params, part.X.shape[1])
+        free = part.X[:, penalty.l1 + penalty.l2 == 0].T
+        A = np.vstack([statements.intercept_constraint(params, part.y), free])
+        if _rank_rests_on_rounding(A * np.sqrt(part.w)):
+            return verdict._replace(outcome="undecided")
+    return verdict
+
+
+def _against(certificate, tol, primal, best, floor):
+    """`floor` is the objective under which a regression counts as exact."""
+    detail = f"{certificate}; in truth primal {primal:.10g}, optimum {best:.10g}"
+    allowed = _LEEWAY * Decimal(tol) * max(abs(best), abs(primal).min(2 * abs(best)))
     error = Decimal(certificate.dual) - best if math.isfinite(certificate.dual) else -INFINITY
     if certificate.status == "optimal":
         error = INFINITY if primal == INFINITY else max(error, abs(primal - best))
     if error <= allowed or (floor is not None and max(primal, error) <= _LEEWAY * floor):
         return Verdict(str(certificate.status), detail)
-    return Verdict("undecided" if _rank_rests_on_rounding(name, params, part) else "false", detail)
+    return Verdict("false", detail)
 
 
-def _rank_rests_on_rounding(name, params, part):
-    """Whether unpenalised columns are dependent to rounding, and yet not exactly.
+def stated_objective(problem, name, params):
+    """The objective as terms, and the targets and weights of the rows that count."""
+    weights, offset = _weights(problem), problem.offset
+    used, offset = weights > 0, 0 * weights if offset is None else offset
+    X, y = exact(problem.X[used]), exact(problem.y[used]).reshape(used.sum(), -1)
+    w = exact(weights[used]) * problem.copies
+    return terms.objective(name, params, problem.model, X, y, w, exact(offset[used])), y, w
+
+
+def _judge_terms(problem, name, params):
+    model, certificate = problem.model, problem.model.certificate_
+    objective, y, w = stated_objective(problem, name, params)
+    if objective is None:
+        return Verdict("false", "a coefficient that must be 0 is not")
+    verdict, rows = None, objective.terms[-len(y) :]
+    if is_classifier(model) or terms.power_of(name, params):
+        cone = Cone.of(rows, y[:, 0], is_classifier(model))
+        verdict = _judge_separation(problem, params, cone, objective.free)
+    if verdict is None:
+        primal = barrier.total(objective.terms, objective.fitted)
+        floor = None if is_classifier(model) else _exact_fit_of_terms(name, params, y, w)
+        start = objective.start if primal < INFINITY else 0 * objective.start
+        negligible = max(barrier.total(objective.terms, start) / 10**12, (floor or 0) / 1000)
+        best = min(primal, barrier.least_value(objective.terms, start, negligible))
+        verdict = _against(certificate, params["tol"], primal, best, floor)
+    if verdict.outcome == "false" and _rank_rests_on_rounding(objective.free_columns * np.sqrt(w)):
+        return verdict._replace(outcome="undecided")
+    return verdict
+
+
+def _judge_separation(problem, params, cone, free):
+    """`None` if a minimiser exists, and the model does not deny it."""
+    model, opening = problem.model, cone.opening(free)
+    detail = f"{model.certificate_}; in truth the cone's opening is {opening:.3g}"
+    if model.certificate_.status == "separated":
+        direction, width = np.atleast_2d(model.separating_direction_), problem.X.shape[1]
+        used = np.zeros(direction.shape[1], bool)
+        used[[*range(width), -1]] = terms.used_columns(params, width)
+        if direction[:, ~used].any() or not cone.contains(direction[:, used].ravel(), free):
+            return Verdict("false", f"{detail}, and {direction} does not separate")
+        return Verdict("separated" if opening else "undecided", detail)
+    if not opening:
+        return None
+    if model.certificate_.status == "stalled":
+        return Verdict("stalled", detail)
+    return Verdict("false" if opening > ROUNDING else "undecided", detail)
+
+
+def _exact_fit_of_terms(name, params, y, w):
+    """As `_exact_fit`. With the log link, the residuals are those of the logarithm."""
+    shares = w / w.sum()
+    if power := terms.power_of(name, params):
+        return shares @ np.array([v and v ** (2 - power) for v in y[:, 0]]) / 10**22 / 2
+    spreads = np.sqrt(shares @ (y - shares @ y) ** 2)
+    r = spreads / 10**11 + 16 * _EPS * np.abs(y).max(axis=0)
+    return 2 * w.sum() * r[0] if name == "HuberRegressor" else r @ r / 2
+
+
+def _rank_rests_on_rounding(A):
+    """Whether the unpenalised columns, the rows of `A`, are dependent to rounding but not exactly.
 
     The estimators count those as dependent, while the exact optimum fits their rounding errors.
     """
-    if "kernel" in params or name == "SmoothingSpline":
-        return False
-    penalty = statements.penalty_of(name, params, part.X.shape[1])
-    free = part.X[:, (penalty.l1 + penalty.l2 == 0) & (part.X != 0).any(axis=0)]
-    A = np.vstack([statements.intercept_constraint(params, part.y), free.T]) * np.sqrt(part.w)
+    A = A[(A != 0).any(axis=1)]
     A = A / np.sqrt((A * A).sum(axis=1))[:, None]
     return A.size and np.linalg.matrix_rank(A.astype(float), 1e-14) < rank(A)
 
@@ -103,6 +183,11 @@ def _rank_rests_on_rounding(name, params, part):
 def _stated(model):
     """The name and parameters of the problem solved, which a search has chosen."""
     params = model.get_params() | getattr(model, "best_params_", {})
+    for key in ("alpha", "C", "l1_ratio"):
+        if np.size(chosen := getattr(model, f"{key}_", [])) and key not in getattr(
+            model, "best_params_", {}
+        ):
+            params[key] = float(np.ravel(chosen)[0] or 0)
     return type(model).__name__.removesuffix("CV"), params
 
 
@@ -143,6 +228,11 @@ def _expansion(model, k):
     return a
 
 
+def _weights(problem):
+    by_class = getattr(problem.model, "class_weight", None)
+    return problem.weights * ([by_class[label] for label in problem.y] if by_class else 1)
+
+
 def parts(problem):
     model, y, used = problem.model, problem.y, problem.weights > 0
     if not is_classifier(model):
@@ -154,7 +244,7 @@ def parts(problem):
         sides = [(used & np.isin(y, pair), np.where(y == pair[0], 1, -1)) for pair in pairs]
     else:
         sides = [(used, np.where(y == label, 1, -1)) for label in range(count)]
-    X, w = exact(problem.X), exact(problem.weights) * problem.copies
+    X, w = exact(problem.X), exact(_weights(problem)) * problem.copies
     copies = np.arange(len(y) * problem.copies).reshape(len(y), -1)
     return [Part(copies[rows], X[rows], exact(t[rows]), w[rows]) for rows, t in sides]
 
@@ -162,7 +252,7 @@ def parts(problem):
 def _exact_fit(model, part):
     """The objective under which a regression counts as exact."""
     (name, params), (_, _, y, w) = _stated(model), part
-    if is_classifier(model) or name == "OneClassSVM":
+    if "SVC" in name or name == "OneClassSVM":
         return None
     spread = (w @ (y - w @ y / w.sum()) ** 2 / w.sum()).sqrt()
     r = np.full(len(y), spread / 10**11 + 16 * _EPS * np.abs(y).max())

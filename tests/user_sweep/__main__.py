@@ -6,18 +6,21 @@ import sys
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from user_sweep.problems import problem
+from user_sweep.problems import TURNS, problem
 from user_sweep.verdicts import FAULTS, SOUND, attempt
 
 
 def main():
     parser = argparse.ArgumentParser(prog="user_sweep", description=__doc__)
-    parser.add_argument("seeds", nargs="?", default="0:2000", help="SEED, or START:STOP[:STEP]")
+    parser.add_argument("seeds", nargs="?", default=f"0:{len(TURNS)}", help="SEED, or START:STOP")
+    parser.add_argument("--only", nargs="*", default=TURNS, metavar="ESTIMATOR")
     parser.add_argument("--show", nargs="*", default=[], choices=SOUND, help="list these too")
     options = parser.parse_args()
     bounds = [int(part) for part in options.seeds.split(":")]
     replay, results = len(bounds) == 1, []
     for seed in bounds if replay else range(*bounds):
+        if TURNS[seed % len(TURNS)] not in options.only:
+            continue
         name, ours, peer, data = case = problem(seed)
         if replay:
             print(ours, peer, f"{data.rows} rows, {data.traits}", sep="\n")

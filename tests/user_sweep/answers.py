@@ -9,7 +9,6 @@ from sklearn import metrics
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
 from user_sweep.wrappers import WRAPPERS
@@ -56,8 +55,9 @@ def answers(model, data):
 def _scores(model, outputs, X, y):
     if not (is_classifier(model) or is_regressor(model)):
         return {}
-    # The `score` of a `GridSearchCV` follows its `scoring`. Every other is the accuracy or R².
-    usual = not isinstance(last_step(model), GridSearchCV)
+    # The `score` of these searches follows their `scoring`. Any other is accuracy, R² or D².
+    search = last_step(model)
+    usual = not type(search).__name__.endswith(("SearchCV", "RegressionCV", "RegressorCV"))
     metric = metrics.accuracy_score if is_classifier(model) else metrics.r2_score
     score = model.score(X, y) if usual else metric(y, outputs["predict"])
     if is_classifier(model):

@@ -155,6 +155,15 @@ def _targets(rng, X, traits, count):
     return y if count > 1 else y[:, 0]
 
 
+def _amounts(rng, X, traits, count):
+    """Counts, sizes, or a sum of sizes that is often 0, around means with a log link."""
+    means = np.exp(pick(rng, 0.3, 0.8) * _signals(rng, X, count)) * pick(rng, 0.5, 3, 20)
+    counts, sizes = rng.poisson(means), rng.gamma(2, means / 2)
+    kind = traits["values"] = pick(rng, "counts", "sizes", "claims")
+    y = {"counts": counts, "sizes": sizes, "claims": 100 * rng.gamma(counts)}[kind]
+    return y if count > 1 else y[:, 0]
+
+
 def _weights(rng, y, kind):
     fractions = rng.uniform(0.2, 2, len(y))
     if kind == "zeros":  # No class loses its first three rows, so each fold can hold it.
@@ -169,7 +178,7 @@ def _weights(rng, y, kind):
 
 
 def draw(rng, task, *, targets=1, fewest=1, weighted=True):
-    """Data for a task: "classes", "values", "outliers", "curve" or "table".
+    """Data for a task: "classes", "values", "amounts", "tasks", "outliers", "curve" or "table".
 
     `fewest` is the least number of training rows in a class.
     """
@@ -184,7 +193,7 @@ def draw(rng, task, *, targets=1, fewest=1, weighted=True):
     if task == "classes":
         y = _classes(rng, X, rows, traits, fewest)
     else:
-        y = _targets(rng, X, traits, targets)
+        y = (_amounts if task == "amounts" else _targets)(rng, X, traits, targets)
     kinds = ("none",) * 4 + ("whole", "fractional", "sum to 1", "zeros")
     traits["weights"] = pick(rng, *kinds) if weighted else "none"
     return Data(X, y, _weights(rng, y[:rows], traits["weights"]), traits)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from shared_names import THEIRS
+from sklearn import linear_model
 from sklearn.base import is_classifier
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -19,12 +20,16 @@ from user_sweep import peers
 from user_sweep.data import pick
 
 _DESCENT = {"tol": 1e-10, "max_iter": 20_000}
+_QUASI_NEWTON = {"tol": 1e-9, "max_iter": 5000}
+_NEWTON = {"solver": "newton-cg", "tol": 1e-8, "max_iter": 200}
 # With so large a constant column, liblinear's penalty on the intercept is negligible.
 _LIBLINEAR = {"tol": 1e-9, "max_iter": 5000, "dual": False, "intercept_scaling": 1000}
 
 
 def _both(name, shared, tight=None, peer=None):
-    return getattr(dualfit, name)(**shared), (peer or THEIRS[name])(**shared, **tight or {})
+    return getattr(dualfit, name)(**shared), (
+        peer or THEIRS.get(name) or getattr(linear_model, name)
+    )(**shared, **tight or {})
 
 
 def _between(rng, low, high):
@@ -77,7 +82,9 @@ def least_squares(name, rng, data, reweighted):
 def elastic_net(name, rng, data, reweighted):
     shared = {"alpha": _between(rng, 0.003, 0.3) * data.y.std() * data.X.std()}
     shared |= {"fit_intercept": rng.random() < 0.85, "positive": rng.random() < 0.15}
-    if name == "ElasticNet":
+    if name.startswith("MultiTask"):
+        del shared["positive"]
+    if name.endswith("ElasticNet"):
         shared["l1_ratio"] = pick(rng, 0.1, 0.5, 0.9)
     return _both(name, shared, _DESCENT)
 
@@ -85,6 +92,52 @@ def elastic_net(name, rng, data, reweighted):
 def quantile(name, rng, data, reweighted):
     shared = {"quantile": pick(rng, 0.1, 0.5, 0.5, 0.75), "alpha": _between(rng, 0.001, 0.1)}
     return _both(name, shared)
+
+
+def huber(name, rng, data, reweighted):
+    shared = {"epsilon": pick(rng, 1.35, 1.35, 1.1, 2.5), "fit_intercept": rng.random() < 0.85}
+    return _both(name, shared | {"alpha": pick(rng, 1e-4, _between(rng, 0.01, 3))}, _QUASI_NEWTON)
+
+
+def ridge_classifier(name, rng, data, reweighted):
+    shared = {"alpha": 1 / _cost(rng, data), "fit_intercept": rng.random() < 0.85}
+    shared["class_weight"] = _class_weight(rng, data, reweighted)
+    return _both(name, shared, {"tol": 1e-11})
+
+
+def logistic(name, rng, data, reweighted):
+    shared = {"class_weight": _class_weight(rng, data, reweighted)}
+    shared["fit_intercept"], ratio = rng.random() < 0.85, pick(rng, 0.0, 0.0, 0.0, 0.5, 1.0)
+    if data.traits["classes"] == 4:  # With an even number, the pure L1 optimum is not unique.
+        ratio = min(ratio, 0.9)
+    if name == "LogisticRegression":
+        shared["C"] = _cost(rng, data)
+        if ratio:
+            return _both(name, shared | {"l1_ratio": ratio}, peer=peers.LogisticRegression)
+        return _both(name, shared, _NEWTON)
+    Cs = [value / _mean_weight(data) for value in (0.1, 0.5, 3)]
+    search = {"cv": folds(rng, True), "scoring": pick(rng, "accuracy", "neg_log_loss")}
+    if not ratio:
+        return _both(name, shared | search | {"Cs": Cs}, _NEWTON)
+    shared["class_weight"] = None  # The two searches would score with other weights.
+    peer = GridSearchCV(peers.LogisticRegression(l1_ratio=ratio, **shared), {"C": Cs}, **search)
+    return dualfit.LogisticRegressionCV(Cs=Cs, l1_ratios=[ratio], **shared, **search), peer
+
+
+def tweedie(name, rng, data, reweighted):
+    power = {"PoissonRegressor": 1, "GammaRegressor": 2}.get(name) or pick(rng, 0, 1, 1.3, 1.7, 2)
+    if power == 2:
+        data.y = data.y + (data.y == 0)
+    shared = {"fit_intercept": rng.random() < 0.85} | ({"power": power} if "Tw" in name else {})
+    unit = data.y.mean() ** (2 - power) if power else 1.0
+    if name != "TweedieRegressorCV":
+        alpha = pick(rng, 1.0, *[_between(rng, 1e-4, 0.3) * unit] * 3)
+        return _both(name, shared | {"alpha": alpha}, _QUASI_NEWTON)
+    alphas, cv = [unit / 1000, unit / 30, unit], folds(rng, False)
+    model = THEIRS["TweedieRegressor"](**shared, **_QUASI_NEWTON)
+    search = {"cv": cv, "scoring": "neg_mean_absolute_error"}
+    peer = GridSearchCV(model, {"alpha": alphas}, **search, error_score="raise")
+    return dualfit.TweedieRegressorCV(alphas=alphas, **shared, **search), peer
 
 
 def linear_svc(name, rng, data, reweighted):
@@ -136,12 +189,18 @@ def kernel_ridge(name, rng, data, reweighted):
 def ridge_search(name, rng, data, reweighted):
     shared = {"alphas": np.geomspace(0.01, 100, 5) * _mean_weight(data)}
     shared["cv"] = pick(rng, None, folds(rng, False))
+    if name == "RidgeClassifierCV":
+        shared["cv"] = shared["cv"] and folds(rng, True)
+        shared["class_weight"] = _class_weight(rng, data, reweighted)
+        return _both(name, shared | {"scoring": pick(rng, None, None, "balanced_accuracy")})
     return _both(name, shared | {"scoring": pick(rng, None, None, "neg_mean_absolute_error")})
 
 
 def elastic_net_search(name, rng, data, reweighted):
     shared = {"alphas": 12, "eps": 0.01, "cv": folds(rng, False), "positive": rng.random() < 0.15}
-    if name == "ElasticNetCV":
+    if name.startswith("MultiTask"):
+        del shared["positive"]
+    if name.endswith("ElasticNetCV"):
         shared["l1_ratio"] = pick(rng, 0.5, [0.2, 0.9])
     return _both(name, shared, _DESCENT)
 
@@ -186,7 +245,7 @@ class Row(NamedTuple):
     searches: bool = False
 
 
-ROWS = {
+FIRST_ROWS = {
     "ElasticNet": Row("values", elastic_net, several_targets=True),
     "ElasticNetCV": Row("values", elastic_net_search, searches=True),
     "KernelRidge": Row("values", kernel_ridge, several_targets=True),
@@ -209,3 +268,19 @@ ROWS = {
     "SmoothingSpline": Row("curve", spline),
     "TableEncoder": Row("table", table_encoder),
 }
+SECOND_ROWS = {
+    "GammaRegressor": Row("amounts", tweedie),
+    "HuberRegressor": Row("values", huber),
+    "LogisticRegression": Row("classes", logistic),
+    "LogisticRegressionCV": Row("classes", logistic, searches=True),
+    "MultiTaskElasticNet": Row("tasks", elastic_net),
+    "MultiTaskElasticNetCV": Row("tasks", elastic_net_search, searches=True),
+    "MultiTaskLasso": Row("tasks", elastic_net),
+    "MultiTaskLassoCV": Row("tasks", elastic_net_search, searches=True),
+    "PoissonRegressor": Row("amounts", tweedie),
+    "RidgeClassifier": Row("classes", ridge_classifier),
+    "RidgeClassifierCV": Row("classes", ridge_search, searches=True),
+    "TweedieRegressor": Row("amounts", tweedie),
+    "TweedieRegressorCV": Row("amounts", tweedie, searches=True),
+}
+ROWS = FIRST_ROWS | SECOND_ROWS

@@ -5,7 +5,9 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 from scipy.interpolate import CubicSpline, make_smoothing_spline
+from scipy.optimize import Bounds, minimize
 from scipy.sparse import issparse
+from scipy.special import log_softmax
 from sklearn import linear_model, svm
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.calibration import _sigmoid_calibration
@@ -14,7 +16,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import validate_data
 
@@ -76,6 +78,39 @@ class LinearRegression(linear_model.LinearRegression):
 
     def fit(self, X, y, sample_weight=None):
         return super().fit(X.toarray() if issparse(X) else X, y, sample_weight)
+
+
+class LogisticRegression(linear_model.LogisticRegression):
+    """With an L1 penalty, by L-BFGS-B on the positive and negative parts of the coefficients.
+
+    scikit-learn's one solver that leaves the intercept free, SAGA, often ends far from the optimum.
+    """
+
+    def fit(self, X, y, sample_weight=None):
+        X, y, weights = _with_weight(*validate_data(self, X, y, accept_sparse="csr"), sample_weight)
+        weights = weights * compute_sample_weight(self.class_weight, y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        truth, binary = np.eye(len(self.classes_))[codes], len(self.classes_) == 2
+        means = np.asarray(X.mean(axis=0)).ravel() * self.fit_intercept
+        Z = np.column_stack([sparse.csr_array(X).toarray() - means, [self.fit_intercept] * len(y)])
+        shape = (2, Z.shape[1], truth.shape[1] - binary)
+        costs = np.append(np.ones(X.shape[1]), 0)[:, None] / self.C
+        l1, l2 = costs * self.l1_ratio, costs * (1 - self.l1_ratio)
+
+        def objective(parts):
+            up, down = parts.reshape(shape)
+            beta = up - down
+            logs = log_softmax(np.pad(Z @ beta, ((0, 0), (int(binary), 0))), axis=1)
+            value = np.sum(l1 * (up + down) + l2 * beta**2 / 2) - np.sum(weights @ (truth * logs))
+            slopes = (Z.T * weights) @ (np.exp(logs) - truth)[:, binary:] + l2 * beta
+            return value, np.ravel([l1 + slopes, l1 - slopes])
+
+        start, options = np.zeros(np.prod(shape)), {"ftol": 1e-13, "gtol": 1e-8}
+        found = minimize(objective, start, jac=True, bounds=Bounds(0 * start), options=options)
+        beta = np.subtract(*found.x.reshape(shape))
+        self.coef_, self.intercept_ = beta[:-1].T, beta[-1] - means @ beta[:-1]
+        self.intercept_ -= (not binary) * self.intercept_.mean()
+        return self
 
 
 class MiddleSVC(svm.SVC):

@@ -6,12 +6,16 @@ import numpy as np
 from sklearn.preprocessing import FunctionTransformer
 
 from user_sweep.data import Data, draw, pick
-from user_sweep.estimators import ROWS
+from user_sweep.estimators import FIRST_ROWS, ROWS, SECOND_ROWS
 from user_sweep.wrappers import WRAPPERS
 
 # The classifiers have the most ways to go wrong, so they come up more often.
-TURNS = [*ROWS, "SVC", "SVC", "NuSVC", "LinearSVC"]
-_LINEAR = ("ElasticNet", "Lasso", "LinearSVC", "LinearSVR", "QuantileRegressor", "Ridge")
+_FIRST = [*FIRST_ROWS, "SVC", "SVC", "NuSVC", "LinearSVC"]
+_SECOND = [*SECOND_ROWS, "LogisticRegression", "LogisticRegression"]
+# Estimators take turns within blocks of seeds, so a new block changes no earlier problem.
+TURNS = 80 * _FIRST + 80 * _SECOND
+_LINEAR = {"ElasticNet", "Lasso", "LinearSVC", "LinearSVR", "QuantileRegressor", "Ridge"}
+_LINEAR |= {*SECOND_ROWS}
 
 
 class Problem(NamedTuple):
@@ -19,6 +23,11 @@ class Problem(NamedTuple):
     ours: Any
     peer: Any
     data: Data
+
+
+def first_seeds(turns, later_turns):
+    second = 80 * len(_FIRST)
+    return [*range(turns * len(_FIRST)), *range(second, second + later_turns * len(_SECOND))]
 
 
 def problem(seed):
@@ -44,5 +53,7 @@ def problem(seed):
 
 
 def _targets(rng, row, inside):
+    if row.task == "tasks":
+        return 3
     several = row.several_targets and inside in ("nothing", "Pipeline", "GridSearchCV")
     return pick(rng, 1, 1, 3) if several else 1

@@ -1,7 +1,7 @@
 """What a search chose, and how to hold its peer to the same choice."""
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 from user_sweep.answers import last_step
 
@@ -11,6 +11,8 @@ def choice(model):
     search = last_step(model)
     if hasattr(search, "best_estimator_"):
         return search.best_params_
+    if hasattr(search, "Cs"):
+        return {"C": np.ravel(search.C_)[0]}
     if hasattr(search, "alphas"):
         return {
             n: getattr(search, f"{n}_") for n in ("alpha", "l1_ratio") if hasattr(search, f"{n}_")
@@ -23,6 +25,10 @@ def validation_score(model, y):
     search = last_step(model)
     if hasattr(search, "mse_path_"):
         return -search.mse_path_.mean(axis=-1).min() / np.var(y)
+    if hasattr(search, "scores_"):
+        return next(iter(search.scores_.values())).mean(axis=0).max()
+    if is_classifier(search):
+        return search.best_score_
     if search.scoring == "neg_mean_absolute_error":
         return search.best_score_ / np.std(y)
     leaves_one_out = search.cv is None and search.scoring is None
@@ -33,7 +39,9 @@ def held_to(peer, chosen):
     """The peer, with a grid of one point."""
     search = last_step(peer := clone(peer))
     if hasattr(search, "param_grid"):
-        search.set_params(param_grid={name: [value] for name, value in chosen.items()})
+        search.set_params(param_grid={name: [chosen[name]] for name in search.param_grid})
+    elif "C" in chosen:
+        search.set_params(Cs=[chosen["C"]])
     else:
         search.set_params(
             alphas=[chosen["alpha"]], **{k: chosen[k] for k in chosen if k != "alpha"}

@@ -56,7 +56,7 @@ class Wrapper(NamedTuple):
     """`suits` names the tasks, or "linear" for models with `coef_`. `fewest` is a class's rows."""
 
     wrap: Callable
-    suits: tuple[str, ...] = ("classes", "values")
+    suits: tuple[str, ...] = ("classes", "values", "amounts")
     takes_weights: bool = True
     gives_weights: bool = False
     fewest: int = 1
@@ -64,17 +64,17 @@ class Wrapper(NamedTuple):
 
 WRAPPERS = {
     "nothing": Wrapper(lambda model, _: model, ()),
-    "Pipeline": Wrapper(_scaled, ("classes", "values", "outliers", "searches")),
+    "Pipeline": Wrapper(_scaled, ("classes", "values", "amounts", "tasks", "outliers", "searches")),
     "Bagging": Wrapper(_bagging, takes_weights=False, gives_weights=True),
     "AdaBoost": Wrapper(_boosting, gives_weights=True),
     "Stacking": Wrapper(_stacking, fewest=3),
-    "GridSearchCV": Wrapper(_grid_search, fewest=3),
+    "GridSearchCV": Wrapper(_grid_search, ("classes", "values", "amounts", "tasks"), fewest=3),
     "OneVsRest": Wrapper(lambda model, _: OneVsRestClassifier(model), ("classes",), False),
     "OneVsOne": Wrapper(lambda model, _: OneVsOneClassifier(model), ("classes",), False),
     "CalibratedClassifierCV": Wrapper(
         lambda model, _: CalibratedClassifierCV(model, cv=3), ("classes",), fewest=3
     ),
-    "MultiOutput": Wrapper(lambda model, _: MultiOutputRegressor(model), ("values",)),
+    "MultiOutput": Wrapper(lambda model, _: MultiOutputRegressor(model), ("values", "amounts")),
     "TransformedTarget": Wrapper(
         lambda model, _: TransformedTargetRegressor(model, transformer=StandardScaler()),
         ("values",),
