@@ -161,6 +161,7 @@ def test_importance_shows_the_column_that_ranks_a_rare_class(run):
     page = Page("page.html")
     assert next(iter(page.column("Importance of each column"))) == "a"
     assert "It clearly beats the baseline" in page.text
+    assert f"It finds {page.tables['By class'][2][2]} of the 'Yes' rows" in page.text
 
 
 @slow

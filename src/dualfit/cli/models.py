@@ -25,7 +25,6 @@ from dualfit.io.models import first_step, last_step, split_model, training_of
 from dualfit.io.registry import ESTIMATORS
 from dualfit.io.table_encoder import TableEncoder
 from dualfit.models import SPECS
-from dualfit.models.elastic_net.parameters import by_column
 from dualfit.report.predictions import MOST_RANKED_CLASSES, Predictions
 
 # The attributes in which kernel models keep rows of the training data.
@@ -62,6 +61,8 @@ def by_position(estimator: Any, encoder: Any, strict: bool = True) -> None:
     """Turn parameters that name a fitted encoder's columns into lists, as a matrix has no names."""
     for name, default in _BY_COLUMN.items():
         if isinstance(values := getattr(estimator, name, None), dict):
+            from dualfit.models.elastic_net.parameters import by_column  # Seldom needed.
+
             listed = by_column(values, encoder, len(encoder.output_names_), strict, name, default)
             estimator.set_params(**{name: listed})
 

@@ -71,6 +71,8 @@ class EncodedColumns:
 
     def nonzero_rows(self, X: Matrix) -> NDArray[Any]:
         """For each column of the encoded rows, how many have a raw value other than 0."""
+        if sparse.issparse(X) and not self.offsets.any():  # It may be very wide.
+            return np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
         zeros = (0.0 - self.offsets) / self.scales
         if not sparse.issparse(X):
             return np.asarray(np.count_nonzero(zeros != X, axis=0))

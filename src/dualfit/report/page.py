@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dualfit import __version__
+from dualfit.io.tables.grid import quoted
 from dualfit.io.training import OWN_ROWS, Scorecard
 from dualfit.report.evidence import Evidence, Tested
 from dualfit.report.facts import facts, notes, title
@@ -28,7 +29,7 @@ from dualfit.report.performance import Performance, metric_table, ranking_tables
 from dualfit.report.ratios import ratio_tables, separation
 from dualfit.report.subject import Subject
 from dualfit.report.verdict import Verdict
-from dualfit.report.wording import showable
+from dualfit.report.wording import label, showable
 
 _MOST_COEFFICIENTS, _MOST_OUTPUTS = 20, 10
 _SHUFFLING = (
@@ -55,6 +56,8 @@ def page(
     kept = subject.training
     unseen = tested.seen is False or bool(kept and kept.metrics and kept.scored_on != OWN_ROWS)
     faults = [separation(subject)] if separation(subject) else []
+    classes = getattr(subject.fitted, "classes_", ())
+    positive = quoted(label(classes[tested.positive])) if len(classes) == 2 else ""
     environment = Environment(
         loader=PackageLoader("dualfit.report", "templates"),
         autoescape=True,
@@ -69,7 +72,7 @@ def page(
         title=title(subject),
         source=evidence.source,
         facts=list(facts(subject)),
-        performance=Performance.of(cards, unseen, faults),
+        performance=Performance.of(cards, unseen, faults, positive),
         scores=[metric_table(card) for card in cards],
         verdict=verdict,
         sections=[each for each in _sections(subject, evidence, tested) if each.panels],

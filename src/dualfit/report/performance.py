@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dualfit.io.training import OWN_ROWS, Scorecard, Training
 from dualfit.report.panels import Table
-from dualfit.report.wording import METRICS
+from dualfit.report.wording import METRICS, share
 
 
 class Performance(NamedTuple):
@@ -19,9 +19,12 @@ class Performance(NamedTuple):
 
     @classmethod
     def of(
-        cls, cards: Sequence[Scorecard], unseen: bool, faults: Sequence[str] = ()
+        cls, cards: Sequence[Scorecard], unseen: bool, faults: Sequence[str], positive: str
     ) -> Performance:
-        """`unseen` is whether some of `cards` are known not to be from the training rows."""
+        """`unseen` is whether some of `cards` are known not to be from the training rows.
+
+        `faults` join their warnings, and `positive` names the class to find.
+        """
         if warned := [*faults, *(warning for card in cards for warning in card.warnings)]:
             return cls("bad", "This model is not ready to use", list(dict.fromkeys(warned)))
         if not unseen:
@@ -29,18 +32,31 @@ class Performance(NamedTuple):
             how = "are from" if seen else "may be from"
             line = f"These figures {how} rows that the model was fitted to, which flatter it."
             return cls("unknown", "Not tested on new rows", [line] * bool(cards))
-        lines = []
-        for card in (card for card in cards if card.scored_on != OWN_ROWS):
-            if (name := next(iter(card.metrics))) in card.baseline:
-                metric = METRICS[name]
-                own, other = metric.text(card.metrics[name]), metric.text(card.baseline[name])
-                lines.append(
-                    f"On {card.scored_on}, its {metric.noun} is {own}, against {other} for "
-                    f"{card.baseline_name}."
-                )
+        tested = (card for card in cards if card.scored_on != OWN_ROWS)
+        lines = [
+            _lead(card, positive) for card in tested if next(iter(card.metrics)) in card.baseline
+        ]
         if not lines:
             return cls("unknown", "There is no baseline to compare it with", [])
         return cls("good", "It clearly beats the baseline", lines)
+
+
+def _lead(card: Scorecard, positive: str) -> str:
+    """With its size in plain terms, because a lead may be clear and still small."""
+    (name, own), *_ = card.metrics.items()
+    metric, other = METRICS[name], card.baseline[name]
+    text = (
+        f"On {card.scored_on}, its {metric.noun} is {metric.text(own)}, against "
+        f"{metric.text(other)} for {card.baseline_name}."
+    )
+    if metric.sign < 0 and other:
+        text += f" That is {share(other - own, other)} less error."
+    if {"recall", "precision"} <= set(card.metrics):
+        text += (
+            f" It finds {share(card.metrics['recall'])} of the {positive} rows, and "
+            f"{share(card.metrics['precision'])} of its {positive} predictions are right."
+        )
+    return text
 
 
 def metric_table(card: Scorecard) -> Table:

@@ -46,6 +46,7 @@ class Predictions:
         """Without `ranked`, a classifier gives only its classes."""
         options = {} if offset is None else {"offset": offset}
         classes = getattr(last_step(model), "classes_", None)
+        ranked = ranked and not getattr(last_step(model), "multilabel_", False)
         if classes is None or not ranked or len(classes) < 2:
             return cls(np.asarray(model.predict(X, **options)), classes, offset=offset)
         encoder, model = split_model(model)

@@ -96,6 +96,7 @@ class FolderRows:
         known = rows.take(data.labelled | (data.y is None and scoring.task == "outliers"))
         warn_of_unknown_labels(known, self.path)
         weights = np.ones(len(known)) if known.weights is None else known.weights
+        known = replace(known, weights=weights)  # Only some pieces may have usable ones.
         targets = Spread(weights.sum(), 0.0, 0.0)
         if scoring.task == "regression" and len(known):
             targets = Spread.of(known.y, weights)._replace(size=targets.size)

@@ -123,13 +123,15 @@ def pooled_metrics(
     """The metrics of all rows that follow from their parts'. `deviation` is that of all targets."""
     shares, metrics = np.divide(weights, sum(weights) or 1.0), {}
     for name in dict.fromkeys(name for part in parts for name in part if name in _MEANS):
-        values = np.array([part.get(name, 0.0) for part in parts])
+        # A part has no accuracy if all of its labels are unknown, and so all are errors.
+        absent = 0.0 if name == "accuracy" else math.nan
+        values = np.where(shares > 0, [part.get(name, absent) for part in parts], 0.0)
         root = name == "rmse"
         metrics[name] = math.hypot(*values * shares**0.5) if root else float(values @ shares)
     if "rmse" in metrics and deviation:
         ratio = metrics["rmse"] / deviation
         metrics["r2"] = 1 - ratio * ratio
-    return metrics
+    return {name: value for name, value in metrics.items() if not math.isnan(value)}
 
 
 def _comparable(rows: Predictions) -> bool:
