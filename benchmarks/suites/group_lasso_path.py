@@ -68,7 +68,7 @@ SETS = {
 }
 
 # `--sweep` finds these: the digits of adelie's tolerance, in the order of `SETS`.
-DIGITS = {"adelie": (10, 10, 10, 8, 9, 9)}
+DIGITS = {"adelie": (11, 11, 11, 9, 10, 10)}
 
 
 def objectives(problem: PathProblem, coefs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -43,6 +43,8 @@ from dualfit.operators.design.protocol import (
 _PROBES = 8
 # Problems in the first round and in the shortest.
 _FIRST_BATCH, _SHORTEST_BATCH = 16, 8
+# With groups in this many columns, a problem solved in vain costs more than another round.
+_MANY_GROUPED_COLUMNS = 1000
 # Coordinate descent needs about this many epochs even on an easy problem...
 _FEWEST_EPOCHS = 20
 # ...and Python's part of an epoch takes as long as this many multiplications.
@@ -136,6 +138,9 @@ class PathSolver:
         while waiting:
             complete = self._choose_columns(waiting)
             at_once = (self.working.is_whole and not self.descended) or self.rule.out_of_time
+            grouped = self.data.penalty.group_size > 1
+            if grouped and len(self.working.columns) > _MANY_GROUPED_COLUMNS * self.data.tasks:
+                length = _SHORTEST_BATCH
             batch = waiting if at_once else waiting[: min(length, longest)]
             models = self._solve(batch, len(waiting), complete)
             if at_once and self._proved_by_gram(batch, models):
