@@ -33,8 +33,8 @@ class Moments(NamedTuple):
     def of(cls, design: Design, y: Floats) -> Moments:
         w = design.weights
         if y.ndim > 1:
-            Y, means = np.asfortranarray(y), np.zeros(y.shape[1])
-            Y, means = centred_columns(Y, w) if design.centred else (Y, means)
+            Y: Floats = np.asfortranarray(y)
+            Y, means = centred_columns(Y, w) if design.centred else (Y, np.zeros(y.shape[1]))
             cross = design.adjoint(u := w[:, None] * Y)
             scatter = np.block([[design.gram(), cross], [cross.T, u.T @ Y]])
             return cls(float(w.sum()), np.append(design.means, means), scatter, y.shape[1:])
