@@ -29,7 +29,8 @@ def write_data(name, form):
     """The file's name, and the options that train on it."""
     random, model = np.random.default_rng(0), ESTIMATORS.class_of(name)()
     X = random.normal(size=(60, 1 if name == "smoothing-spline" else 3)).round(4)
-    y = (3 * X.sum(axis=1) + random.normal(size=60)).round(4)
+    noise = 4 if name == "additive-classifier" else 1  # Or its lines would separate the classes.
+    y = (3 * X.sum(axis=1) + noise * random.normal(size=60)).round(4)
     if is_classifier(model):
         y = np.digitize(y, [-2, 2])
     elif name.startswith(("poisson", "gamma", "tweedie")):
@@ -59,15 +60,17 @@ def expected_panels(name, form):
     kernel = "kernel" in model.get_params()
     # On a LIBSVM file, a Tweedie regression keeps its default: least squares.
     log_link = family.startswith(("poisson", "gamma", "tweedie" if form == "table" else "-"))
+    curves = family.startswith(("additive", "smoothing"))
     wanted = {
         "Margins": "svc" in name,
-        "Calibration": log_link or family == "logistic-regression",
+        "Calibration": log_link or family in ("logistic-regression", "additive-classifier"),
         "Odds ratios": family == "logistic-regression",
         "Rate ratios" if family == "poisson-regressor" else "Ratios": log_link,
         "Fitted curve": family == "smoothing-spline",
         "Regularisation path": family in ("lasso", "elastic-net", "ridge"),
         "Tuning grid" if kernel or family == "logistic-regression" else "Tuning": name != family,
-        "Importance of each column" if kernel else "Coefficients": family != "smoothing-spline",
+        "Importance of each column" if kernel else "Coefficients": not curves,
+        "Term": family.startswith("additive"),
     }
     return panels | {title for title, shown in wanted.items() if shown}
 

@@ -128,6 +128,10 @@ def read_columns(
     columns = table.find(names) if names else _unnamed(table, first, path, [*kept, *others])
     kinds = getattr(first, "kinds_", ["number"] * len(columns))
     categories = getattr(first, "categories_", {})
+    if hasattr(first, "terms_"):  # An additive model may read categories without an encoder.
+        kinds = ["number" if each is None else "text" for each in categories]
+        pairs = zip(names, categories, strict=False)
+        categories = {name: list(each) for name, each in pairs if each is not None}
     known = {k: categories.get(name, ()) for name, k in zip(names, columns, strict=False)}
     values = table.read(dict(zip(columns, kinds, strict=True)), remembered, known)
     X = pd.DataFrame({name: values[k] for name, k in zip(names or columns, columns, strict=True)})

@@ -89,7 +89,9 @@ def unfitted_like(model: Any) -> Any:
     return clone(joined(encoder, estimator))
 
 
-def predictions(model: Any, data: Data, ranked: bool | None = None) -> Predictions:
+def predictions(
+    model: Any, data: Data, ranked: bool | None = None, coverage: float | None = None
+) -> Predictions:
     """Of every row, at the model's threshold, and beside the rows' targets and weights.
 
     `ranked` asks for each class's scores. By default they are there if the metrics can use them.
@@ -101,6 +103,8 @@ def predictions(model: Any, data: Data, ranked: bool | None = None) -> Predictio
         ranked = data.y is not None and classes <= MOST_RANKED_CLASSES
     model, X = _of_one_width(model, data.X, data.path)
     rows = Predictions.of(model, as_input(model, X), data.offset, ranked or threshold is not None)
+    if coverage is not None:
+        rows = rows.with_interval(model, as_input(model, X), coverage)
     if training and threshold is not None:
         rows = rows.at_threshold(training.positive, threshold)
     values = rows.values.ravel() if rows.values.size == len(rows) else rows.values

@@ -141,6 +141,10 @@ class Recipe:
     def _encoder_for(self, data: Data) -> TableEncoder | None:
         if not data.is_table:
             return None
+        if "terms" in self.spec.panels:
+            encoder: TableEncoder = TableEncoder(False, True, references=self.references or None)
+            encoder.set_output(transform="pandas")
+            return encoder
         if not self.traits.one_column:
             free = self.traits.unpenalised or (
                 "ratios" in self.spec.panels and is_unpenalised(self.plain)

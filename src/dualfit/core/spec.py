@@ -18,6 +18,8 @@ Panel: TypeAlias = Literal[
     "quantile",  # the share of rows below the prediction
     "smoothing",  # degrees of freedom, and a Bayesian band
     "confidence_band",
+    "standard_errors",  # from `return_std`: a band for one column, and maps for two
+    "terms",  # each column's curve or levels, in its own units and under its own name
     "elastic_net_path",
     "ridge_path",
     "scores_by_alpha",  # from `score_path_`

@@ -137,7 +137,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         )
         self.offset_, self.scale_ = np.array(offsets), np.array(scales)
         width = len(outputs)
-        self.sparse_output_ = rows * width > _DENSE_CELLS and width > 10 * self.n_features_in_
+        # scikit-learn keeps there what `set_output` was given, and makes no frame of sparse rows.
+        kind = getattr(self, "_sklearn_output_config", {}).get("transform", "default")
+        huge = rows * width > _DENSE_CELLS and width > 10 * self.n_features_in_
+        self.sparse_output_ = huge and kind == "default"
 
     def _fit_column(self, name: str, column: Any, kind: str) -> Iterator[_Output]:
         if kind == "text":

@@ -103,5 +103,10 @@ def _structure(subject: Subject) -> Iterator[tuple[str, str]]:
         yield "Smoothing", f"{number(model.df_)} degrees of freedom, alpha={model.alpha_:.4g}"
         if np.isfinite(model.sigma_):
             yield "Noise", f"standard deviation {number(model.sigma_)}"
+    if subject.shows("terms"):
+        curves = counted(list(model.terms_).count("smooth"), "curve")
+        yield "Smoothing", f"{curves}; {number(model.df_.sum())} degrees of freedom in all terms"
+        if getattr(model, "family", None) == "gaussian" and np.isfinite(model.scale_):
+            yield "Noise", f"standard deviation {number(model.scale_**0.5)}"
     if (aliased := getattr(model, "aliased_", None)) is not None and len(aliased):
         yield "Redundant", f"{counted(len(aliased), 'feature')}, determined by the others"

@@ -18,11 +18,13 @@ from dualfit.report.figures.canvas import as_svg
 from dualfit.report.figures.coefficients import coefficient_tables, how_to_read
 from dualfit.report.figures.confusion import confusion_panels
 from dualfit.report.figures.curve import curve_pictures
+from dualfit.report.figures.maps import map_pictures
 from dualfit.report.figures.margins import margin_pictures, outlier_picture
 from dualfit.report.figures.path import path_pictures
 from dualfit.report.figures.permutation_importance import importance_tables
 from dualfit.report.figures.residuals import residual_panels
 from dualfit.report.figures.roc_and_calibration import calibration_pictures, ranking_pictures
+from dualfit.report.figures.terms import Terms
 from dualfit.report.figures.tuning import tuning_pictures
 from dualfit.report.panels import Panel, Picture
 from dualfit.report.performance import Performance, metric_table, ranking_tables
@@ -117,7 +119,12 @@ def _sections(subject: Subject, evidence: Evidence, tested: Tested) -> Iterator[
 def _learnt(subject: Subject, evidence: Evidence, tested: Tested) -> Section:
     panels: list[Panel] = list(curve_pictures(subject, evidence)) if subject.is_regression else []
     introduction = ""
-    if subject.shows("coefficients"):
+    if subject.shows("standard_errors"):
+        panels += map_pictures(subject, evidence)
+    if subject.shows("terms"):
+        terms = Terms(subject, evidence)
+        introduction, panels = terms.introduction(), [*panels, *terms.pictures()]
+    elif subject.shows("coefficients"):
         introduction = how_to_read(subject)
         for tables in (ratio_tables, coefficient_tables):
             panels += tables(subject, evidence.deviations, _MOST_COEFFICIENTS, _MOST_OUTPUTS)

@@ -40,6 +40,8 @@ class Predictions:
     groups: Any = None
     rows: Any = None
     folds: Any = None
+    lower: Any = None
+    upper: Any = None
 
     @classmethod
     def of(cls, model: Any, X: Any, offset: Any = None, ranked: bool = True) -> Predictions:
@@ -75,6 +77,14 @@ class Predictions:
 
     def take(self, rows: NDArray[Any]) -> Predictions:
         return replace(self, **{name: values[rows] for name, values in self._by_row().items()})
+
+    def with_interval(self, model: Any, X: Any, coverage: float) -> Predictions:
+        """`lower` and `upper` bound a new observation at each of the same rows."""
+        encoder, model = split_model(model)
+        options = {} if self.offset is None else {"offset": self.offset}
+        X = X if encoder is None else encoder.transform(X)
+        lower, upper = model.predict_interval(X, coverage, **options)
+        return replace(self, lower=lower, upper=upper)
 
     def among(self, classes: Any) -> Predictions:
         """With columns for the classes that a fold lacked, which it never predicts."""

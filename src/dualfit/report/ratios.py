@@ -108,7 +108,7 @@ def separating_columns(subject: Subject) -> list[str]:
     if direction is None:
         return []
     sizes = np.abs(np.atleast_2d(direction)).max(axis=0)[:-1]
-    if not subject.shows("coefficients"):  # An additive model has several for each feature.
+    if subject.shows("terms"):  # An additive model has several coefficients for each feature.
         from dualfit.models.additive.terms import fitted_terms, term_spans  # Seldom needed.
 
         spans = term_spans(fitted_terms(subject.fitted))

@@ -18,6 +18,7 @@ from dualfit.io.registry import ESTIMATORS
 from dualfit.io.training import Training
 from dualfit.kernels import Linear
 from dualfit.models import SINGLE_TASK, SPECS
+from dualfit.models.additive.columns import coded_rows
 from dualfit.models.spline.inputs import positions
 from dualfit.report.columns import EncodedColumns
 
@@ -43,6 +44,11 @@ class Subject:
         vars(fitted).pop("feature_names_in_", None)
         if SPECS[kind].traits.one_column:  # Its dates are encoded as days.
             fitted.epoch_ = None
+        if "terms" in SPECS[kind].panels:  # Its categories are encoded by their places.
+            fitted.categories_ = [
+                None if each is None else np.arange(len(each)).astype(str)
+                for each in model.categories_
+            ]
         return cls(
             SPECS[kind],
             model,
@@ -58,6 +64,8 @@ class Subject:
             X = self.encoder.transform(X)
         elif self.spec.traits.one_column:
             X = positions(self.model, X)[:, None]
+        if "factor" in getattr(self.model, "terms_", ()):
+            X = coded_rows(self.model, X)
         if sparse.issparse(X) and get_tags(self.fitted).input_tags.sparse:
             return sparse.csr_matrix(X, dtype=np.float64)
         return np.asarray(dense(X), np.float64)

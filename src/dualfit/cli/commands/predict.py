@@ -25,7 +25,7 @@ from dualfit.cli.outcome import Outcome, collecting_warnings
 from dualfit.io.files import check_output, replacing
 from dualfit.io.reading import Reading
 from dualfit.io.training import Scorecard
-from dualfit.report.wording import showable_lines
+from dualfit.report.wording import share, showable_lines
 
 # A spreadsheet takes a cell that starts like this for a formula, unless it is a negative number.
 _FORMULA = re.compile(r"\t|\s*[-+=@]")
@@ -56,6 +56,14 @@ def predict(
     scores: Annotated[
         bool, typer.Option("--scores", help="Add each class's score, which ranks the rows.")
     ] = False,
+    interval: Annotated[
+        float | None,
+        typer.Option(
+            "--interval",
+            metavar="SHARE",
+            help="Add bounds that hold this share of new observations, such as 0.9.",
+        ),
+    ] = None,
     target: OtherTarget = None,
     as_json: JsonFlag = False,
     scheduler: Scheduler = None,
@@ -74,15 +82,16 @@ def predict(
     tables = ["probabilities"] * probabilities + ["scores"] * scores
     with using(model_path):
         _require_tables(model, model_path, tables)
+        if interval is not None:
+            _require_interval(model, model_path, interval)
     predicted = _of_folder if path.is_dir() else _of_file
     with (
         collecting_warnings() as messages,
         using_cluster(scheduler),
         _writer(output, as_json) as write,
     ):
-        shape, card, notes = predicted(
-            _Request(model, model_path, path, reading, target, keep or [], output, tables), write
-        )
+        asked = (reading, target, keep or [], output, tables, interval)
+        shape, card, notes = predicted(_Request(model, model_path, path, *asked), write)
 
     outcome = Outcome(model, shape, messages, None, card, output, notes)
     with using(model_path):
@@ -99,6 +108,7 @@ class _Request(NamedTuple):
     output: Path | None
     # The fields of `Predictions` to write, which have a column for each class.
     tables: list[str]
+    coverage: float | None
 
 
 _Write = Callable[[str], object]
@@ -120,22 +130,54 @@ def _require_tables(model: Any, model_path: Path, tables: list[str]) -> None:
         )
 
 
+def _require_interval(model: Any, model_path: Path, coverage: float) -> None:
+    from dualfit.io.models import last_step
+    from dualfit.io.registry import ESTIMATORS
+
+    if not 0 < coverage < 1:
+        raise ValueError(f"--interval is a share between 0 and 1, such as 0.9; got {coverage:g}")
+    if hasattr(estimator := last_step(model), "predict_interval"):
+        return
+    plain = (key for key in ESTIMATORS.class_names if not key.endswith("-cv"))
+    able = [key for key in plain if hasattr(ESTIMATORS.class_of(key), "predict_interval")]
+    raise ValueError(
+        f"the {type(estimator).__name__} in {model_path} gives no intervals; --interval is for "
+        f"{', '.join(able)}. For other regressors, the manual's page on prediction intervals shows "
+        "conformal ones"
+    )
+
+
+def _interval_notes(rows: Any, known: Any) -> list[str]:
+    """`known` are those of the `rows` that have true values, or a sample of them."""
+    import numpy as np
+
+    if rows.lower is None:
+        return []
+    notes = []
+    if np.isnan(rows.lower).any():
+        notes.append("a row has no bounds if it breaks a relation that all training rows keep")
+    if known.y is not None and len(known) and known.lower.size == len(known):
+        inside = (known.lower.ravel() <= known.y) & (known.y <= known.upper.ravel())
+        notes.append(f"the bounds hold {share(inside.mean())} of {len(known):,} true values")
+    return notes
+
+
 def _of_file(request: _Request, write: _Write) -> _Found:
     from dualfit.cli.data import read_for
     from dualfit.cli.models import predictions, using
     from dualfit.cli.scoring.baseline import scorecard
     from dualfit.cli.scoring.metrics import Scoring, warn_of_unknown_labels
 
-    model, model_path, path, reading, target, keep, _, tables = request
+    model, model_path, path, reading, target, keep, _, tables, coverage = request
     with using(model_path):
         data = read_for(model, path, reading, target=target, keep=keep, every_row=True)
     with using(model_path, path):
-        rows = predictions(model, data, bool(tables) or None)
+        rows = predictions(model, data, bool(tables) or None, coverage)
         known = rows if data.y is None else rows.take(data.labelled)
         warn_of_unknown_labels(known, path)
         card = scorecard(Scoring.of(model), known, str(path))
     write(_as_csv(tables, data.kept, rows))
-    return data.X.shape, card, data.notes
+    return data.X.shape, card, data.notes + _interval_notes(rows, known)
 
 
 def _of_folder(request: _Request, write: _Write) -> _Found:
@@ -144,17 +186,18 @@ def _of_folder(request: _Request, write: _Write) -> _Found:
     from dualfit.cli.scoring.metrics import Scoring
     from dualfit.io.tables.formats.folder import pieces_of
 
-    model, model_path, path, reading, target, keep, output, tables = request
+    model, model_path, path, reading, target, keep, output, tables, coverage = request
     pieces = pieces_of(path)
     if output:
         check_output(output, *{piece.path for piece in pieces})
     with using(model_path):
-        rows = replace(FolderRows.of(model, path, reading, target), keep=keep, every_row=True)
+        rows = FolderRows.of(model, path, reading, target)
+        rows = replace(rows, keep=keep, every_row=True, coverage=coverage)
         found = totals(rows.scored(pieces, partial(_as_csv, tables), bool(tables) or None), write)
         card = found.scorecard(Scoring.of(model), str(path))
     if target and not found.labelled:
         raise ValueError(f"{path} has no column {target!r} with values to compare with")
-    return found.shape, card, found.notes
+    return found.shape, card, found.notes + _interval_notes(found.sample, found.sample)
 
 
 @contextmanager
@@ -171,8 +214,16 @@ def _writer(output: Path | None, as_json: bool) -> Iterator[_Write]:
 
 def _as_csv(tables: list[str], kept: Mapping[str, list[str]], rows: Any) -> str:
     """A model with several targets has a numbered column for each."""
-    outputs = rows.values.reshape(len(rows), -1).T.tolist()
-    own = [f"prediction {k + 1}" if len(outputs) > 1 else "prediction" for k in range(len(outputs))]
+    own, outputs = list[str](), list[Any]()
+    for name, values in {
+        "prediction": rows.values,
+        "lower": rows.lower,
+        "upper": rows.upper,
+    }.items():
+        if values is not None:
+            each = values.reshape(len(rows), -1).T.tolist()
+            own += [f"{name} {k + 1}" if len(each) > 1 else name for k in range(len(each))]
+            outputs += each
     for table in tables:
         classes = (
             _cell(name) if isinstance(name, float) else name for name in rows.classes.tolist()

@@ -66,6 +66,7 @@ class FolderRows:
     roles: dict[str, str] = field(default_factory=dict)
     keep: list[str] = field(default_factory=list)
     every_row: bool = False
+    coverage: float | None = None
 
     @classmethod
     def of(cls, model: Any, path: Path, reading: Reading, target: str | None) -> FolderRows:
@@ -92,7 +93,7 @@ class FolderRows:
     ) -> Scored:
         (number, piece), scoring = task, Scoring.of(self.model)
         data = self.read(piece)
-        rows = predictions(self.model, data, ranked)
+        rows = predictions(self.model, data, ranked, self.coverage)
         known = rows.take(data.labelled | (data.y is None and scoring.task == "outliers"))
         warn_of_unknown_labels(known, self.path)
         weights = np.ones(len(known)) if known.weights is None else known.weights

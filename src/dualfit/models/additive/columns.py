@@ -16,7 +16,7 @@ from dualfit.core.arrays import DAY, Floats, dense
 from dualfit.core.devices import to_host
 from dualfit.core.memory import require_matrices
 from dualfit.core.parameters import require_integer, require_number
-from dualfit.models.additive.terms import Term, Text
+from dualfit.models.additive.terms import Term, Text, fitted_terms
 from dualfit.operators.dask import gathered
 
 # By default, a column of numbers with more distinct values than this gets a curve.
@@ -55,6 +55,15 @@ class Columns:
 
     def read(self, number: int, factor: bool) -> Any:
         return read_column(self._columns[number], self.names[number], factor, self.rows)
+
+
+def coded_rows(model: Any, X: Any) -> Floats:
+    """`X` as numbers. A category is its place in `categories_`, or the next if it is unseen."""
+    columns, coded = Columns(model, X), []
+    for number, term in enumerate(fitted_terms(model)):
+        column = columns.read(number, term.kind == "factor")
+        coded.append(term.locate(column).cells if term.kind == "factor" else column)
+    return np.column_stack(coded).astype(np.float64)
 
 
 def column_names(model: Any) -> list[Any]:

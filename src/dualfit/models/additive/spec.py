@@ -7,6 +7,7 @@ from dualfit.core.spec import ModelSpec, Traits
 _spec = partial(
     ModelSpec,
     verifier=f"{__package__}.verify:certify",
+    panels=("terms", "standard_errors"),
     traits=Traits(chooses_alpha_unless=frozenset({"alpha"}), unpenalised=True),
     offset=True,
 )

@@ -234,6 +234,11 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         matrix[np.diag_indices(len(rows))] += term.noise(rows)
         return _squeezed(mean), _squeezed(matrix[..., None] * deviations**2)
 
+    def _white_noise(self, X: Any) -> Floats:
+        """The part of `predict`'s variances that is noise, and no error of the mean."""
+        term, rows, _ = self._at(X)
+        return _squeezed(np.outer(term.noise(rows), self._units()[1] ** 2))
+
     def std_bounds(self, X: Any) -> tuple[Floats, Floats]:
         """Proven bounds on each standard deviation that `predict` returns.
 

@@ -9,7 +9,7 @@ SPECS = (
         "Gaussian process regression",
         "regression",
         f"{__package__}.verify:certify",
-        panels=("kernel",),
+        panels=("kernel", "standard_errors"),
         traits=Traits(
             defaults=lambda *_: {"kernel": "matern", "normalize_y": True, "block_size": 1000}
         ),

@@ -8,7 +8,7 @@ _RIDGE = ModelSpec(
     "Kernel ridge regression",
     "regression",
     f"{__package__}.verify:certify",
-    panels=("kernel",),
+    panels=("kernel", "standard_errors"),
     traits=Traits(
         defaults=lambda *_: {"kernel": "rbf", "fit_intercept": True},
         tuning_rows=6000,  # The time grows with their square, and the choice moves slowly.

@@ -12,7 +12,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.dates import DateLocator, date2num
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateLocator, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, MaxNLocator, NullLocator
 
@@ -94,6 +94,15 @@ def logarithmic(axis: Axis) -> None:
     """Plain tick labels for a logarithmic axis, whose own are written as maths."""
     axis.set_major_formatter(lambda value, _: f"{value:g}")
     axis.set_minor_locator(NullLocator())
+
+
+def label_dates(axes: Axes, values: Any, vertical: bool = False) -> None:
+    """Short labels for an axis, if the `values` along it are dates."""
+    if values.dtype.kind == "M":
+        axis = axes.yaxis if vertical else axes.xaxis
+        locator = AutoDateLocator(minticks=3, maxticks=int(axes.figure.bbox.width / 70))
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def scatter(axes: Axes, x: Any, y: Floats, colour: str = BLUE, among: int = 0) -> Any:

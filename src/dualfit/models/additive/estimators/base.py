@@ -180,7 +180,9 @@ class AdditiveModel(BaseEstimator):  # type: ignore[misc]
             own = self.covariance_[..., places[:, None], places].reshape(-1, *places.shape * 2)
             # Without the intercept's error, a nearly straight curve's band is too narrow: Marra and
             # Wood, "Coverage properties of confidence intervals for GAM components" (2012).
-            if not (intercept or terms[0].kind == "smooth"):
+            # After a separation that error is unbounded, and would hide every curve.
+            curve = terms[0].kind == "smooth" and self.separating_direction_ is None
+            if not (intercept or curve):
                 own[:, -1] = own[:, :, -1] = 0.0
             return values, np.sqrt(_stacked([design.quadratic_forms(M) for M in own])).T
 
