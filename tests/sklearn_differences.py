@@ -12,6 +12,7 @@ _TESTS = {
     """,
     "Retired features": """
         test_l1_ratio_None_deprecated test_logisticregression_warns_with_n_jobs
+        test_logisticregressioncv_warns_with_use_legacy_attributes
         test_path_function_deprecated_n_alphas test_penalty_deprecated
         test_probability_raises_futurewarning test_regularization_limits_ridge_gcv
         test_svc_nusvc_probA_probB_deprecated
@@ -38,9 +39,10 @@ _TESTS = {
     """,
     "Last digits": """
         test_1d_multioutput_enet_and_multitask_enet_cv
-        test_1d_multioutput_lasso_and_multitask_lasso_cv test_lasso_dual_gap test_libsvm_parameters
-        test_precomputed test_quantile_toy_example test_sparse_oneclasssvm test_sparse_realdata
-        test_svc test_svc_iris test_svc_ovr_tie_breaking
+        test_1d_multioutput_lasso_and_multitask_lasso_cv test_LogisticRegressionCV_on_folds
+        test_lasso_dual_gap test_libsvm_parameters test_precomputed test_quantile_toy_example
+        test_sparse_oneclasssvm test_sparse_realdata test_svc test_svc_iris
+        test_svc_ovr_tie_breaking
     """,
     "Float64": "test_dtype_match test_dtype_match_cholesky test_enet_float_precision",
     "Input": "test_enet_copy_X_False_check_input_False test_inplace_data_preprocessing",
@@ -49,7 +51,7 @@ _TESTS = {
         test_negative_weights_svc_leave_two_labels
     """,
     "Private attributes": """
-        test_gamma_scale test_logreg_predict_proba_multinomial
+        test_gamma_scale test_logistic_cv_multinomial_score test_logreg_predict_proba_multinomial
         test_svc_raises_error_internal_representation test_tweak_params test_tweedie_link_argument
         test_tweedie_link_auto
     """,
@@ -69,5 +71,6 @@ _TESTS = {
         test_logistic_regression_callback_support_warning
     """,
     "One class": "test_model_pipeline_same_dense_and_sparse",
+    "`LogisticRegressionCV`": "test_lr_cv_scores_differ_when_sample_weight_is_requested",
 }
 DIFFERENCES = {test: row for row, tests in _TESTS.items() for test in tests.split()}
