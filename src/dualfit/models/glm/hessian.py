@@ -146,7 +146,8 @@ class Hessian:
     @cached_property
     def typical(self) -> Floats:
         """The loss's part of the diagonal, if every row had the mean curvature."""
-        sums = self.diagonal.sum() if self.diagonal.ndim == 1 else np.einsum("ik->k", self.diagonal)
+        h, p = self.curvature
+        sums = h.sum() if p is None else np.maximum((totals := h @ p) - h @ (p * p), EPS * totals)
         return np.asarray(np.multiply.outer(self.unknowns.squares, sums))
 
     def scaling(self) -> Preconditioner:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, quick_dot
-from dualfit.linalg.conjugate_gradients import ConjugateGradients
+from dualfit.core.arrays import Floats
+from dualfit.linalg.conjugate_gradients import ConjugateGradients, column_dots
 from dualfit.models.glm.hessian import Hessian, Preconditioner, Unknowns
 from dualfit.models.glm.losses import Curvature
 from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, has_cheap_passes
@@ -111,18 +111,17 @@ class NewtonSystem:
             return images[1].ravel()
 
         for count in range(_WITH_BEST if best else _MOST_ITERATIONS):
-            size = _dot(direction, cg.r)
             curved = cg.step(product, lambda _: direction.ravel()) > 0  # noqa: B023
             if step is not None and not curved:
-                break
-            d, residual = cg.x.reshape(descent.shape), cg.r.reshape(descent.shape).copy()
+                break  # Its `residual` is then only nearly right, which no certificate relies on.
+            d, residual = cg.x.reshape(descent.shape), cg.r.reshape(descent.shape)
             d, image = d if start is None else d + start.d, images[0]
             image *= float(cg.length)
             if step is not None:
                 image += step.image
-            step = Step(d, image, residual, _dot(d, descent + residual) / 2)
+            step = Step(d, image, residual, (_dot(d, descent) + _dot(d, residual)) / 2)
             if not count:  # The preconditioner's scale may be off, and this step has measured it.
-                first = float(cg.length) if size > 0 else 0.0
+                first = float(cg.length)
             direction = solve(residual)
             left = max(first, float(cg.length)) * _dot(direction, residual) / 2
             if not (curved and left > 0) or done(step, left) or out_of_time():
@@ -154,7 +153,7 @@ class NewtonSystem:
 
 
 def _dot(u: Floats, v: Floats) -> float:
-    return quick_dot(u.ravel(), v.ravel())
+    return float(column_dots(u.ravel(), v.ravel()))
 
 
 def _plans(unknowns: Unknowns) -> list[_Plan]:
@@ -173,8 +172,8 @@ def _plans(unknowns: Unknowns) -> list[_Plan]:
         row = side * (2 + side / 80)
         if design.is_sparse and side == width:
             row = min(row + 30, 30 + filled**2 / 2)
-        each = min(used, rows) * row + side**2 * (8 + side / 100) + rows * (products / count + 4)
-        return float(blocks * (each + 40_000) / iteration)
+        each = min(used, rows) * row + side**2 * (8 + side / 100) + rows * 12
+        return float(blocks * (each + (200_000 if blocks > 1 else 40_000)) / iteration)
 
     kinds = [False, True] if classes else [True]
     sizes = [max(share * width, _FEWEST_ROWS) for share in _SAMPLES]

@@ -67,13 +67,22 @@ class SparseDesign(PlainDesign):
         if not (self._compiled and self._X.format == "csr"):
             return None
         image, c = np.empty(self.shape[0]), c - float(np.einsum("j,j", self._shifts, beta))
-        h, parts = np.require(h, np.float64, ("C", "A", "W")), self._summing_parts(2 * len(beta))
+        beta, h = (np.require(given, np.float64, ("C", "A", "W")) for given in (beta, h))
+        parts = self._summing_parts(2 * len(beta), 2)
         found = self._workers.map(lambda part: part.normal_product(beta, c, h, image), parts)
         result, total = (
             reduce(np.add, (sums for sums, _ in found)),
             sum(total for _, total in found),
         )
         return image, result - total * self._shifts, total
+
+    @cached_property
+    def _squares(self) -> Floats:
+        if self.stored_values < _THREADED_TERMS or self._X.format != "csr":
+            return PlainDesign._squares.func(self)
+        squares, w = np.zeros(self.shape[1]), np.require(self.weights, np.float64, ("C", "A", "W"))
+        _add_squares(*design.sparse_slab(self._X, w)[:3], w, squares)
+        return squares
 
     def _is_whole(self, columns: Indices | None, operand: Floats) -> bool:
         """Whether a compiled product with all columns beats copying these out."""
@@ -93,8 +102,8 @@ class SparseDesign(PlainDesign):
             first += other
         return first
 
-    def _summing_parts(self, sums: int) -> list[_Part]:
-        return self._parts(max(self.stored_values // (_ENTRIES_PER_SUM * sums), _FEW_PARTS))
+    def _summing_parts(self, sums: int, fewest: int = _FEW_PARTS) -> list[_Part]:
+        return self._parts(max(self.stored_values // (_ENTRIES_PER_SUM * sums), fewest))
 
     def _parts(self, most: int) -> list[_Part]:
         count = _part_count(self.stored_values, most)
@@ -185,11 +194,9 @@ class _Part:
     def normal_product(
         self, beta: Floats, c: float, h: Floats, image: Floats
     ) -> tuple[Floats, float]:
-        # A coefficient and its sum lie side by side, so that an entry touches one cache line.
-        pairs = np.zeros((len(beta), 2))
-        pairs[:, 0] = beta
-        total = _there_and_back(*self._slab[:3], c, h[self._span], image[self._span], pairs)
-        return pairs[:, 1], total
+        sums = np.zeros(len(beta))
+        total = _there_and_back(*self._slab[:3], beta, c, h[self._span], image[self._span], sums)
+        return sums, total
 
 
 def _part_count(terms: int, most: int) -> int:
@@ -228,24 +235,34 @@ def _add_lines(
 
 
 @compiled
+def _add_squares(
+    values: Floats, indices: Int32s, starts: Indices, w: Floats, result: Floats
+) -> None:
+    for k in range(len(w)):
+        for a in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
+            result[np.uint32(indices[a])] += values[a] * values[a] * w[k]
+
+
+@compiled
 def _there_and_back(
     values: Floats,
     indices: Int32s,
     starts: Indices,
+    beta: Floats,
     c: float,
     h: Floats,
     image: Floats,
-    pairs: Floats2D,
+    sums: Floats,
 ) -> float:
     total = 0.0
     for k in range(len(h)):
         start, stop, value = np.uint64(starts[k]), np.uint64(starts[k + 1]), c
         for a in range(start, stop):
-            value += values[a] * pairs[np.uint32(indices[a]), 0]
+            value += values[a] * beta[np.uint32(indices[a])]
         image[k], factor = value, h[k] * value
         total += factor
         for a in range(start, stop):
-            pairs[np.uint32(indices[a]), 1] += factor * values[a]
+            sums[np.uint32(indices[a])] += factor * values[a]
     return total
 
 
