@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn import linear_model
 from sklearn.utils.validation import check_is_fitted
 
 from dualfit.core.arrays import Floats, Indices, dense
@@ -30,8 +31,9 @@ if TYPE_CHECKING:
     from dualfit.models.least_squares.inference.summary import Summary
 
 
+# RANSAC has a default `min_samples` only for instances of scikit-learn's class.
 @public()
-class LinearRegression(LinearRegressor):
+class LinearRegression(LinearRegressor, linear_model.LinearRegression):  # type: ignore[misc]
     """Least squares, certified by a duality gap.
 
     Minimises `Σ w r²`. Where dependent columns leave a choice, `coef_` has the least norm.
