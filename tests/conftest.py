@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+# These libraries would report their use over the network. They read this when they are imported.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -47,7 +47,10 @@ def test_the_reference_lists_every_public_name_with_its_file():
     modules = (dualfit, dualfit.kernels, dualfit.problems)
     assert set(listed) == {f"{each.__name__}.{name}" for each in modules for name in each.__all__}
     for public, path in listed.items():
-        source = (CHECKOUT / "src" / f"{path}.py").read_text(encoding="utf-8")
+        file = CHECKOUT / "src" / f"{path}.py"
+        source = (file if file.exists() else file.with_suffix("") / "__init__.py").read_text(
+            "utf-8"
+        )
         assert re.search(rf"^(class|def) {public.rpartition('.')[2]}\b", source, re.M), public
 
 

@@ -5,12 +5,16 @@ from importlib import import_module
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from dualfit.interop.skl2onnx_hook import install as _teach_skl2onnx
 from dualfit.models import FUNCTIONS as _FUNCTIONS, SPECS as _SPECS
 from dualfit.moved_modules import MovedModules as _MovedModules
 
 if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getattr__`.
+    from dualfit.accel import patch_sklearn as patch_sklearn, unpatch_sklearn as unpatch_sklearn
     from dualfit.core.certificate import Certificate as Certificate, Status as Status
     from dualfit.core.errors import NotSeparableError as NotSeparableError
+    from dualfit.interop.compact import compact as compact
+    from dualfit.interop.counterparts import as_sklearn as as_sklearn
     from dualfit.io.model_file import load as load, save as save
     from dualfit.io.table_encoder import TableEncoder as TableEncoder
     from dualfit.kernels.rkhs import RKHS as RKHS, KernelFunction as KernelFunction
@@ -71,9 +75,13 @@ _PATHS = {
     for path in (
         *(spec.path for spec in _SPECS.values()),
         *_FUNCTIONS,
+        "dualfit.accel:patch_sklearn",
+        "dualfit.accel:unpatch_sklearn",
         "dualfit.core.certificate:Certificate",
         "dualfit.core.certificate:Status",
         "dualfit.core.errors:NotSeparableError",
+        "dualfit.interop.compact:compact",
+        "dualfit.interop.counterparts:as_sklearn",
         "dualfit.io.model_file:load",
         "dualfit.io.model_file:save",
         "dualfit.io.table_encoder:TableEncoder",
@@ -87,6 +95,7 @@ _PUBLIC_MODULES = ("certificate", "kernels", "problems", "stopping")
 __all__ = sorted(_PATHS)
 
 sys.meta_path.append(_MovedModules())
+_teach_skl2onnx()
 # Our dependencies need these, which cannot be imported once the main thread has ended.
 import_module("concurrent.futures.process")
 import_module("concurrent.futures.thread")

@@ -7,6 +7,7 @@ import typer
 from dualfit import __version__
 from dualfit.cli.commands.compare import compare
 from dualfit.cli.commands.demo import demo
+from dualfit.cli.commands.export import export
 from dualfit.cli.commands.inspect import inspect
 from dualfit.cli.commands.predict import predict
 from dualfit.cli.commands.report import report
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, compare, train, predict, verify, inspect, report):
+for command in (demo, compare, train, predict, verify, inspect, report, export):
     app.command()(command)
 
 

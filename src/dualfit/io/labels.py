@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-_BOOLEANS = dict.fromkeys(["true", "yes", "1", "1.0"], 1.0)
-_BOOLEANS |= dict.fromkeys(["false", "no", "0", "0.0"], 0.0)
+BOOLEANS = dict.fromkeys(["true", "yes", "1", "1.0"], 1.0)
+BOOLEANS |= dict.fromkeys(["false", "no", "0", "0.0"], 0.0)
 
 # Shorter labels that differ in letter case are codes, such as the genotypes AA, Aa and aa.
 _SHORTEST_WORD = 3
@@ -13,8 +13,8 @@ _SHORTEST_WORD = 3
 
 def booleans(labels: Sequence[str]) -> list[float]:
     """1 or 0 for each label, or an empty list unless all are spellings of true and false."""
-    if all(label.casefold() in _BOOLEANS for label in labels):
-        return [_BOOLEANS[label.casefold()] for label in labels]
+    if all(label.casefold() in BOOLEANS for label in labels):
+        return [BOOLEANS[label.casefold()] for label in labels]
     return []
 
 
@@ -31,5 +31,5 @@ def places(labels: Iterable[str], known: Sequence[str]) -> list[int]:
     for label, k in exact.items():
         loose[label.casefold()] = -1 if label.casefold() in loose else k
     if truths := booleans(known):
-        loose = {word: truths.index(v) for word, v in _BOOLEANS.items() if v in truths} | loose
+        loose = {word: truths.index(v) for word, v in BOOLEANS.items() if v in truths} | loose
     return [exact.get(label, loose.get(label.casefold(), -1)) for label in labels]

@@ -96,7 +96,7 @@ def from_estimator(saved: Any) -> LibsvmModel:
     elif is_imported(estimator) and hasattr(estimator, "laplace_scale_"):
         model = replace(model, prob_a=np.array([estimator.laplace_scale_]))
     if isinstance(kernel, Linear):
-        model = _with_weights(model, dense(_indexed(estimator, estimator.coef_)))
+        model = with_weights(model, dense(_indexed(estimator, estimator.coef_)))
     return model.swapped() if model.labels.tolist() == [-1, 1] else model
 
 
@@ -137,7 +137,7 @@ def _weights(model: LibsvmModel, vectors: Matrix) -> Floats:
     return model.expand(lambda run, a: vectors[run].T @ a).T
 
 
-def _with_weights(model: LibsvmModel, coef: Floats) -> LibsvmModel:
+def with_weights(model: LibsvmModel, coef: Floats) -> LibsvmModel:
     """A linear fit predicts with `coef`, which its multipliers give only to within its gap.
 
     The difference becomes one more vector for each pair, so that the file predicts the same.

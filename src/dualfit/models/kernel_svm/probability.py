@@ -14,7 +14,7 @@ from dualfit.inputs.class_pairs import pair_arrays
 from dualfit.inputs.duplicates import Merged
 
 # No pair is more certain than this, which keeps the coupled system regular and logarithms finite.
-_CLIP = 1e-7
+CLIP = 1e-7
 _NEWTON_STEPS = 100
 # As in LIBSVM, probabilities are calibrated on this many folds.
 _FOLDS = 5
@@ -137,7 +137,7 @@ def _newton(lines: Floats, data: Floats, sizes: Indices) -> tuple[Floats, Floats
 
 def probabilities(decisions: Floats, A: Floats, B: Floats, count: int) -> Floats:
     """A column per class. Each pair's sigmoid gives the probability of its first class."""
-    first = _expit(-A * (-decisions if count == 2 else decisions) - B).clip(_CLIP, 1 - _CLIP)
+    first = _expit(-A * (-decisions if count == 2 else decisions) - B).clip(CLIP, 1 - CLIP)
     if count == 2:
         return np.hstack([first, 1 - first])
     parts = spans(len(first), 2**20 // count**2 + 1)

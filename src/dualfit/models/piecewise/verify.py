@@ -69,6 +69,10 @@ def certify_huber(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) ->
 def _per_row(model: Any, name: str, count: int, weights: Floats) -> list[Floats]:
     """That attribute's vector for each problem, lying where the rows do."""
     given = getattr(model, name)
+    if np.shape(given)[-1:] == (0,):
+        raise ValueError(
+            f"verify needs {name}, which dualfit.compact removed: verify the original model."
+        )
     values = given if is_lazy(given) else np.asarray(given, np.float64)
     values = values[None] if values.ndim == 1 else values
     if values.shape != (count, len(weights)):

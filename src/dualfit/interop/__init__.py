@@ -1,0 +1,1 @@
+"""Models for other libraries: scikit-learn's own classes, and ONNX."""
