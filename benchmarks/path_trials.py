@@ -15,7 +15,7 @@ from benchmarks.report import BLANK, Table, progress, speed_table
 ACCURACY = 1e-6  # of the objective at every alpha, relative to its optimum; dualfit's default tol
 REFERENCE_TOL = 1e-9
 
-# The primal and the dual value at each alpha, from a column of coefficients for each.
+# The primal value and a lower bound at each alpha, from a column of coefficients for each.
 Objectives = Callable[[PathProblem, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 

@@ -37,7 +37,7 @@ def joint_bounds(
     `intercepts` are the centred ones. `duals` has a row of `u` for each model, which may be any.
     """
     design, penalty, alphas = problem.design, problem.penalty, models.alphas
-    (used,) = models.coefs.any(axis=0).nonzero()
+    used = np.flatnonzero(models.coefs.any(axis=0))
     used = used if len(used) else np.arange(1)
     eta = design.product(models.coefs.T[used], models.columns[used])
     eta = np.add(eta.T, intercepts[:, None], order="C")

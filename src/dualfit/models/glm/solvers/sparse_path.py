@@ -17,6 +17,7 @@ from dualfit.core.arrays import Floats, Indices
 from dualfit.core.certificate import Bounds, Status
 from dualfit.core.solution import Solution
 from dualfit.core.stopping import StallDetector, StoppingRule
+from dualfit.linalg.lapack import sparing_threads
 from dualfit.models.elastic_net.penalty import Models
 from dualfit.models.glm.duality_gap import best_bounds
 from dualfit.models.glm.path_gap import has_joint_bounds, joint_bounds
@@ -38,6 +39,8 @@ _TARGET, _ACCURACY = 0.5, 0.2
 _ROUNDING = 1e-22
 # While many columns are missing, this relative gap does.
 _ROUGH = 1e-3
+# Up to about a million values, BLAS's threads cost a path more than they save.
+_SPARED = 2**10
 # After so many rounds for one `α`, no column leaves the working set.
 _PRUNING_ROUNDS = 12
 
@@ -71,7 +74,7 @@ def sparse_fit(point: Point, rule: StoppingRule, polish: bool) -> Solution[Point
 
 def sparse_path(point: Point, alphas: Floats, rule: StoppingRule) -> list[Solution[SparseTheta]]:
     """`alphas` are positive and do not rise. `rule.max_iter` applies to each of them."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), sparing_threads(point.problem.design.stored_values, _SPARED):
         return _PathSolver(point, rule, _TARGET * rule.tol, alone=False).solve(alphas.tolist())
 
 
@@ -108,7 +111,8 @@ class _PathSolver:
             self.newton = ProximalNewton(WorkingSet(self.problem, columns), self.rule)
         nearness[self.newton.working.penalised] = 0.0
         missing = int(np.count_nonzero(nearness > 1))
-        return self.newton, missing > len(columns) and first.rounds <= _PRUNING_ROUNDS
+        many = missing > (0 if self.alone else len(columns))
+        return self.newton, many and first.rounds <= _PRUNING_ROUNDS
 
     def _minimise(self, newton: ProximalNewton, batch: list[_Task], rough: bool) -> list[Iterate]:
         working, rule, found = newton.working, self.rule, []
