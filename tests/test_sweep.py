@@ -81,7 +81,7 @@ def test_fit_and_verify_agree_on_an_alpha_as_small_as_the_rounding_of_long_sums(
 
 
 def test_every_estimator_has_a_turn_but_those_that_the_docs_name():
-    without = {"AdditiveClassifier", "AdditiveRegressor", "GaussianProcessRegressor"}
+    without = {"GaussianProcessRegressor"}
     assert {spec.name for spec in SPECS.values()} - set(NAMES) == without
 
 

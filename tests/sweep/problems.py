@@ -28,9 +28,10 @@ _SECOND = [
     *(f"MultiTask{name}{search}" for name in ("ElasticNet", "Lasso") for search in ("", "CV")),
     *(f"{name} in groups" for name in ("ElasticNet", "Lasso", "LassoCV")),
 ]
-NAMES = _FIRST + _SECOND
+ADDITIVE = ["AdditiveClassifier", "AdditiveRegressor"]
+NAMES = _FIRST + _SECOND + ADDITIVE
 # Estimators take turns within blocks of seeds, so a new block changes no earlier problem.
-TURNS = 250 * _FIRST + 250 * _SECOND
+TURNS = 250 * _FIRST + 250 * _SECOND + 250 * ADDITIVE
 _STORAGES = [np.array, np.array, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
 _SHARDED = {spec.name for spec in SPECS.values() if spec.shards}
 
@@ -66,15 +67,17 @@ class Problem:
 
 
 def first_seeds(turns, later_turns):
-    """That many for each estimator of the first block, and of the second."""
-    second = TURNS.index(_SECOND[0])
-    return [*range(turns * len(_FIRST)), *range(second, second + later_turns * len(_SECOND))]
+    """That many for each estimator of the first block, and of the others."""
+    blocks = [(_FIRST, turns), (_SECOND, later_turns), (ADDITIVE, later_turns)]
+    return [TURNS.index(names[0]) + k for names, count in blocks for k in range(count * len(names))]
 
 
 def problem(seed):
     rng, turn = np.random.default_rng(seed), TURNS[seed % len(TURNS)]
     name = turn.removesuffix(" in groups")
     model = getattr(dualfit, name)()
+    if name in ADDITIVE:
+        return _additive(rng, model)
     known = model.get_params()
     rows = int(rng.integers(9 if "cv" in known else 3, 25))
     width = 1 if name == "SmoothingSpline" else pick(rng, [1, 2, 3, 4, 5, 6, 8, 12])
@@ -116,6 +119,29 @@ def problem(seed):
         model.feature_groups = np.append(labels, width + np.arange(padding) // 3)
     storage = sparse.csr_array if padding else pick(rng, _STORAGES)
     return Problem(model, X, y, weights, storage, dtype, copies, padding, offset=offset)
+
+
+def _additive(rng, model):
+    """With few knots, because the judge's work grows with the cube of their number."""
+    rows, width = int(rng.integers(3, 30)), pick(rng, [1, 2, 2, 3])
+    plain, weights = _plain_rows(rng, rows, width), _weights(rng, rows, False)
+    X, params = _in_units(rng, plain), {"basis_size": pick(rng, [3, 4, 6])}
+    family = pick(rng, ["gaussian", "gaussian", "poisson", "gamma"])
+    twin = "LogisticRegression" if is_classifier(model) else f"{family.title()}Regressor"
+    if twin in GLMS:
+        y, offset, _ = _glm(rng, twin, plain, X, weights)
+    else:
+        y, offset = _targets(rng, plain + np.sin(3 * plain)), None
+    params |= _class_weights(rng, model, y) if is_classifier(model) else {"family": family}
+    if rng.random() < 0.3 and len(np.unique(X[:, 0])) < 6:
+        params["factors"] = [0]
+    params["smooth"] = pick(rng, [None, list(range(len(params.get("factors", ())), width))])
+    alphas = weights.mean() * np.ptp(X, axis=0) ** 3 * _power(rng, -9, 3, width)
+    params["alpha"] = pick(rng, [None] * 5 + [alphas, alphas, 0.0, {0: math.inf}])
+    storage, copies = pick(rng, _STORAGES), pick(rng, [1] * 9 + [2000])
+    return Problem(
+        model.set_params(**params), X, y, weights, storage, float, copies, 0, False, offset
+    )
 
 
 def in_shards(case, seed):

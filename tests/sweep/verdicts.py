@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 
 from dualfit import NotSeparableError, verify
 from dualfit.core.arrays import dense
-from sweep import barrier, statements, terms
+from sweep import additive, barrier, statements, terms
 from sweep.exact import INFINITY, exact, rank, solve
 from sweep.separation import ROUNDING, Cone
 
@@ -72,6 +72,10 @@ def judged(model):
 def judge(problem):
     """The worst verdict on any part of the fitted model."""
     name, params = _stated(model := judged(problem.model))
+    if name.startswith("Additive"):
+        with localcontext(prec=130):
+            outputs = enumerate(model.certificate_.parts or [model.certificate_])
+            return _worst([_judge_additive(problem, *output) for output in outputs])
     if name in _BY_TERMS or params.get("feature_groups") is not None:
         with localcontext(prec=130):
             return _judge_terms(replace(problem, model=model), name, params)
@@ -79,7 +83,11 @@ def judge(problem):
     with localcontext(prec=_digits(problem)):
         pairs = enumerate(zip(parts(problem), certificates, strict=True))
         verdicts = [_judge_part(model, k, *pair) for k, pair in pairs]
-    ranks = ["optimal", "undecided", "stalled", "false"]
+    return _worst(verdicts)
+
+
+def _worst(verdicts):
+    ranks = ["optimal", "undecided", "stalled", "separated", "false"]
     return max(verdicts, key=lambda verdict: ranks.index(verdict.outcome))
 
 
@@ -131,15 +139,52 @@ def _judge_terms(problem, name, params):
         cone = Cone.of(rows, y[:, 0], is_classifier(model))
         verdict = _judge_separation(problem, params, cone, objective.free)
     if verdict is None:
-        primal = barrier.total(objective.terms, objective.fitted)
         floor = None if is_classifier(model) else _exact_fit_of_terms(name, params, y, w)
-        start = objective.start if primal < INFINITY else 0 * objective.start
-        negligible = max(barrier.total(objective.terms, start) / 10**12, (floor or 0) / 1000)
-        best = min(primal, barrier.least_value(objective.terms, start, negligible))
-        verdict = _against(certificate, params["tol"], primal, best, floor)
+        verdict = _against(certificate, params["tol"], *_primal_and_best(objective, floor), floor)
     if verdict.outcome == "false" and _rank_rests_on_rounding(objective.free_columns * np.sqrt(w)):
         return verdict._replace(outcome="undecided")
     return verdict
+
+
+def _judge_additive(problem, output, certificate):
+    """One class against the rest, or the only problem. The judge takes `alphas_` as given."""
+    model, weights, offset = problem.model, _weights(problem), problem.offset
+    kept, classifies = weights > 0, is_classifier(model)
+    y = (
+        problem.y == model.classes_[output + (len(model.classes_) == 2)]
+        if classifies
+        else problem.y
+    )
+    offset = 0 * weights if offset is None else offset.reshape(len(y), -1)[:, output]
+    X, y, w, offset = (exact(each[kept]) for each in (problem.X, y, weights, offset))
+    objective, used = additive.objective(model, output, X, y, w := w * problem.copies, offset)
+    if objective is None:
+        return Verdict("false", "a curve that must be straight is not")
+    power, opening = {"power": additive.POWERS.get(getattr(model, "family", None), 0)}, 0
+    if classifies or power["power"]:
+        cone = Cone.of(objective.terms[-len(y) :], y, classifies)
+        opening = cone.opening(objective.free)
+    detail = f"{certificate}; in truth the cone's opening is {opening:.3g}"
+    if certificate.status == "separated":
+        direction = additive.unknowns(model, np.atleast_2d(model.separating_direction_)[output])
+        checked = not direction[~used].any() and cone.contains(direction[used], objective.free)
+        verdict = Verdict(("separated" if opening else "undecided") if checked else "false", detail)
+    elif opening:
+        claim = "false" if opening > ROUNDING else "undecided"
+        verdict = Verdict("stalled" if certificate.status == "stalled" else claim, detail)
+    else:
+        floor = None if classifies else _exact_fit_of_terms("", power, y[:, None], w)
+        verdict = _against(certificate, model.tol, *_primal_and_best(objective, floor), floor)
+    if verdict.outcome == "false" and _rank_rests_on_rounding(objective.free_columns * np.sqrt(w)):
+        return verdict._replace(outcome="undecided")
+    return verdict
+
+
+def _primal_and_best(objective, floor):
+    primal = barrier.total(objective.terms, objective.fitted)
+    start = objective.start if primal < INFINITY else 0 * objective.start
+    negligible = max(barrier.total(objective.terms, start) / 10**12, (floor or 0) / 1000)
+    return primal, min(primal, barrier.least_value(objective.terms, start, negligible))
 
 
 def _judge_separation(problem, params, cone, free):
@@ -263,6 +308,9 @@ def _exact_fit(model, part):
 def _is_justified(problem, error):
     """Whether no model exists, to rounding: the classes' hulls, or their reduced hulls, meet."""
     name, params = _stated(problem.model)
+    if "to measure a curve's roughness" in str(error):
+        spreads = np.ptp(problem.X[_weights(problem) > 0], axis=0)
+        return bool(np.any(np.abs(np.log10(spreads[spreads > 0])) >= 60))
     if not (isinstance(error, NotSeparableError) or "is too small for classes" in str(error)):
         return False
     for _, X, y, w in parts(problem):

@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
 import dualfit
-from user_sweep import peers
+from user_sweep import additive, peers
 from user_sweep.data import pick
 
 _DESCENT = {"tol": 1e-10, "max_iter": 20_000}
@@ -232,6 +232,19 @@ def spline(name, rng, data, reweighted):
     return _both(name, {"alpha": pick(rng, alpha, None)}, peer=peers.SmoothingSpline)
 
 
+def additive_model(name, rng, data, reweighted):
+    """The peer has REML only for normal noise, and a search needs an `alpha` to vary."""
+    data.X = data.X[:, :12]  # Nobody draws a curve for each word of a text.
+    shared = {"basis_size": pick(rng, 5, 10), "alpha": _between(rng, 0.3, 30) * _mean_weight(data)}
+    if name == "AdditiveRegressor":
+        shared["family"] = pick(rng, "gaussian", "gaussian", "poisson", "gamma")
+        data.y = data.y + (data.y == 0) * (shared["family"] == "gamma")
+        direct = data.traits["inside"] in ("nothing", "Pipeline")
+        if shared["family"] == "gaussian" and direct and _mean_weight(data) >= 0.5:
+            shared["alpha"] = None
+    return _both(name, shared, peer=getattr(additive, name))
+
+
 def table_encoder(name, rng, data, reweighted):
     scale, ridge = rng.random() < 0.7, THEIRS["Ridge"]
     ours = make_pipeline(dualfit.TableEncoder(scale=scale), ridge())
@@ -283,4 +296,8 @@ SECOND_ROWS = {
     "TweedieRegressor": Row("amounts", tweedie),
     "TweedieRegressorCV": Row("amounts", tweedie, searches=True),
 }
-ROWS = FIRST_ROWS | SECOND_ROWS
+ADDITIVE_ROWS = {
+    "AdditiveClassifier": Row("classes", additive_model),
+    "AdditiveRegressor": Row("amounts", additive_model),
+}
+ROWS = FIRST_ROWS | SECOND_ROWS | ADDITIVE_ROWS

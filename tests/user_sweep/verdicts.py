@@ -7,6 +7,7 @@ from scipy.stats import sem
 from sklearn.base import clone, is_regressor
 from sweep.verdicts import Verdict
 
+from user_sweep.additive import SeparatedError
 from user_sweep.answers import NUDGE, answers, in_float64, last_step, nudged, reseeded, setting
 from user_sweep.peers import MiddleSVC, WeightedPlattSVC, with_svc
 from user_sweep.searches import choice, held_to, validation_score
@@ -28,6 +29,9 @@ def attempt(problem):
         if "Raise nu" in str(ours) and getattr(peer, "complaints", None):
             return Verdict("no peer", f"{ours} The peer: {peer.complaints[0]}")
         return Verdict("crash", "".join(traceback.format_exception(ours, limit=-2)))
+    if isinstance(peer, SeparatedError):
+        said = any("'separated'" in complaint for complaint in ours.complaints)
+        return Verdict("refused" if said else "differs", "the peer finds a separation")
     if ours.complaints:
         return Verdict("uncertified", ours.complaints[0])
     if isinstance(peer, Exception):
