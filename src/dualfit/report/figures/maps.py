@@ -101,15 +101,16 @@ def _draw(
     limits = np.quantile(finite, [0.01, 0.99]) if len(finite) else np.array([0.0, 1.0])
     if dots is not None and np.ptp(clipped := limits.clip(dots.min(), dots.max())):
         limits = clipped
-    shades = {"cmap": colours, "norm": Normalize(*limits)}
+    shades: dict[str, Any] = {"cmap": colours, "norm": Normalize(*limits)}
     cells = values.reshape(len(up), -1)
     mesh = axes.pcolormesh(across, up, cells, shading="gouraud", rasterized=True, **shades)
-    places, few = [*map(columns.decoded, pair, X[rows].T)], len(X) <= _MOST_DOTS / 2
+    x, y = map(columns.decoded, pair, X[rows].T)
+    few = len(X) <= _MOST_DOTS / 2
     if dots is None:
-        axes.scatter(*places, 5 if few else 2, INK, linewidths=0)
+        axes.scatter(x, y, 5 if few else 2, INK, linewidths=0)
     else:
-        outline = {"edgecolors": "white", "linewidths": 0.4}
-        axes.scatter(*places, 16 if few else 8, dots[rows], **outline, **shades)
+        outline: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.4}
+        axes.scatter(x, y, 16 if few else 8, dots[rows], **outline, **shades)
     axes.figure.colorbar(mesh, ax=axes, label=what, format=lambda value, _: f"{value:g}")
     axes.set_xlabel(label(columns.name(pair[0]), LONGEST_LABEL - 10))
     axes.set_ylabel(label(columns.name(pair[1]), LONGEST_LABEL - 10))
