@@ -11,14 +11,14 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from dualfit.core.arrays import Floats, spans
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 
 # Large enough for matrix products to run near their best speed.
-_SIDE = 256
+_SIDE, _PANEL = 256, 32
 # Up to this order, starting a second thread takes longer than it saves.
 _ONE_THREAD = 2 * _SIDE
 
@@ -41,7 +41,7 @@ class TiledCholesky:
         workers: Workers,
         rule: StoppingRule,
     ) -> None:
-        self._tile, self._rule = tile, rule
+        self._tile, self._rule, self._workers, self.shift = tile, rule, workers, shift
         self._spans = list(spans(size, _SIDE))
         # Each row of tiles: those left of the diagonal side by side, and the one on it.
         self._strips = [np.empty((span.stop - span.start, span.start)) for span in self._spans]
@@ -72,19 +72,27 @@ class TiledCholesky:
         tile[:] = self._corner_solve(j, tile.T).T
 
     def _corner_solve(self, j: int, b: Floats, transposed: bool = False) -> Floats:
-        return np.asarray(lapack.dtrtrs(self._corners[j].T, b, trans=not transposed)[0])
+        L = self._corners[j]
+        if b.ndim == 1 or b.shape[1] < _PANEL or len(L) <= _PANEL:
+            return np.asarray(lapack.dtrtrs(L.T, b, trans=not transposed)[0])
+        # SciPy's solves hold the GIL, so most of the work goes to NumPy's products.
+        x, panels = np.array(b, order="C"), list(spans(len(L), _PANEL))
+        for s in reversed(panels) if transposed else panels:
+            x[s] -= L[s.stop :, s].T @ x[s.stop :] if transposed else L[s, : s.start] @ x[: s.start]
+            x[s] = blas.dtrsm(1.0, L[s, s].T, x[s].T, side=1, trans_a=transposed).T
+        return x
 
     @property
     def log_determinant(self) -> float:
         return 2 * sum(float(np.log(corner.diagonal()).sum()) for corner in self._corners)
 
-    def inverse(self, workers: Workers) -> Floats:
+    def inverse(self) -> Floats:
         """The whole of it, from the last tile backwards and all by matrix products.
 
         Takahashi, Fagan and Chen's recurrence: with `T = L₂₁L₁₁⁻¹`, the inverse `Z` has
         `Z₂₁ = −Z₂₂T` and `Z₁₁ = L₁₁⁻ᵀL₁₁⁻¹ − TᵀZ₂₁`.
         """
-        size = self._spans[-1].stop
+        size, workers = self._spans[-1].stop, self._workers
         Z, T = np.empty((size, size)), np.empty((size, min(size, _SIDE)))
         threads = 1 if size <= _ONE_THREAD else None
 
@@ -108,11 +116,28 @@ class TiledCholesky:
         return Z
 
     def solve(self, b: Floats) -> Floats:
-        x = np.array(b, np.float64)
-        parts = list(enumerate(zip(self._spans, self._strips, strict=True)))
-        for j, (span, strip) in parts:
+        return self._by_columns(lambda x: self._backward(self._forward(x)), b)
+
+    __call__ = solve
+
+    def half_solve(self, b: Floats) -> Floats:
+        """`L⁻¹b`"""
+        return self._by_columns(self._forward, b)
+
+    def _by_columns(self, solve: Callable[[Floats], Floats], b: Floats) -> Floats:
+        """Many columns are solved in two halves, however many threads there are."""
+        if b.ndim == 1 or b.shape[1] < 2 * _PANEL or len(b) <= _ONE_THREAD:
+            return solve(np.array(b, np.float64, order="C"))
+        halves = np.array_split(b, 2, axis=1)
+        return np.hstack(self._workers.map(lambda x: solve(np.array(x, float, order="C")), halves))
+
+    def _forward(self, x: Floats) -> Floats:
+        for j, (span, strip) in enumerate(zip(self._spans, self._strips, strict=True)):
             x[span] = self._corner_solve(j, x[span] - strip @ x[: span.start])
-        for j, (span, strip) in reversed(parts):
+        return x
+
+    def _backward(self, x: Floats) -> Floats:
+        for j, span in reversed(list(enumerate(self._spans))):
             x[span] = self._corner_solve(j, x[span], transposed=True)
-            x[: span.start] -= strip.T @ x[span]
+            x[: span.start] -= self._strips[j].T @ x[span]
         return x

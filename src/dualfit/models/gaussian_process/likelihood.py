@@ -109,7 +109,7 @@ class Likelihood:
         value = -(dot(Y, a) + (within[pooled] / noise[pooled]).sum() + targets * logs) / 2
         if not gradient:
             return Evaluation(value, 0.0, a)
-        inverse = factor.inverse(workers)
+        inverse = factor.inverse()
         del factor
 
         def contract(place: tuple[slice, slice]) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,17 +24,19 @@ from dualfit.models.kernel_ridge.pooled_rows import Pooled
 from dualfit.models.kernel_ridge.solvers.inverse import WIDTH, RidgeInverse
 from dualfit.models.kernel_ridge.solvers.plan import Planner
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
-from dualfit.models.kernel_ridge.variance import Brackets, VarianceProblem
+from dualfit.models.kernel_ridge.variance import VarianceProblem, Variances
 from dualfit.operators.gram.blocked import BlockedGram
 from dualfit.operators.gram.fused import fast_gram
 from dualfit.operators.gram.protocol import Gram, LinearGram, capabilities
 
-# A solver keeps about so many vectors for each point, in at most this share of the budget.
-_VECTORS, _VECTORS_SHARE = 16, 0.25
+# A solver keeps about so many vectors for each point, in at most this share of the budget, and
+# at most these bytes.
+_VECTORS, _VECTORS_SHARE, _VECTORS_BYTES = 16, 1 / 3, 2**29
 # More points at once make a pass over the kernel's values no cheaper for each.
 _MOST_POINTS = 256
-# The factor is kept for later calls, so even one point is planned for as so many.
-_FEWEST_PLANNED = 32
+# A bracket takes a third of a fit's steps. But the factor is kept for later calls, so even one point
+# is planned for as so many targets.
+_POINTS_PER_TARGET, _FEWEST_TARGETS = 3, 32
 
 # Kept beside each model and not in it, so that no copy, pickle or file holds a factor.
 _KEPT: WeakKeyDictionary[Any, tuple[Any, Any, Posterior]] = WeakKeyDictionary()
@@ -85,15 +88,16 @@ class Posterior:
             self._gram, self._rows, self._weights, self._alpha, fit_intercept
         )
         self._budget, self._points = memory_budget(cache_size), 0
-        room = _VECTORS_SHARE * self._budget / (8 * _VECTORS * len(self._rows))
+        room = min(_VECTORS_SHARE * self._budget, _VECTORS_BYTES) / (8 * _VECTORS * len(self._rows))
         self._at_once = max(min(int(room), _MOST_POINTS), 1)
         self._inverse: RidgeInverse | None = None
 
     def variance_bounds(self, X: Matrix) -> tuple[Floats, Floats]:
         """The lower and upper ends for each row."""
         lower, upper = np.empty(X.shape[0]), np.empty(X.shape[0])
-        for span, _, found in self._solved(X):
+        for span, found in self._solved(X):
             lower[span], upper[span] = found.lower, found.upper
+            del found
         return lower * self._has_lower_end, upper
 
     def covariance(self, X: Matrix) -> Floats:
@@ -103,13 +107,13 @@ class Posterior:
         """
         count, cure = X.shape[0], "Use fewer rows, or return_std."
         require_matrices(3, (count, count + len(self._rows)), "The covariance", cure)
-        Z, images = np.empty((2, count, len(self._rows)))
+        left, right = np.empty((2, count, len(self._rows)))
         variances, every = np.empty(count), np.arange(count)
-        for span, k, found in self._solved(X):
-            Z[span], images[span], variances[span] = found.z.T, (k + found.r).T, found.upper
+        for span, found in self._solved(X):
+            left[span], right[span], variances[span] = found.left.T, found.right.T, found.upper
         with self._workers:
             covariance = self._between(X, X).block(every, every)
-            covariance = covariance - interruptible_product(Z, images.T)
+            covariance = covariance - interruptible_product(left, right.T)
         covariance = (covariance + covariance.T) / 2
         covariance[every, every] = variances
         return np.asarray(covariance)
@@ -119,21 +123,21 @@ class Posterior:
             return LinearGram(self._kernel, X, Z)
         return BlockedGram(fast_gram(self._kernel, X, Z, self._workers), self._workers)
 
-    def _solved(self, X: Matrix) -> Iterator[tuple[slice, Floats, Brackets]]:
+    def _solved(self, X: Matrix) -> Iterator[tuple[slice, Variances]]:
         X, narrow = sparse.csr_array(X) if sparse.issparse(X) else X, True
-        self._plan(X.shape[0])
-        for span in spans(X.shape[0], -(-X.shape[0] // -(-X.shape[0] // self._at_once))):
+        inverse, batches = self._planned(X.shape[0]), math.ceil(X.shape[0] / self._at_once)
+        for span in spans(X.shape[0], math.ceil(X.shape[0] / batches)):
             with self._workers, blas_limit(1):
                 problem = self._problem(X[span])
                 try:
-                    assert self._inverse
-                    found, finished = self._inverse.brackets(problem)
+                    found, finished = inverse.variances(problem)
                 except np.linalg.LinAlgError:
                     raise ValueError(
                         "There is no variance, because the kernel is not positive semidefinite."
                     ) from None
             narrow &= finished
-            yield span, problem.k, found
+            yield span, found
+            del problem, found  # The next points need the memory.
         if not narrow:
             warnings.warn(
                 f"Some variances are not known to within {WIDTH:.0%}, so their errors are "
@@ -142,15 +146,17 @@ class Posterior:
                 stacklevel=2,
             )
 
-    def _plan(self, count: int) -> None:
+    def _planned(self, count: int) -> RidgeInverse:
         """Anew once several times as many points have come as were planned for."""
         self._points += count
-        whole = self._inverse and self._inverse.is_factor
-        if not self._inverse or (self._points > 4 * self._inverse.columns and not whole):
+        targets, last = max(self._points // _POINTS_PER_TARGET, _FEWEST_TARGETS), self._inverse
+        if not last or (targets > 4 * last.columns and not last.is_factor):
             vectors = 8 * _VECTORS * len(self._rows) * self._at_once
             single = capabilities(self._gram).in_float32()
             planner = Planner(self._workers, max(self._budget - vectors, 0), single)
-            self._inverse = RidgeInverse(self._system, planner, max(self._points, _FEWEST_PLANNED))
+            self._inverse = RidgeInverse(self._system, planner, targets)
+        assert self._inverse
+        return self._inverse
 
     def _problem(self, X: Matrix) -> VarianceProblem:
         between, prior = self._between(X, self._X), self._kernel.diagonal(X)

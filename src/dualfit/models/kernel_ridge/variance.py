@@ -26,6 +26,15 @@ from dualfit.linalg.conjugate_gradients import column_dots
 from dualfit.operators.gram.protocol import Gram
 
 
+class Variances(NamedTuple):
+    """The covariance of two points is their kernel value less `leftᵀright`."""
+
+    lower: Floats
+    upper: Floats
+    left: Floats
+    right: Floats
+
+
 class Brackets(NamedTuple):
     """`gap` is `rᵀA⁻¹r` as computed, and `rounding_bound` is what rounding alone may leave of it.
 
@@ -64,6 +73,25 @@ class VarianceProblem:
         z = self.weights[:, None] / self.weights.sum() * self.fit_intercept
         values = self.gram.product(self.rows, self.rows, z) if self.fit_intercept else z
         return self.brackets(np.repeat(z, len(self.prior), axis=1), values)
+
+    @property
+    def backward_error(self) -> float:
+        """How far rounding in a Cholesky factor of `M` can move a variance, as a share of it."""
+        squares = self.weights * np.abs(self.gram.diagonal[self.rows]) / self.alpha + 1
+        total, sums = float(squares.sum()), 3 * (2 + math.sqrt(len(squares)))
+        return 2 * EPS * (self.value_rounding * total + sums * math.sqrt(total * squares.max()))
+
+    def from_factor(self, y: Floats) -> Variances:
+        """From `y = L⁻¹k` with `LLᵀ = M`, where there is no intercept and `backward_error` is small.
+
+        The gap is then 0 for a kernel that rounding has changed. That changes `v̄` at any `z` by no
+        more than in `brackets`, and `zᵀAz ≤ v̄` bounds the terms of `z`, so `z` is never needed.
+        """
+        value, share = self.prior - column_dots(y, y), self.backward_error
+        sums = 3 * (2 + math.sqrt(len(y)))
+        allowance = 2 * EPS * (self.value_rounding + sums) * np.abs(self.prior)
+        lower, upper = (value - allowance) / (1 + share), (value + allowance) / (1 - share)
+        return Variances(np.maximum(lower, 0.0), np.maximum(upper, 0.0), y, y)
 
     def brackets(self, z: Floats, values: Floats | None = None) -> Brackets:
         """`values` is `Kz`."""

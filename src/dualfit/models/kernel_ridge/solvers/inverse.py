@@ -7,15 +7,18 @@ import numpy as np
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.conjugate_gradients import Preconditioner, column_dots
+from dualfit.linalg.tiled_cholesky import TiledCholesky
 from dualfit.models.kernel_ridge.solvers.plan import Planner
 from dualfit.models.kernel_ridge.solvers.refinement import Refinement
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
-from dualfit.models.kernel_ridge.variance import Brackets, VarianceProblem
+from dualfit.models.kernel_ridge.variance import VarianceProblem, Variances
 
 # The width of a bracket that will do, as a share of its upper end.
 WIDTH = 0.01
 # A round aims this far inside it, so that one pass in float64 usually confirms it.
 _INSIDE = 0.9
+# A share of a variance that leaves its root seven digits.
+_NEGLIGIBLE = 2e-7
 
 
 class RidgeInverse:
@@ -33,18 +36,31 @@ class RidgeInverse:
     def is_factor(self) -> bool:
         return self._methods[0].is_factor
 
-    def brackets(self, problem: VarianceProblem) -> tuple[Brackets, bool]:
+    def variances(self, problem: VarianceProblem) -> tuple[Variances, bool]:
         """And whether all are within `WIDTH`, or as narrow as rounding allows."""
-        points = _Points(problem, self._system)
+        system, factor = self._system, self._preconditioner()
+        whole = isinstance(factor, TiledCholesky) and factor.shift == system.shift
+        if whole and not system.constrained and problem.backward_error < _NEGLIGIBLE:
+            assert isinstance(factor, TiledCholesky)  # This takes a quarter of the arithmetic.
+            return problem.from_factor(factor.half_solve(system.s[:, None] * problem.k)), True
+        del factor
+        points = _Points(problem, system)
         while True:
             self._try(points)
             if not points.unfinished() or len(self._methods) == 1:
-                return points.found, not points.unfinished()
+                z, r, lower, upper, *_ = points.found
+                return Variances(lower, upper, z, problem.k + r), not points.unfinished()
             self._methods, self._built = self._methods[1:], None
 
+    def _preconditioner(self) -> Preconditioner:
+        self._built = self._built or self._methods[0].build(StoppingRule(WIDTH))
+        return self._built
+
     def _try(self, points: _Points) -> None:
-        system, build, reach, patience, most, _ = self._methods[0]
-        precondition = self._built = self._built or build(points.rule)
+        (system, _, reach, patience, most, _), precondition = (
+            self._methods[0],
+            self._preconditioner(),
+        )
         if self.is_factor:  # One step gives every digit, also where fewer would do.
             every = np.arange(len(points.found.gap))
             points.correct(every, system.solved(precondition, points.residuals(every)))

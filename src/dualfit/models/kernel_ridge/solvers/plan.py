@@ -140,7 +140,7 @@ class Planner:
         )
         if factor is None:
             raise np.linalg.LinAlgError
-        return factor.solve
+        return factor
 
 
 def _product_cost(system: RidgeSystem, targets: int) -> float:
