@@ -13,6 +13,8 @@ Preconditioner = Callable[[Floats], Floats]
 
 # OpenBLAS gives dot products up to this length to one thread, so their rounding is fixed.
 _SERIAL_LENGTH = 10_000
+# An eigenvalue of a Gram matrix below this share of the largest marks a dependent direction.
+_DEPENDENT = 1e-12
 
 
 class System(Protocol):
@@ -75,6 +77,44 @@ class ConjugateGradients:
         )
 
 
+class BlockGradients(ConjugateGradients):
+    """Each column also uses the directions of the others, so many columns need fewer steps.
+
+    They must share one matrix and preconditioner. O'Leary, "The block conjugate gradient algorithm
+    and related methods" (1980), with orthonormal directions so that dependent ones can be dropped.
+    """
+
+    def __init__(self, b: Floats) -> None:
+        super().__init__(b)
+        self.direction = self._image = np.zeros((len(b), 0))
+        self._inverse: Floats = np.zeros((0, 0))
+
+    def step(self, product: Callable[[Floats], Floats], precondition: Preconditioner) -> Floats:
+        fresh = precondition(self.r)
+        fresh -= self.direction @ (self._inverse @ (self._image.T @ fresh))
+        self.direction = self._image = fresh = fresh @ _inverse_root(fresh.T @ fresh)
+        self._image = product(fresh)
+        root = _inverse_root(curvature := fresh.T @ self._image)
+        self._inverse = root @ root.T
+        lengths = self._inverse @ (fresh.T @ self.r)
+        self.x += fresh @ lengths
+        self.r -= self._image @ lengths
+        return curvature.diagonal()
+
+    def keep(self, columns: Indices) -> None:
+        self.x, self.r = self.x[:, columns], self.r[:, columns]
+
+
+def _inverse_root(G: Floats) -> Floats:
+    """`C` with `CᵀGC = I`, less the columns that rounding would decide. It has at least one."""
+    scales = _ratio(np.ones(len(G)), np.sqrt(np.abs(G.diagonal())))
+    values, vectors = np.linalg.eigh(np.nan_to_num((G + G.T) / 2 * scales * scales[:, None]))
+    kept = values > _DEPENDENT * np.abs(values).max()
+    if not kept.any():
+        return np.zeros((len(G), 1))
+    return np.asarray(scales[:, None] * vectors[:, kept] / np.sqrt(values[kept]))
+
+
 class SmoothedGradients(Generic[AnySystem]):
     """Conjugate gradients on a `System`, whose steps lower the `residual` of `z` steadily.
 
@@ -84,7 +124,11 @@ class SmoothedGradients(Generic[AnySystem]):
     """
 
     def __init__(
-        self, system: AnySystem, preconditioner: Callable[[AnySystem], Preconditioner], b: Floats
+        self,
+        system: AnySystem,
+        preconditioner: Callable[[AnySystem], Preconditioner],
+        b: Floats,
+        plain: type[ConjugateGradients] = ConjugateGradients,
     ) -> None:
         self._system, self._preconditioner = system, preconditioner
         self._precondition = preconditioner(system)
@@ -93,7 +137,7 @@ class SmoothedGradients(Generic[AnySystem]):
         if system.constrained:
             normal = self._precondition(system.normals)
             self._normal = np.broadcast_to(normal / column_dots(system.normals, normal), b.shape)
-        self._plain = ConjugateGradients(b)
+        self._plain = plain(b)
 
     def step(self) -> float:
         """Returns the least curvature of `A` along the step's directions. It may be negative: with

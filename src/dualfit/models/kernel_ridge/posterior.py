@@ -31,12 +31,12 @@ from dualfit.operators.gram.protocol import Gram, LinearGram, capabilities
 
 # A solver keeps about so many vectors for each point, in at most this share of the budget, and
 # at most these bytes.
-_VECTORS, _VECTORS_SHARE, _VECTORS_BYTES = 16, 1 / 3, 2**29
+_VECTORS, _VECTORS_SHARE, _VECTORS_BYTES = 15, 1 / 2, 900 * 2**20
 # More points at once make a pass over the kernel's values no cheaper for each.
 _MOST_POINTS = 256
-# A bracket takes a third of a fit's steps. But the factor is kept for later calls, so even one point
+# Points share their steps, and need fewer than a fit. But the factor is kept for later calls, so even one point
 # is planned for as so many targets.
-_POINTS_PER_TARGET, _FEWEST_TARGETS = 3, 32
+_POINTS_PER_TARGET, _FEWEST_TARGETS = 4, 32
 
 # Kept beside each model and not in it, so that no copy, pickle or file holds a factor.
 _KEPT: WeakKeyDictionary[Any, tuple[Any, Any, Posterior]] = WeakKeyDictionary()

@@ -6,7 +6,7 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.stopping import StoppingRule
-from dualfit.linalg.conjugate_gradients import Preconditioner, column_dots
+from dualfit.linalg.conjugate_gradients import BlockGradients, Preconditioner, column_dots
 from dualfit.linalg.tiled_cholesky import TiledCholesky
 from dualfit.models.kernel_ridge.solvers.plan import Planner
 from dualfit.models.kernel_ridge.solvers.refinement import Refinement
@@ -69,6 +69,8 @@ class RidgeInverse:
 
 class _Points(Refinement):
     """A column for each point, whose gap is the width of its bracket."""
+
+    gradients = BlockGradients
 
     def __init__(self, problem: VarianceProblem, system: RidgeSystem) -> None:
         self._problem, self._system, self.rule = problem, system, StoppingRule(WIDTH)

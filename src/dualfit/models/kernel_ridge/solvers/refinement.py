@@ -20,6 +20,7 @@ from dualfit.core.certificate import Bounds
 from dualfit.core.stopping import StallDetector, StoppingRule
 from dualfit.linalg.conjugate_gradients import (
     AnySystem,
+    ConjugateGradients,
     Preconditioner,
     SmoothedGradients,
     column_dots,
@@ -31,6 +32,7 @@ class Refinement(ABC):
 
     rule: StoppingRule
     steps = 0
+    gradients: type[ConjugateGradients] = ConjugateGradients
 
     @abstractmethod
     def unfinished(self) -> dict[int, float]:
@@ -67,7 +69,7 @@ class Refinement(ABC):
             if not len(columns):
                 break
             first, stall = self.residuals(columns), StallDetector(patience)
-            descent = SmoothedGradients(system.take(columns), preconditioner, first)
+            descent = SmoothedGradients(system.take(columns), preconditioner, first, self.gradients)
             z, left, sizes = (
                 np.zeros_like(first),
                 np.arange(len(columns)),
@@ -76,15 +78,18 @@ class Refinement(ABC):
             while True:
                 curvature = min(curvature, descent.step())
                 self.steps += 1
-                z[:, left], squares = descent.z, column_dots(descent.residual, descent.residual)
+                squares = column_dots(descent.residual, descent.residual)
                 aims = self.aims(columns[left], descent.z, first, descent.residual)
                 kept = np.flatnonzero(squares > np.maximum(aims, reach**2 * sizes))
                 stalled = stall.stalled(_above_zero(np.sum(squares[kept] / sizes[kept])))
                 if stalled or not len(kept) or self.steps >= last or self.rule.out_of_time:
                     break
                 if len(kept) < len(left):
+                    z[:, left] = descent.z
                     left, first, sizes = left[kept], first[:, kept], sizes[kept]
                     descent.keep(kept)
+            z[:, left] = descent.z
+            del descent, first  # The pass in float64 needs their memory.
             self.correct(columns, z)
             if self.rule.out_of_time:
                 break
