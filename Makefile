@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-quick test-oldest test-sklearn test-bounds sweep sweep-users lint docs bench chart
+.PHONY: demo test test-quick test-oldest test-sklearn test-bounds sweep sweep-brackets sweep-users lint docs bench chart
 
 demo: $(VENV)/installed
 	$(BIN)/dualfit demo
@@ -36,6 +36,10 @@ test-bounds: $(VENV)/installed-test
 # 9,000 hostile problems against an exact judge. ARGS=1234 replays one seed.
 sweep: $(VENV)/installed-test
 	PYTHONPATH=tests $(BIN)/python -m sweep $(ARGS)
+
+# 1,000 hostile problems whose variances are known exactly. ARGS=123:124 replays one seed.
+sweep-brackets: $(VENV)/installed-test
+	PYTHONPATH=tests $(BIN)/python -m sweep.brackets $(ARGS)
 
 # 3,200 ordinary problems against scikit-learn, on held-out rows. ARGS=1234 replays one seed.
 sweep-users: $(VENV)/installed-test

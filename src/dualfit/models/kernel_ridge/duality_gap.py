@@ -21,6 +21,8 @@ from dualfit.operators.gram.rounding import error_size
 
 # Where the worst case of the rounding errors is this share of `tol`, no closer estimate is made.
 _NEGLIGIBLE = 1e-3
+# Where they are this share of the objective, the estimate is doubled: a polynomial's can exceed it.
+_DECISIVE = 1e-6
 
 
 class Models(NamedTuple):
@@ -140,7 +142,7 @@ class RidgeTargets:
         terms = np.einsum("i,ij->j", lengths, np.abs(a))
         for k in np.flatnonzero(~(allowances(terms)[0] < _NEGLIGIBLE * self.tol * primal)):
             terms[k] = error_size(self.gram, self.rows, a[:, k] * lengths)
-        return allowances(terms)
+        return allowances(np.where(allowances(terms)[1] > _DECISIVE * primal, 2 * terms, terms))
 
     def _exact_below(self, gap: Floats) -> Floats:
         exact = self.weights.sum() * np.square(self.exact)

@@ -8,9 +8,9 @@ Kernel ridge regression is the mean of a Gaussian process. With `A = diag(α/w)`
 since `v̄ − v = rᵀM⁻¹r`. With an intercept, `Σz = 1`, and `r` is less its weighted mean in the gap.
 Rasmussen and Williams, "Gaussian Processes for Machine Learning" (2006), 2.2 and 2.7.
 
-Both ends are widened for rounding: by the worst case for the kernel's values, and for sums of `n`
-terms by `√n` roundings, as in Higham and Mary, "A new approach to probabilistic rounding error
-analysis" (2019). Every matrix has a column for each `x`.
+Both ends are widened by the worst case of rounding, which rows that nearly repeat come close to:
+Higham, "Accuracy and stability of numerical algorithms" (2002), 3.1 and 10.1.
+Every matrix has a column for each `x`.
 """
 
 from __future__ import annotations
@@ -24,6 +24,9 @@ import numpy as np
 from dualfit.core.arrays import EPS, Floats, Indices, dot
 from dualfit.linalg.conjugate_gradients import column_dots
 from dualfit.operators.gram.protocol import Gram
+
+# BLAS adds up the products of a tiled factor in runs of no more than this.
+_LONGEST_SUM = 512
 
 
 class Variances(NamedTuple):
@@ -71,15 +74,17 @@ class VarianceProblem:
     def at_start(self) -> Brackets:
         """From the `z` that predicts 0, or with an intercept the weighted mean."""
         z = self.weights[:, None] / self.weights.sum() * self.fit_intercept
-        values = self.gram.product(self.rows, self.rows, z) if self.fit_intercept else z
+        if not self.fit_intercept:
+            return self.brackets(np.zeros(self.k.shape), z)  # Its memory is not yet used.
+        values = self.gram.product(self.rows, self.rows, z)
         return self.brackets(np.repeat(z, len(self.prior), axis=1), values)
 
     @property
     def backward_error(self) -> float:
         """How far rounding in a Cholesky factor of `M` can move a variance, as a share of it."""
         squares = self.weights * np.abs(self.gram.diagonal[self.rows]) / self.alpha + 1
-        total, sums = float(squares.sum()), 3 * (2 + math.sqrt(len(squares)))
-        return 2 * EPS * (self.value_rounding * total + sums * math.sqrt(total * squares.max()))
+        sums = 1.5 * (2 + min(len(squares), _LONGEST_SUM))
+        return 2 * EPS * (self.value_rounding + sums) * float(squares.sum())
 
     def from_factor(self, y: Floats) -> Variances:
         """From `y = L⁻¹k` with `LLᵀ = M`, where there is no intercept and `backward_error` is small.
@@ -88,7 +93,7 @@ class VarianceProblem:
         more than in `brackets`, and `zᵀAz ≤ v̄` bounds the terms of `z`, so `z` is never needed.
         """
         value, share = self.prior - column_dots(y, y), self.backward_error
-        sums = 3 * (2 + math.sqrt(len(y)))
+        sums = 2 + len(y)
         allowance = 2 * EPS * (self.value_rounding + sums) * np.abs(self.prior)
         lower, upper = (value - allowance) / (1 + share), (value + allowance) / (1 - share)
         return Variances(np.maximum(lower, 0.0), np.maximum(upper, 0.0), y, y)
@@ -106,10 +111,9 @@ class VarianceProblem:
 
         # `k(·, x) − Σ zᵢ k(·, xᵢ)` has terms of these lengths. Each error is in their proportion.
         lengths = np.sqrt(np.abs(self.gram.diagonal[self.rows]))
-        own, terms, sums = np.sqrt(np.abs(self.prior)), np.abs(z), 2 + math.sqrt(len(w))
+        own, terms, sums = np.sqrt(np.abs(self.prior)), np.abs(z), 2 + len(w)
         total = own + lengths @ terms
-        root = own + np.sqrt(np.einsum("i,ij,ij->j", lengths * lengths, z, z))
-        per_row = EPS * (self.value_rounding * total + sums * root)
+        per_row = EPS * (self.value_rounding + sums) * total
         of_noise = np.einsum("i,ij,ij->j", noise[:, 0], z, z)
         allowance = per_row * total + EPS * sums * of_noise
         if self.fit_intercept:  # Σz is 1 only to rounding.

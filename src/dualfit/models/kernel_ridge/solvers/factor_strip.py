@@ -78,7 +78,7 @@ class Strip:
         """Its term of `Fᵀr`."""
         F, own = self.F, r[self._own]
         parts = self._workers.map(lambda span: F[span].T @ own[span], self._spans)
-        return np.asarray(np.sum(parts, axis=0, dtype=np.float64))
+        return np.asarray(sum(parts, np.zeros((F.shape[1], *r.shape[1:]))))
 
     def expanded(self, weights: Floats) -> Floats:
         """Its rows of `F @ weights`."""

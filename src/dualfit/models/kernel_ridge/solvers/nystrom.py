@@ -116,4 +116,6 @@ class Nystrom:
         r = r * self._scales
         sizes = column_sizes(r)
         explained = self._factor.expanded(self._core.solve(self._factor.reduced(r / sizes)))
-        return np.asarray((r - explained * sizes) * self._scales)
+        r -= explained * sizes
+        r *= self._scales
+        return r

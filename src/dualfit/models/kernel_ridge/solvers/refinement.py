@@ -71,7 +71,7 @@ class Refinement(ABC):
             first, stall = self.residuals(columns), StallDetector(patience)
             descent = SmoothedGradients(system.take(columns), preconditioner, first, self.gradients)
             z, left, sizes = (
-                np.zeros_like(first),
+                np.zeros(first.shape, order="F" if np.isfortran(first) else "C"),
                 np.arange(len(columns)),
                 column_dots(first, first),
             )
