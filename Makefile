@@ -41,7 +41,7 @@ sweep: $(VENV)/installed-test
 sweep-brackets: $(VENV)/installed-test
 	PYTHONPATH=tests $(BIN)/python -m sweep.brackets $(ARGS)
 
-# 3,200 ordinary problems against scikit-learn, on held-out rows. ARGS=1234 replays one seed.
+# 3,440 ordinary problems against scikit-learn, on held-out rows. ARGS=1234 replays one seed.
 sweep-users: $(VENV)/installed-test
 	PYTHONPATH=tests $(BIN)/python -m user_sweep $(ARGS)
 

@@ -114,7 +114,10 @@ MODELS = [
     *_models("svm", "NuSVR"),
     *_models("svm", "OneClassSVM", _LINEAR),
     *_models("kernel_ridge", "KernelRidge", {"kernel": "rbf"}),
+    *_models("gaussian_process", "GaussianProcessRegressor", {"alpha": 0.1}),
 ]
+# scikit-learn's takes no sparse rows, and too long or too much memory for the other shapes.
+_PROCESS_SHAPES = ("100-rows", "1000-rows", "wide")
 _SEVERAL_TARGETS = ("LinearRegression", "Ridge", "RidgeCV", "Lasso", "ElasticNet", "KernelRidge")
 _KERNEL_MODELS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "KernelRidge")
 _TASK_SEARCHES = ("MultiTaskLassoCV", "MultiTaskElasticNetCV")
@@ -140,6 +143,8 @@ def problems(shape: str, data: Data) -> Iterator[tuple[Model, dict[str, Any], An
     """Each model that suits the shape, with its options and its targets."""
     for model in MODELS:
         options, y = model.options, _targets(model.name, data)
+        if model.name == "GaussianProcessRegressor" and shape not in _PROCESS_SHAPES:
+            continue
         if shape == "precomputed":
             if model.name not in _KERNEL_MODELS or "kernel" in options:
                 continue

@@ -3,6 +3,7 @@
 from importlib import import_module
 
 MODULES = {
+    "sklearn.gaussian_process": ["GaussianProcessRegressor"],
     "sklearn.kernel_ridge": ["KernelRidge"],
     "sklearn.linear_model": [
         "ElasticNet",

@@ -2,6 +2,7 @@
 
 _TESTS = {
     "Messages": """
+        test_gpr_correct_error_message test_gpr_fit_error test_n_targets_error
         test_enet_coordinate_descent_raises_convergence test_enet_l1_ratio
         test_enet_nonfinite_params test_l1_ratio_non_elasticnet test_lassocv_alphas_validation
         test_linearsvc_parameters test_lr_penalty_l1ratio_incompatible test_max_iter

@@ -16,6 +16,7 @@ from sklearn_differences import DIFFERENCES
 import dualfit
 
 SUITES = [
+    "gaussian_process.tests.test_gpr",
     "svm.tests.test_bounds",
     "svm.tests.test_sparse",
     "svm.tests.test_svm",

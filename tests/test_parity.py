@@ -34,6 +34,9 @@ OTHER_DEFAULTS = {"tol", "max_iter", "cache_size"}
 IN_FLUX = ("deprecated", "warn")
 CLASSIFIERS = [name for name in CLASSES if is_classifier(THEIRS[name]())]
 WITH_COEF = [name for name in CLASSES if name not in ("KernelRidge", "OneClassSVM")]
+WITH_COEF.remove("GaussianProcessRegressor")
+# scikit-learn's Gaussian process takes no weights, so its own tests compare the answers.
+WEIGHTED = [name for name in CLASSES if name != "GaussianProcessRegressor"]
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(60, 4))
@@ -127,7 +130,7 @@ def assert_alike(ours, theirs, name):
 
 @pytest.mark.parametrize("storage", [FRAME, sparse.csr_matrix(X)], ids=["frame", "sparse"])
 @pytest.mark.parametrize("options", [{}, {"kernel": "linear", "fit_intercept": False}], ids=str)
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize("name", WEIGHTED)
 def test_fitted_attributes_and_answers_agree(name, options, storage):
     if name == "OneClassSVM" and options:
         storage = abs(storage)  # Around the origin the best linear function is 0.
@@ -171,7 +174,7 @@ def test_other_column_names_are_refused(name):
 UNROUTED = {"LogisticRegressionCV", "MultiTaskElasticNet", "MultiTaskLasso"}
 
 
-@pytest.mark.parametrize("name", sorted({*CLASSES} - UNROUTED))
+@pytest.mark.parametrize("name", sorted({*WEIGHTED} - UNROUTED))
 def test_a_search_over_a_pipeline_routes_weights_and_scores_alike(name):
     scores = []
     with sklearn.config_context(enable_metadata_routing=True):

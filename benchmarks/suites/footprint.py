@@ -103,6 +103,7 @@ def _models(name: str) -> tuple[str, str]:
     """The lines that make our model, and those for scikit-learn's or its nearest."""
     ours, plain = f"from dualfit import {name}; model = {name}", name.removesuffix("CV")
     home = "svm" if "SV" in name else "kernel_ridge" if "Kernel" in name else "linear_model"
+    home = "gaussian_process" if name == "GaussianProcessRegressor" else home
     if name == "TweedieRegressorCV":
         return f"{ours}(power=1.5, alphas={GRID[0]})", (
             f"from sklearn.{home} import {plain}; from sklearn.model_selection import GridSearchCV"

@@ -53,7 +53,9 @@ def problem(seed):
             shape = pick(rng, [theirs.RBF, theirs.Matern])(scales, np.outer(scales, (0.1, 10)))
             kernel = 1.0 * shape + theirs.WhiteKernel(0.1, pick(rng, ["fixed", (1e-8, 10)]))
             noise = noise / size
-        model = dualfit.GaussianProcessRegressor(kernel, alpha=noise, normalize_y=rng.random() < 0.5)
+        model = dualfit.GaussianProcessRegressor(
+            kernel, alpha=noise, normalize_y=rng.random() < 0.5
+        )
     storage = pick(rng, [np.array, np.array, sparse.csr_array])
     model.set_params(cache_size=cache_size)
     case = problems.Problem(model, X, y, weights, storage, float, copies, 0, copies > 1)

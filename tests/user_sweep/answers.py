@@ -49,6 +49,8 @@ def answers(model, data):
         model.fit(*data.stored(slice(data.rows)), **options)
         outputs = {name: getattr(model, name)(X) for name in methods if hasattr(model, name)}
     complaints = [str(w.message) for w in caught if issubclass(w.category, ConvergenceWarning)]
+    # A hyperparameter may well be best at its bound.
+    complaints = [text for text in complaints if "close to the specified" not in text]
     return Answers(model, outputs, _scores(model, outputs, X, y), complaints)
 
 

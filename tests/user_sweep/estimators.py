@@ -12,6 +12,7 @@ import numpy as np
 from shared_names import THEIRS
 from sklearn import linear_model
 from sklearn.base import is_classifier
+from sklearn.gaussian_process import kernels
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
@@ -186,6 +187,18 @@ def kernel_ridge(name, rng, data, reweighted):
     return _both(name, shared | {"alpha": _between(rng, 0.01, 3) * _mean_weight(data)})
 
 
+def gaussian_process(name, rng, data, reweighted):
+    scale = (2 * _scale(data)) ** -0.5
+    shape = pick(rng, kernels.RBF, kernels.Matern)(scale, (scale / 4, 10 * scale))
+    shared = {"kernel": kernels.ConstantKernel(1.0, (0.1, 100)) * shape}
+    shared["alpha"] = _between(rng, 0.03, 1) * _mean_weight(data)
+    if not reweighted:  # The peer's weights divide `alpha` alone.
+        shared |= {"normalize_y": rng.random() < 0.7}
+        shared["kernel"] += kernels.WhiteKernel(0.1, (0.001, 10))
+    shared["optimizer"] = pick(rng, None, "fmin_l_bfgs_b")
+    return _both(name, shared, peer=peers.GaussianProcessRegressor)
+
+
 def ridge_search(name, rng, data, reweighted):
     shared = {"alphas": np.geomspace(0.01, 100, 5) * _mean_weight(data)}
     shared["cv"] = pick(rng, None, folds(rng, False))
@@ -300,4 +313,5 @@ ADDITIVE_ROWS = {
     "AdditiveClassifier": Row("classes", additive_model),
     "AdditiveRegressor": Row("amounts", additive_model),
 }
-ROWS = FIRST_ROWS | SECOND_ROWS | ADDITIVE_ROWS
+PROCESS_ROWS = {"GaussianProcessRegressor": Row("values", gaussian_process, several_targets=True)}
+ROWS = FIRST_ROWS | SECOND_ROWS | ADDITIVE_ROWS | PROCESS_ROWS

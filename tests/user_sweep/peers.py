@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline, make_smoothing_spline
 from scipy.optimize import Bounds, minimize
 from scipy.sparse import issparse
 from scipy.special import log_softmax
-from sklearn import linear_model, svm
+from sklearn import gaussian_process, linear_model, svm
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.calibration import _sigmoid_calibration
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -111,6 +111,24 @@ class LogisticRegression(linear_model.LogisticRegression):
         self.coef_, self.intercept_ = beta[:-1].T, beta[-1] - means @ beta[:-1]
         self.intercept_ -= (not binary) * self.intercept_.mean()
         return self
+
+
+class GaussianProcessRegressor(gaussian_process.GaussianProcessRegressor):
+    """On a dense copy, with each row's `alpha` divided by its weight."""
+
+    def fit(self, X, y, sample_weight=None):
+        X, y, weights = _with_weight(X.toarray() if issparse(X) else X, y, sample_weight)
+        alpha, self.alpha = self.alpha, self.alpha / weights
+        super().fit(X, y)
+        return self.set_params(alpha=alpha)
+
+    def predict(self, X):
+        return super().predict(X.toarray() if issparse(X) else X)
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 class MiddleSVC(svm.SVC):

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.preprocessing import FunctionTransformer
 
 from user_sweep.data import Data, draw, pick
-from user_sweep.estimators import ADDITIVE_ROWS, FIRST_ROWS, ROWS, SECOND_ROWS
+from user_sweep.estimators import ADDITIVE_ROWS, FIRST_ROWS, PROCESS_ROWS, ROWS, SECOND_ROWS
 from user_sweep.wrappers import WRAPPERS
 
 # The classifiers have the most ways to go wrong, so they come up more often.
 _FIRST = [*FIRST_ROWS, "SVC", "SVC", "NuSVC", "LinearSVC"]
 _SECOND = [*SECOND_ROWS, "LogisticRegression", "LogisticRegression"]
 # Estimators take turns within blocks of seeds, so a new block changes no earlier problem.
-TURNS = 80 * _FIRST + 80 * _SECOND + 80 * [*ADDITIVE_ROWS]
+TURNS = 80 * _FIRST + 80 * _SECOND + 80 * [*ADDITIVE_ROWS] + 80 * [*PROCESS_ROWS]
 _LINEAR = {"ElasticNet", "Lasso", "LinearSVC", "LinearSVR", "QuantileRegressor", "Ridge"}
 _LINEAR |= {*SECOND_ROWS}
 
@@ -27,6 +27,7 @@ class Problem(NamedTuple):
 
 def first_seeds(turns, later_turns):
     blocks = [(_FIRST, turns), (_SECOND, later_turns), ([*ADDITIVE_ROWS], later_turns)]
+    blocks.append(([*PROCESS_ROWS], turns))
     return [TURNS.index(names[0]) + k for names, count in blocks for k in range(count * len(names))]
 
 

@@ -7,6 +7,7 @@ Ctrl-C and the time limit are heard throughout.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -21,6 +22,8 @@ from dualfit.core.workers import Workers
 _SIDE, _PANEL = 256, 32
 # Up to this order, starting a second thread takes longer than it saves.
 _ONE_THREAD = 2 * _SIDE
+# So many rows of the inverse are extended in two tasks.
+_TWO_PARTS = 8 * _SIDE
 
 
 def factor_bytes(size: int) -> int:
@@ -92,26 +95,30 @@ class TiledCholesky:
         Takahashi, Fagan and Chen's recurrence: with `T = L₂₁L₁₁⁻¹`, the inverse `Z` has
         `Z₂₁ = −Z₂₂T` and `Z₁₁ = L₁₁⁻ᵀL₁₁⁻¹ − TᵀZ₂₁`.
         """
-        size, workers = self._spans[-1].stop, self._workers
-        Z, T = np.empty((size, size)), np.empty((size, min(size, _SIDE)))
-        threads = 1 if size <= _ONE_THREAD else None
+        size, places = self._spans[-1].stop, self._spans
+        Z, threads = np.empty((size, size)), 1 if size <= _ONE_THREAD else None
 
-        def divide(j: int, corner: Floats, i: int) -> None:
-            np.matmul(self._strips[i][:, self._spans[j]], corner, out=T[self._spans[i]])
+        def prepare(j: int) -> None:
+            """`Z` takes `L₁₁⁻ᵀL₁₁⁻¹` and `−T`, in the places of the tiles that they lead to."""
+            span, corner = places[j], np.tril(lapack.dtrtri(self._corners[j].T)[0].T)
+            Z[span, span], corner = corner.T @ corner, -corner
+            for rows, strip in zip(places[j + 1 :], self._strips[j + 1 :], strict=True):
+                np.matmul(strip[:, span], corner, out=Z[rows, span])
 
-        def extend(j: int, i: int) -> Floats:
-            rows, span = self._spans[i], self._spans[j]
-            tile = Z[rows, span] = -(Z[rows, span.stop :] @ T[span.stop :])
+        def extend(span: slice, T: Floats, part: slice) -> Floats:
+            rows = slice(span.stop + part.start, span.stop + part.stop)
+            tile = Z[rows, span] = Z[rows, span.stop :] @ T
             Z[span, rows] = tile.T
-            return np.asarray(T[rows].T @ tile)
+            return np.asarray(T[part].T @ tile)
 
-        for j, span in reversed(list(enumerate(self._spans))):
+        self._workers.map(prepare, range(len(places)), threads)
+        for span in reversed(places[:-1]):
             if self._rule.out_of_time:
                 raise TimeoutError
-            corner = np.tril(lapack.dtrtri(self._corners[j].T)[0].T)
-            below = range(j + 1, len(self._spans))
-            workers.map(partial(divide, j, corner), below, threads)
-            tile = corner.T @ corner - sum(workers.map(partial(extend, j), below, threads))
+            # An even number of equal parts, whatever the number of threads.
+            T = Z[span.stop :, span].copy()
+            parts = list(spans(len(T), math.ceil(len(T) / 2 / math.ceil(len(T) / _TWO_PARTS))))
+            tile = sum(self._workers.map(partial(extend, span, T), parts, threads), Z[span, span])
             Z[span, span] = (tile + tile.T) / 2
         return Z
 

@@ -76,7 +76,9 @@ class _Sum(Term):
 
     def tile(self, A: Floats, B: Floats, noisy: bool = False) -> Tile:
         left, right = (part.tile(A, B, noisy) for part in self._parts)
-        return Tile(left.values + right.values, lambda W: [*left.contract(W), *right.contract(W)])
+        nothing = np.isscalar(right.values) and not right.values  # As from white noise.
+        values = left.values if nothing else left.values + right.values
+        return Tile(values, lambda W: [*left.contract(W), *right.contract(W)])
 
     def noise(self, X: Floats) -> Floats:
         return self._parts[0].noise(X) + self._parts[1].noise(X)

@@ -27,7 +27,7 @@ from dualfit.models.gaussian_process.problem import Observations
 # second. The third fits any budget.
 _EXACT_ROWS, _BLOCK_ROWS, _FEWEST_ROWS = 10_000, 2000, 256
 # A few tiles of this side stay in the processor's cache.
-_SIDE = 192
+_SIDE = 256
 
 
 class Evaluation(NamedTuple):
@@ -114,7 +114,8 @@ class Likelihood:
 
         def contract(place: tuple[slice, slice]) -> Floats:
             i, j = place
-            W = (a[i] @ a[j].T if targets > 1 else a[i] * a[j].T) - targets * inverse[i, j]
+            W = a[i] @ a[j].T if targets > 1 else a[i] * a[j].T
+            W -= targets * inverse[i, j] if targets > 1 else inverse[i, j]
             if i != j:
                 return np.array(term.tile(X[i], X[j]).contract(W))
             if not (own_noise[i].any() and pooled[i].any()):

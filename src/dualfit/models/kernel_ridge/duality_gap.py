@@ -21,7 +21,7 @@ from dualfit.operators.gram.rounding import error_size
 
 # Where the worst case of the rounding errors is this share of `tol`, no closer estimate is made.
 _NEGLIGIBLE = 1e-3
-# Where they are this share of the objective, the estimate is doubled: a polynomial's can exceed it.
+# From this share of the objective the lower bound gets more room, which a polynomial kernel needs.
 _DECISIVE = 1e-6
 
 
@@ -130,7 +130,7 @@ class RidgeTargets:
         return self.within + self.alpha * _dots(c, slopes)
 
     def _rounding(self, a: Floats, size: Floats, primal: Floats) -> tuple[Floats, Floats]:
-        """The allowance for the noise in `Ka`, and the part of it that both values hold."""
+        """The allowance for the noise in `Ka`, and that which the dual value needs besides."""
         lengths = np.sqrt(np.abs(self.gram.diagonal[self.rows]))
         spread = math.sqrt(dot(self.weights * lengths, lengths))
 
@@ -142,7 +142,8 @@ class RidgeTargets:
         terms = np.einsum("i,ij->j", lengths, np.abs(a))
         for k in np.flatnonzero(~(allowances(terms)[0] < _NEGLIGIBLE * self.tol * primal)):
             terms[k] = error_size(self.gram, self.rows, a[:, k] * lengths)
-        return allowances(np.where(allowances(terms)[1] > _DECISIVE * primal, 2 * terms, terms))
+        allowance, shared = allowances(terms)
+        return allowance, np.where(shared > _DECISIVE * primal, 4 * shared, shared)
 
     def _exact_below(self, gap: Floats) -> Floats:
         exact = self.weights.sum() * np.square(self.exact)

@@ -34,8 +34,8 @@ from dualfit.operators.gram.protocol import Gram, LinearGram, capabilities
 _VECTORS, _VECTORS_SHARE, _VECTORS_BYTES = 15, 1 / 2, 900 * 2**20
 # More points at once make a pass over the kernel's values no cheaper for each.
 _MOST_POINTS = 256
-# Points share their steps, and need fewer than a fit. But the factor is kept for later calls, so even one point
-# is planned for as so many targets.
+# Points share their steps, so several cost what one target does. But the factor is kept for later
+# calls, so even one point is planned for as so many targets.
 _POINTS_PER_TARGET, _FEWEST_TARGETS = 4, 32
 
 # Kept beside each model and not in it, so that no copy, pickle or file holds a factor.

@@ -87,7 +87,7 @@ class VarianceProblem:
         return 2 * EPS * (self.value_rounding + sums) * float(squares.sum())
 
     def from_factor(self, y: Floats) -> Variances:
-        """From `y = L⁻¹k` with `LLᵀ = M`, where there is no intercept and `backward_error` is small.
+        """From `y = L⁻¹k` with `LLᵀ = M`, without an intercept and for a small `backward_error`.
 
         The gap is then 0 for a kernel that rounding has changed. That changes `v̄` at any `z` by no
         more than in `brackets`, and `zᵀAz ≤ v̄` bounds the terms of `z`, so `z` is never needed.
