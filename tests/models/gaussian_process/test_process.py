@@ -121,6 +121,19 @@ def test_restarts_reach_scikit_learns_maximum_where_one_search_does_not():
     assert stuck.log_marginal_likelihood() < ours.log_marginal_likelihood() - 10
 
 
+def test_a_search_backs_off_a_covariance_that_is_singular_in_float64(monkeypatch):
+    X, y, _ = data()
+    model = GaussianProcessRegressor(1.0 * k.RBF() + k.WhiteKernel(0.01))
+    best, evaluate, calls = model.fit(X, y).log_marginal_likelihood(), likelihood.Likelihood.at, []
+
+    def singular_once(*arguments):
+        calls.append(evaluate(*arguments))
+        return likelihood.Evaluation(-np.inf, 0.0, None) if len(calls) == 2 else calls[-1]
+
+    monkeypatch.setattr(likelihood.Likelihood, "at", singular_once)
+    assert model.fit(X, y).log_marginal_likelihood() >= best - 1e-4
+
+
 def test_an_optimizer_of_the_users_decides_even_for_a_worse_point():
     def optimizer(objective, theta, bounds):
         assert objective(theta)[0] < objective(theta - 3, eval_gradient=False)

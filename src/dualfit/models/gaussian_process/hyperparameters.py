@@ -99,7 +99,19 @@ class Search:
         if callable(optimizer):
             theta, value = optimizer(self._objective, theta, bounds=bounds)
             return np.array(theta, np.float64), value
-        result = minimize(self._objective, theta, method="L-BFGS-B", jac=True, bounds=bounds)
+        worst = -math.inf
+
+        def objective(theta: Floats) -> tuple[float, Floats]:
+            """L-BFGS-B would take an infinite value for convergence, but backs off a finite one."""
+            nonlocal worst
+            value, gradient = self._objective(theta)
+            if math.isfinite(value):
+                worst = max(worst, value)
+            elif math.isfinite(worst):
+                value = worst + abs(worst) + 1
+            return value, gradient
+
+        result = minimize(objective, theta, method="L-BFGS-B", jac=True, bounds=bounds)
         if not result.success:
             _warn(
                 f"stopped its search after {result.nit} iteration(s), perhaps short of a maximum "
