@@ -81,7 +81,7 @@ class TermDesign:
         assert weights is not None
         if self._last is not None:
             chosen, earlier, G = self._last
-            if np.array_equal(chosen, columns) and (factor := _ratio(weights, earlier)):
+            if np.array_equal(chosen, np.asarray(columns)) and (factor := _ratio(weights, earlier)):
                 return factor * G
         self._last = (columns, weights.copy(), G := self._gram(columns, weights))
         return G.copy()
@@ -154,8 +154,8 @@ class TermDesign:
 
     def _transposed(self, rows: slice, parts: list[Part]) -> Floats:
         block = np.empty((sum(len(part.places) for part in parts), rows.stop - rows.start))
-        for places, table, located in parts:
-            self._fill(block, places, table, Located(*(each[rows] for each in located)))
+        for places, table, (cells, within) in parts:
+            self._fill(block, places, table, Located(cells[rows], within[rows]))
         return block
 
     # The three loops over a term's rows.

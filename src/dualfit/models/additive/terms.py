@@ -99,8 +99,8 @@ class Term:
             return Located(cells[column.codes], _NO_PLACES)
         if self.basis is None:
             return Located(np.zeros(len(column), np.int32), column - self.origin)
-        cells, places = splines.locate(self.knots, column)
-        return Located(cells.astype(np.int32), places)
+        found, places = splines.locate(self.knots, column)
+        return Located(found.astype(np.int32), places)
 
     def unseen(self, column: Any) -> list[str]:
         return [] if self.knots is not None else sorted(set(column.labels) - set(self.categories))

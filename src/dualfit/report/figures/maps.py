@@ -34,7 +34,8 @@ def map_pictures(subject: Subject, evidence: Evidence) -> Iterator[Picture]:
     grid = np.zeros((len(axes[0]) ** 2, len(subject.columns)))
     grid[:, pair] = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     means, errors = means_and_errors(subject, grid, bool(side))
-    what, dots = label(subject.target_name, 30), evidence.y
+    what = label(subject.target_name, 30)
+    dots: Any = evidence.y
     if subject.is_classification:
         dots = 1.0 * (dots == subject.fitted.classes_[1])
         what = f"Probability of {label(subject.fitted.classes_[1], 20)}"

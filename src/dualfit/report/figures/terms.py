@@ -162,7 +162,11 @@ class Terms:
             axes.set_ylim(max(low, seen.min() - reach / 3), min(high, seen.max() + reach / 3))
         if not self._is_additive_in_y:
             ticks = decoded(_quantiles(x[inside], _TICKS))
-            rug = {"transform": axes.get_xaxis_transform(), "color": GREY, "markeredgewidth": 0.5}
+            rug: dict[str, Any] = {
+                "transform": axes.get_xaxis_transform(),
+                "color": GREY,
+                "markeredgewidth": 0.5,
+            }
             axes.plot(ticks, np.full(_TICKS, 0.015), "|", scaley=False, **rug)
         axes.set_xlabel(label(self._subject.columns.name(j), LONGEST_LABEL))
         axes.set_ylabel(self._axis_name)
@@ -173,8 +177,10 @@ class Terms:
         basis functions at each."""
         subject, first = self._subject, members[0]
         if (names := subject.model.categories_[first]) is not None:
-            counts = np.bincount(self._X[:, first].astype(int), minlength=len(names))[: len(names)]
-            return list(names), counts * 1.0, np.eye(len(names))[:, 1:]
+            counts: Any = np.bincount(self._X[:, first].astype(int), minlength=len(names))[
+                : len(names)
+            ]
+            return list(names), counts.astype(float), np.eye(len(names))[:, 1:]
         source = None if subject.columns.sources is None else subject.columns.sources[first]
         if source is None or source not in subject.encoder.categories_:
             return None
