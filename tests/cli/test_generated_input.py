@@ -180,6 +180,8 @@ def test_model_files(attempt, name):
 def test_parameters(attempt, name):
     if name == "smoothing-spline":
         Path("data").write_text("".join(f"{i % 3} 1:{i}\n" for i in range(8)))
+    if name == "gamma-regressor":
+        Path("data").write_text(re.sub("(?m)^0 ", "3 ", Path("data").read_text()))
     known = list(ESTIMATORS.class_of(name)().get_params())
     for rng in seeds(10):
         parameter, value = pick(rng, known), pick(rng, WORDS).replace("\0", "")

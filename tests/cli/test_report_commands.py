@@ -84,7 +84,9 @@ def test_every_model_has_a_page_and_a_summary(run, name, form):
     assert trained.code == 0, trained.err
     reported = run(f"report model {data} -o page.html")
     assert reported.code == 0, reported.err
-    assert all("beat the baseline" in line for line in reported.err.splitlines()), reported.err
+    # The report cross-validates again, and has nothing to add to what training said.
+    said = {line.removeprefix("warning: ") for line in reported.err.splitlines()}
+    assert said <= set(trained.json["warnings"])
 
     page = Page("page.html")
     titles = {title.split(":")[0] for title in page.tables | page.pictures}
@@ -92,7 +94,9 @@ def test_every_model_has_a_page_and_a_summary(run, name, form):
     assert "Certified optimal" in page.text
     assert all(address.startswith("data:") for address in page.addresses)
     assert "Certified optimal" in run("inspect model").out
-    assert run("inspect model --json").json == trained.json
+    inspected, printed = run("inspect model --json").json, trained.json
+    assert set(inspected.pop("warnings")) <= set(printed.pop("warnings"))  # Less the fit's own.
+    assert inspected == printed
 
 
 def test_a_model_without_features_says_so(run):

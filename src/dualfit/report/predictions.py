@@ -154,4 +154,6 @@ def class_indices(classes: NDArray[Any], labels: NDArray[Any]) -> Indices:
     """The place of each label among `classes`, or −1."""
     numbers = classes.dtype.kind in "fiu" and labels.dtype.kind in "fiu"
     known, asked = (each if numbers else each.astype(object) for each in (classes, labels))
-    return np.asarray(pd.Index(known, dtype=known.dtype).get_indexer(asked))
+    if not (index := pd.Index(known, dtype=known.dtype)).is_unique:
+        raise ValueError("the model names a class twice")
+    return np.asarray(index.get_indexer(asked))
