@@ -58,6 +58,16 @@ def test_tweedie_regression_is_scikit_learns(power, link):
     assert ours.certificate_.status == verify(ours, X, y, w).status == status
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_the_identity_link_keeps_its_means_positive(seed):
+    X, y, _, _ = sample("poisson", seed)
+    model = dualfit.TweedieRegressor(power=1, link="identity", alpha=0).fit(X, y)
+    assert model.predict(X).min() > 0
+    assert verify(model, X, y).primal == pytest.approx(model.certificate_.primal)
+    assert 0 < model.score(X, y) < 1
+
+
 def test_a_nonconvex_fit_warns():
     X, y, _, _ = sample("gamma")
     with pytest.warns(ConvergenceWarning, match="log link with a power from 1 to 2"):

@@ -21,6 +21,8 @@ from dualfit.models.glm.solvers.sparse_path import sparse_fit
 
 # With no more terms in a product than this, two more steps take too little time to notice.
 _SMALL_TERMS = 2**15
+# The identity link may end with a mean of 0. This far back from it, rounding leaves it positive.
+_EDGE = 1e-10
 # A complete separation is sought among at most so many leading columns.
 _FEW_COLUMNS = (1, 2, 4, 8)
 
@@ -41,6 +43,9 @@ def solve_glm(
         point, bounds, ended = found.point, found.bounds, found.ended
         if not problem.loss.convex:
             ended = Status.NONCONVEX
+            if not problem.loss.unit and point.eta.min() < _EDGE * point.eta.max():
+                point = problem.at(point.theta + _EDGE * (problem.origin() - point.theta))
+                bounds = best_bounds(point, rule.tol)
         direction = None if rule.out_of_time else separating_direction(point, bounds)
         if direction is not None:
             direction, ended = _fewest_columns(point, direction, rule), Status.SEPARATED
