@@ -182,7 +182,9 @@ def _judge_additive(problem, output, certificate):
 
 def _primal_and_best(objective, floor):
     primal = barrier.total(objective.terms, objective.fitted)
-    start = objective.start if primal < INFINITY else 0 * objective.start
+    start, zeros = objective.start, 0 * objective.start
+    if barrier.total(objective.terms, zeros, Decimal("1e-300")) < primal:  # Huber's is infinite.
+        start = zeros
     negligible = max(barrier.total(objective.terms, start) / 10**12, (floor or 0) / 1000)
     return primal, min(primal, barrier.least_value(objective.terms, start, negligible))
 
