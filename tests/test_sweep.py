@@ -80,6 +80,13 @@ def test_fit_and_verify_agree_on_an_alpha_as_small_as_the_rounding_of_long_sums(
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 
 
+@pytest.mark.filterwarnings("ignore:.*status .stalled")
+@pytest.mark.parametrize("seed", [6045, 6077])
+def test_a_wild_proximal_step_is_not_taken_for_a_converged_one(seed):
+    case = problem(seed)
+    assert case.model.fit(*case.arguments(), **case.options()).certificate_.primal < 1
+
+
 def test_every_estimator_has_a_turn_but_those_that_the_docs_name():
     without = {"GaussianProcessRegressor"}
     assert {spec.name for spec in SPECS.values()} - set(NAMES) == without

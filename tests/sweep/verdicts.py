@@ -313,6 +313,9 @@ def _is_justified(problem, error):
     if "to measure a curve's roughness" in str(error):
         spreads = np.ptp(problem.X[_weights(problem) > 0], axis=0)
         return bool(np.any(np.abs(np.log10(spreads[spreads > 0])) >= 60))
+    if name == "TweedieRegressor" and "No candidate has a finite score" in str(error):
+        # A fold that unpenalised columns separate predicts 0 or infinity.
+        return params["penalty_factor"] is not None and 0 in params["penalty_factor"]
     if not (isinstance(error, NotSeparableError) or "is too small for classes" in str(error)):
         return False
     for _, X, y, w in parts(problem):

@@ -82,9 +82,9 @@ class ProximalNewton:
             known, final = model.solve(alpha, here, asked, rule), model.exact or asked == accuracy
             image = working.unknowns.image(known - here.theta)
             change, there = model.curvature.times(image), self.at(known, here.eta, image)
-            error = _mismatch(there, there.u - here.u + change) / (
-                there.loss + alpha * self.size or 1.0
-            )
+            # Beside the loss after a wild step, any mismatch would look small.
+            size = min(there.loss, here.loss) + alpha * self.size
+            error = _mismatch(there, there.u - here.u + change) / (size or 1.0)
             settled = error <= target or (fresh and last / 10 < error <= _RUNNING_OFF)
             if settled and final and there.loss < math.inf:
                 return Iterate(known, there.eta, here.u - change, steps)
