@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model, svm
 from sklearn.base import clone
+from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.utils import all_estimators, get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -148,9 +149,12 @@ def test_our_predictions_are_libsvm_s(model, stored, monkeypatch):
 
 
 def test_a_linear_kernel_keeps_its_support_vectors():
-    model = svm.SVC(kernel="linear").fit(X, CLASSES)
-    assert_array_equal(model.support_vectors_, X[model.support_])
-    assert_allclose(model.coef_, dualfit.SVC(kernel="linear").fit(X, CLASSES).coef_, atol=1e-3)
+    rows, y = make_classification(2500, random_state=0)  # The default gap is too wide for these.
+    model = svm.SVC(kernel="linear").fit(rows, y)
+    assert_array_equal(model.support_vectors_, rows[model.support_])
+    assert_allclose(
+        model.coef_, dualfit.SVC(kernel="linear", tol=1e-9).fit(rows, y).coef_, atol=1e-3
+    )
     assert model.certificate_.status == "optimal"
 
 

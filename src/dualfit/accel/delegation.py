@@ -25,8 +25,8 @@ REFUSALS = (ValueError, TypeError, MemoryError)
 _CERTIFICATE = "_dualfit_certificate"
 # scikit-learn's defaults for parameters that it is retiring or changing.
 _UNSET = ("deprecated", "warn")
-# LIBSVM's own tolerance on a decision value.
-_DECISION_TOLERANCE = 1e-3
+# LIBSVM's own tolerance on a decision value, and a relative gap that usually meets it.
+_DECISION_TOLERANCE, _TIGHT_GAP = 1e-3, 1e-9
 # Below this many kernel values, LIBSVM has predicted before our threads have started.
 _FEWEST_KERNEL_VALUES = 20_000
 
@@ -80,7 +80,10 @@ def fit(
     if getattr(model, "solver", None) == "liblinear" and len(ours.classes_) > 2:
         raise ValueError("liblinear has no multinomial model")
     if getattr(model, "kernel", None) == "linear" and hasattr(ours, "support_"):
-        _require_dual_accuracy(ours)
+        if _dual_error(ours) > _DECISION_TOLERANCE:
+            ours.set_params(tol=_TIGHT_GAP, warm_start=True).fit(**given)
+        if (error := _dual_error(ours)) > _DECISION_TOLERANCE:
+            raise ValueError(f"its multipliers give the decision values only to {error:.1g}")
     fitted = object.__new__(type(model))
     vars(fitted).update(model.get_params(deep=False))
     adopt_fit(fitted, ours, lambda value: value, exact=False)
@@ -110,7 +113,7 @@ def _parameters(model: Any) -> dict[str, Any]:
     return params
 
 
-def _require_dual_accuracy(svm: Any) -> None:
+def _dual_error(svm: Any) -> float:
     """scikit-learn predicts from the multipliers, which give `coef_` only to within the gap."""
     by_class = np.split(np.arange(len(svm.support_)), np.cumsum(svm.n_support_)[:-1])
     a, vectors = dense(svm.dual_coef_), svm.support_vectors_
@@ -118,9 +121,7 @@ def _require_dual_accuracy(svm: Any) -> None:
         weights = vectors.T @ a.T
     else:
         weights = by_pair([vectors[own].T @ a[:, own].T for own in by_class])
-    error = np.abs(vectors @ (weights - dense(svm.coef_).T)).max(initial=0.0)
-    if error > _DECISION_TOLERANCE:
-        raise ValueError(f"its multipliers give the decision values only to {error:.1g}")
+    return float(np.abs(vectors @ (weights - dense(svm.coef_).T)).max(initial=0.0))
 
 
 def our_svm(model: Any, key: str, X: Any) -> Any:
