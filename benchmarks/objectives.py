@@ -1,5 +1,6 @@
 """Scores every contestant's answer with the same float64 NumPy code, none of it dualfit's."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,11 +51,13 @@ def rbf_product(X: Matrix, Z: Matrix, a: np.ndarray, gamma: float) -> np.ndarray
     return out
 
 
-def score_svc(problem: SVCSet, answer: SVCAnswer) -> Score:
+def score_svc(
+    problem: SVCSet, answer: SVCAnswer, product: Callable[..., np.ndarray] = rbf_product
+) -> Score:
     """``P = ½aᵀKa + C Σ(1 − y(Ka + b))₊`` and ``D = Σλ − ½aᵀKa``, for the answer as given."""
     X, y, C, gamma = problem
     support, a, b = answer
-    f = rbf_product(X, X[support], a, gamma)
+    f = product(X, X[support], a, gamma)
     half_norm = a @ f[support] / 2
     multipliers = a * y[support]
     outside_box = np.abs(multipliers - multipliers.clip(0, C)).max() / C

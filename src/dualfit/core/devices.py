@@ -1,21 +1,25 @@
 """Arrays on a GPU: which device a call uses, and every copy to or from it.
 
-Only this module knows CuPy. The rest is written against the Array API standard, version 2024.12.
+Only this module imports CuPy. Others make arrays with `Device.xp`, an Array API namespace, and call
+NumPy's functions on them, which hand the work to CuPy. `HOST` lets the same code run without a GPU.
 """
 
 from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from dualfit.core.arrays import Indices, Matrix
 from dualfit.core.extras import optional
+from dualfit.core.memory import TooLargeError
 from dualfit.core.parameters import require_number
 
 # A block of float64 and the temporaries that a formula makes from it.
@@ -37,7 +41,7 @@ class Device:
     xp: Any
     place: Any
     budget: int
-    get: Callable[[Any], NDArray[Any]]
+    get: Callable[..., NDArray[Any]]
     select: Callable[[], AbstractContextManager[Any]]
 
     @contextmanager
@@ -54,11 +58,28 @@ class Device:
 
     def put(self, values: Any) -> Any:
         """Without a copy, if they are here already."""
+        if _is_cuda_tensor(values):
+            values = self.xp.from_dlpack(values.detach())
         return self.xp.asarray(values, device=self.place)
 
     def floats(self, values: Any) -> Any:
         """The same in float64."""
         return self.xp.astype(self.put(values), self.xp.float64, copy=False)
+
+    def beside(self, other: Any, values: Any) -> Any:
+        """`values`, which lie here, in the place of `other`: here or on the host."""
+        return values if on_device(other) else self.get(values)
+
+    def contiguous(self, values: Any, dtype: DTypeLike) -> Any:
+        """The same as a CUDA function reads them: of that type, and in C order."""
+        return self.put(values).astype(dtype, order="C", copy=False)
+
+    def launch(
+        self, source: str, name: str, grid: tuple[int, ...], threads: int, arguments: Sequence[Any]
+    ) -> None:
+        """Start a function of CUDA `source`, whose whole-number parameters are `long long`."""
+        typed = tuple(np.int64(value) if isinstance(value, int) else value for value in arguments)
+        _function(optional("cupy", "gpu", "device='cuda'"), source, name)(grid, (threads,), typed)
 
     def part(self, X: Any, rows: Indices | slice, columns: Indices | slice = slice(None)) -> Any:
         """`X[rows, columns]`, where both may be NumPy's indices. It may be a view of `X`."""
@@ -71,6 +92,22 @@ class Device:
         return X[self.put(rows[:, None]), self.put(columns[None, :])]
 
 
+class _Host(Device):
+    """Its arrays are NumPy's, so nothing is copied and no thread waits."""
+
+    def active(self) -> Any:
+        return nullcontext(np)
+
+    def put(self, values: Any) -> Any:
+        return values
+
+    def __reduce__(self) -> str:
+        return "HOST"
+
+
+HOST: Device = _Host("cpu", np, "cpu", 0, np.asarray, nullcontext)
+
+
 def cuda(number: int | None = None) -> Device:
     """That GPU, or CuPy's current one, with a quarter of its free memory as the budget."""
     cupy = optional("cupy", "gpu", "device='cuda'")
@@ -81,27 +118,42 @@ def cuda(number: int | None = None) -> Device:
             free = place.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
     except RuntimeError as error:
         raise ValueError(f"device='cuda' needs a GPU, but CuPy cannot use one: {error}") from error
-    return Device(
-        f"cuda:{number}", xp, place, free // 4, cupy.asnumpy, lambda: cupy.cuda.Device(number)
-    )
+    select = partial(_selected, cupy, number)
+    return Device(f"cuda:{number}", xp, place, free // 4, cupy.asnumpy, select)
 
 
-# By the package that defines an array's class, which can be read without importing anything.
-LIBRARIES: dict[str, Callable[[Any], Device]] = {"cupy": lambda X: cuda(X.device.id)}
+@contextmanager
+def _selected(cupy: Any, number: int) -> Iterator[None]:
+    try:
+        with cupy.cuda.Device(number):
+            yield
+    except cupy.cuda.memory.OutOfMemoryError as error:
+        raise TooLargeError(
+            f"The problem is too large for the memory of cuda:{number}. {error} Use fewer rows or "
+            "columns, a smaller cache_size if the model has one, or device='cpu'."
+        ) from None
+
+
+@lru_cache(maxsize=256)
+def _function(cupy: Any, source: str, name: str) -> Any:
+    """CuPy compiles it for each GPU that calls it, and keeps the result on disk."""
+    return cupy.RawKernel(source, name)
 
 
 def on_device(X: Any) -> bool:
-    return _package(X) in LIBRARIES
+    return type(X) is not np.ndarray and (_package(X) == "cupy" or _is_cuda_tensor(X))
 
 
 def device_of(X: Any) -> Device | None:
     """`None` is the host."""
     if _package(X) == "cupyx":
         raise ValueError(
-            "X is a sparse matrix on a GPU, where only dense data can be used. Pass X.toarray(), "
-            "or X.get() to use the CPU."
+            "X is a sparse matrix of CuPy's, which cannot be read where it lies. Pass X.toarray(), "
+            "or X.get() with device='cuda'."
         )
-    return LIBRARIES[_package(X)](X) if on_device(X) else None
+    if not on_device(X):
+        return None
+    return cuda(X.device.index if _is_cuda_tensor(X) else X.device.id)
 
 
 def chosen_device(model: Any, X: Any) -> Device | None:
@@ -119,6 +171,11 @@ def chosen_device(model: Any, X: Any) -> Device | None:
             device = cuda(None if name == "cuda" else int(name.partition(":")[2]))
         elif name not in ("cuda", device.name):
             raise ValueError(f"device is {name!r}, but X lies on {device.name!r}.")
+    return within_cache_size(device, model)
+
+
+def within_cache_size(device: Device | None, model: Any) -> Device | None:
+    """With no larger a budget than `model` allows."""
     if device is None or getattr(model, "cache_size", None) is None:
         return device
     allowed = require_number("cache_size", model.cache_size, above=0) * 2**20
@@ -130,7 +187,7 @@ def to_host(values: Any) -> Any:
     if (device := device_of(values)) is None:
         return values
     with device.active():
-        return device.get(values)
+        return device.get(device.put(values))
 
 
 def rows_at(X: Matrix, rows: Indices | slice) -> Matrix:
@@ -138,8 +195,13 @@ def rows_at(X: Matrix, rows: Indices | slice) -> Matrix:
     if (device := device_of(X)) is None:
         return X[rows]
     with device.active():
-        return device.part(X, rows)
+        return device.part(device.put(X), rows)
+
+
+def _is_cuda_tensor(X: Any) -> bool:
+    return _package(X) == "torch" and bool(getattr(X, "is_cuda", False))
 
 
 def _package(X: Any) -> str:
+    """The one that defines its class, which can be read without importing anything."""
     return str(type(X).__module__).partition(".")[0]

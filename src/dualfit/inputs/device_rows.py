@@ -12,6 +12,8 @@ from dualfit.core.devices import Device
 
 def stand_in(device: Device, X: Any) -> Matrix:
     """Zeros in the shape of `X` that take no memory, for scikit-learn's checks of shapes."""
+    with device.active():
+        X = device.put(X)
     if not device.xp.isdtype(X.dtype, ("bool", "integral", "real floating")):
         raise ValueError(f"X must hold real numbers, but its type is {X.dtype}.")
     return np.broadcast_to(0.0, X.shape)
@@ -20,6 +22,7 @@ def stand_in(device: Device, X: Any) -> Matrix:
 def device_rows(device: Device, X: Any) -> Matrix:
     """`X` as finite floats."""
     with device.active() as xp:
+        X = device.put(X)
         X = X if X.dtype == xp.float32 else device.floats(X)
         for rows in spans(X.shape[0], max(device.block_values // X.shape[1], 1)):
             if not xp.all(xp.isfinite(X[rows, :])):

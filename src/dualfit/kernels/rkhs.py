@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Matrix, dense, dot, stacked
-from dualfit.core.devices import device_of
+from dualfit.core.devices import Device, device_of
 from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.memory import require_matrices
 from dualfit.core.spec import public
@@ -218,13 +218,21 @@ class RKHS:
 
 
 def expansion(
-    kernel: Kernel, centres: Matrix, a: Floats, X: Matrix, n_jobs: int | None = None
+    kernel: Kernel,
+    centres: Matrix,
+    a: Floats,
+    X: Matrix,
+    n_jobs: int | None = None,
+    device: Device | None = None,
 ) -> Floats:
-    """`k(X, centres) @ a` in bounded memory, for float64 rows that are dense or CSR."""
+    """`k(X, centres) @ a` in bounded memory, for float64 rows that are dense or CSR.
+
+    By default it is computed where `X` lies.
+    """
     used = np.flatnonzero(a if a.ndim == 1 else a.any(axis=1))
     if not (len(used) and X.shape[0]):
         return np.zeros((X.shape[0], *a.shape[1:]))
-    device = device_of(X)
+    device = device or device_of(X)
     if type(kernel) is Linear and not device and X.shape[0] > FEW_ROWS:
         return np.asarray(X @ (centres.T @ a))
     with Workers(n_jobs, device) as workers:

@@ -8,6 +8,7 @@ from typing import Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices
+from dualfit.core.devices import Device, device_of, on_device
 
 Preconditioner = Callable[[Floats], Floats]
 
@@ -19,7 +20,10 @@ _DEPENDENT = 1e-12
 
 class System(Protocol):
     """`A + shift·I`. If `constrained`, each column is orthogonal to its own of `normals`, or all
-    to the only one."""
+    to the only one. Its vectors lie on its `device`."""
+
+    @property
+    def device(self) -> Device: ...
 
     @property
     def shift(self) -> float | Floats: ...
@@ -41,6 +45,8 @@ AnySystem = TypeVar("AnySystem", bound=System)
 
 
 def column_dots(u: Floats, v: Floats) -> Floats:
+    if on_device(u):
+        return (u * v).sum(axis=0)  # type: ignore[no-any-return]
     if u.ndim == 1 and len(u) <= _SERIAL_LENGTH:
         return u.dot(v)  # type: ignore[no-any-return]
     return np.asarray(np.einsum("i...,i...->...", u, v))
@@ -52,7 +58,7 @@ class ConjugateGradients:
     def __init__(self, b: Floats) -> None:
         self.x = self.direction = self._image = np.zeros_like(b)
         self.r = b.copy()
-        self._curvature: Floats = np.zeros(b.shape[1:])
+        self._curvature: Floats = np.zeros_like(b, np.float64, shape=b.shape[1:])
 
     def step(self, product: Callable[[Floats], Floats], precondition: Preconditioner) -> Floats:
         """Replaces `x`, and returns `dᵀAd` for the `direction`, of which it took `length`."""
@@ -86,8 +92,8 @@ class BlockGradients(ConjugateGradients):
 
     def __init__(self, b: Floats) -> None:
         super().__init__(b)
-        self.direction = self._image = np.zeros((len(b), 0))
-        self._inverse: Floats = np.zeros((0, 0))
+        self.direction = self._image = b[:, :0].copy()
+        self._inverse: Floats = b[:0, :0].copy()
 
     def step(self, product: Callable[[Floats], Floats], precondition: Preconditioner) -> Floats:
         fresh = precondition(self.r)
@@ -107,6 +113,8 @@ class BlockGradients(ConjugateGradients):
 
 def _inverse_root(G: Floats) -> Floats:
     """`C` with `CᵀGC = I`, less the columns that rounding would decide. It has at least one."""
+    if device := device_of(G):
+        return device.put(_inverse_root(device.get(G)))  # type: ignore[no-any-return]
     scales = _ratio(np.ones(len(G)), np.sqrt(np.abs(G.diagonal())))
     values, vectors = np.linalg.eigh(np.nan_to_num((G + G.T) / 2 * scales * scales[:, None]))
     kept = values > _DEPENDENT * np.abs(values).max()
@@ -133,7 +141,7 @@ class SmoothedGradients(Generic[AnySystem]):
         self._system, self._preconditioner = system, preconditioner
         self._precondition = preconditioner(system)
         self.z, self.residual = np.zeros_like(b), b.copy()
-        self._normal: Floats = np.zeros((0, b.shape[1]))
+        self._normal: Floats = b[:0].copy()
         if system.constrained:
             normal = self._precondition(system.normals)
             self._normal = np.broadcast_to(normal / column_dots(system.normals, normal), b.shape)
@@ -153,7 +161,8 @@ class SmoothedGradients(Generic[AnySystem]):
 
     def keep(self, columns: Indices) -> None:
         """Go on with these columns alone."""
-        self._system, self._normal = self._system.take(columns), self._normal[:, columns]
+        self._system, columns = self._system.take(columns), self._system.device.put(columns)
+        self._normal = self._normal[:, columns]
         self._precondition = self._preconditioner(self._system)
         self.z, self.residual = self.z[:, columns], self.residual[:, columns]
         self._plain.keep(columns)
@@ -170,4 +179,6 @@ def _ratio(above: Floats, below: Floats) -> Floats:
     """0 for a column that is solved exactly."""
     if not above.ndim:  # A masked division would take longer than the product of short vectors.
         return above / below if below else np.zeros(())
+    if on_device(above):  # CuPy has no masked division.
+        return np.where(below != 0, above / np.where(below != 0, below, 1.0), 0.0)
     return np.divide(above, below, out=np.zeros_like(above), where=below != 0)

@@ -3,6 +3,8 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,10 +18,12 @@ from sklearn.preprocessing import StandardScaler
 import dualfit
 from dualfit import SVC, KernelRidge, Lasso, LinearRegression, LinearSVC, Ridge, kernels
 from dualfit.cli import main
+from dualfit.core.memory import TooLargeError
 from dualfit.models import SPECS
 
 pytestmark = pytest.mark.slow
 
+ON_A_GPU = {spec.name for spec in SPECS.values() if spec.gpu}
 GRID = {"gammas": [0.1, 1.0], "cv": 2}
 MODELS = [
     SVC(probability=True),
@@ -41,6 +45,16 @@ MODELS = [
     LinearSVC(),
     LinearSVC(loss="hinge", dual=True),
     dualfit.LinearSVR(),
+    dualfit.LogisticRegression(),
+    dualfit.LogisticRegression(l1_ratio=1),
+    dualfit.PoissonRegressor(alpha=0),
+    dualfit.GammaRegressor(),
+    dualfit.TweedieRegressor(power=1.5, alpha=0.01, l1_ratio=0.5),
+    dualfit.GaussianProcessRegressor(kernels.RBF(0.2), alpha=0.1),
+    dualfit.RidgeClassifier(),
+    dualfit.RidgeClassifierCV(),
+    dualfit.LogisticRegressionCV(Cs=[0.1, 3.0], cv=2),
+    dualfit.TweedieRegressorCV(power=1, alphas=3, cv=2),
     dualfit.RidgeCV(),
     dualfit.RidgeCV(cv=2, preprocessor=StandardScaler()),
     dualfit.LassoCV(alphas=4, cv=2),
@@ -55,6 +69,8 @@ def data(model=None, rows=90, columns=4):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(rows, columns))
     y = X[:, 0] - X[:, 1] + 0.3 * rng.normal(size=rows)
+    if type(model).__name__.startswith(("Poisson", "Gamma", "Tweedie")):
+        y = np.exp(y / 2)
     labelled = model is not None and is_classifier(model)
     return X, np.digitize(y, [-0.6, 0.6]) if labelled else y, rng.integers(0, 4, rows) / 2
 
@@ -71,9 +87,9 @@ def test_a_fit_on_the_device_is_the_certified_fit_of_the_cpu(gpu, model, by):
     model = clone(model).set_params(tol=1e-8)
     given = [gpu.put(part) for part in (X, y, w)] if by == "arrays" else [X, y, w]
     expected = clone(model).set_params(device="cpu").fit(*given)
-    copies = len(gpu.fetched)
+    copies = len(gpu.log.fetched)
     model.set_params(device=None if by == "arrays" else "cuda").fit(*given)
-    assert len(gpu.fetched) > 2 * copies  # More came back than copies of the data.
+    assert len(gpu.log.fetched) > 2 * copies  # More came back than copies of the data.
     assert model.certificate_.status == dualfit.verify(model, *given).status == "optimal"
     assert model.certificate_.primal == pytest.approx(expected.certificate_.primal, rel=2e-8)
     assert_allclose(values(model, X), values(expected, X), atol=2e-3)
@@ -82,18 +98,14 @@ def test_a_fit_on_the_device_is_the_certified_fit_of_the_cpu(gpu, model, by):
         assert model.score(*given) == pytest.approx(model.score(X, y, w))
 
 
-DENSE_CASES = [
-    case
-    for case in test_cases.CASES
-    if not case["storage"].startswith("cs") and case["estimator"] != "SmoothingSpline"
-]
+HARD_CASES = [case for case in test_cases.CASES if case["estimator"] in ON_A_GPU]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("case", DENSE_CASES, ids=lambda case: case["name"])
+@pytest.mark.parametrize("case", HARD_CASES, ids=lambda case: case["name"])
 def test_the_hard_cases_have_their_exact_answers(gpu, case):
     test_cases.test_case(case | {"params": case["params"] | {"device": "cuda"}})
-    assert gpu.fetched or "raises" in case["expect"]
+    assert gpu.log.fetched or "raises" in case["expect"]
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), Ridge(), Lasso(0.3)], ids=repr)
@@ -102,7 +114,7 @@ def test_a_least_squares_model_never_copies_x_to_the_host(gpu, model):
     held = gpu.put(X.astype(np.float32))
     model = clone(model).fit(held, y, w)
     model.predict(held)
-    assert max(gpu.fetched) <= X.size / 8
+    assert max(gpu.log.fetched) <= X.size / 8
     assert dualfit.verify(model, held, y, w).status == "optimal"
 
 
@@ -116,7 +128,9 @@ def test_more_columns_than_rows(gpu, model):
 def test_blocks_keep_to_the_memory_budget(gpu, model):
     X, y, _ = data(model, 400)
     model = clone(model).set_params(device="cuda", cache_size=0.5).fit(X, y)
-    assert max(gpu.made + gpu.fetched) * 8 <= 2**19 / 8
+    # Kernel ridge's preconditioner may take all of it.
+    assert max(gpu.log.made, default=0) <= 2**19 / (8 if is_classifier(model) else 1)
+    assert max(gpu.log.fetched) * 4 <= 2**19 / 2
     assert dualfit.verify(model, X, y).status == "optimal"
 
 
@@ -129,12 +143,99 @@ def test_a_precomputed_kernel(gpu, kind):
     assert_allclose(values(model, gpu.put(K[:7])), values(model, K[:7]), atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVC(),
+        SVC(kernel="linear"),
+        KernelRidge(),
+        LinearRegression(),
+        Lasso(0.02),
+        LinearSVC(),
+        dualfit.LogisticRegression(),
+    ],
+    ids=repr,
+)
+def test_sparse_rows_give_the_cpus_fit(gpu, model):
+    X, y, w = data(model, columns=12)
+    X = sparse.csc_matrix(X * (np.abs(X) > 1))
+    expected = clone(model).set_params(tol=1e-8).fit(X, y, w)
+    model = clone(expected).set_params(device="cuda").fit(X, y, w)
+    assert gpu.log.fetched
+    assert dualfit.verify(model, X, y, w).status == "optimal"
+    assert_allclose(values(model, X), values(expected, X), atol=2e-3)
+
+
+class Tensor:
+    """As much of a PyTorch tensor on a GPU as a reader by DLPack may use."""
+
+    __module__, is_cuda, device = "torch", True, SimpleNamespace(index=0)
+
+    def __init__(self, values):
+        self.shape, self.__dlpack__ = values.shape, values.__dlpack__
+
+    def detach(self):
+        return self
+
+
+@pytest.mark.parametrize(
+    "model", [SVC(), KernelRidge(kernel="rbf"), Ridge(), dualfit.LogisticRegression()], ids=repr
+)
+def test_a_tensor_of_pytorch_is_read_where_it_lies(gpu, model):
+    X, y, w = data(model, columns=20)
+    X, w = X.astype(np.float32), w + 1
+    tensor = Tensor if gpu.is_emulated else partial(pytest.importorskip("torch").tensor, device=0)
+    found = clone(model).fit(tensor(X), tensor(y), tensor(w))
+    assert dualfit.verify(found, tensor(X), y, w).status == "optimal"
+    if not hasattr(model, "kernel"):
+        assert max(gpu.log.sent) < X.size
+    gpu.log.fetched.clear()
+    gpu.log.sent.clear()
+    assert_allclose(values(found, tensor(X[:70])), values(found, X[:70] + np.zeros(1)), atol=1e-12)
+    assert gpu.log.fetched
+    assert X[:70].size not in gpu.log.fetched + gpu.log.sent
+
+
+@pytest.mark.parametrize("model", [SVC(), KernelRidge(), Ridge()], ids=repr)
+def test_a_problem_too_large_for_the_device(gpu, model):
+    if not gpu.is_emulated:
+        pytest.skip("only the stand-in can be given little memory")
+    gpu.log.largest_bytes = 2000
+    with pytest.raises(TooLargeError, match=r"too large for the memory of cuda:0.*device='cpu'"):
+        clone(model).set_params(device="cuda").fit(*data(model))
+
+
+@pytest.mark.parametrize("cache_size", [None, 1], ids=["by a factor", "by conjugate gradients"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        KernelRidge(0.1, kernel="rbf", fit_intercept=True),
+        dualfit.GaussianProcessRegressor(kernels.RBF(0.25), alpha=0.1),
+    ],
+    ids=repr,
+)
+def test_variances_on_the_device_bracket_the_exact_ones(gpu, model, cache_size):
+    X, y, _ = data(model, 620)
+    model = clone(model).fit(X[:600], y[:600])
+    exact = model.std_bounds(X[600:])[1]
+    assert not gpu.log.fetched
+    model.set_params(cache_size=cache_size)
+    lower, upper = model.std_bounds(gpu.put(X[600:]))
+    assert len(gpu.log.fetched) > 3
+    assert (lower <= exact).all()
+    assert (exact * (1 - 1e-7) <= upper).all()
+    assert (upper <= 1.0051 * lower).all()
+    mean, std = model.predict(gpu.put(X[600:]), return_std=True)
+    assert_allclose([mean, std], [model.predict(X[600:]), upper], atol=1e-9, rtol=0.0051)
+
+
 def test_the_other_calls_that_take_rows(gpu):
     X, y, _ = data()
     held, groups = gpu.put(X), np.arange(len(y)) % 3
 
     def answers(X, y, groups):
         yield dualfit.lasso_path(X, y, alphas=3, tol=1e-12)[1]
+        yield dualfit.glm_path(X, np.exp(data()[1]), family="poisson", alphas=3, tol=1e-12)[1]
         yield LinearRegression().partial_fit(X, y).coef_
         yield LinearRegression().fit(X, y).summary(X, y).table
         yield dualfit.RidgeCV(cv=GroupKFold(3)).fit(X, y, groups=groups).best_score_
@@ -180,6 +281,7 @@ def with_entry(value):
         (Ridge(device="cuda:99"), with_entry(1), "'cuda:99', but X lies on 'cuda:0'"),
         (SVC(kernel=lambda X, Z: X @ Z.T), with_entry(1), "cannot run on a GPU"),
         (KernelRidge(kernel=kernels.Matern(nu=0.7)), with_entry(1), "cannot run on a GPU"),
+        (dualfit.GaussianProcessRegressor(kernels.Matern(nu=0.7)), with_entry(1), "cannot run on"),
         (KernelRidge(cache_size="all"), with_entry(1), "cache_size must be"),
         (Ridge(), with_entry(np.nan), r"X\[70, 2\] is NaN"),
         (LinearSVC(), with_entry(np.inf), r"X\[70, 2\] is inf"),
@@ -204,10 +306,11 @@ def test_what_cannot_be_predicted_is_refused(gpu):
 
 
 @pytest.mark.parametrize("model", [SVC(), SVC(kernel="linear"), KernelRidge(), Lasso()], ids=repr)
-def test_sparse_data_and_a_missing_card_are_refused(gpu, model):
+def test_wide_sparse_data_and_a_missing_card_are_refused(gpu, model):
     X, y, _ = data(model)
-    with pytest.raises(ValueError, match="only dense data can be used on a GPU"):
-        clone(model).set_params(device="cuda").fit(sparse.csr_array(X), y)
+    wide = sparse.csr_array((np.ones(9000), np.arange(9000), 100 * np.arange(91)))
+    with pytest.raises(ValueError, match=r"has 9,000 columns\. A GPU makes sparse rows dense"):
+        clone(model).set_params(device="cuda").fit(wide, y)
     with pytest.raises(ValueError, match="needs a GPU, but CuPy cannot use one"):
         clone(model).set_params(device="cuda:99").fit(X, y)
 
@@ -230,7 +333,7 @@ def test_the_command_line(gpu, name, tmp_path, monkeypatch, capsys):
     np.savetxt("a.csv", np.column_stack(data()[:2]), "%g", ",", header="a,b,c,d,y", comments="")
     train = ["train", "a.csv", "--target", "y", "--model", name, "-p", "device=cuda", "-o"]
     assert command(*train, "model") == 0
-    assert gpu.fetched
+    assert gpu.log.fetched
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert command("verify", "model", "a.csv") == 0
     assert command("report", "model", "a.csv", "-o", "page.html") == 0
@@ -253,4 +356,4 @@ def test_a_fit_on_the_cpu_imports_nothing_for_the_gpu():
 
 def test_every_estimator_with_a_device_is_tried():
     tried = {type(model).__name__ for model in MODELS}
-    assert tried == {spec.name for spec in SPECS.values() if spec.gpu}
+    assert tried == ON_A_GPU

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from dualfit import kernels
-from dualfit.core.devices import cuda, to_host
+from dualfit.core.arrays import dense
+from dualfit.core.devices import cuda, on_device, to_host
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.gpu.design import DeviceDesign
@@ -25,6 +27,8 @@ KERNELS = [
     kernels.Min(),
     *(kernels.Matern(2.0, nu) for nu in (0.5, 1.5, 3.5, np.inf)),
     2.0 * kernels.RBF(0.1) + kernels.Min() * kernels.Linear(),
+    kernels.RBF((0.3, 0.1, 2.0)),
+    kernels.RBF((0.3, 0.1, 2.0)) + kernels.Laplacian(0.3),
     kernels.Precomputed(),
 ]
 
@@ -47,12 +51,55 @@ def test_a_gram_agrees_with_the_plain_one(gpu, device, kernel, dtype):
     X[3] = Z[4] = 0
     X = (X @ X.T if isinstance(kernel, kernels.Precomputed) else X).astype(dtype)
     gram, plain = device_gram(device, kernel, gpu.put(X), Z), PlainGram(kernel, X.astype(float), Z)
-    rows, columns, A = rng.integers(45, size=40), rng.integers(30, size=35), rng.random((35, 2))
+    rows, columns, A = rng.integers(45, size=40), rng.integers(30, size=35), rng.random((35, 3))
     assert_allclose(gram.diagonal, plain.diagonal, rtol=1e-13)
     for i, j in [(rows, columns), (rows[:1], columns[:1]), (rows[:0], columns), (rows, rows[:0])]:
         assert_allclose(gram.block(i, j), plain.block(i, j), rtol=1e-12, atol=1e-15, strict=True)
-        for a in (A[: len(j)], A[: len(j), 0]):
+        for a in (A[: len(j)], A[: len(j), :2], A[: len(j), 0]):
             assert_allclose(gram.product(i, j, a), plain.product(i, j, a), 1e-12, strict=True)
+    there = [gpu.put(part) for part in (rows, columns, A)]
+    for found, expected in [
+        (gram.block(*there[:2]), gram.block(rows, columns)),
+        (gram.product(*there), gram.product(rows, columns, A)),
+    ]:
+        assert on_device(found)
+        assert_array_equal(to_host(found), expected)
+
+
+@pytest.mark.parametrize("kernel", KERNELS[1:-2], ids=repr)
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+def test_float32_is_near_the_plain_gram(gpu, kernel, storage):
+    rng = np.random.default_rng(0)
+    X, every, a = rng.random((50, 3)) * (rng.random((50, 3)) < 0.7), np.arange(50), rng.random(50)
+    held, K = storage(X), kernel(X)
+    single = device_gram(cuda(), kernel, held, held).in_float32()
+    assert single.block(every, every).dtype == np.float32
+    assert_allclose(single.block(every, every), K, rtol=1e-5, atol=1e-6)
+    assert_allclose(single.product(every, every, a), K @ a, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("width", [1, 7, 300])
+@pytest.mark.parametrize("reach", [0.01, 1, 8])
+def test_float32s_errors_are_within_their_bounds(gpu, storage, width, reach):
+    """Half the rows are near copies, whose values are large and cancel the most."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (60, width)) * reach / np.sqrt(width)
+    X = np.vstack([X, X + 1e-3 * rng.normal(size=X.shape)]) + 1e3 * (storage is np.array)
+    held, every, a = storage(X), np.arange(120), rng.normal(size=120)
+    K = np.exp(-np.square(X[:, None] - X).sum(axis=2))
+    single = device_gram(cuda(), kernels.RBF(1.0), held, held).in_float32()
+    bounds = single.value_errors[:, None] + single.value_errors
+    assert (np.abs(single.block(every, every) - K) <= bounds).all()
+    assert (np.abs(single.product(every, every, a) - K @ a) <= bounds @ np.abs(a)).all()
+    assert bounds.max() < 1e-5 + 2e-7 * (width + 16) * reach**2
+
+
+def test_float32_claims_no_bound_that_is_not_proven(gpu):
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    for kernel, Z in [(kernels.RBF(1e3), X), (kernels.RBF(), X + 1), (kernels.Laplacian(), X)]:
+        assert device_gram(cuda(), kernel, X, Z).in_float32().value_errors is None
+    assert device_gram(cuda(), kernels.RBF(), 1e7 * X, X).in_float32() is None
 
 
 def test_rows_far_from_zero_lose_no_digits_of_the_rbf_kernel(device):
@@ -63,7 +110,7 @@ def test_rows_far_from_zero_lose_no_digits_of_the_rbf_kernel(device):
     assert_allclose(found, expected, atol=1e-14)
 
 
-@pytest.mark.parametrize("storage", [np.array, np.asfortranarray, np.float32])
+@pytest.mark.parametrize("storage", [np.array, np.asfortranarray, np.float32, sparse.csc_array])
 @pytest.mark.parametrize(("centred", "offset"), [(False, 0), (True, 0), (True, 2**20)])
 def test_a_design_agrees_with_the_plain_one(gpu, device, storage, centred, offset):
     rng = np.random.default_rng(0)
@@ -85,11 +132,11 @@ def test_a_design_agrees_with_the_plain_one(gpu, device, storage, centred, offse
         for R in (design.triangle(), design.triangle(some, U), design.triangle(some[:0], U[:, 0])):
             yield from (np.tril(R, -1), R.T @ R)
 
-    held = gpu.put(storage(X))
+    held = storage(X) if storage is sparse.csc_array else gpu.put(storage(X))
     ours, plain = DeviceDesign(device, held, w, centred), PlainDesign(X, w, centred)
     for found, expected in zip(answers(ours), answers(plain), strict=True):
         assert_allclose(found, expected, rtol=1e-12, atol=1e-10, strict=True)
-    assert_array_equal(to_host(held), X)
+    assert_array_equal(dense(to_host(held)), X)
 
 
 def test_a_centred_constant_column_is_exactly_zero(device):

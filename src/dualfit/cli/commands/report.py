@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -115,6 +116,8 @@ def _folds_again(model: Any, data: "Data") -> "HeldOut | None":
 
     if data.roles != model.training_.roles:  # The folds need a column that this file lacks.
         return None
+    if getattr(last_step(model), "device", None):  # A fitted model must need no GPU.
+        last_step(model := deepcopy(model)).set_params(device=None)
     held_out = in_own_folds(model, suited(data, last_step(model), "the model"), keep=True)
     return held_out and with_threshold(model, held_out)
 

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from dualfit.core.arrays import Floats, spans
 from dualfit.core.blas_threads import blas_limit
 from dualfit.core.certificate import Status
+from dualfit.core.devices import Device, chosen_device, device_of, within_cache_size
 from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.memory import require_matrices
 from dualfit.core.parameters import keep_parameters, require_flag, require_integer, require_option
@@ -44,6 +45,7 @@ from dualfit.models.gaussian_process.problem import (
 from dualfit.models.kernel_ridge.pooled_rows import Pooled
 from dualfit.models.kernel_ridge.posterior import Posterior, forget_posterior, kept_posterior
 from dualfit.models.kernel_ridge.trainer import RidgeTrainer
+from dualfit.operators.gpu.gram import require_known
 
 # The share of `time_limit` that the search for hyperparameters may take.
 _SEARCH_SHARE = 0.8
@@ -98,6 +100,8 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         Show a progress bar.
     n_jobs : int, default=None
         The number of threads; by default every core.
+    device : {"cpu", "cuda"}, default=None
+        Where the mean is fitted; by default where `X` lies. The search is always on the CPU.
 
     Attributes
     ----------
@@ -131,6 +135,8 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
     True
     """
 
+    device: str | None = None  # For pickles older than the parameter.
+
     def __init__(
         self,
         kernel: Any = None,
@@ -150,6 +156,7 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         warm_start: bool = False,
         verbose: bool | int = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 
@@ -157,7 +164,8 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         """`y` is a vector, or has a column for each target. A weight of 2 is the row twice."""
         self._check_parameters()
         forget_posterior(self)
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers, blas_limit(1):
+        device = chosen_device(self, X)
+        with stopping_rule(self) as rule, Workers(self.n_jobs, device) as workers, blas_limit(1):
             X, y, weights = data = process_data(self, X, y, sample_weight, reset=True)
             if self.n_targets not in (None, y[0].size):
                 raise ValueError(f"n_targets is {self.n_targets}, but y has {y[0].size} target(s).")
@@ -168,6 +176,8 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
                 memory_budget(self.cache_size),
             )
             kernel, likelihood = self._first_kernel(seen), Likelihood(seen, self.block_size, budget)
+            if device:  # Before the search, which may be long.
+                require_known(seen.covariance(kernel).signal)
             search = Search(likelihood, kernel, workers, rule.with_time_share(_SEARCH_SHARE))
             value, _, start = search.run(
                 self.optimizer, self.n_restarts_optimizer, self.random_state
@@ -215,19 +225,21 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         """
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
-        term, rows, centres = self._at(X)
+        (term, rows, centres), device = self._at(X), device_of(X)
         means, deviations = self._units()
         mean = np.zeros((len(rows), len(means)))
         if self.__sklearn_is_fitted__():
             a = self.alpha_.reshape(len(centres), -1)
-            mean = expansion(term.signal, centres, a, rows, self.n_jobs) * deviations + means
+            mean = (
+                expansion(term.signal, centres, a, rows, self.n_jobs, device) * deviations + means
+            )
         if return_std:
-            return _squeezed(mean), self._std_bounds(term, rows)[1]
+            return _squeezed(mean), self._std_bounds(term, rows, device)[1]
         if not return_cov:
             return _squeezed(mean)
         require_matrices(2 + len(means), (len(rows),) * 2, "The covariance", "Use fewer rows.")
         if self.__sklearn_is_fitted__():
-            with self._posterior(term) as (posterior, _):
+            with self._posterior(term, device) as (posterior, _):
                 matrix = posterior.covariance(rows)
         else:
             matrix = term.signal.matrix(rows, rows)
@@ -253,7 +265,7 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         lower, upper : ndarray
             In the shape of the predictions.
         """
-        return self._std_bounds(*self._at(X)[:2])
+        return self._std_bounds(*self._at(X)[:2], device_of(X))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
         """The range in which a new observation falls, with the noise of the kernel and of `alpha`.
@@ -427,9 +439,9 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         term.signal.check_rows(X)
         return term, X, np.require(centres, np.float64, "C")
 
-    def _std_bounds(self, term: Term, rows: Floats) -> tuple[Floats, Floats]:
+    def _std_bounds(self, term: Term, rows: Floats, device: Device | None) -> tuple[Floats, Floats]:
         if self.__sklearn_is_fitted__():
-            with self._posterior(term) as (posterior, has_lower_end):
+            with self._posterior(term, device) as (posterior, has_lower_end):
                 lower, upper = posterior.variance_bounds(rows)
             lower *= has_lower_end
         else:
@@ -439,15 +451,16 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         return _squeezed(lower), _squeezed(upper)
 
     @contextmanager
-    def _posterior(self, term: Term) -> Iterator[tuple[Posterior, bool]]:
+    def _posterior(self, term: Term, device: Device | None) -> Iterator[tuple[Posterior, bool]]:
         """And whether its lower ends hold."""
         seen = self._seen()
         (X, _, weights), own_noise = seen.as_ridge(term)
-        make = partial(Posterior, term.signal, X, weights, 1.0, False, self.n_jobs, self.cache_size)
+        limits = (self.n_jobs, self.cache_size, within_cache_size(device, self))
+        make = partial(Posterior, term.signal, X, weights, 1.0, False, *limits)
         # A kernel of objects holds the new rows, so it serves one call.
         settings = (repr(self.kernel_), theta_of(self.kernel_).tolist(), weights.tobytes())
         fit = self.alpha_ if seen.objects is None else object()
-        with kept_posterior(self, fit, settings, make) as posterior:
+        with kept_posterior(self, fit, (*settings, device and device.name), make) as posterior:
             yield posterior, own_noise and self.certificate_.status is not Status.NONCONVEX
 
 

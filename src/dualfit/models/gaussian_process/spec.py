@@ -14,5 +14,6 @@ SPECS = (
             defaults=lambda *_: {"kernel": "matern", "normalize_y": True, "block_size": 1000}
         ),
         sklearn_tol=1e-6,
+        gpu=True,
     ),
 )

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.certificate import Certificate, Status
-from dualfit.core.devices import to_host
+from dualfit.core.devices import device_of
 from dualfit.core.parameters import require_number, require_option
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
@@ -125,9 +125,9 @@ def glm_path(
     require_option("family", family, tuple(_MODELS))
     limits = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit, "n_jobs": n_jobs}
     model = _MODELS[family](fit_intercept=fit_intercept, verbose=verbose, **limits)
-    with stopping_rule(model) as rule, Workers(n_jobs) as workers:
+    with stopping_rule(model) as rule, Workers(n_jobs, device_of(X)) as workers:
         several = family == "multinomial"
-        data = GLMData.of(model, to_host(X), y, sample_weight, None if several else offset, True)
+        data = GLMData.of(model, X, y, sample_weight, None if several else offset, True)
         count = 0 if data.classes is None else len(data.classes.names)
         if family == "binomial" and count > 2:
             raise ValueError(f"y has {count} classes, so it needs family='multinomial'.")

@@ -39,6 +39,7 @@ _spec = partial(
     panels=("coefficients", "ratios"),
     sklearn_tol=1e-6,
     shards=True,
+    gpu=True,
     offset=True,
 )
 _REGRESSORS = f"{__package__}.estimators.regressors"

@@ -28,6 +28,10 @@ _MOST_COLUMNS, _VECTORS = 128, 24
 _SHARED_ABOVE = 0.6
 
 
+def _is_dear(gram: Gram) -> bool:
+    return capabilities(gram).has_loop and capabilities(gram).cost > _DEAR
+
+
 @dataclass(frozen=True)
 class SharedKernel:
     """One kernel on the rows of `folds`. `budget` is in bytes."""
@@ -50,7 +54,7 @@ class SharedKernel:
             if 8 * values > budget / 2:
                 return None
             gram, budget = StoredGram(gram, workers), budget - 8 * values
-        elif gram_float32 and capabilities(gram_float32).cost > _DEAR and 4 * values <= budget / 2:
+        elif gram_float32 and _is_dear(gram_float32) and 4 * values <= budget / 2:
             gram_float32, budget = StoredGram(gram_float32, workers), budget - 4 * values
         rows = np.flatnonzero(weights)
         if not is_convex(kernel, gram, rows, rows[:0], everywhere=True):

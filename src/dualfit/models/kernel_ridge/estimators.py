@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from dualfit.core.arrays import Floats
 from dualfit.core.blas_threads import blas_limit
 from dualfit.core.certificate import Certificate, Status
-from dualfit.core.devices import chosen_device, to_host
+from dualfit.core.devices import chosen_device, device_of, to_host, within_cache_size
 from dualfit.core.parameters import keep_parameters, require_flag, require_number
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers, memory_budget
@@ -153,14 +153,16 @@ class KernelRidge(Regressor, KernelEstimator):
             In the shape of the predictions.
         """
         self._require_variances()
+        device = within_cache_size(device_of(X), self)
         X, centres = float64_rows(checked_rows(self, to_host(X))), float64_rows(self.X_fit_)
         self.kernel_.check_rows(X)
         alphas, intercept = self._alphas(), bool(self.fit_intercept)
         bounds = np.empty((2, X.shape[0], len(alphas)))
         for alpha in np.unique(alphas).tolist():
             problem = (self.kernel_, centres, self.sample_weight_, alpha, intercept)
-            make = partial(Posterior, *problem, self.n_jobs, self.cache_size)
-            with kept_posterior(self, self.dual_coef_, (alpha, intercept), make) as posterior:
+            make = partial(Posterior, *problem, self.n_jobs, self.cache_size, device)
+            settings = (alpha, intercept, device and device.name)
+            with kept_posterior(self, self.dual_coef_, settings, make) as posterior:
                 bounds[..., alphas == alpha] = np.array(posterior.variance_bounds(X))[..., None]
             del posterior
         bounds = np.sqrt(bounds) * np.sqrt(self.variance_scale_)

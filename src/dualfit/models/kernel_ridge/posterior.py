@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dualfit.core.arrays import EPS, Floats, Matrix, spans
 from dualfit.core.blas_threads import blas_limit
+from dualfit.core.devices import Device
 from dualfit.core.interruptible import interruptible_product
 from dualfit.core.memory import require_matrices
 from dualfit.core.workers import Workers, memory_budget
@@ -64,7 +65,10 @@ def forget_posterior(model: Any) -> None:
 
 
 class Posterior:
-    """Of a Gaussian process with covariance `kernel`, seen at `X` with noise `alpha/weights`."""
+    """Of a Gaussian process with covariance `kernel`, seen at `X` with noise `alpha/weights`.
+
+    Rows and results are on the host, also where a `device` makes the products.
+    """
 
     def __init__(
         self,
@@ -75,11 +79,12 @@ class Posterior:
         fit_intercept: bool,
         n_jobs: int | None,
         cache_size: float | None,
+        device: Device | None = None,
     ) -> None:
         pooled = Pooled(RegressionData(X, np.zeros(len(weights)), weights))
         self._kernel, self._X, self._weights = kernel, X[pooled.rows], pooled.weights
         # A user's function may not be safe to call from two threads.
-        self._workers = Workers(1 if kernel.is_psd is None else n_jobs)
+        self._workers = Workers(1 if kernel.is_psd is None else n_jobs, device)
         self._rows, self._gram = np.arange(len(pooled.rows)), self._between(self._X, self._X)
         # More noise gives a larger variance, so without any only the upper end is proved.
         self._has_lower_end = alpha > 0
@@ -88,7 +93,8 @@ class Posterior:
             self._gram, self._rows, self._weights, self._alpha, fit_intercept
         )
         self._budget, self._points = memory_budget(cache_size), 0
-        room = min(_VECTORS_SHARE * self._budget, _VECTORS_BYTES) / (8 * _VECTORS * len(self._rows))
+        budget = min(self._budget, device.budget) if device else self._budget
+        room = min(_VECTORS_SHARE * budget, _VECTORS_BYTES) / (8 * _VECTORS * len(self._rows))
         self._at_once = max(min(int(room), _MOST_POINTS), 1)
         self._inverse: RidgeInverse | None = None
 
@@ -119,6 +125,8 @@ class Posterior:
         return np.asarray(covariance)
 
     def _between(self, X: Matrix, Z: Matrix) -> Gram:
+        if self._workers.device:
+            return fast_gram(self._kernel, X, Z, self._workers)
         if type(self._kernel) is Linear:
             return LinearGram(self._kernel, X, Z)
         return BlockedGram(fast_gram(self._kernel, X, Z, self._workers), self._workers)

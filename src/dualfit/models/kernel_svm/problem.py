@@ -18,13 +18,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from dualfit.core.arrays import EPS, Floats, Indices, dot, run_sums, sums_by
+from dualfit.core.arrays import EPS, Floats, Indices, dot, run_sums
 from dualfit.core.bounds_table import BoundsTable
 from dualfit.core.certificate import Bounds
+from dualfit.core.devices import HOST, Device
 from dualfit.core.spec import public
 from dualfit.linalg.weighted_quantile import weighted_quantile
 from dualfit.operators.gram.protocol import Gram
@@ -79,12 +81,22 @@ class BoxQP:
 
     @cached_property
     def shares_rows(self) -> bool:
-        return bool(np.bincount(self.rows).max(initial=0) > 1)
+        return bool(len(self) and np.bincount(self.rows).max() > 1)
+
+    def on(self, device: Device) -> BoxQP:
+        """With its vectors there, for `restricted`, `product`, `intercepts` and `size`."""
+        if device is HOST:
+            return self
+        vectors = map(device.put, (self.rows, self.targets, self.lower, self.upper))
+        rows, targets, lower, upper = vectors
+        moved = replace(self, rows=rows, targets=targets, lower=lower, upper=upper)
+        vars(moved).update(lengths=device.put(self.lengths), shares_rows=self.shares_rows)
+        return moved
 
     def restricted(self, kept: Indices, a: Floats) -> BoxQP:
         """The box and constraints of the variables `kept` (ascending), the others held at `a`."""
-        ends = tuple(np.searchsorted(kept, self.ends).tolist())
-        totals = tuple(float(part.sum()) for part in np.split(a[kept], ends[:-1]))
+        ends = (*(int(np.searchsorted(kept, int(end))) for end in self.ends[:-1]), len(kept))
+        totals = tuple(float(a[kept[start:end]].sum()) for start, end in pairwise((0, *ends)))
         targets, lower, upper = self.targets[kept], self.lower[kept], self.upper[kept]
         return BoxQP(self.gram, self.rows[kept], targets, lower, upper, ends, totals)
 
@@ -93,7 +105,7 @@ class BoxQP:
         rows, columns = self.rows[at], self.rows[variables]
         if not self.shares_rows:
             return self.gram.product(rows, columns, amounts)
-        wanted, net = np.bincount(rows).astype(float), sums_by(columns, amounts)
+        wanted, net = np.bincount(rows).astype(float), np.bincount(columns, amounts).astype(float)
         distinct, columns = np.flatnonzero(wanted), np.flatnonzero(net)
         wanted[distinct] = self.gram.product(distinct, columns, net[columns])
         return wanted[rows]
@@ -186,7 +198,7 @@ class BoxQP:
         """Distinct rows, and the signed length of each one's term in `f`."""
         if not self.shares_rows:
             return self.rows, a * self.lengths
-        terms = sums_by(self.rows, a * self.lengths)
+        terms = np.bincount(self.rows, a * self.lengths)
         return np.arange(len(terms)), terms
 
     def infeasibility(self, a: Floats) -> float:

@@ -282,7 +282,7 @@ class Trainer:
     def _plan(self, rows: int) -> tuple[int, int, int]:
         """The largest block, the number of columns to cache, and the bytes that both take."""
         single = self._gram_float32 if rows > SMALL else None
-        cached = single is not None and single.cost > _WORTH_CACHING
+        cached = single is not None and single.has_loop and single.cost > _WORTH_CACHING
         columns = min(self._budget // 2 // (4 * rows), rows) if cached else 0
         if columns < SMALL:
             columns = 0

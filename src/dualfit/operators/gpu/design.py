@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from dualfit.core.devices import Device
 from dualfit.linalg import double_double as precise
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.operators.design.protocol import Slab, dense_slab
-from dualfit.operators.gpu.gram import require_dense
+from dualfit.operators.gpu.rows import DeviceRows, require_narrow
 
 _ALL = slice(None)
 # `precise.product` keeps its promised digits for sums of up to this many terms.
@@ -21,12 +21,12 @@ _PRECISE_ROWS = 2**17
 
 
 class DeviceDesign:
-    """`X` is dense, here or on the host. Arguments and results are NumPy arrays."""
+    """A sparse `X` acts as a dense one. Arguments and results are NumPy arrays."""
 
     is_sparse = False
 
     def __init__(self, device: Device, X: Matrix, weights: Floats | None, centred: bool) -> None:
-        require_dense(X)
+        require_narrow(X)
         self.shape: tuple[int, int] = X.shape
         self.stored_values, self.centred = X.shape[0] * X.shape[1], centred
         self.weights: Floats = np.ones(X.shape[0]) if weights is None else weights
@@ -35,7 +35,7 @@ class DeviceDesign:
         # Subtracted from every block in turn. Their sum is `μ`, to more digits than float64 has.
         self._centres: list[Any] = []
         with device.active():
-            self._X = device.put(X)
+            self._X = DeviceRows(device, X)
             if centred:
                 self._centre()
 
@@ -92,14 +92,15 @@ class DeviceDesign:
     @cached_property
     def _units(self) -> Floats:
         with self._device.active() as xp:
-            ends = [self._device.get(end(self._X, axis=0)) for end in (xp.min, xp.max)]
-        return precise.power_above(np.abs(ends, dtype=np.float64).max(axis=0))
+            parts = (self._X.block(s) for s in spans(self.shape[0], self._step(self.shape[1])))
+            largest = reduce(xp.maximum, (xp.max(xp.abs(part), axis=0) for part in parts))
+            return precise.power_above(self._device.get(largest))
 
     def _scaled_blocks(self) -> Iterator[tuple[slice, Any]]:
         """Rows of `X / units`, whose entries are at most 1."""
         units = self._device.floats(self._units)
         for rows in spans(self.shape[0], min(self._step(self.shape[1]), _PRECISE_ROWS)):
-            yield rows, self._device.floats(self._X[rows, :]) / units
+            yield rows, self._X.block(rows) / units
 
     def gram(
         self,
@@ -156,7 +157,7 @@ class DeviceDesign:
     def _block(self, rows: Indices | slice | None, columns: Indices | slice | None) -> Any:
         """`Z[rows, columns]` on the device. It may be a view of `X`."""
         device, columns = self._device, _ALL if columns is None else columns
-        Z = device.floats(device.part(self._X, _ALL if rows is None else rows, columns))
+        Z = self._X.block(_ALL if rows is None else rows, columns)
         for centre in self._centres:
             Z = Z - device.part(centre[None, :], _ALL, columns)
         return Z

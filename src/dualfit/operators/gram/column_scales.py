@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from dualfit.core.arrays import Floats, Matrix, dense
+from dualfit.core.devices import HOST, device_of
 from dualfit.kernels import RBF, Chi2, Kernel, Laplacian, Matern, Polynomial, Product, Scaled, Sum
 from dualfit.kernels.distance import EXPANSION_LIMIT
 from dualfit.operators.simd.recipes import Step, recipe
@@ -63,7 +64,9 @@ def _rescaled(X: Matrix, centre: Floats, ratios: Floats) -> Matrix:
     if sparse.issparse(X):
         X = sparse.csr_array(X)
         return sparse.csr_array((X.data * ratios[X.indices], X.indices, X.indptr), X.shape)
-    return (X - centre) * ratios
+    place = device_of(X) or HOST
+    with place.active():
+        return (X - place.put(centre)) * place.put(ratios)
 
 
 def _measuring_parts(kernel: Kernel) -> list[Kernel]:

@@ -14,8 +14,8 @@ from scipy import sparse
 from dualfit.core.arrays import Floats, Indices, Matrix, spans
 from dualfit.core.workers import Workers
 from dualfit.kernels import Kernel, Precomputed
-from dualfit.kernels.distance import EXPANSION_LIMIT
 from dualfit.operators.gpu.gram import device_gram
+from dualfit.operators.gram import loop_errors
 from dualfit.operators.gram.column_scales import single_scale
 from dualfit.operators.gram.precomputed import PrecomputedGram
 from dualfit.operators.gram.protocol import Gram, GramCapabilities, PlainGram
@@ -43,8 +43,6 @@ _MIRRORED_FRACTION = 0.15
 _TRIANGLE_TASKS = 64
 # Terms in a task: enough to outweigh waking a thread, and few enough for a prompt Ctrl-C.
 _SMALLEST_TASK, _LARGEST_TASK = 2e7, 1e9
-# Float32 is tried only when its inputs and values are far from its limits, 1e±38.
-_SINGLE_RANGE = 1e12
 # Every panel reads all columns of a sweep, so these should stay in the last cache. But each sweep
 # packs the panels again, which takes as long as a few dozen columns.
 _STREAMED_BYTES, _FEWEST_COLUMNS = 4e6, 480
@@ -109,9 +107,7 @@ class FusedGram(GramCapabilities):
 
     def in_float32(self) -> FusedGram | None:
         """A version that is twice as fast, if float32 has the range for these rows."""
-        sizes = [self._left.norms.max(), np.abs(self.diagonal).max()]
-        sizes += [step.gamma for step in self._steps]
-        if not all(1 / _SINGLE_RANGE < size < _SINGLE_RANGE for size in sizes):
+        if not loop_errors.suits_float32(self._steps, self._left.norms.max(), self.diagonal):
             return None
         X, Z = self._X, self._Z
         if not (self._sparse or self._left.whole) and (
@@ -126,34 +122,19 @@ class FusedGram(GramCapabilities):
     def value_errors(self) -> Floats:
         """Known for the RBF kernel of `X` with itself, whose values are at most 1.
 
-        Higham, "Accuracy and stability of numerical algorithms" (2002), section 3.1.
+        `exp2` is within 12 units, and the sum over a tile within 26.
         """
         step, norms, width = self._steps[0], self._left.norms.astype(float), self._left.width
         if not self._lone_rbf or self._Z is not self._X or norms.max() > step.longest:
             return np.full(len(norms), np.inf)
-        unit = self.eps / 2
         run = 1 if self._left.whole else min(width, tiles.DEPTH)
         chain = self._lengths.max() if self._sparse else run + width // tiles.DEPTH
-        # The exponent is off by at most this fraction of gamma·(‖x‖² + ‖z‖²): the roundings of xᵀz,
-        # and 13 more for the inputs, the norms and joining them.
-        relative = math.expm1((chain + 16) * unit)
-        # exp(s + t) − 1 splits by convexity. `exp2` adds 12 units, and the sum over a tile 26.
-        return np.asarray(np.expm1(2 * relative * step.gamma * norms + 48 * unit) / 2)
+        return loop_errors.rbf_value_errors(step.gamma, norms, chain, self.eps)
 
     @property
     def rounding_bound(self) -> float:
-        """The steps' errors add up. A sum over the features is off by about `√width` roundings."""
-        longest, total = float(max(self._left.norms.max(), self._right.norms.max())), 0.0
-        summed = 1 + math.sqrt(self._panel_length) / 2
-        for step in self._steps:
-            total += 1 if step.measure == recipes.NOTHING else 2 + summed * max(step.degree, 1)
-            if step.shape in (recipes.DECAY, recipes.MATERN):
-                # Centring and rescaling round the rows, and expanding ‖x − z‖² cancels.
-                power = 1 if step.measure > recipes.SQUARED_DIFFERENCE else 0.5
-                total += 2 * min(step.gamma**power * math.sqrt(longest), EXPANSION_LIMIT)
-                if step.measure == recipes.PRODUCT:
-                    total += summed * step.gamma * min(longest, step.longest)
-        return total
+        longest = float(max(self._left.norms.max(), self._right.norms.max()))
+        return loop_errors.rounding_bound(self._steps, self._panel_length, longest)
 
     def block(self, rows: Indices, columns: Indices, memory: Floats | None = None) -> Floats:
         shape = (len(columns), padded(len(rows), self.dtype))

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from dualfit.core.arrays import SINGLE_EPS, Floats, Indices, Matrix, dense, spans
+from dualfit.core.devices import HOST, Device
 from dualfit.core.spec import public
 from dualfit.kernels import Kernel, Precomputed
 from dualfit.kernels.distance import EXPANSION_LIMIT
@@ -47,6 +48,9 @@ class GramCapabilities:
     fills_in_place = False
     # Whether `loop` gives compiled code a way to compute values.
     has_loop = False
+    # Where a solver may keep its vectors: `block` and `product` also take indices and weights that
+    # lie there, and then leave their result there.
+    device: Device = HOST
 
     @property
     def max_rank(self) -> float:

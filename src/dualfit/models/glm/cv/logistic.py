@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from dualfit.core.arrays import EPS, Floats
+from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import (
     keep_parameters,
     require_flag,
@@ -73,6 +74,8 @@ class LogisticRegressionCV(LogisticPredictor, GLMSearch):
         A factor for the weights of each class's rows. It does not weigh the scores.
     n_jobs : int, optional
         Threads to use. By default, every core.
+    device : {"cpu", "cuda"}, optional
+        Where the products with `X` are made. By default, where `X` lies.
     verbose : bool, default=False
         Whether to show a progress bar with the gap.
     refit : bool, default=True
@@ -157,6 +160,7 @@ class LogisticRegressionCV(LogisticPredictor, GLMSearch):
         penalty_factor: Any = None,
         feature_groups: Any = None,
         time_limit: float | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 
@@ -184,7 +188,7 @@ class LogisticRegressionCV(LogisticPredictor, GLMSearch):
         Cs, ratios = self._checked_Cs(), self._checked_ratios()
         if (scoring := _unless_warn(self.scoring)) is not None:
             scorer(scoring)
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             rows = self._rows(X, y, sample_weight, offset)
             folds, whole = self._folds(rows, groups), self._whole(rows)
             width = whole.data.X.shape[1]

@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.certificate import Certificate, Status
-from dualfit.core.devices import to_host
+from dualfit.core.devices import chosen_device, to_host
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
@@ -180,7 +180,10 @@ class GLMSearch(RoutesGroups):
     ) -> Any:
         """The plain estimator with these parameters, fitted to all rows from the model `start`."""
         left = None if rule.deadline == math.inf else rule.time_left
-        model = self._plain(time_limit=left, warm_start=True, **params)
+        device = chosen_device(self, X)  # The model is given the host's copy of `X`.
+        model = self._plain(
+            time_limit=left, warm_start=True, device=device and device.name, **params
+        )
         if start is not None:
             model.coef_, model.intercept_ = start[:, :-1], start[:, -1]
         if self.preprocessor is None and hasattr(X, "iloc") and not hasattr(X, "dask"):

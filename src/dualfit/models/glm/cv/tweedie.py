@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dualfit.core.arrays import Floats
+from dualfit.core.devices import chosen_device
 from dualfit.core.parameters import keep_parameters, require_number
 from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
@@ -72,6 +73,8 @@ class TweedieRegressorCV(TweediePredictor, GLMSearch):
         Whether to show a progress bar with the gap.
     n_jobs : int, optional
         Threads to use. By default, every core.
+    device : {"cpu", "cuda"}, optional
+        Where the products with `X` are made. By default, where `X` lies.
 
     Attributes
     ----------
@@ -122,6 +125,7 @@ class TweedieRegressorCV(TweediePredictor, GLMSearch):
         time_limit: float | None = None,
         verbose: bool | int = 0,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 
@@ -144,7 +148,7 @@ class TweedieRegressorCV(TweediePredictor, GLMSearch):
         """
         require_rule(self.rule)
         scorer(self.scoring)
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
             rows = self._rows(X, y, sample_weight, offset)
             folds, whole = self._folds(rows, groups), self._whole(rows)
             width = whole.data.X.shape[1]

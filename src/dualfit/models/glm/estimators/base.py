@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dualfit.core.arrays import Floats, Indices, dense
 from dualfit.core.certificate import Certificate, Status
-from dualfit.core.devices import to_host
+from dualfit.core.devices import chosen_device
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.fitting import require_fitted, stopping_rule, warn_unless_optimal
@@ -94,8 +94,8 @@ class GLM(LinearModel):
         l1_ratio: Any,
     ) -> tuple[GLMData, int]:
         """`alpha` is given the weights. Returns the checked data and the number of steps."""
-        with stopping_rule(self) as rule, Workers(self.n_jobs) as workers:
-            data = GLMData.of(self, to_host(X), y, sample_weight, offset, reset=True)
+        with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
+            data = GLMData.of(self, X, y, sample_weight, offset, reset=True)
             data = data.without_idle_rows()
             loss, width = data.loss(self), data.X.shape[1]
             factors = by_column(self.penalty_factor, X, width)

@@ -87,6 +87,8 @@ class LogisticRegression(LogisticPredictor, GLM):
         Whether to start from the last fit.
     n_jobs : int, optional
         Threads to use. By default, every core.
+    device : {"cpu", "cuda"}, optional
+        Where the products with `X` are made. By default, where `X` lies.
     penalty_factor : array-like, dict or Series, optional
         A factor for each column's penalty. 0 leaves the column unpenalised and `inf` excludes it.
     feature_groups : array-like, dict or Series, optional
@@ -143,6 +145,7 @@ class LogisticRegression(LogisticPredictor, GLM):
         penalty_factor: Any = None,
         feature_groups: Any = None,
         time_limit: float | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 

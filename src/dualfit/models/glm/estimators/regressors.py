@@ -53,6 +53,8 @@ _SHARED_TEXT = """\
         Seconds after which iterating stops.
     n_jobs : int, optional
         Threads to use. By default, every core.
+    device : {"cpu", "cuda"}, optional
+        Where the products with `X` are made. By default, where `X` lies.
 
     Attributes
     ----------
@@ -154,6 +156,7 @@ class _Regressor(TweediePredictor, GLM):
         feature_groups: Any = None,
         time_limit: float | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())
 
@@ -269,5 +272,6 @@ class TweedieRegressor(_Regressor):
         feature_groups: Any = None,
         time_limit: float | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         keep_parameters(self, locals())

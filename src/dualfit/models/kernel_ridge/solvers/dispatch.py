@@ -15,7 +15,7 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.conjugate_gradients import Preconditioner, column_dots
 from dualfit.models.kernel_ridge.duality_gap import Models, RidgeTargets
 from dualfit.models.kernel_ridge.solvers.plan import Method, Planner
-from dualfit.models.kernel_ridge.solvers.refinement import Refinement
+from dualfit.models.kernel_ridge.solvers.refinement import Refinement, host_dots
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
 
 # A round aims this far inside `tol`, so that one pass in float64 usually certifies it.
@@ -141,8 +141,8 @@ class _Targets(Refinement):
     def aims(self, columns: Indices, z: Floats, before: Floats, after: Floats) -> Floats:
         # Running sums predict both values; only `offer` certifies them.
         dual, unit = self.models.bounds.dual[columns], self.system.unit
-        gap = unit * column_dots(after, after)
-        size = np.abs(dual + self._problems.alpha * column_dots(z, before + after)) + gap
+        gap = unit * host_dots(after, after)
+        size = np.abs(dual + self._problems.alpha * host_dots(z, before + after)) + gap
         self.rule.show(float(np.nan_to_num(gap / size).max()))
         return np.asarray(_INSIDE * self.rule.tol * size / unit)
 

@@ -50,6 +50,7 @@ def solve_folds(
     take.
     """
     rough = replace(system, whole=replace(system.whole, gram=gram_float32 or system.whole.gram))
+    rough = rough.beside_gram()
     dtype, eps = (np.float32, SINGLE_EPS) if gram_float32 else (np.float64, EPS)
     nystrom = FoldNystrom(rough, dtype, workers, rule, budget)
     run, steps = _Folds(system, y, testing, rule), len(system.s) // _ROWS_PER_STEP

@@ -15,12 +15,13 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dualfit.core.arrays import Floats, spans
+from dualfit.core.arrays import Floats, Indices, spans
+from dualfit.core.devices import HOST
 from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.linalg.conjugate_gradients import Preconditioner
-from dualfit.models.kernel_ridge.solvers.factor_strip import ROWS_PER_TASK
+from dualfit.models.kernel_ridge.solvers.factor_strip import task_rows
 from dualfit.models.kernel_ridge.solvers.fold_system import FoldSystem
 from dualfit.models.kernel_ridge.solvers.nystrom import LowRank
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem, column_sizes
@@ -45,21 +46,30 @@ class FoldNystrom:
         budget: int,
     ) -> None:
         self._workers, firsts = workers, np.unique(system.folds, return_index=True)[1]
+        budget = budget if system.device is HOST else min(budget, system.device.budget)
         rank = _rank(system.whole, len(firsts), np.dtype(dtype).itemsize, budget)
         factor = self._factor = LowRank(system.whole, rank, dtype, workers, rule)
-        (F,) = factor.strips.ask(attrgetter("F"))
-        scales = system.s[:, firsts] / system.whole.s[:, None]
+        device = system.device
+
+        def square(rows: Indices | slice, roots: Floats | None = None) -> Floats:
+            with device.active():
+                part = F[rows] if isinstance(rows, slice) else F[device.put(rows)]
+                part = part if roots is None else part * device.put(roots)
+                return np.asarray(device.get(part.T @ part), np.float64)
+
+        with device.active():
+            (F,) = factor.strips.ask(attrgetter("F"))
+            scales = device.get(system.s[:, device.put(firsts)] / system.whole.s[:, None])
         self._missed = factor.missed @ scales**2 / np.count_nonzero(scales, axis=0)
         # A fold lacks fewer rows than it has, so their part is taken from the whole.
-        parts = list(spans(len(F), ROWS_PER_TASK))
-        whole = np.sum(workers.map(lambda span: _square(F[span]), parts), axis=0)
+        whole = np.sum(workers.map(square, list(spans(len(F), task_rows(device, rank)))), axis=0)
 
         def decompose(scales: Floats) -> tuple[Floats, Floats]:
             if rule.out_of_time:  # An error in a task would cancel the workers.
                 return np.empty(0), np.empty(0)
             lacking = np.flatnonzero(scales < 1)
             roots = np.sqrt(1 - scales[lacking, None] ** 2).astype(dtype)
-            values, vectors = run_interruptibly(np.linalg.eigh, whole - _square(F[lacking] * roots))
+            values, vectors = run_interruptibly(np.linalg.eigh, whole - square(lacking, roots))
             return np.maximum(values, 0), vectors
 
         self._spectra = workers.map(decompose, list(scales.T))
@@ -68,8 +78,9 @@ class FoldNystrom:
 
     def of(self, system: FoldSystem) -> Preconditioner:
         """For any of the columns of the system that it was built from."""
-        scales = system.s / system.whole.s[:, None]
-        delta = np.maximum(system.shift, self._factor.floor) + self._missed[system.folds]
+        device, scales = system.device, system.s / system.whole.s[:, None]
+        delta = np.maximum(device.get(system.shift), self._factor.floor)
+        delta += self._missed[system.folds]
 
         def divide(inner: Floats, fold: int) -> None:
             own, (values, V) = system.folds == fold, self._spectra[fold]
@@ -79,14 +90,11 @@ class FoldNystrom:
             sizes = column_sizes(r)
             inner = self._factor.reduced(scales * r / sizes)
             self._workers.map(partial(divide, inner), np.unique(system.folds).tolist())
-            explained = np.asfortranarray(self._factor.expanded(inner))
-            return np.asarray((r - explained * sizes * scales) / delta)
+            explained = self._factor.expanded(inner).copy(order="F")
+            solved: Floats = (r - explained * sizes * scales) / device.put(delta)
+            return solved
 
         return solve
-
-
-def _square(F: Floats) -> Floats:
-    return np.asarray(F.T @ F, np.float64)
 
 
 def _rank(system: RidgeSystem, folds: int, itemsize: int, budget: int) -> int:

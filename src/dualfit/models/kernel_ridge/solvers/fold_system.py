@@ -5,11 +5,12 @@ A fold is all rows with some weights of 0. So folds and penalties differ only in
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices
+from dualfit.core.devices import Device
 from dualfit.linalg.conjugate_gradients import column_dots
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
 
@@ -33,6 +34,17 @@ class FoldSystem:
         s = np.sqrt(training[np.ix_(folds, whole.rows)] / whole.unit).T
         return cls(whole, folds, s, np.tile(alphas / whole.unit, len(training)))
 
+    def beside_gram(self) -> FoldSystem:
+        """With its vectors and shifts on the device of its `Gram`."""
+        whole = self.whole.beside_gram()
+        with whole.device.active():
+            s, shift = map(whole.device.put, (self.s, self.shift))
+        return replace(self, whole=whole, s=s, shift=shift)
+
+    @property
+    def device(self) -> Device:
+        return self.whole.device
+
     @property
     def constrained(self) -> bool:
         return self.whole.constrained
@@ -42,7 +54,8 @@ class FoldSystem:
         return self.s
 
     def take(self, columns: Indices) -> FoldSystem:
-        return FoldSystem(self.whole, self.folds[columns], self.s[:, columns], self.shift[columns])
+        there = self.device.put(columns)
+        return FoldSystem(self.whole, self.folds[columns], self.s[:, there], self.shift[there])
 
     def product(self, z: Floats) -> Floats:
         """`(A + shift·I) z`"""

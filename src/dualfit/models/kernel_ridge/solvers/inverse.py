@@ -6,10 +6,10 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.stopping import StoppingRule
-from dualfit.linalg.conjugate_gradients import BlockGradients, Preconditioner, column_dots
+from dualfit.linalg.conjugate_gradients import BlockGradients, Preconditioner
 from dualfit.linalg.tiled_cholesky import TiledCholesky
 from dualfit.models.kernel_ridge.solvers.plan import Planner
-from dualfit.models.kernel_ridge.solvers.refinement import Refinement
+from dualfit.models.kernel_ridge.solvers.refinement import Refinement, host_dots
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem
 from dualfit.models.kernel_ridge.variance import VarianceProblem, Variances
 
@@ -86,7 +86,7 @@ class _Points(Refinement):
 
     def aims(self, columns: Indices, z: Floats, before: Floats, after: Floats) -> Floats:
         # Running sums predict the upper end; only `correct` proves it.
-        upper = self.found.upper[columns] - column_dots(z, before) - column_dots(z, after)
+        upper = self.found.upper[columns] - host_dots(z, before) - host_dots(z, after)
         least = self.found.rounding_bound[columns] / 4
         return np.asarray(self._system.shift * np.maximum(_INSIDE * WIDTH * upper, least))
 

@@ -20,13 +20,11 @@ from dualfit.core.arrays import Floats
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.linalg.tiled_cholesky import TiledCholesky
-from dualfit.models.kernel_ridge.solvers.factor_strip import Strip
+from dualfit.models.kernel_ridge.solvers.factor_strip import PIVOTS, Strip
 from dualfit.models.kernel_ridge.solvers.system import RidgeSystem, column_sizes
 from dualfit.operators.gram.protocol import Gram
 from dualfit.operators.gram.shards import Shards
 
-# Pivots drawn at once: enough for fast matrix products, and few enough to adapt.
-_PIVOTS = 128
 # Reading a value of `F` from memory takes as long as this many terms of the fused loop.
 _VALUE_COST = 100
 # A pivot below this many roundings of its diagonal entry is noise.
@@ -55,9 +53,10 @@ class LowRank:
         self._system, self._dtype, self._eps = system, dtype, float(np.finfo(dtype).eps)
         # The strips are handed a `Gram` where they lie, so this one need not travel.
         make = partial(Strip, replace(system, gram=cast(Gram, None)), rank, dtype, workers)
-        self.strips = Shards(system.gram, sharded * len(system.s) * rank * _VALUE_COST, make)
         self.missed, self.rank = system.diagonal, 0
-        self._factor(rank, 0.0 if whole else system.shift, rule.with_time_share(_TIME_SHARE))
+        with system.device.select():
+            self.strips = Shards(system.gram, sharded * len(system.s) * rank * _VALUE_COST, make)
+            self._factor(rank, 0.0 if whole else system.shift, rule.with_time_share(_TIME_SHARE))
         # Woodbury's formula cancels if D is below the rounding of the largest eigenvalue.
         self.floor = max(system.shift, self._eps * float(system.diagonal.sum()), system.rounding)
 
@@ -70,14 +69,17 @@ class LowRank:
         return np.vstack(self.strips.ask(Strip.expanded, weights.astype(self._dtype)))
 
     def _factor(self, most: int, enough: float, rule: StoppingRule) -> None:
-        system, random = self._system, np.random.default_rng(0)
+        system, device, random = self._system, self._system.device, np.random.default_rng(0)
         while self.rank < most and self.missed.sum() > enough and not rule.out_of_time:
             chances = self.missed / self.missed.sum()
-            size = min(_PIVOTS, most - self.rank)
+            size = min(PIVOTS, most - self.rank)
             drawn = np.unique(random.choice(len(chances), size, p=chances))
             known = np.vstack(self.strips.ask(Strip.rows, drawn))
             lengths = np.sqrt(system.diagonal[drawn])
-            corner = (system.tile(drawn, drawn) - known @ known.T) / np.outer(lengths, lengths)
+            there = device.put(drawn)
+            corner = (device.get(system.tile(there, there)) - known @ known.T) / np.outer(
+                lengths, lengths
+            )
             if corner.diagonal().max() <= _SMALLEST_PIVOT * self._eps:
                 break
             U, order, count, _ = lapack.dpstrf(corner, _SMALLEST_PIVOT * self._eps)
@@ -85,12 +87,15 @@ class LowRank:
             inverse = lapack.dtrtri(np.triu(U[:count, :count]))[0] / lengths[kept, None]
             inverse = inverse.astype(self._dtype)
             self.strips.advance(Strip.extended, drawn[kept], known[kept], inverse)
-            self.missed = np.concatenate(self.strips.ask(attrgetter("missed")))
+            self.missed = device.get(np.concatenate(self.strips.ask(attrgetter("missed"))))
             self.rank += count
 
 
 class Nystrom:
-    """Raises as `TiledCholesky` does."""
+    """`F` lies on the system's device, and the factor of `I + FᵀD⁻¹F` on the host.
+
+    Raises as `TiledCholesky` does.
+    """
 
     def __init__(
         self,
@@ -104,8 +109,9 @@ class Nystrom:
         factor = self._factor = LowRank(
             system, rank, dtype, workers, rule, sharded=True, whole=whole
         )
-        self._scales = (factor.floor + factor.missed)[:, None] ** -0.5
-        factor.strips.advance(Strip.scaled, self._scales)
+        with system.device.select():
+            self._scales = system.device.put((factor.floor + factor.missed)[:, None] ** -0.5)
+            factor.strips.advance(Strip.scaled, self._scales)
 
         def square(i: slice, j: slice) -> Floats:
             return np.asarray(sum(factor.strips.ask(Strip.square, i, j)))

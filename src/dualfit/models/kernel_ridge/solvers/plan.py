@@ -17,6 +17,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dualfit.core.arrays import EPS, SINGLE_EPS
+from dualfit.core.devices import HOST
 from dualfit.core.interruptible import run_interruptibly
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
@@ -36,6 +37,8 @@ _TARGET_COST = 8
 # A typical solve takes this many products, and its first preconditioner may cost this many.
 _TYPICAL_PRODUCTS, _FIRST_BUILD = 40, 10
 _RANK_GROWTH = 3
+# A whole factor is made on the host, which is taken to be so many times slower than a GPU.
+_HOST_SLOWDOWN = 20
 # With more rows than this for each unit of rank, a low-rank factor costs less than a whole one.
 _ROWS_PER_RANK = 5
 # A shift this far above rounding leaves a factor's solution six digits at the very least.
@@ -78,7 +81,8 @@ class Planner:
         fits, factor_cost = n <= _TINY or factor_bytes(n) <= self.budget, n**3 / 6
         product_cost = _product_cost(system, targets)
         single = self.gram_float32 and system.suits_float32
-        if fits and (n <= _SMALL or factor_cost < _TYPICAL_PRODUCTS * product_cost):
+        slowdown = 1 if capabilities(system.gram).device is HOST else _HOST_SLOWDOWN
+        if fits and (n <= _SMALL or slowdown * factor_cost < _TYPICAL_PRODUCTS * product_cost):
             yield from self._low_rank(system) if factor.direct else ()
             yield factor
             return
@@ -119,12 +123,13 @@ class Planner:
         """The root of `n·rank·itemsize + 4·rank² = budget`, if that is less than `wanted`."""
         n = len(system.s)
         wanted = min(wanted, capabilities(system.gram).max_rank)
-        half = n * itemsize / 8
-        most = math.sqrt(half * half + self.budget / 4) - half
+        half, device = n * itemsize / 8, capabilities(system.gram).device
+        budget = self.budget if device is HOST else device.budget
+        most = min(math.sqrt(half * half + budget / 4) - half, math.sqrt(self.budget / 4))
         return min(max(int(min(wanted, most)), _LEAST_RANK), n)
 
     def _nystrom(self, system: RidgeSystem, rank: int, gram_float32: Gram | None) -> Method:
-        system = replace(system, gram=gram_float32 or system.gram)
+        system = replace(system, gram=gram_float32 or system.gram).beside_gram()
         dtype, eps = (np.float32, SINGLE_EPS) if gram_float32 else (np.float64, EPS)
 
         def build(rule: StoppingRule) -> Preconditioner:

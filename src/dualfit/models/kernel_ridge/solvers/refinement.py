@@ -17,6 +17,7 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, Indices
 from dualfit.core.certificate import Bounds
+from dualfit.core.devices import to_host
 from dualfit.core.stopping import StallDetector, StoppingRule
 from dualfit.linalg.conjugate_gradients import (
     AnySystem,
@@ -43,7 +44,10 @@ class Refinement(ABC):
 
     @abstractmethod
     def aims(self, columns: Indices, z: Floats, before: Floats, after: Floats) -> Floats:
-        """The squared residuals that would do, given those `before` and `after` a correction."""
+        """The squared residuals that would do, given those `before` and `after` a correction.
+
+        The three matrices lie on the system's device.
+        """
 
     @abstractmethod
     def correct(self, columns: Indices, z: Floats) -> None: ...
@@ -68,32 +72,49 @@ class Refinement(ABC):
             columns = np.array([k for k, gap in gaps if not stalls[k].stalled(_above_zero(gap))])
             if not len(columns):
                 break
-            first, stall = self.residuals(columns), StallDetector(patience)
-            descent = SmoothedGradients(system.take(columns), preconditioner, first, self.gradients)
-            z, left, sizes = (
-                np.zeros(first.shape, order="F" if np.isfortran(first) else "C"),
-                np.arange(len(columns)),
-                column_dots(first, first),
-            )
-            while True:
-                curvature = min(curvature, descent.step())
-                self.steps += 1
-                squares = column_dots(descent.residual, descent.residual)
-                aims = self.aims(columns[left], descent.z, first, descent.residual)
-                kept = np.flatnonzero(squares > np.maximum(aims, reach**2 * sizes))
-                stalled = stall.stalled(_above_zero(np.sum(squares[kept] / sizes[kept])))
-                if stalled or not len(kept) or self.steps >= last or self.rule.out_of_time:
-                    break
-                if len(kept) < len(left):
-                    z[:, left] = descent.z
-                    left, first, sizes = left[kept], first[:, kept], sizes[kept]
-                    descent.keep(kept)
-            z[:, left] = descent.z
-            del descent, first  # The pass in float64 needs their memory.
+            with system.device.select():
+                z, met = self._descend(system, preconditioner, columns, reach, patience, last)
+            curvature = min(curvature, met)
             self.correct(columns, z)
             if self.rule.out_of_time:
                 break
         return curvature
+
+    def _descend(
+        self,
+        system: AnySystem,
+        preconditioner: Callable[[AnySystem], Preconditioner],
+        columns: Indices,
+        reach: float,
+        patience: int,
+        last: float,
+    ) -> tuple[Floats, float]:
+        """One round's correction, and its least curvature. It iterates on the system's device."""
+        device, first, stall = system.device, self.residuals(columns), StallDetector(patience)
+        z = np.zeros(first.shape, order="F" if np.isfortran(first) else "C")
+        first, z, left = device.put(first), device.put(z), np.arange(len(columns))
+        descent = SmoothedGradients(system.take(columns), preconditioner, first, self.gradients)
+        sizes, curvature = host_dots(first, first), math.inf
+        while True:
+            curvature = min(curvature, descent.step())
+            self.steps += 1
+            squares = host_dots(descent.residual, descent.residual)
+            aims = self.aims(columns[left], descent.z, first, descent.residual)
+            kept = np.flatnonzero(squares > np.maximum(aims, reach**2 * sizes))
+            stalled = stall.stalled(_above_zero(np.sum(squares[kept] / sizes[kept])))
+            if stalled or not len(kept) or self.steps >= last or self.rule.out_of_time:
+                break
+            if len(kept) < len(left):
+                z[:, device.put(left)] = descent.z
+                left, first, sizes = left[kept], first[:, device.put(kept)], sizes[kept]
+                descent.keep(kept)
+        z[:, device.put(left)] = descent.z
+        return device.get(z), curvature
+
+
+def host_dots(u: Floats, v: Floats) -> Floats:
+    """`column_dots` on the host, wherever the columns lie."""
+    return np.asarray(to_host(column_dots(u, v)))
 
 
 def _above_zero(squares: float) -> Bounds:

@@ -8,18 +8,22 @@ duality gap is `unit` times the squared length of the residual. † holds with a
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dualfit.core.arrays import EPS, SINGLE_EPS, Floats, Indices
+from dualfit.core.devices import HOST, Device
 from dualfit.linalg.conjugate_gradients import Preconditioner
-from dualfit.operators.gram.protocol import Gram
+from dualfit.operators.gram.protocol import Gram, capabilities
 
 
 @dataclass(frozen=True)
 class RidgeSystem:
-    """Vectors are the columns of matrices, one for each target."""
+    """Vectors are the columns of matrices, one for each target.
+
+    They lie on the `device`, with `rows` and `s`. The `diagonal` is always on the host.
+    """
 
     gram: Gram
     rows: Indices
@@ -28,6 +32,7 @@ class RidgeSystem:
     shift: float
     unit: float
     constrained: bool
+    device: Device = HOST
 
     @classmethod
     def of(
@@ -38,6 +43,12 @@ class RidgeSystem:
         unit = max(float(diagonal.max()) or 1.0, EPS * alpha)
         s = np.sqrt(weights / unit)
         return cls(gram, rows, s, diagonal / unit, alpha / unit, unit, fit_intercept)
+
+    def beside_gram(self) -> RidgeSystem:
+        """With its vectors on the device of its `Gram`."""
+        device = capabilities(self.gram).device
+        with device.active():
+            return replace(self, rows=device.put(self.rows), s=device.put(self.s), device=device)
 
     @property
     def rounding(self) -> float:

@@ -10,6 +10,9 @@ The rounds escalate only when they must: SMO in float32, SMO in float64, then Ne
 sums only say when to certify; the certificate is always a fresh float64 pass over the data. It
 leaves out only those rows whose term in the gap is proven to be 0, by a fresh float32 product and
 a bound on that product's error.
+
+Where the `Gram` is on a GPU, the rounds keep their vectors there. Only a working set comes to the
+host, for SMO, and all the vectors when it is time to certify.
 """
 
 from __future__ import annotations
@@ -18,7 +21,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -125,8 +128,8 @@ def adjust(
     search = _Search(problem, a, gradient, rule, block_size, gram_float32, convex=True)
     while search.run() is Status.STALLED and search.escalate(stuck=True):
         pass
-    active = search.active
-    return a, problem.restricted(active, a).middle_intercepts(a[active], gradient[active])
+    a, active = search.a, search.active
+    return a, problem.restricted(active, a).middle_intercepts(a[active], search.gradient[active])
 
 
 def _steering(problem: BoxQP, gram: Gram) -> BoxQP:
@@ -183,6 +186,7 @@ class _Search:
         self.dual = problem.dual(a, self.gradient)
         # Where the gradient was last exact: float32's error grows with the distance from there.
         self.anchor: Floats = np.zeros(len(a))
+        self.device = capabilities(self.gram).device
         self.aim = AIM * rule.tol
         self.random = np.random.default_rng(0)
         self.steps = 0
@@ -261,17 +265,30 @@ class _Search:
 
     def run(self) -> Status | None:
         """Rounds, until the running gap is small enough (`None`) or something else ends them."""
+        device, steering = self.device, _steering(self.problem, self.gram)
+        with device.select():
+            self._move_vectors(device.put)
+            whole = self.problem.on(device)
+            ended = self._rounds(whole, steering.on(device).restricted(self.active, self.a))
+            self._move_vectors(device.get)
+        return ended
+
+    def _move_vectors(self, move: Callable[[Any], Any]) -> None:
+        vectors = self.a, self.gradient, self.active, self.anchor
+        self.a, self.gradient, self.active, self.anchor = map(move, vectors)
+
+    def _rounds(self, whole: BoxQP, part: BoxQP) -> Status | None:
+        """On the `active` variables, which are that `part` of the `whole` problem."""
         # Enough rounds for every variable to have had several turns.
         stall = StallDetector(patience=20 + 4 * len(self.active) // self.sizes[0])
-        part = _steering(self.problem, self.gram).restricted(self.active, self.a)
         now = _Point(part, self.a[self.active], self.gradient[self.active])
         blocks = Blocks(self.gram, min(self.sizes[1], len(part)))
-        last, ahead = np.zeros(len(part), bool), None
+        last, ahead = np.zeros_like(now.a, bool), None
         polish, drift, crawled = len(self.problem) <= SMALL, 0.0, False
         while True:
             self.gradient[self.active] = now.gradient
             kkt, estimate = self._kkt_violations(*now)
-            worst, noise = kkt.worst, self._noise()
+            worst, noise = kkt.worst, self._noise(whole)
             self.rule.show(estimate.relative_gap)
             if ahead is None and (limit := self.rule.limit_reached(self.steps)):
                 return limit
@@ -309,12 +326,13 @@ class _Search:
         blocks: Blocks,
     ) -> _Move:
         """Choose a working set from `now`, which may be a part of the `active`, and optimise it."""
-        chosen = working_set(kkt, now.problem.groups, self.sizes, last, self.random)
+        chosen = working_set(kkt, now.problem.groups, self.sizes, last, self.random, self.device)
         if len(chosen) < len(self.problem):
             gain = max(gain, _ROUND_GAIN if len(chosen) < active else _LAST_GAIN)
         block = Subproblem(now.problem, chosen, now.a, kkt.residuals, self.rule, blocks)
         crawled = self._optimise(block, max(gain * kkt.worst, noise))
-        return _Move(chosen, block.solution, block.shift(block.solution - now.a[chosen]), crawled)
+        put, shift = self.device.put, block.shift(block.solution - self.device.get(now.a[chosen]))
+        return _Move(chosen, put(block.solution), put(shift), crawled)
 
     def _take(
         self, move: _Move, now: _Point, kkt: KKTViolations, last: Mask, plan: Callable[..., _Move]
@@ -328,7 +346,7 @@ class _Search:
         change = move.solution - a[chosen]
         self.a[self.active[chosen]] = a[chosen] = move.solution
         self.dual += dot(change, kkt.residuals[chosen] - 0.5 * move.shift)
-        shift = np.zeros(len(a))
+        shift = np.zeros_like(a)
         shift[chosen] = move.shift
 
         def update(wanted: Mask) -> None:
@@ -359,7 +377,7 @@ class _Search:
         self, part: BoxQP, a: Floats, gradient: Floats
     ) -> tuple[KKTViolations, Bounds]:
         """At the best intercepts, with the bounds that hold if no shrunk row violates."""
-        kkt = KKTViolations.of(part, a, gradient, intercepts(part, a, gradient))
+        kkt = KKTViolations.at_best_intercepts(part, a, gradient)
         return kkt, Bounds(self.dual + kkt.gap, self.dual, kkt.gap)
 
     def _optimise(self, block: Subproblem, violation: float) -> bool:
@@ -374,10 +392,10 @@ class _Search:
         self.steps += block.steps
         return crawled
 
-    def _noise(self) -> float:
+    def _noise(self, whole: BoxQP) -> float:
         """The size of the rounding error in the gradient: no smaller violation means anything."""
-        size = self.problem.size(self.a)
+        size = whole.size(self.a)
         if self.uses_float32:
-            size += self.problem.size(self.a - self.anchor) * _FLOAT32_ROUNDING
+            size += whole.size(self.a - self.anchor) * _FLOAT32_ROUNDING
         # A twentieth of `BoxQP.noise`, which errs on the high side: stopping too early is worse.
         return float(EPS * (size * self.length / 10 + self.target))

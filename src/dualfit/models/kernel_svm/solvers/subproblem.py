@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices
+from dualfit.core.devices import HOST, on_device
 from dualfit.core.stopping import StoppingRule
 from dualfit.models.kernel_svm.problem import BoxQP
 from dualfit.operators.gram.column_cache import combine, gather
@@ -55,6 +56,7 @@ class Subproblem:
 
     Each group is padded to whole vectors with variables whose box is the single point 0.
     `gradient` may be shifted by a constant per group; without the intercept it keeps more digits.
+    The arguments may lie on the device of the problem's `Gram`; what is kept is on the host.
     """
 
     def __init__(
@@ -66,16 +68,19 @@ class Subproblem:
         rule: StoppingRule,
         blocks: Blocks,
     ) -> None:
+        device = capabilities(problem.gram).device if on_device(a) else HOST
+        chosen = device.get(chosen)
         groups = np.split(chosen, np.searchsorted(chosen, problem.ends[:-1]))
         lengths = [padded(len(group), np.float32) for group in groups]
         slots = np.concatenate([np.resize(g, n) for g, n in zip(groups, lengths, strict=True)])
         self._real = np.concatenate(
             [np.arange(n) < len(g) for g, n in zip(groups, lengths, strict=True)]
         )
-        self.K = blocks.square(problem.rows[slots])
+        slots = device.put(slots)
+        self.K = blocks.square(device.get(problem.rows[slots]))
         self.ends = np.cumsum(lengths, dtype=np.intp)
         self.a, self.lower, self.upper, self.gradient = (
-            np.where(self._real, values[slots], 0.0)
+            np.where(self._real, device.get(values[slots]), 0.0)
             for values in (a, problem.lower, problem.upper, gradient)
         )
         self.rule = rule
