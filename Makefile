@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-quick test-oldest test-sklearn test-bounds sweep sweep-brackets sweep-users lint docs bench chart
+.PHONY: demo test test-quick test-oldest test-sklearn test-bounds sweep sweep-brackets sweep-users lint docs pictures bench chart
 
 demo: $(VENV)/installed
 	$(BIN)/dualfit demo
@@ -56,6 +56,10 @@ docs: $(VENV)/installed-docs
 	rm -rf build/site build/doctrees
 	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs/site \
 		--doctree-dir build/doctrees . build/site
+
+# The tutorials' pictures, from the code on their pages.
+pictures: $(VENV)/installed-test
+	DUALFIT_REDRAW=1 $(BIN)/pytest tests/test_docs.py -k "code and (tutorials or understanding)"
 
 # These variables override OpenBLAS's choice of kernels, which would skew the comparison.
 bench: $(VENV)/installed-bench

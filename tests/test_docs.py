@@ -1,17 +1,22 @@
 """The `python` blocks of a page run in order, and their assertions hold. Links lead somewhere.
 
-A block marked `py` is not run: it needs a GPU or a cluster that the reader brings.
+A block marked `py` is not run: it needs a GPU or a cluster that the reader brings. With
+DUALFIT_REDRAW set, as by `make pictures`, the pictures that a page draws replace those it shows.
 """
 
+import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 import dualfit
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+PICTURES = CHECKOUT / "docs" / "tutorials" / "pictures"
 
 
 def blocks(page):
@@ -28,11 +33,21 @@ def name(page):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name)
-def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch, request):
+    if any("DUALFIT_DATA" in source for source in blocks(page)):
+        monkeypatch.setenv("DUALFIT_DATA", str(request.getfixturevalue("data_dir")))
     monkeypatch.chdir(tmp_path)
+    pyplot.switch_backend("agg")
+    request.addfinalizer(lambda: pyplot.close("all"))
     names = {}
     for source in blocks(page):
         exec(compile(source, page, "exec"), names)
+    for drawn in tmp_path.glob("*.png"):
+        assert f"pictures/{drawn.name})" in page.read_text(encoding="utf-8")
+        if os.environ.get("DUALFIT_REDRAW"):
+            shutil.copy(drawn, PICTURES)
+        shown = pyplot.imread(PICTURES / drawn.name)
+        assert pyplot.imread(drawn).shape == pytest.approx(shown.shape, rel=0.05)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

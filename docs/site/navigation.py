@@ -21,7 +21,8 @@ def _menu(pages: list[str], caption: str = "") -> str:
 
 def _main_menu(readme: str, pages: set[str]) -> str:
     """A section for each row of the table under "Docs"."""
-    left = {page for page in pages if Path(page).parent.name == "docs"} | {BENCHMARKS, EXAMPLES}
+    left = {page for page in pages if Path(page).parent.name in ("docs", "tutorials")}
+    left |= {BENCHMARKS, EXAMPLES}
     menu = ""
     for topic, links in re.findall(r"^\| (.+?) \| (.+) \|$", readme.split("## Docs")[1], re.M):
         if named := [page for page in _PAGE_LINK.findall(links) if page in left]:
