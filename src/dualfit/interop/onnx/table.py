@@ -21,7 +21,7 @@ def encoded(encoder: Any, read: Callable[[str], Tensor], as_in_files: bool = Fal
     `as_in_files` is for a model of `dualfit train`, which saw cells without their outer spaces, and
     words such as NA as gaps.
     """
-    parts, places = [], []
+    parts, places = list[Tensor](), list[int]()
     for column in columns_of(encoder):
         made: Any = partial(_text, as_in_files) if column.kind == "text" else _numbers
         for part, at in made(column, read(column.name).reshape(-1, 1)):
