@@ -32,11 +32,28 @@ _MANIFEST = "model.json"
 
 
 def save(model: Any, path: StrPath, *, format: str = "dualfit") -> None:
-    """Write a fitted dualfit estimator or a pipeline that ends in one, with its certificate.
+    """Write a fitted model to a file, with its certificate.
 
-    `format="libsvm"` writes a kernel SVM for LIBSVM's `svm-predict` instead, without a certificate.
-    A model that the format cannot hold, such as one with a callable kernel, raises `ValueError`.
     After any failure, an older file at `path` is intact.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted dualfit estimator, or a pipeline that ends in one.
+    path : str or path-like
+        The file to write.
+    format : {"dualfit", "libsvm"}, default="dualfit"
+        "libsvm" writes a kernel SVM for LIBSVM's `svm-predict` instead, without a certificate.
+
+    Raises
+    ------
+    ValueError
+        If the format cannot hold the model, such as one with a callable kernel.
+
+    Examples
+    --------
+    >>> import dualfit
+    >>> dualfit.save(dualfit.Ridge().fit([[0], [1], [2]], [1, 3, 5]), "ridge.dualfit")
     """
     require_option("format", format, ("dualfit", "libsvm"))
     last = last_step(model)
@@ -66,12 +83,34 @@ def save(model: Any, path: StrPath, *, format: str = "dualfit") -> None:
 
 
 def load(path: StrPath, *, max_bytes: int = MAX_BYTES, n_features: int | None = None) -> Any:
-    """Read an estimator or a pipeline written by `save`, or an SVM in LIBSVM's format.
+    """Read a model that `save` wrote, or an SVM in LIBSVM's format.
 
-    A LIBSVM model ends at the last column that its vectors use, unless `n_features` gives more.
+    Parameters
+    ----------
+    path : str or path-like
+        The file to read.
+    max_bytes : int, default=4294967296
+        The most that the file may unpack to: by default, 4 GiB.
+    n_features : int, optional
+        A LIBSVM model ends at the last column that its vectors use, unless this gives more.
 
-    Raises `ValueError` for a file that is damaged, has arrays that disagree in shape, is no model
-    file, has a newer format, or unpacks to more than `max_bytes` (4 GiB by default).
+    Returns
+    -------
+    model : estimator
+        The fitted estimator or pipeline.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, has arrays that disagree in shape, is no model file, has a newer
+        format, or unpacks to more than `max_bytes`.
+
+    Examples
+    --------
+    >>> import dualfit
+    >>> dualfit.save(dualfit.Ridge(alpha=0.5).fit([[0], [1], [2]], [1, 3, 5]), "ridge.dualfit")
+    >>> dualfit.load("ridge.dualfit").predict([[3]]).round(2).tolist()
+    [6.2]
     """
     if is_libsvm_model(path):
         return read_estimator(path, n_features)

@@ -17,6 +17,7 @@ from dualfit.core.arrays import DAY, Floats, Indices, Matrix
 from dualfit.core.parameters import require_flag
 from dualfit.core.spec import public
 from dualfit.io.labels import booleans, places
+from dualfit.models.base.docstrings import documented
 
 # Each category is a column, and solvers keep matrices of columns by columns.
 MAX_CATEGORIES = 10_000
@@ -49,8 +50,12 @@ class _Output(NamedTuple):
 
 
 @public()
+@documented()
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Turns text into indicators and dates into days, fills and flags gaps, and standardises.
+    """Turns a table with text, dates and gaps into the numbers that a model needs.
+
+    Text becomes indicators and dates become days. Gaps are filled and flagged, and numbers are
+    standardised. Put it before a model in a pipeline.
 
     `X` is a pandas or polars frame, a pyarrow table or an array. A column's dtype decides its kind,
     and durations count in seconds. `transform` finds columns by name and ignores others. A category
@@ -59,24 +64,48 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    scale : whether numbers and dates get mean 0 and variance 1. Indicators are always 0 or 1.
-    drop_reference : whether each text column's commonest category goes without an indicator, so
-        that its indicators do not add up to the intercept.
-    drop_redundant : whether to leave out each output that an intercept and the outputs before it
-        determine, such as a total beside its parts. An unpenalised model then has one solution.
-    references : with `drop_reference`, a dict from some text columns to the category that goes
-        without an indicator. A column that lacks that category drops its commonest.
+    scale : bool
+        Whether numbers and dates get mean 0 and variance 1. Indicators are always 0 or 1.
+    drop_reference : bool
+        Whether each text column's commonest category goes without an indicator, so that its
+        indicators do not add up to the intercept.
+    drop_redundant : bool
+        Whether to leave out each output that an intercept and the outputs before it determine, such
+        as a total beside its parts. An unpenalised model then has one solution.
+    references : dict
+        With `drop_reference`, for some text columns, the category that goes without an indicator. A
+        column that lacks that category drops its commonest.
 
     Attributes
     ----------
-    feature_names_in_, kinds_ : each input column's name, and "number", "date" or "text".
-    categories_ : by text column, its categories. With `drop_reference` the first has no indicator.
-    medians_ : by column of numbers or dates, the value that fills its gaps.
-    output_names_, output_sources_ : each output column's name, and its input column's.
-    output_kinds_ : for each output column, "number", "date", "category" or "missing".
-    offset_, scale_ : an output is `(raw - offset_) / scale_`. A raw date is days since 1970.
-    redundant_ : with `drop_redundant`, the names of the outputs that were left out.
-    sparse_output_ : whether the result is CSR, as it is when huge and mostly indicators.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Each input column's name.
+    kinds_ : list of str
+        Each input column's kind: "number", "date" or "text".
+    categories_ : dict
+        By text column, its categories. With `drop_reference` the first has no indicator.
+    medians_ : dict
+        By column of numbers or dates, the value that fills its gaps.
+    output_names_, output_sources_ : ndarray of str
+        Each output column's name, and its input column's.
+    output_kinds_ : ndarray of str
+        For each output column, "number", "date", "category" or "missing".
+    offset_, scale_ : ndarray of shape (n_outputs,)
+        An output is `(raw - offset_) / scale_`. A raw date is days since 1970.
+    redundant_ : ndarray of str
+        With `drop_redundant`, the names of the outputs that were left out.
+    sparse_output_ : bool
+        Whether the result is a CSR matrix, as it is when huge and mostly indicators.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from dualfit import Ridge, TableEncoder
+    >>> flats = pd.DataFrame({"rooms": [1, 2, 3, None], "town": ["Ely", "Ely", "York", "York"]})
+    >>> model = make_pipeline(TableEncoder(), Ridge()).fit(flats, [100, 150, 300, 250])
+    >>> model[0].output_kinds_.tolist()
+    ['number', 'missing', 'category', 'category']
     """
 
     # For pickles older than these parameters.
@@ -98,7 +127,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.references = references
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn each column's kind, categories, median and scale. `y` is ignored."""
+        """Learn each column's kind, categories, median and scale.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            Columns of numbers, dates or text.
+        y : None
+            Ignored.
+        """
         require_flag("scale", self.scale)
         require_flag("drop_reference", self.drop_reference)
         require_flag("drop_redundant", self.drop_redundant)
@@ -173,7 +210,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return ordered
 
     def transform(self, X: Any) -> Matrix:
-        """The rows as floats, with a column for each of `output_names_`."""
+        """Encode the rows as floats.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            A table with the columns that `fit` saw.
+
+        Returns
+        -------
+        encoded : ndarray or sparse matrix of shape (n_samples, n_outputs)
+            A column for each of `output_names_`.
+        """
         check_is_fitted(self)
         return self._encoded(self._as_fitted(X))
 
@@ -222,7 +270,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return _frame(pd.DataFrame(X)) if names == positions else frame
 
     def unseen(self, X: Any) -> dict[str, list[str]]:
-        """By column, the categories in `X` that `fit` did not see."""
+        """Find the categories that `fit` did not see.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            A table with the columns that `fit` saw.
+
+        Returns
+        -------
+        categories : dict
+            The new categories, by column.
+        """
         check_is_fitted(self)
         found = {}
         for name, column in _by_name(self._as_fitted(X), list(self.categories_)).items():
@@ -233,6 +292,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return found
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """The names of the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : array-like of str
+            The input columns' names, as scikit-learn's pipelines pass them.
+
+        Returns
+        -------
+        names : ndarray of shape (n_outputs,)
+            A name for each output column.
+        """
         check_is_fitted(self)
         return self.output_names_.copy()
 

@@ -43,9 +43,27 @@ class PSDCheck(NamedTuple):
 
 @public()
 class KernelFunction:
-    """`f = Σ coefficients[i]·kernel(·, centres[i])`. Build one with `RKHS.function`.
+    """A weighted sum of kernels, `f = Σ coefficients[i]·kernel(·, centres[i])`.
 
-    `f(X)` gives the values, and `f + g`, `f - g` and `2.0 * f` are functions of the same space.
+    A fitted kernel model's `function_` is one, and `RKHS.function` builds one. `f(X)` gives the
+    values, and `f + g`, `f - g` and `2.0 * f` are functions of the same space.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        An object from `dualfit.kernels`, other than `Precomputed`.
+    centres : array-like or sparse matrix of shape (n_centres, n_features)
+        The point of each term.
+    coefficients : array-like of shape (n_centres,)
+        The weight of each term.
+
+    Examples
+    --------
+    >>> from dualfit import KernelFunction
+    >>> from dualfit.kernels import RBF
+    >>> f = KernelFunction(RBF(), [[0.0]], [2.0])
+    >>> f([0.0, 1.0]).round(3).tolist(), f.norm()
+    ([2.0, 0.736], 2.0)
     """
 
     __array_ufunc__ = None  # So that a NumPy number times a function comes to `__rmul__`.
@@ -152,10 +170,24 @@ class KernelFunction:
 
 @public()
 class RKHS:
-    """The space of functions of a kernel: a `Kernel`, its name (with its class's defaults), or a
-    callable from two matrices of rows to their kernel matrix.
+    """The space of functions that a kernel spans: its reproducing kernel Hilbert space.
 
-    An `x` is one point. An `X` has a point in each row, and if flat, it is one column.
+    Use it to build and measure functions, or to check a kernel of your own. In its methods an `x`
+    is one point. An `X` has a point in each row, and if flat, it is one column.
+
+    Parameters
+    ----------
+    kernel : str, Kernel or callable
+        An object from `dualfit.kernels`, its name (with its class's defaults), or a function from
+        two matrices of rows to their kernel matrix.
+
+    Examples
+    --------
+    >>> from dualfit import RKHS
+    >>> space = RKHS("rbf")
+    >>> f = space.function([0.0, 1.0], [1.0, -1.0])
+    >>> print(round(f.norm(), 3), space.check_psd([0.0, 1.0, 2.0]).is_psd)
+    1.124 True
     """
 
     def __init__(self, kernel: Any) -> None:

@@ -20,7 +20,7 @@ from dualfit.kernels import Kernel
 
 
 def as_sklearn(model: Any) -> Any:
-    """scikit-learn's own fitted classes, with the same predictions.
+    """Convert a model to scikit-learn's own fitted classes, with the same predictions.
 
     The result pickles and predicts where dualfit is not installed. It has no certificate, and
     lacks the parameters that only dualfit has, so fitting it again may give another model.

@@ -32,7 +32,7 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
         return params | nested_parameters(params.get("kernel"), "kernel") if deep else params
 
     def set_params(self, **params: Any) -> Self:
-        """A kernel object may be shared, so a changed copy takes its place."""
+        """Set parameters. A kernel object may be shared, so a changed copy takes its place."""
         nested = {key: value for key, value in params.items() if key.startswith("kernel__")}
         # One of scikit-learn's own kernels is a callable that sets its parameters itself.
         if nested and not hasattr(kernel := params.get("kernel", self.kernel), "set_params"):

@@ -14,6 +14,7 @@ from dualfit.core.devices import to_host
 from dualfit.core.parameters import require_number
 from dualfit.inputs.weights import sample_weights
 from dualfit.models import SPECS
+from dualfit.models.base.docstrings import documented
 from dualfit.selection.folds import Sample, transformed
 
 # By package and class: its spec, and the `tol` to use if the model's own is not a relative gap.
@@ -22,6 +23,7 @@ _CHECKS = {f"dualfit.{spec.name}": (spec, None) for spec in SPECS.values()} | {
 }
 
 
+@documented()
 def verify(
     model: Any,
     X: Any,
@@ -31,11 +33,39 @@ def verify(
     *,
     offset: Any = None,
 ) -> Certificate:
-    """Certify a fitted model, also inside a pipeline or a search, against its training data.
+    """Check how close a fitted model is to the best possible one, on its training data.
 
-    The status is `optimal` if the relative gap is within `tol`, and otherwise `unverified` (or
-    `nonconvex`). `tol` defaults to the model's own, and for a scikit-learn model to the default of
-    dualfit's class of that name. A model that was fitted with an `offset` needs the same one here.
+    It recomputes the proof from the data, and also takes many of scikit-learn's own models.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model, also inside a pipeline or a search.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The rows that it was fitted to.
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        Their targets or classes, if the model has any.
+    sample_weight : array-like of shape (n_samples,)
+        The weights that it was fitted with.
+    tol : float
+        The relative duality gap that counts as `optimal`. By default the model's own, and for a
+        scikit-learn model the default of dualfit's class of that name.
+    offset : array-like of shape (n_samples,) or (n_samples, n_classes)
+        A model that was fitted with an offset needs the same one here.
+
+    Returns
+    -------
+    certificate : Certificate
+        Its status is `optimal` if the relative gap is within `tol`, and otherwise `unverified` (or
+        `nonconvex`).
+
+    Examples
+    --------
+    >>> from dualfit import Ridge, verify
+    >>> X, y = [[0], [1], [2]], [1, 3, 5]
+    >>> model = Ridge().fit(X, y)
+    >>> print(verify(model, X, y).status, verify(model, X, [5, 3, 1]).status)
+    optimal unverified
     """
     X, y = to_host(X), to_host(y)
     while isinstance(model, Pipeline):

@@ -15,6 +15,7 @@ from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.factors import require_column_range
 from dualfit.models.base.linear.search import TunedLinearRegressor
@@ -58,7 +59,7 @@ class PathSearch(TunedLinearRegressor):
     feature_groups: Any = None  # For pickles older than the parameter.
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
+        """Choose the penalty by cross-validation, and fit all rows with it."""
         require_solver_options(self.precompute, self.copy_X, self.selection)
         require_rule(self.rule)
         scorer(self.scoring)
@@ -203,28 +204,49 @@ class PathSearch(TunedLinearRegressor):
 
 
 @public()
+@documented(ElasticNet)
 class LassoCV(PathSearch):
-    """`Lasso` with `alpha` chosen by cross-validation along its path.
+    """A lasso with `alpha` chosen by cross-validation.
+
+    Each fold is fitted along the path of `alphas`, and then all rows are fitted with the choice.
 
     Parameters
     ----------
-    alphas : a list of them, or their number. A number spaces them evenly in the logarithm, from
-        the alpha at which the first coefficient enters to `eps` times that.
-    n_alphas : their number, if `alphas` is `None` or left at its default.
-    cv : the number of folds (5 by default), a splitter, or a list of `(train, test)` rows.
-    scoring : a scorer's name or a callable, as in scikit-learn; by default the mean squared error.
-    rule : `"best"`, or `"one_se"` for the largest alpha within one standard error of the best.
-    preprocessor : a transformer, of which a clone is fitted to the training rows of each fold.
-    max_iter : the most passes for each alpha of each fold.
-    time_limit : seconds for all folds and the final fit. The others are as in `Lasso`.
+    eps : float
+        The smallest alpha of an automatic grid, as a share of the largest.
+    alphas : int or array-like
+        The alphas, or their number. A number spaces them evenly in the logarithm, from the alpha at
+        which the first coefficient enters to `eps` times that.
+    n_alphas : int
+        Their number, if `alphas` is `None` or left at its default.
+    scoring : str or callable
+        One of scikit-learn's scorers. By default, the mean squared error.
+    max_iter : int
+        The most passes for each alpha of each fold. By default there is no limit.
+    time_limit : float
+        Seconds for all folds and the final fit.
 
     Attributes
     ----------
-    alpha_, best_params_, best_score_ : the choice, and its mean score over the folds.
-    alphas_ : the grid.
-    mse_path_, score_path_ : the held-out error and score, by alpha and fold.
-    preprocessor_ : the clone fitted to all rows, or `None`.
-    coef_, intercept_, certificate_, dual_gap_, n_iter_ : those of the fit to all rows.
+    alpha_ : float
+        The choice.
+    best_params_, best_score_
+    alphas_ : ndarray of shape (n_alphas,)
+        The alphas that were tried.
+    mse_path_, score_path_ : ndarray of shape (n_alphas, n_folds)
+        The error and the score on the held-out rows.
+    preprocessor_, coef_, intercept_, certificate_, dual_gap_, n_iter_
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit import LassoCV
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 8))
+    >>> y = 3 * X[:, 2] + rng.normal(size=100)
+    >>> np.flatnonzero(LassoCV(rule="one_se").fit(X, y).coef_).tolist()
+    [2]
     """
 
     path = staticmethod(lasso_path)
@@ -258,12 +280,33 @@ class LassoCV(PathSearch):
 
 
 @public()
+@documented(LassoCV)
 class ElasticNetCV(PathSearch):
-    """`ElasticNet` with `alpha` and `l1_ratio` chosen by cross-validation.
+    """An elastic net with `alpha` and `l1_ratio` chosen by cross-validation.
 
-    `l1_ratio` is a number or a list, and `l1_ratio_` is the one with the best score. `"one_se"`
-    then chooses among its alphas. With a list, `mse_path_`, `score_path_` and an automatic
-    `alphas_` gain a first axis. All else is as in `LassoCV`.
+    Each fold is fitted along the path of `alphas`, and then all rows are fitted with the choice.
+
+    Parameters
+    ----------
+    l1_ratio : float or list of float
+        The L1 penalty's share, from 0 to 1, or the values to try. With a list, `mse_path_`,
+        `score_path_` and an automatic `alphas_` gain a first axis.
+
+    Attributes
+    ----------
+    alpha_
+    l1_ratio_ : float
+        The value with the best score. "one_se" then chooses among its alphas.
+    best_params_, best_score_, alphas_, mse_path_, score_path_, preprocessor_, coef_, intercept_
+    certificate_, dual_gap_, n_iter_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit import ElasticNetCV
+    >>> X = np.random.default_rng(0).normal(size=(40, 5))
+    >>> ElasticNetCV(l1_ratio=[0.1, 0.9], alphas=[0.01, 1]).fit(X, X[:, 0]).best_params_
+    {'alpha': 0.01, 'l1_ratio': 0.9}
     """
 
     path = staticmethod(enet_path)

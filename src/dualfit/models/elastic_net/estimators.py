@@ -12,6 +12,7 @@ from dualfit.core.parameters import keep_parameters, require_number
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
 from dualfit.models.base.linear.factors import require_column_range
@@ -28,43 +29,55 @@ from dualfit.operators.design.fast import fast_design
 
 
 @public()
+@documented()
 class ElasticNet(LinearRegressor):
-    """Least squares with both an L1 and an L2 penalty, certified by a duality gap.
+    """Least squares with an L1 and an L2 penalty, to select among correlated columns.
 
-    Minimises `Σ w r² / 2W + alpha · Σ pⱼ (l1_ratio · |βⱼ| + (1 − l1_ratio) · βⱼ²/2)`, where `W` is
-    the sum of the weights `w`. The intercept is not penalised.
+    Minimises `Σ w r² / 2W + alpha · Σ pⱼ (l1_ratio · |βⱼ| + (1 − l1_ratio) · βⱼ²/2)`. Here `r` is a
+    row's residual, `w` its weight, `W` the sum of the weights, `β` is `coef_` and `p` is
+    `penalty_factor`. The intercept is not penalised.
 
     Parameters
     ----------
-    alpha : the strength of the penalty, at least 0.
-    l1_ratio : the L1 penalty's share, from 0 to 1.
-    fit_intercept : whether the model has an intercept.
-    penalty_factor : `pⱼ` for each column, by default 1. It is not rescaled. 0 leaves a column
-        free, and `inf` excludes it. A dict or a Series goes by its labels.
-    feature_groups : a label for each column. Columns with the same label enter or leave together:
-        their `Σ|βⱼ|` becomes `√size · ‖β‖`. A dict or a Series goes by its labels, and a column
-        that it leaves out, or labels `None`, is in no group.
-    positive : whether no coefficient may be negative.
-    tol : the relative duality gap to reach.
-    max_iter : the most passes over the working set of columns; by default no limit.
-    time_limit : seconds after which iterating stops.
-    warm_start : whether to start from the last fit's `coef_`.
-    verbose : whether to show a progress bar with the gap.
-    n_jobs : threads to use; by default every core.
-    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
-    precompute, copy_X, selection, random_state : these steer only scikit-learn's solver, and have
-        no effect. `X` is never modified.
+    alpha : float
+        The strength of the penalty, at least 0. A larger value leaves fewer columns in the model.
+    l1_ratio : float
+        The L1 penalty's share, from 0 (ridge regression) to 1 (the lasso).
+    feature_groups : array-like, dict or Series
+        A label for each column. Columns with the same label enter or leave together: their `Σ|βⱼ|`
+        becomes `√size · ‖β‖`. A dict or a Series goes by the columns' names, and a column that it
+        leaves out, or labels `None`, is in no group.
+    max_iter : int
+        The most passes over the columns in use. By default there is no limit.
+    warm_start : bool
+        Whether to start from the last fit's `coef_`.
 
     Attributes
     ----------
-    coef_ : one coefficient per column, or a row of them per target. `sparse_coef_` is the same as
-        a sparse matrix.
-    intercept_ : a number, or one per target.
-    certificate_ : the proof of the fit, with a part for each of several targets.
-    penalty_factor_ : the factors in the order of the columns.
-    feature_groups_ : the number of each column's group, or `None`.
-    dual_gap_ : the absolute gap, or one per target.
-    n_iter_ : the passes taken, or a list with those of each target.
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients. A column that is left out has exactly 0.
+    sparse_coef_ : sparse matrix
+        The same as `coef_`.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept of each target.
+    certificate_ : Certificate
+        The proof of how close to optimal the fit is, with a part for each of several targets.
+    penalty_factor_ : ndarray of shape (n_features,)
+        The factors in the order of the columns.
+    feature_groups_ : ndarray of shape (n_features,) or None
+        The number of each column's group.
+    dual_gap_ : float or ndarray of shape (n_targets,)
+        The most by which the objective can exceed its optimum.
+    n_iter_ : int or list of int
+        The passes taken for each target.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dualfit import ElasticNet
+    >>> model = ElasticNet(alpha=0.1).fit([[0, 1], [1, 0], [2, 1]], [1, 3, 5])
+    >>> print(model.coef_.round(2).tolist(), model.certificate_.status)
+    [1.79, 0.0] optimal
     """
 
     path = staticmethod(enet_path)
@@ -94,7 +107,7 @@ class ElasticNet(LinearRegressor):
         keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Fit one target, or each column of `y` separately. The input is always checked."""
+        """Fit one target, or each column of `y` separately."""
         alpha = require_number("alpha", self.alpha, at_least=0)
         require_solver_options(self.precompute, self.copy_X, self.selection)
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:
@@ -120,15 +133,31 @@ class ElasticNet(LinearRegressor):
 
     @property
     def sparse_coef_(self) -> Matrix:
+        """The coefficients as a sparse matrix."""
         return sparse.csr_matrix(self.coef_)
 
 
 @public()
+@documented()
 class Lasso(ElasticNet):
-    """Least squares with an L1 penalty, certified by a duality gap.
+    """Least squares with an L1 penalty, which selects columns by setting coefficients to 0.
 
-    Minimises `Σ w r² / 2W + alpha · Σ pⱼ|βⱼ|`. It is `ElasticNet` with `l1_ratio=1`, and has the
-    same parameters and attributes otherwise. The textbook's `Σ r² + λ‖β‖₁` is `alpha = λ / 2n`.
+    Minimises `Σ w r² / 2W + alpha · Σ pⱼ|βⱼ|`. Here `r` is a row's residual, `w` its weight, `W`
+    the sum of the weights, `β` is `coef_` and `p` is `penalty_factor`. The intercept is not
+    penalised. The textbook's `Σ r² + λ‖β‖₁` is `alpha = λ / 2n`, and the elastic net with
+    `l1_ratio=1` is the same model.
+
+    Attributes
+    ----------
+    coef_, sparse_coef_, intercept_, certificate_, penalty_factor_, feature_groups_, dual_gap_
+    n_iter_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dualfit import Lasso
+    >>> model = Lasso(alpha=0.2).fit([[0, 1], [1, 0], [2, 1]], [1, 3, 5])
+    >>> print(model.coef_.round(2).tolist(), model.certificate_.status)
+    [1.7, 0.0] optimal
     """
 
     def __init__(

@@ -14,6 +14,7 @@ from dualfit.core.certificate import Certificate
 from dualfit.core.devices import device_of
 from dualfit.core.workers import Workers
 from dualfit.inputs.rows import regression_data
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.elastic_net.multi_task.problem import data_of
 from dualfit.models.elastic_net.parameters import (
@@ -31,6 +32,7 @@ from dualfit.operators.design.fast import fast_design
 IF_STALLED = "Standardise the columns of X, or raise alpha or tol."
 
 
+@documented()
 def enet_path(
     X: Any,
     y: Any,
@@ -57,28 +59,53 @@ def enet_path(
     selection: str = "cyclic",
     random_state: Any = None,
 ) -> tuple[Any, ...]:
-    """Solve `ElasticNet(fit_intercept=False)` for each of many alphas, each to the gap `tol`.
+    """Fit an elastic net without an intercept for each of many alphas, each to the gap `tol`.
 
-    If `y` has several columns, it solves `MultiTaskElasticNet` instead, as scikit-learn's does.
+    Minimises `Σ w r² / 2W + alpha · Σ pⱼ (l1_ratio · |βⱼ| + (1 − l1_ratio) · βⱼ²/2)`, where `r` is
+    a row's residual, `W` the sum of the weights `w`, and `p` is `penalty_factor`. If `y` has
+    several columns, they all use the same columns of `X`, as in scikit-learn's function.
 
     Parameters
     ----------
-    alphas : a list of them, or their number (by default `n_alphas`). A number spaces them evenly
-        in the logarithm, from the alpha at which the first coefficient enters to `eps` times that.
-    coef_init : coefficients to start from.
-    return_n_iter : whether to return the passes taken for each alpha too.
-    max_iter : the most passes for each alpha.
-    time_limit : seconds for the whole path.
-    precompute, Xy, copy_X, check_input, selection, random_state : these steer only
-        scikit-learn's solver, and have no effect. The others are as in `ElasticNet`.
+    l1_ratio : float
+        The L1 penalty's share, from 0 (ridge regression) to 1 (the lasso).
+    eps : float
+        The smallest alpha of an automatic grid, as a share of the largest.
+    alphas : int or array-like
+        The alphas, or their number (by default `n_alphas`). A number spaces them evenly in the
+        logarithm, from the alpha at which the first coefficient enters to `eps` times that.
+    n_alphas : int
+        Their number, if `alphas` is `None`.
+    feature_groups : array-like, dict or Series
+        A label for each column. Columns with the same label enter or leave together.
+    coef_init : array-like of shape (n_features,) or (n_targets, n_features)
+        Coefficients to start from.
+    return_n_iter : bool
+        Whether to return the passes taken for each alpha too.
+    max_iter : int
+        The most passes for each alpha. By default there is no limit.
+    time_limit : float
+        Seconds for the whole path.
+    Xy : array-like
+        Accepted, and without effect: it steers only scikit-learn's solver.
 
     Returns
     -------
-    alphas : from largest to smallest.
-    coefs : a row for each column of `X`, and a column for each alpha; for a matrix `y`, one such
-        table for each target.
-    dual_gaps : the absolute duality gap at each alpha.
-    n_iters : with `return_n_iter`.
+    alphas : ndarray of shape (n_alphas,)
+        From largest to smallest.
+    coefs : ndarray of shape (n_features, n_alphas) or (n_targets, n_features, n_alphas)
+        The coefficients at each alpha.
+    dual_gaps : ndarray of shape (n_alphas,)
+        The most by which each objective can exceed its optimum.
+    n_iters : list of int
+        The passes for each alpha. Only with `return_n_iter`.
+
+    Examples
+    --------
+    >>> from dualfit import enet_path
+    >>> alphas, coefs, gaps = enet_path([[1, 0], [0, 1]], [4, 1], alphas=[2, 0.5])
+    >>> coefs.round(2).tolist()
+    [[0.67, 2.33], [0.0, 0.33]]
     """
     require_solver_options(precompute, copy_X, selection)
     limits = SimpleNamespace(
@@ -117,8 +144,40 @@ def enet_path(
     return (*result, [fit.iterations for fit in fits]) if return_n_iter else result
 
 
+@documented(enet_path)
 def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
-    """`enet_path` with `l1_ratio=1`: it takes the same options, and returns the same."""
+    """Fit a lasso without an intercept for each of many alphas, each to the gap `tol`.
+
+    Minimises `Σ w r² / 2W + alpha · Σ pⱼ|βⱼ|`, where `r` is a row's residual, `W` the sum of the
+    weights `w`, and `p` is `penalty_factor`. If `y` has several columns, they all use the same
+    columns of `X`, as in scikit-learn's function.
+
+    Parameters
+    ----------
+    options : dict
+        `alphas` is a list, or their number (by default `n_alphas=100`). A number spaces them evenly
+        in the logarithm, from the alpha at which the first coefficient enters to `eps=0.001` times
+        that. `sample_weight` weighs the rows, `penalty_factor` scales each column's penalty, and
+        columns with the same label in `feature_groups` enter together. `positive=True` forbids
+        negative coefficients, `coef_init` gives some to start from, and `return_n_iter=True` adds
+        `n_iters`. Each alpha is fitted to the relative duality gap `tol=1e-6` in at most `max_iter`
+        passes, and the whole path in `time_limit` seconds on `n_jobs` threads. `verbose=True` shows
+        progress. `precompute`, `Xy`, `copy_X`, `check_input`, `selection` and `random_state` are
+        accepted, and without effect.
+
+    Returns
+    -------
+    alphas : ndarray of shape (n_alphas,)
+        From largest to smallest.
+    coefs, dual_gaps, n_iters
+
+    Examples
+    --------
+    >>> from dualfit import lasso_path
+    >>> alphas, coefs, gaps = lasso_path([[1, 0], [0, 1]], [4, 1], alphas=[1, 0.25])
+    >>> coefs.round(2).tolist()
+    [[2.0, 3.5], [0.0, 0.5]]
+    """
     return enet_path(X, y, l1_ratio=1.0, **options)
 
 

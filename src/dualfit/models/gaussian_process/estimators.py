@@ -27,6 +27,7 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers, memory_budget
 from dualfit.kernels.rkhs import expansion
 from dualfit.linalg.lapack import cholesky
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.intervals import normal_quantile
 from dualfit.models.base.mixins import KernelEstimator, Regressor
@@ -53,6 +54,7 @@ _IF_STALLED = "Raise alpha, or add a WhiteKernel."
 
 
 @public()
+@documented()
 class GaussianProcessRegressor(Regressor, KernelEstimator):
     """Regression with error bars, whose kernel and noise are chosen by their likelihood.
 
@@ -92,14 +94,10 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         A limit on the conjugate gradient steps for the mean.
     time_limit : float, default=None
         Seconds for the search and the mean together.
-    cache_size : float, default=None
-        The memory budget in MB; by default up to a quarter of the memory available.
     warm_start : bool, default=False
         Start from the last fit's hyperparameters and `alpha_`, where their shapes still fit.
     verbose : bool, default=False
         Show a progress bar.
-    n_jobs : int, default=None
-        The number of threads; by default every core.
     device : {"cpu", "cuda"}, default=None
         Where the mean is fitted; by default where `X` lies. The search is always on the CPU.
 
@@ -121,6 +119,7 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         The conjugate gradient steps taken; a direct solve takes one.
     certificate_ : Certificate
         The proof of how close the mean is to that of `kernel_`, with a part for each target.
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -161,7 +160,12 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`y` is a vector, or has a column for each target. A weight of 2 is the row twice."""
+        """Choose the hyperparameters, and fit one target or each column of `y`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        """
         self._check_parameters()
         forget_posterior(self)
         device = chosen_device(self, X)
@@ -219,9 +223,11 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         Returns
         -------
         mean : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions.
         std : ndarray, in the shape of `mean`
             The upper end of `std_bounds`.
         cov : ndarray of shape (n_samples, n_samples) or (n_samples, n_samples, n_targets)
+            Only with `return_cov`.
         """
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
@@ -291,18 +297,20 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         return mean - reach, mean + reach
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> Floats:
-        """Functions drawn from the posterior, or before a fit from the prior.
+        """Draw functions from the posterior, or before a fit from the prior.
 
         Parameters
         ----------
         X : array-like of shape (n_rows, n_features)
         n_samples : int, default=1
+            How many functions to draw.
         random_state : int, RandomState or None, default=0
             `None` draws other functions on each call.
 
         Returns
         -------
         samples : ndarray of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)
+            The value of each function at each row.
         """
         count = require_integer("n_samples", n_samples, at_least=0)
         random, (mean, cov) = check_random_state(random_state), self.predict(X, return_cov=True)
@@ -334,6 +342,7 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         value : float
             −∞ where the covariance is not positive definite in float64.
         gradient : ndarray of shape (n_hyperparameters,)
+            Only with `eval_gradient`.
         """
         check_is_fitted(self, "alpha_")
         if theta is None:

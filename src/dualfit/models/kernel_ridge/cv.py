@@ -14,6 +14,7 @@ from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.kernels.by_name import ridge_kernel
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.kernel.grid import Folds
 from dualfit.models.base.kernel.search import KernelSearch, grid_values, mean_diagonal
 from dualfit.models.base.mixins import Regressor
@@ -27,28 +28,42 @@ _ALPHA_RANGE = (1e-3, 10.0)
 
 
 @public()
+@documented(KernelRidge)
 class KernelRidgeCV(Regressor, KernelSearch):
-    """`KernelRidge`, with `alpha` and `gamma` chosen by cross-validation.
+    """Kernel ridge regression with `alpha` and `gamma` chosen by cross-validation.
+
+    The default kernel is "rbf". Several targets share one choice.
 
     Parameters
     ----------
-    alphas, gammas : the values to try, or how many to choose from the data; by default five, and
-        more beyond an edge at which the score is still rising.
-    cv : a number of folds, a splitter, or pairs of training and test rows.
-    scoring : one of scikit-learn's names or a callable; by default R².
-    rule : "best", or "one_se" for the simplest model within a standard error of the best.
-    preprocessor : a transformer, which is fitted inside each fold.
-    time_limit : seconds for the search and the final fit together.
-
-    The others are those of `KernelRidge`, but the default kernel is "rbf". Several targets share
-    one choice.
+    alphas, gammas : int or array-like
+        The values to try, or how many to choose from the data. By default five, and more beyond an
+        edge at which the score is still rising.
+    scoring : str or callable
+        One of scikit-learn's scorers. By default, R².
+    rule : {"best", "one_se"}
+        "best" takes the best mean score, and "one_se" the simplest model within one standard error
+        of it.
+    time_limit : float
+        Seconds for the search and the final fit together.
 
     Attributes
     ----------
-    best_estimator_ : the winning `KernelRidge`, fitted to all rows.
-    best_params_, best_score_, best_index_, cv_results_, n_splits_ : as in `GridSearchCV`.
-    preprocessor_ : the transformer fitted to all rows, or `None`.
-    certificate_ : that of `best_estimator_`.
+    best_estimator_ : KernelRidge
+        The winning model, fitted to all rows.
+    best_params_, best_score_, best_index_, cv_results_, n_splits_, preprocessor_
+    certificate_ : Certificate
+        The proof of how close to optimal `best_estimator_` is.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit import KernelRidgeCV
+    >>> X = np.random.default_rng(0).uniform(0, 6, (60, 1))
+    >>> search = KernelRidgeCV(alphas=[0.01, 10], gammas=[0.5]).fit(X, np.sin(X[:, 0]))
+    >>> print(search.best_params_["alpha"], search.certificate_.status)
+    0.01 optimal
     """
 
     _model, _penalty, _larger_is_simpler = KernelRidge, "alpha", True
@@ -78,17 +93,20 @@ class KernelRidgeCV(Regressor, KernelSearch):
         keep_parameters(self, locals())
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """As `KernelRidge.predict` of `best_estimator_`, after `preprocessor_`."""
+        """The predictions of `best_estimator_`, after `preprocessor_`.
+
+        With `return_std`, also the standard error of each, without the noise of a new observation.
+        """
         X = self._transformed(X)
         return self.best_estimator_.predict(X, return_std)
 
     def std_bounds(self, X: Any) -> tuple[Floats, Floats]:
-        """As `KernelRidge.std_bounds` of `best_estimator_`, after `preprocessor_`."""
+        """Proven bounds on the standard error of each prediction."""
         X = self._transformed(X)
         return KernelRidge.std_bounds(self.best_estimator_, X)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
-        """As `KernelRidge.predict_interval` of `best_estimator_`, after `preprocessor_`."""
+        """The range in which a new observation of weight 1 falls, with its noise."""
         X = self._transformed(X)
         return KernelRidge.predict_interval(self.best_estimator_, X, coverage)
 

@@ -21,6 +21,7 @@ from dualfit.inputs.rows import RegressionData, checked_rows
 from dualfit.kernels import Precomputed
 from dualfit.kernels.by_name import ridge_kernel
 from dualfit.kernels.rkhs import KernelFunction, expansion
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.intervals import normal_quantile
 from dualfit.models.base.mixins import KernelEstimator, Regressor
@@ -32,37 +33,65 @@ IF_STALLED = "Standardise the columns of X, or raise alpha, cache_size or tol."
 
 
 @public()
+@documented()
 class KernelRidge(Regressor, KernelEstimator):
-    """Minimises `Σ w (y − f(x) − b)² + alpha ‖f‖²` without storing the kernel matrix.
+    """Ridge regression with a kernel: a smooth curve or surface, with error bars.
+
+    Minimises `Σ w (y − f(x) − b)² + alpha ‖f‖²` over the kernel's functions `f`, where `w` is a
+    row's weight. It does not need to store the kernel matrix.
 
     Parameters
     ----------
-    alpha : the penalty, at least 0; or one for each target.
-    kernel : a `dualfit.kernels` object, a name, "precomputed", or a function of two rows.
-    gamma, degree, coef0 : for a kernel given by name. `gamma=None` is 1 over the number of columns.
-        A distance kernel also takes a `gamma` for each column.
-    kernel_params : keyword arguments for a kernel that is a function.
-    fit_intercept : whether there is an unpenalised `b`.
-    tol : the relative duality gap to reach.
-    max_iter, time_limit : limits on conjugate gradient steps and on seconds; by default none.
-    cache_size : the memory budget in MB; by default up to a quarter of the memory available.
-    warm_start : start from the last fit's `dual_coef_`, if it has the right shape.
-    verbose : show a progress bar with the gap.
-    n_jobs : the number of threads; by default every core.
-    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
+    alpha : float or array-like of shape (n_targets,)
+        The strength of the penalty, at least 0; or one for each target.
+    kernel : str, Kernel or callable
+        A name such as "rbf" or "poly", an object from `dualfit.kernels`, "precomputed", or a
+        function of two rows.
+    gamma : float or array-like
+        The coefficient of a kernel given by name: a larger value lets the model bend more. By
+        default, `1 / n_features`. A distance kernel such as "rbf" also takes one for each column.
+    degree : float
+        The degree of the "poly" kernel.
+    coef0 : float
+        The constant in the "poly" and "sigmoid" kernels.
+    kernel_params : dict
+        Keyword arguments for a kernel that is a function.
+    max_iter : int
+        The most conjugate gradient steps. By default there is no limit.
+    warm_start : bool
+        Whether to start from the last fit's `dual_coef_`, if it has the right shape.
 
     Attributes
     ----------
-    dual_coef_ : the `a` of `f = Σ aᵢ k(·, xᵢ)`, in the shape of `y`.
-    intercept_ : `b`, a number or one for each target; 0 without `fit_intercept`.
-    X_fit_ : the training rows, or the precomputed matrix.
-    kernel_ : the kernel as an object.
-    function_ : `f` as a `KernelFunction`, if there is one target.
-    sample_weight_ : the weight of each training row.
-    variance_scale_ : the `s` of the Gaussian process with covariance `s·k` and noise `s·alpha` that
-        makes the targets likeliest; a number, or one for each target.
-    n_iter_ : the conjugate gradient steps taken; a direct solve takes one.
-    certificate_ : the proof of how close to optimal the model is, with a part for each target.
+    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        Each training row's coefficient `aᵢ` in `f = Σ aᵢ k(·, xᵢ)`.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept `b`; 0 without `fit_intercept`.
+    X_fit_ : ndarray or sparse matrix
+        The training rows, or the precomputed matrix.
+    kernel_ : Kernel
+        The kernel as an object.
+    function_ : KernelFunction
+        The fitted function `f`, if there is one target.
+    sample_weight_ : ndarray of shape (n_samples,)
+        The weight of each training row.
+    variance_scale_ : float or ndarray of shape (n_targets,)
+        The scale of the error bars: the `s` of the Gaussian process with covariance `s·k` and noise
+        `s·alpha` that makes the targets likeliest.
+    n_iter_ : int
+        The conjugate gradient steps taken; a direct solve takes one.
+    certificate_ : Certificate
+        The proof of how close to optimal the fit is, with a part for each target.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit import KernelRidge
+    >>> X = np.linspace(0, 6, 50)[:, None]
+    >>> model = KernelRidge(alpha=0.01, kernel="rbf").fit(X, np.sin(X[:, 0]))
+    >>> print(model.predict([[1.5]]).round(1), model.certificate_.status)
+    [1.] optimal
     """
 
     device: str | None = None  # For pickles older than the parameter.
@@ -89,7 +118,7 @@ class KernelRidge(Regressor, KernelEstimator):
         keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`y` is a vector, or a matrix with a column for each target."""
+        """Fit one target, or each column of `y`."""
         require_flag("fit_intercept", self.fit_intercept)
         if self.cache_size is not None:
             require_number("cache_size", self.cache_size, above=0)
@@ -210,6 +239,7 @@ class KernelRidge(Regressor, KernelEstimator):
 
     @property
     def function_(self) -> KernelFunction:
+        """The fitted function `f`, without the intercept, if there is one target."""
         check_is_fitted(self)
         return KernelFunction.of_model(self.kernel_, self.X_fit_, self.dual_coef_.T)
 

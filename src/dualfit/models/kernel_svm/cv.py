@@ -16,6 +16,7 @@ from dualfit.inputs import class_pairs
 from dualfit.inputs.class_pairs import Classes
 from dualfit.inputs.weights import class_weights
 from dualfit.kernels.by_name import chosen_kernel
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.kernel.grid import Folds
 from dualfit.models.base.kernel.search import KernelSearch, grid_values, mean_diagonal
 from dualfit.models.base.mixins import Classifier, Regressor
@@ -43,27 +44,44 @@ class _SVMSearch(KernelSearch):
 
 
 @public()
+@documented(SVC)
 class SVCCV(Classifier, _SVMSearch):
-    """`SVC`, with `C` and `gamma` chosen by cross-validation.
+    """A support vector classifier with `C` and `gamma` chosen by cross-validation.
+
+    It does the job of a `GridSearchCV` over an `SVC`, and can find its own grid.
 
     Parameters
     ----------
-    Cs, gammas : the values to try, or how many to choose from the data; by default five of each,
-        and more beyond an edge at which the score is still rising.
-    cv : a number of stratified folds, a splitter, or pairs of training and test rows.
-    scoring : one of scikit-learn's names or a callable; by default the accuracy.
-    rule : "best", or "one_se" for the simplest model within a standard error of the best.
-    preprocessor : a transformer, which is fitted inside each fold.
-    time_limit : seconds for the search and the final fit together.
-
-    The others are those of `SVC`.
+    Cs, gammas : int or array-like
+        The values to try, or how many to choose from the data. By default five, and more beyond an
+        edge at which the score is still rising.
+    cv : int, splitter or list of (train, test)
+        The number of stratified folds, a splitter, or the rows of each fold. By default, 5 folds.
+    scoring : str or callable
+        One of scikit-learn's scorers. By default, the accuracy.
+    rule : {"best", "one_se"}
+        "best" takes the best mean score, and "one_se" the simplest model within one standard error
+        of it.
+    time_limit : float
+        Seconds for the search and the final fit together.
 
     Attributes
     ----------
-    best_estimator_ : the winning `SVC`, fitted to all rows.
-    best_params_, best_score_, best_index_, cv_results_, n_splits_ : as in `GridSearchCV`.
-    preprocessor_ : the transformer fitted to all rows, or `None`.
-    certificate_ : that of `best_estimator_`.
+    best_estimator_ : SVC
+        The winning model, fitted to all rows.
+    best_params_, best_score_, best_index_, cv_results_, n_splits_, preprocessor_
+    certificate_ : Certificate
+        The proof of how close to optimal `best_estimator_` is.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualfit import SVCCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> search = SVCCV(Cs=[0.01, 1], gammas=[0.1]).fit(X, y)
+    >>> print(search.best_params_["C"], search.certificate_.status)
+    1.0 optimal
     """
 
     _model = SVC
@@ -95,13 +113,13 @@ class SVCCV(Classifier, _SVMSearch):
         keep_parameters(self, locals())
 
     def decision_function(self, X: Any) -> Floats:
-        """That of `best_estimator_`, after `preprocessor_`."""
+        """The scores that `best_estimator_` gives the rows, after `preprocessor_`."""
         X = self._transformed(X)
         return np.asarray(self.best_estimator_.decision_function(X))
 
     @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        """That of `best_estimator_`, after `preprocessor_`. Needs `probability=True`."""
+        """Each row's probability of each class, after `preprocessor_`. Needs `probability=True`."""
         X = self._transformed(X)
         return np.asarray(self.best_estimator_.predict_proba(X))
 
@@ -138,11 +156,45 @@ class SVCCV(Classifier, _SVMSearch):
 
 
 @public()
+@documented(SVR)
 class SVRCV(Regressor, _SVMSearch):
-    """`SVR`, with `C` and `gamma` chosen by cross-validation, by default for the best R².
+    """Support vector regression with `C` and `gamma` chosen by cross-validation.
 
-    The default `Cs` are in the units of `y`, and so is `epsilon=None`: a tenth of its standard
-    deviation. The other parameters and the attributes are as in `SVCCV`.
+    It does the job of a `GridSearchCV` over an `SVR`, and can find its own grid.
+
+    Parameters
+    ----------
+    Cs, gammas : int or array-like
+        The values to try, or how many to choose from the data, with `Cs` in the units of `y`. By
+        default five, and more beyond an edge at which the score is still rising.
+    epsilon : float
+        The size of residual that costs nothing. By default, a tenth of the standard deviation of
+        `y`.
+    scoring : str or callable
+        One of scikit-learn's scorers. By default, R².
+    rule : {"best", "one_se"}
+        "best" takes the best mean score, and "one_se" the simplest model within one standard error
+        of it.
+    time_limit : float
+        Seconds for the search and the final fit together.
+
+    Attributes
+    ----------
+    best_estimator_ : SVR
+        The winning model, fitted to all rows.
+    best_params_, best_score_, best_index_, cv_results_, n_splits_, preprocessor_
+    certificate_ : Certificate
+        The proof of how close to optimal `best_estimator_` is.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit import SVRCV
+    >>> X = np.random.default_rng(0).uniform(0, 6, (60, 1))
+    >>> search = SVRCV(Cs=[0.01, 10], gammas=[0.5]).fit(X, np.sin(X[:, 0]))
+    >>> print(search.best_params_["C"], search.certificate_.status)
+    10.0 optimal
     """
 
     _model = SVR

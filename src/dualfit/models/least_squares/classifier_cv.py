@@ -15,6 +15,7 @@ from dualfit.core.devices import to_host
 from dualfit.core.parameters import keep_parameters, require_flag
 from dualfit.core.spec import public
 from dualfit.inputs.rows import checked_rows
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import require_fitted, warn_unless_optimal
 from dualfit.models.base.linear.estimator import affine
 from dualfit.models.base.mixins import Classifier
@@ -33,6 +34,7 @@ class _Decisions(Classifier, Answers):
 
 
 @public()
+@documented(RidgeClassifier)
 class RidgeClassifierCV(RidgeSearch, SignClassifier, RoutesGroups):
     """`RidgeClassifier` with `alpha` chosen by exact leave-one-out cross-validation, or by folds.
 
@@ -40,8 +42,6 @@ class RidgeClassifierCV(RidgeSearch, SignClassifier, RoutesGroups):
     ----------
     alphas : array-like, default=(0.1, 1.0, 10.0)
         The candidates. They must be positive unless `cv` is given.
-    fit_intercept : bool, default=True
-        Whether the model has an intercept, which is not penalised.
     scoring : str or callable, optional
         A scorer. As in scikit-learn, the default is the mean squared error of the targets ±1
         without `cv`, and accuracy with it.
@@ -57,18 +57,10 @@ class RidgeClassifierCV(RidgeSearch, SignClassifier, RoutesGroups):
     preprocessor : transformer, optional
         A clone of it is fitted to the training rows of each fold. Without `cv` that takes a fit
         for every row.
-    tol : float, default=1e-6
-        The relative duality gap to reach.
     max_iter : int, optional
         The most steps of an iterative solver; by default no limit.
     time_limit : float, optional
         Seconds after which those stop.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
-    n_jobs : int, optional
-        Threads to use; by default every core.
-    device : {"cpu", "cuda"}, optional
-        Where to fit; by default where `X` lies.
 
     Attributes
     ----------
@@ -83,7 +75,7 @@ class RidgeClassifierCV(RidgeSearch, SignClassifier, RoutesGroups):
     preprocessor_ : transformer or None
         The clone fitted to all rows.
     classes_, multilabel_, coef_, intercept_, certificate_, solver_, n_iter_
-        Those of the `RidgeClassifier` fitted to all rows.
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -116,7 +108,7 @@ class RidgeClassifierCV(RidgeSearch, SignClassifier, RoutesGroups):
         keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
+        """Choose `alpha`, and fit all rows with it."""
         for name, proof in self._search(X, y, sample_weight, groups):
             warn_unless_optimal(name, proof, self.tol, IF_STALLED)
         return self

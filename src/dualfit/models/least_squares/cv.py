@@ -20,6 +20,7 @@ from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.factors import Factors
 from dualfit.models.base.linear.search import TunedLinearRegressor
@@ -142,31 +143,49 @@ class RidgeSearch(ABC, BaseEstimator):  # type: ignore[misc]
 
 
 @public()
+@documented(Ridge)
 class RidgeCV(RidgeSearch, TunedLinearRegressor):
-    """`Ridge` with `alpha` chosen by exact leave-one-out cross-validation, or by folds.
+    """Ridge regression with `alpha` chosen by exact leave-one-out cross-validation, or by folds.
+
+    The model is then fitted to all rows with that `alpha`.
 
     Parameters
     ----------
-    alphas : the candidates. They must be positive unless `cv` is given.
-    cv : `None` leaves out one row at a time, at the cost of a few fits for all rows and alphas.
-        Otherwise the number of folds, a splitter, or a list of `(train, test)` rows.
-    scoring : a scorer's name or a callable. As in scikit-learn, the default is the mean squared
-        error without `cv`, and R² with it.
-    rule : `"best"`, or `"one_se"` for the largest alpha within one standard error of the best.
-    preprocessor : a transformer, of which a clone is fitted to the training rows of each fold.
-        Without `cv` that takes a fit for every row.
-    store_cv_results : whether to keep `cv_results_`. Only without `cv`.
-    alpha_per_target : whether each target chooses its own alpha. Only without `cv`.
-    gcv_mode : this has no effect. The data's shape picks the factorisation.
-    fit_intercept, tol, max_iter, time_limit, verbose, n_jobs, device : as in `Ridge`.
+    alphas : array-like of shape (n_alphas,)
+        The strengths of the penalty to try. They must be positive unless `cv` is given.
+    cv : int, splitter or list of (train, test)
+        By default one row is left out at a time, at the cost of a few fits for all rows and alphas.
+        Otherwise the number of folds, a splitter, or the rows of each fold.
+    scoring : str or callable
+        One of scikit-learn's scorers. As there, the default is the mean squared error without `cv`,
+        and R² with it.
+    preprocessor : transformer
+        A clone is fitted to the training rows of each fold. Without `cv` that takes a fit for every
+        row.
+    store_cv_results : bool
+        Whether to keep `cv_results_`. Only without `cv`.
+    alpha_per_target : bool
+        Whether each target chooses its own alpha. Only without `cv`.
+    gcv_mode : {"auto", "svd", "eigen"}
+        Accepted, and without effect. The data's shape picks the factorisation.
 
     Attributes
     ----------
-    alpha_, best_params_, best_score_ : the choice, and its mean score.
-    cv_results_ : by row, target (if `y` has columns) and alpha, the weighted squared error of
-        leaving that row out; with `scoring`, its prediction instead.
-    preprocessor_ : the clone fitted to all rows, or `None`.
-    coef_, intercept_, certificate_, solver_, n_iter_ : those of the fit to all rows.
+    alpha_ : float or ndarray of shape (n_targets,)
+        The choice.
+    best_params_, best_score_
+    cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
+        The weighted squared error of leaving each row out; with `scoring`, its prediction instead.
+    preprocessor_, coef_, intercept_, certificate_, solver_, n_iter_
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from dualfit import RidgeCV
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> print(RidgeCV(alphas=[0.01, 1.0, 100.0]).fit(X, y).alpha_)
+    0.01
     """
 
     _several_targets: ClassVar[bool] = True
@@ -193,7 +212,7 @@ class RidgeCV(RidgeSearch, TunedLinearRegressor):
         keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
+        """Choose `alpha`, and fit all rows with it."""
         require_option("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
         for name, proof in self._search(X, y, sample_weight, groups):
             warn_unless_optimal(name, proof, self.tol, IF_STALLED)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from dualfit.core.arrays import Floats
 from dualfit.core.parameters import keep_parameters, require_integer, require_number
 from dualfit.core.spec import public
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.base.intervals import normal_quantile
 from dualfit.models.spline.curve import SplineCurve
@@ -19,30 +20,57 @@ from dualfit.models.spline.solvers.smoothing import SplineSolver, posterior_vari
 
 
 @public()
+@documented()
 class SmoothingSpline(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """The curve that minimises `Σ w (y − f(x))² + alpha ∫ (f⁽ᵐ⁾)²`, in time linear in the rows.
+    """A smooth curve through one column of numbers or dates, with error bars.
+
+    Minimises `Σ w (y − f(x))² + alpha ∫ (f⁽ᵐ⁾)²`, where `w` is a row's weight and `f⁽ᵐ⁾` is the
+    derivative of order m. The time is linear in the rows.
 
     Parameters
     ----------
-    order : m. 1 gives a broken line, and 2 the natural cubic spline.
-    alpha : the weight of roughness, at least 0. If it and `df` are `None`, generalised
-        cross-validation chooses it. Dates count in days.
-    df : the degrees of freedom (the trace of the smoother) to choose `alpha` for.
-    origin : a point at or below every `x`, where `f` and its derivatives below m are 0.
-    tol : the relative duality gap that counts as `optimal`. The method is direct, so `tol` does
-        not change the curve.
+    order : {1, 2}
+        The order m: 1 gives a broken line, and 2 the natural cubic spline.
+    alpha : float
+        The weight of roughness, at least 0. If it and `df` are `None`, generalised cross-validation
+        (GCV) chooses it. Dates count in days.
+    df : float
+        The degrees of freedom (the trace of the smoother) to choose `alpha` for.
+    origin : float or date
+        A point at or below every `x`, where `f` and its derivatives below m are 0.
+    tol : float
+        The relative duality gap that counts as `optimal`. The method is direct, so `tol` does not
+        change the curve.
 
     Attributes
     ----------
-    alpha_, df_, gcv_ : the smoothing used, its degrees of freedom and its GCV score.
-    sigma_ : the estimated standard deviation of the noise in a row of weight 1.
-    knots_ : the distinct `x` of positive weight, after the origin if there is one.
-    knot_weights_ : the total weight at each knot.
-    derivatives_ : shape (m + 1, knots); `f`, `f′`, … `f⁽ᵐ⁾` just right of each knot.
-    epoch_ : the date from which `knots_` and `origin_` count days, or `None` if `x` held numbers.
-    origin_ : `origin` as a number, or `None`.
-    dual_point_ : the dual variable of each knot.
-    certificate_ : the proof of how close to optimal the curve is, at `alpha_`.
+    alpha_, df_, gcv_ : float
+        The smoothing used, its degrees of freedom and its GCV score.
+    sigma_ : float
+        The estimated standard deviation of the noise in a row of weight 1.
+    knots_ : ndarray of shape (n_knots,)
+        The distinct `x` of positive weight, after the origin if there is one.
+    knot_weights_ : ndarray of shape (n_knots,)
+        The total weight at each knot.
+    derivatives_ : ndarray of shape (order + 1, n_knots)
+        `f`, `f′`, … `f⁽ᵐ⁾` just right of each knot.
+    epoch_ : date or None
+        The date from which `knots_` and `origin_` count days, or `None` if `x` held numbers.
+    origin_ : float or None
+        `origin` as a number.
+    dual_point_ : ndarray of shape (n_knots,)
+        The dual variable of each knot, from which `verify` gets its lower bound.
+    certificate_ : Certificate
+        The proof of how close to optimal the curve is, at `alpha_`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit import SmoothingSpline
+    >>> x = np.linspace(0, 6, 200)
+    >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.05, 200)
+    >>> SmoothingSpline().fit(x, y).predict([1.5, 4.7]).round(1).tolist()
+    [1.0, -1.0]
     """
 
     def __init__(
@@ -57,7 +85,15 @@ class SmoothingSpline(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`X` is flat or one column, of numbers or dates, in any order and with any ties."""
+        """Fit the curve.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples,) or (n_samples, 1)
+            Numbers or dates, in any order and with any ties.
+        y : array-like of shape (n_samples,)
+            The target of each row.
+        """
         if require_integer("order", self.order) not in (1, 2):
             raise ValueError(f"order must be 1 (a broken line) or 2 (cubic); got {self.order!r}.")
         if self.alpha is not None and self.df is not None:
@@ -87,9 +123,17 @@ class SmoothingSpline(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return solver.alpha_for_df(require_number("df", self.df, at_least=least, at_most=most))
 
     def predict(self, X: Any, derivative: int = 0, return_std: bool = False) -> Any:
-        """`f` or one of its derivatives; beyond the data, `f` is a polynomial of degree m − 1.
+        """The curve or one of its derivatives. Beyond the data it is a polynomial of degree m − 1.
 
-        With `return_std`, also the Bayesian standard error of each value, for `derivative < m`.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples,) or (n_samples, 1)
+            Numbers or dates, as in `fit`.
+        derivative : int
+            0 gives the curve, 1 its slope, and so on.
+        return_std : bool
+            Whether to return the Bayesian standard error of each value too, for
+            `derivative < order`.
         """
         check_is_fitted(self)
         derivative = require_integer("derivative", derivative, at_least=0)
@@ -112,7 +156,7 @@ class SmoothingSpline(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return curve(x, derivative), self.sigma_ * np.sqrt(variances)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
-        """Bounds for a new observation, from the curve's error and normal noise of size `sigma_`.
+        """Bound a new observation, from the curve's error and normal noise of size `sigma_`.
 
         Parameters
         ----------

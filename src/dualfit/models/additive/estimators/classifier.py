@@ -13,10 +13,12 @@ from dualfit.core.arrays import Floats
 from dualfit.core.parameters import keep_parameters
 from dualfit.core.spec import public
 from dualfit.models.additive.estimators.base import AdditiveModel
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.mixins import scored
 
 
 @public()
+@documented()
 class AdditiveClassifier(ClassifierMixin, AdditiveModel):  # type: ignore[misc]
     """Logistic regression with a curve, line or set of levels for each column, and error bars.
 
@@ -39,20 +41,14 @@ class AdditiveClassifier(ClassifierMixin, AdditiveModel):  # type: ignore[misc]
     alpha : float, array-like or dict, optional
         The weight of a curve's roughness, in its column's own units: for all columns, for each,
         or for some. By default REML chooses it. `inf` makes the curve a straight line.
-    class_weight : dict or "balanced", optional
-        A factor for the weights of each class's rows.
     tol : float, default=1e-6
         The relative duality gap that counts as `optimal`. The fit goes on to rounding.
     max_iter : int, optional
         The most Newton steps, with those that choose the smoothness. By default there is no limit.
-    time_limit : float, optional
-        Seconds after which iterating stops.
     warm_start : bool, default=False
         Whether to start from the last fit, if it had the same knots and categories.
     verbose : bool, default=False
         Whether to show a progress bar.
-    n_jobs : int, optional
-        Threads to use. By default, every core.
 
     Attributes
     ----------
@@ -83,6 +79,7 @@ class AdditiveClassifier(ClassifierMixin, AdditiveModel):  # type: ignore[misc]
         If the status is `separated`, a direction along which the loss falls for ever.
     n_iter_ : int
         The number of Newton steps.
+    n_features_in_, feature_names_in_
 
     Examples
     --------

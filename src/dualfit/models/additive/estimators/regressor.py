@@ -12,10 +12,12 @@ from dualfit.core.parameters import keep_parameters, require_number
 from dualfit.core.spec import public
 from dualfit.models.additive.estimators.base import AdditiveModel
 from dualfit.models.additive.families import family_of
+from dualfit.models.base.docstrings import documented
 from dualfit.models.glm.estimators.regressors import TweediePredictor
 
 
 @public()
+@documented()
 class AdditiveRegressor(AdditiveModel, TweediePredictor):
     """A sum of one curve, line or set of levels for each column, with error bars.
 
@@ -42,14 +44,10 @@ class AdditiveRegressor(AdditiveModel, TweediePredictor):
         The relative duality gap that counts as `optimal`. The fit goes on to rounding.
     max_iter : int, optional
         The most Newton steps, with those that choose the smoothness. By default there is no limit.
-    time_limit : float, optional
-        Seconds after which iterating stops.
     warm_start : bool, default=False
         Whether to start from the last fit, if it had the same knots and categories.
     verbose : bool, default=False
         Whether to show a progress bar.
-    n_jobs : int, optional
-        Threads to use. By default, every core.
 
     Attributes
     ----------
@@ -78,6 +76,7 @@ class AdditiveRegressor(AdditiveModel, TweediePredictor):
         If the status is `separated`, a direction along which the loss falls for ever.
     n_iter_ : int
         The number of Newton steps.
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -147,7 +146,7 @@ class AdditiveRegressor(AdditiveModel, TweediePredictor):
     def predict_interval(
         self, X: Any, coverage: float = 0.9, offset: Any = None
     ) -> tuple[Floats, Floats]:
-        """Bounds for a new observation, from the family's noise and the error of the mean.
+        """Give bounds for a new observation, from the family's noise and the error of the mean.
 
         Parameters
         ----------

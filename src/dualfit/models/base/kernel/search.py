@@ -65,7 +65,7 @@ class KernelSearch(KernelEstimator, RoutesGroups):
     device: str | None = None  # For pickles older than the parameter.
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """`groups` goes to `cv`, for a splitter that keeps groups of rows together."""
+        """Choose the parameters by cross-validation, and fit all rows with them."""
         require_rule(self.rule)
         scorer(self.scoring)
         with stopping_rule(self) as rule, Workers(self.n_jobs, chosen_device(self, X)) as workers:

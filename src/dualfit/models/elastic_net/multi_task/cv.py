@@ -6,6 +6,7 @@ from typing import Any
 
 from dualfit.core.parameters import keep_parameters
 from dualfit.core.spec import public
+from dualfit.models.base.docstrings import documented
 from dualfit.models.elastic_net.cv import PathSearch
 from dualfit.models.elastic_net.multi_task.estimators import TakesTasks
 from dualfit.models.elastic_net.paths import enet_path, lasso_path
@@ -23,6 +24,7 @@ class _TaskSearch(TakesTasks, PathSearch):
 
 
 @public()
+@documented()
 class MultiTaskLassoCV(_TaskSearch):
     """`MultiTaskLasso` with `alpha` chosen by cross-validation along its path.
 
@@ -35,28 +37,14 @@ class MultiTaskLassoCV(_TaskSearch):
         alpha at which the first column enters.
     n_alphas : int, default=100
         Their number, if `alphas` is `None` or left at its default.
-    cv : int, splitter or list of (train, test), optional
-        The folds; by default 5.
     scoring : str or callable, optional
         As in scikit-learn; by default the mean squared error over all targets.
     rule : {"best", "one_se"}, default="best"
         `"one_se"` takes the largest alpha within one standard error of the best.
-    preprocessor : transformer, optional
-        A clone of it is fitted to the training rows of each fold.
     fit_intercept : bool, default=True
         Whether each target has an intercept.
-    tol : float, default=1e-6
-        The relative duality gap to reach.
     max_iter : int, optional
         The most passes over the working set of columns, for each alpha; by default no limit.
-    time_limit : float, optional
-        Seconds after which iterating stops.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
-    n_jobs : int, optional
-        Threads to use; by default every core.
-    copy_X, selection, random_state : bool, str, int
-        These steer only scikit-learn's solver, and have no effect. `X` is never modified.
 
     Attributes
     ----------
@@ -80,6 +68,7 @@ class MultiTaskLassoCV(_TaskSearch):
         Its absolute gap.
     n_iter_ : int
         The passes taken.
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -116,6 +105,7 @@ class MultiTaskLassoCV(_TaskSearch):
 
 
 @public()
+@documented()
 class MultiTaskElasticNetCV(_TaskSearch):
     """`MultiTaskElasticNet` with `alpha` and `l1_ratio` chosen by cross-validation.
 
@@ -131,28 +121,14 @@ class MultiTaskElasticNetCV(_TaskSearch):
         alpha at which the first column enters.
     n_alphas : int, default=100
         Their number, if `alphas` is `None` or left at its default.
-    cv : int, splitter or list of (train, test), optional
-        The folds; by default 5.
     scoring : str or callable, optional
         As in scikit-learn; by default the mean squared error over all targets.
     rule : {"best", "one_se"}, default="best"
         `"one_se"` takes the largest alpha within one standard error of the best.
-    preprocessor : transformer, optional
-        A clone of it is fitted to the training rows of each fold.
     fit_intercept : bool, default=True
         Whether each target has an intercept.
-    tol : float, default=1e-6
-        The relative duality gap to reach.
     max_iter : int, optional
         The most passes over the working set of columns, for each alpha; by default no limit.
-    time_limit : float, optional
-        Seconds after which iterating stops.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
-    n_jobs : int, optional
-        Threads to use; by default every core.
-    copy_X, selection, random_state : bool, str, int
-        These steer only scikit-learn's solver, and have no effect. `X` is never modified.
 
     Attributes
     ----------
@@ -178,6 +154,7 @@ class MultiTaskElasticNetCV(_TaskSearch):
         Its absolute gap.
     n_iter_ : int
         The passes taken.
+    n_features_in_, feature_names_in_
 
     Examples
     --------

@@ -12,6 +12,7 @@ from dualfit.core.parameters import keep_parameters, require_number
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
 from dualfit.models.base.linear.factors import require_column_range
@@ -42,6 +43,7 @@ class TakesTasks:
 
 
 @public()
+@documented()
 class MultiTaskElasticNet(TakesTasks, LinearRegressor):
     """An elastic net for several targets that all use the same columns, certified by a duality gap.
 
@@ -57,20 +59,10 @@ class MultiTaskElasticNet(TakesTasks, LinearRegressor):
         The share of the penalty that drops columns, from 0 to 1.
     fit_intercept : bool, default=True
         Whether each target has an intercept.
-    tol : float, default=1e-6
-        The relative duality gap to reach.
     max_iter : int, optional
         The most passes over the working set of columns; by default no limit.
-    time_limit : float, optional
-        Seconds after which iterating stops.
     warm_start : bool, default=False
         Whether to start from the last fit's `coef_`.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
-    n_jobs : int, optional
-        Threads to use; by default every core.
-    copy_X, selection, random_state : bool, str, int
-        These steer only scikit-learn's solver, and have no effect. `X` is never modified.
 
     Attributes
     ----------
@@ -88,6 +80,7 @@ class MultiTaskElasticNet(TakesTasks, LinearRegressor):
         The absolute gap that `tol` allows.
     sparse_coef_ : sparse matrix
         The same as `coef_`.
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -140,52 +133,23 @@ class MultiTaskElasticNet(TakesTasks, LinearRegressor):
 
     @property
     def sparse_coef_(self) -> Matrix:
+        """The coefficients as a sparse matrix."""
         return sparse.csr_matrix(self.coef_)
 
 
 @public()
+@documented()
 class MultiTaskLasso(MultiTaskElasticNet):
-    """A lasso for several targets that all use the same columns, certified by a duality gap.
+    """A lasso for several targets that all use the same columns.
 
-    Minimises `Σ w ‖r‖² / 2W + alpha · Σ ‖Bⱼ‖`. It is `MultiTaskElasticNet` with `l1_ratio=1`.
-
-    Parameters
-    ----------
-    alpha : float, default=1.0
-        The strength of the penalty, at least 0.
-    fit_intercept : bool, default=True
-        Whether each target has an intercept.
-    tol : float, default=1e-6
-        The relative duality gap to reach.
-    max_iter : int, optional
-        The most passes over the working set of columns; by default no limit.
-    time_limit : float, optional
-        Seconds after which iterating stops.
-    warm_start : bool, default=False
-        Whether to start from the last fit's `coef_`.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
-    n_jobs : int, optional
-        Threads to use; by default every core.
-    copy_X, selection, random_state : bool, str, int
-        These steer only scikit-learn's solver, and have no effect. `X` is never modified.
+    Minimises `Σ w ‖r‖² / 2W + alpha · Σ ‖Bⱼ‖`, where `r` holds a row's residuals for all targets,
+    `Bⱼ` is `coef_[:, j]`, and `W` is the sum of the weights `w`. That is the multi-task elastic net
+    with `l1_ratio=1`.
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_targets, n_features)
-        The coefficients. A column is 0 for all targets or, as a rule, for none.
-    intercept_ : ndarray of shape (n_targets,)
-        The intercepts, or 0.0 without them.
-    certificate_ : Certificate
-        The proof of the fit to all rows and targets.
-    dual_gap_ : float
-        Its absolute gap.
-    n_iter_ : int
-        The passes taken.
-    eps_ : float
-        The absolute gap that `tol` allows.
-    sparse_coef_ : sparse matrix
-        The same as `coef_`.
+    coef_, intercept_, certificate_, dual_gap_, n_iter_, eps_, sparse_coef_
+    n_features_in_, feature_names_in_
 
     Examples
     --------

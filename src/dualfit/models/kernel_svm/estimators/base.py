@@ -33,7 +33,60 @@ IF_STALLED = "Standardise the columns of X, lower C, or raise tol."
 
 
 class KernelSVM(KernelEstimator):
-    """`_kind` names the program, which a user's subclass must not change."""
+    """What the kernel SVMs share.
+
+    `_kind` names the program, which a user's subclass must not change.
+
+    Parameters
+    ----------
+    C : float
+        The cost of an error: a smaller value gives a smoother model.
+    kernel : str, Kernel or callable
+        A name such as "rbf", "linear" or "poly", an object from `dualfit.kernels`, "precomputed",
+        or a function from two matrices of rows to their kernel matrix.
+    degree : int
+        The degree of the "poly" kernel.
+    gamma : {"scale", "auto"}, float or array-like
+        The coefficient of a kernel given by name: a larger value lets the model bend more. "scale"
+        is `1 / (n_features * X.var())`, and "auto" is `1 / n_features`. A distance kernel such as
+        "rbf" also takes one for each column.
+    coef0 : float
+        The constant in the "poly" and "sigmoid" kernels.
+    shrinking : bool
+        Accepted, and without effect.
+    max_iter : int
+        The most inner steps of the solver, or -1 for no limit.
+    warm_start : bool
+        Whether to start from the last fit's multipliers, if it had as many rows and classes.
+    n_jobs : int
+        Threads to use. By default, every core. It changes the model only where BLAS makes the
+        products, as with the linear kernel, and there in the last digits.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_SV,)
+        The positions of the support vectors: the training rows that predictions depend on.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        Those rows. It is empty for a precomputed kernel.
+    n_support_ : ndarray of shape (1,)
+        Their number.
+    dual_coef_ : ndarray or sparse matrix of shape (1, n_SV)
+        The coefficient of each support vector in `f`.
+    coef_ : ndarray or sparse matrix of shape (1, n_features)
+        The coefficient of each column. Only with the linear kernel.
+    intercept_ : ndarray of shape (1,)
+        The constant that is added to `f`.
+    kernel_ : Kernel
+        The kernel, with `gamma` as a number, or one for each column.
+    function_ : KernelFunction
+        The fitted function `f`, without the intercept. Only for a model with one output.
+    fit_status_ : int
+        0 if the status is `optimal`, and otherwise 1.
+    n_iter_ : int
+        The iterations taken.
+    shape_fit_ : tuple of int
+        The shape of the training data.
+    """
 
     _kind: ClassVar[str]
     kernel_: Kernel

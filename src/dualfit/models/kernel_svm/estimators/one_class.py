@@ -14,17 +14,38 @@ from dualfit.core.parameters import keep_parameters
 from dualfit.core.spec import public
 from dualfit.inputs.kernel_rows import kernel_rows
 from dualfit.inputs.weights import sample_weights
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.kernel_svm.estimators.base import KernelSVM
 
 
 @public()
+@documented()
 class OneClassSVM(OutlierMixin, KernelSVM):  # type: ignore[misc]
-    """A region `f ≥ ρ` that leaves out at most a fraction `nu` of the training rows.
+    """Outlier detection by a region that holds most of the training rows.
 
-    It minimises `½‖f‖² − νWρ + Σ wᵢ (ρ − f(xᵢ))₊`, takes the parameters of scikit-learn's
-    `OneClassSVM` and has its attributes. `kernel`, `tol`, `cache_size`, `time_limit`,
-    `warm_start`, `n_jobs`, `device`, `certificate_`, `kernel_` and `function_` are as in `SVC`.
+    The region is `f ≥ ρ`. The fit minimises `½‖f‖² − νWρ + Σ wᵢ max(0, ρ − f(xᵢ))` over `ρ` and the
+    kernel's functions `f`, where `ν` is `nu` and `W` the sum of the weights `w`.
+
+    Parameters
+    ----------
+    nu : float
+        Above 0 and at most 1. The region leaves out at most this share of the training rows.
+
+    Attributes
+    ----------
+    offset_ : ndarray of shape (1,)
+        The level `ρ`. `decision_function` is `score_samples` less this.
+    support_, support_vectors_, n_support_, dual_coef_, coef_, intercept_, kernel_, function_
+    certificate_, fit_status_, n_iter_, shape_fit_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit import OneClassSVM
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> OneClassSVM(nu=0.1, gamma=0.1).fit(X).predict([[0, 0], [6, 6]]).tolist()
+    [1, -1]
     """
 
     _kind = "OneClassSVM"
@@ -50,7 +71,13 @@ class OneClassSVM(OutlierMixin, KernelSVM):  # type: ignore[misc]
         keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit until the relative duality gap is within `tol`. `y` is ignored."""
+        """Find the region, until the relative duality gap is within `tol`.
+
+        Parameters
+        ----------
+        y : None
+            Ignored.
+        """
         device, X = chosen_device(self, X), kernel_rows(self, X, reset=True)
         weights = sample_weights(sample_weight, X.shape[0])
         self._fit_one_function(X, np.zeros(X.shape[0]), weights, device)

@@ -19,6 +19,7 @@ from dualfit.inputs import class_pairs
 from dualfit.inputs.class_pairs import Classes
 from dualfit.inputs.kernel_rows import class_labels, kernel_rows
 from dualfit.inputs.weights import sample_weights
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import random_generator, warn_unless_optimal
 from dualfit.models.base.mixins import Classifier
 from dualfit.models.kernel_svm.estimators.base import IF_STALLED, KernelSVM
@@ -32,7 +33,47 @@ def gives_probabilities(model: Any) -> bool:
 
 
 class KernelClassifier(Classifier, KernelSVM):
-    """One SVM for each pair of classes, and a vote among them."""
+    """One SVM for each pair of classes, and a vote among them.
+
+    Parameters
+    ----------
+    probability : bool
+        Whether to calibrate `predict_proba` too, which takes a cross-validation inside `fit`.
+    decision_function_shape : {"ovr", "ovo"}
+        Whether `decision_function` has a column for each class, or for each pair of classes.
+    break_ties : bool
+        Whether a tied vote goes to the class with the highest `decision_function`, and not to the
+        first. It needs "ovr".
+    random_state : int or RandomState
+        Shuffles the folds for `probability`. `None` gives the same folds on every run.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes that have weight.
+    class_weight_ : ndarray of shape (n_classes,)
+        The factor of each class.
+    n_support_ : ndarray of shape (n_classes,)
+        The number of support vectors in each class.
+    dual_coef_ : ndarray or sparse matrix of shape (n_classes - 1, n_SV)
+        Each support vector's coefficient against each of the other classes.
+    coef_ : ndarray or sparse matrix of shape (n_pairs, n_features)
+        The columns' coefficients for each pair of classes. Only with the linear kernel.
+    intercept_ : ndarray of shape (n_pairs,)
+        The intercept of each pair of classes.
+    probA_, probB_ : ndarray of shape (n_pairs,)
+        The sigmoids that turn scores into probabilities. They are empty without `probability`.
+    margin_ : float
+        For two classes, the width of the margin, `2/‖f‖`.
+    multipliers_ : ndarray of shape (n_samples,)
+        For two classes, each training row's Lagrange multiplier `λ`: 0 except for support vectors.
+    slack_ : ndarray of shape (n_samples,)
+        For two classes, by how much each training row falls short of the margin.
+    certificate_ : Certificate
+        The proof of how close to optimal the fit is, with a part for each of several pairs.
+    n_iter_ : ndarray of shape (n_pairs,)
+        The iterations that each pair took.
+    """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit until the relative duality gap of every pair of classes is within `tol`."""
@@ -115,30 +156,33 @@ class KernelClassifier(Classifier, KernelSVM):
 
 
 @public()
+@documented()
 class SVC(KernelClassifier):
-    """The support vector classifier: minimises `½‖f‖² + Σ Cᵢ (1 − yᵢ(f(xᵢ) + b))₊`.
+    """The support vector classifier, which separates classes by a curved boundary.
 
-    It takes the parameters of scikit-learn's `SVC` and has its attributes, and these besides.
+    Minimises `½‖f‖² + Σ Cᵢ max(0, 1 − yᵢ(f(xᵢ) + b))` over the kernel's functions `f`, where `yᵢ`
+    is ±1 and `Cᵢ` is `C` times the row's weight and its class's. More than two classes are fitted
+    in pairs, which vote. Standardise the columns first.
 
     Parameters
     ----------
-    C : the cost of slack. `inf` asks for the hard margin, and raises `NotSeparableError` if there
-        is none.
-    kernel : a name, one of `dualfit.kernels`, "precomputed", or a function of two matrices.
-    tol : the relative duality gap to reach.
-    cache_size : the memory budget in MB; by default up to a quarter of what is available.
-    time_limit : seconds after which the fit returns the model so far, with its true gap.
-    warm_start : start from the previous fit's multipliers, if it had as many rows and classes.
-    n_jobs : the number of threads; by default every core. It changes the model only where
-        BLAS makes the products, as with the linear kernel, and there in the last digits.
-    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
+    C : float
+        The cost of a row on the wrong side of the margin: a smaller value gives a smoother
+        boundary. `inf` asks for the hard margin, and raises `NotSeparableError` if there is none.
 
     Attributes
     ----------
-    certificate_ : the primal and dual values that bracket the optimum, and how the fit ended.
-    kernel_ : the kernel, with `gamma` as a number, or one for each column.
-    margin_, multipliers_, slack_ : for two classes, `2/‖f‖`, and λ and γ for each training row.
-    function_ : for two classes, `f` as a `KernelFunction`.
+    classes_, class_weight_, support_, support_vectors_, n_support_, dual_coef_, coef_, intercept_
+    probA_, probB_, kernel_, function_, margin_, multipliers_, slack_, certificate_, fit_status_
+    n_iter_, shape_fit_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dualfit import SVC
+    >>> X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], ["same", "same", "other", "other"]
+    >>> model = SVC(C=10).fit(X, y)
+    >>> print(model.predict([[0.9, 0.9], [0.1, 0.9]]), model.certificate_.status)
+    ['same' 'other'] optimal
     """
 
     _kind = "SVC"
@@ -170,9 +214,30 @@ class SVC(KernelClassifier):
 
 
 @public()
+@documented()
 class NuSVC(KernelClassifier):
-    """The classifier in which `nu` bounds the fraction of margin errors from above, and that of
-    support vectors from below. The other parameters and the attributes are those of `SVC`.
+    """A support vector classifier that is tuned by a share of the rows, `nu`, in place of `C`.
+
+    More than two classes are fitted in pairs, which vote. Standardise the columns first.
+
+    Parameters
+    ----------
+    nu : float
+        Above 0 and at most 1. At most this share of the rows violate the margin, and at least this
+        share are support vectors.
+
+    Attributes
+    ----------
+    classes_, class_weight_, support_, support_vectors_, n_support_, dual_coef_, coef_, intercept_
+    probA_, probB_, kernel_, function_, margin_, multipliers_, slack_, certificate_, fit_status_
+    n_iter_, shape_fit_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dualfit import NuSVC
+    >>> model = NuSVC(nu=0.5).fit([[0], [1], [4], [5]], ["low", "low", "high", "high"])
+    >>> print(model.predict([[1.5], [3.5]]), model.certificate_.status)
+    ['low' 'high'] optimal
     """
 
     _kind = "NuSVC"

@@ -12,6 +12,7 @@ from dualfit.core.parameters import keep_parameters
 from dualfit.core.spec import public
 from dualfit.inputs.kernel_rows import kernel_rows, real_targets
 from dualfit.inputs.weights import sample_weights
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.base.mixins import Regressor
 from dualfit.models.kernel_svm.estimators.base import IF_STALLED, KernelSVM
@@ -32,12 +33,29 @@ class KernelRegressor(Regressor, KernelSVM):
 
 
 @public()
+@documented()
 class SVR(KernelRegressor):
-    """Regression that ignores errors below `epsilon`: minimises `½‖f‖² + Σ Cᵢ (|rᵢ| − ε)₊`.
+    """Support vector regression, which fits a curve and ignores errors below `epsilon`.
 
-    It takes the parameters of scikit-learn's `SVR` and has its attributes. `kernel`, `tol`,
-    `cache_size`, `time_limit`, `warm_start`, `n_jobs`, `device`, `certificate_`, `kernel_` and
-    `function_` are as in `SVC`.
+    Minimises `½‖f‖² + Σ Cᵢ max(0, |rᵢ| − epsilon)` over the kernel's functions `f`, where `rᵢ` is a
+    row's residual and `Cᵢ` is `C` times its weight. Standardise the columns first.
+
+    Parameters
+    ----------
+    epsilon : float
+        The size of residual that costs nothing, in the units of `y`.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_, dual_coef_, coef_, intercept_, kernel_, function_
+    certificate_, fit_status_, n_iter_, shape_fit_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dualfit import SVR
+    >>> model = SVR(C=100, epsilon=0.01).fit([[0], [1], [2], [3]], [0, 1, 4, 9])
+    >>> print(model.predict([[2]]).round(1), model.certificate_.status)
+    [4.] optimal
     """
 
     _kind = "SVR"
@@ -65,8 +83,29 @@ class SVR(KernelRegressor):
 
 
 @public()
+@documented()
 class NuSVR(KernelRegressor):
-    """`SVR` that chooses its own ε, which at most a fraction `nu` of the errors exceed."""
+    """Support vector regression that chooses for itself the size of error to ignore.
+
+    Standardise the columns first.
+
+    Parameters
+    ----------
+    nu : float
+        Above 0 and at most 1. At most this share of the errors exceed the size that is chosen.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_, dual_coef_, coef_, intercept_, kernel_, function_
+    certificate_, fit_status_, n_iter_, shape_fit_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dualfit import NuSVR
+    >>> model = NuSVR(C=100).fit([[0], [1], [2], [3]], [0, 1, 4, 9])
+    >>> print(model.predict([[2]]).round(1), model.certificate_.status)
+    [4.] optimal
+    """
 
     _kind = "NuSVR"
 

@@ -15,6 +15,7 @@ from dualfit.core.parameters import keep_parameters, require_flag, require_optio
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
 from dualfit.models.base.linear.factors import Factors, require_column_range
@@ -33,38 +34,58 @@ if TYPE_CHECKING:
 
 # RANSAC has a default `min_samples` only for instances of scikit-learn's class.
 @public()
+@documented()
 class LinearRegression(LinearRegressor, linear_model.LinearRegression):  # type: ignore[misc]
-    """Least squares, certified by a duality gap.
+    """Ordinary least squares, with standard errors and a proof of optimality.
 
-    Minimises `Σ w r²`. Where dependent columns leave a choice, `coef_` has the least norm.
+    Minimises `Σ w r²`, where `r` is a row's residual and `w` its weight. Where dependent columns
+    leave a choice, `coef_` has the least norm. `summary` gives standard errors and tests.
 
     Parameters
     ----------
-    fit_intercept : whether the model has an intercept.
-    positive : whether no coefficient may be negative.
-    solver : `"auto"` factors the Gram matrix where that is safe and the data otherwise, and uses
-        LSMR for sparse data with more than 4000 columns. `"qr"` always factors the data, and
-        `"lsmr"` iterates, turning to an affordable factor only if it stalls.
-    tol : the relative duality gap to reach. A factorisation goes far below it.
-    max_iter : the most steps of LSMR, or passes with `positive`; by default no limit.
-    time_limit : seconds after which those stop. A factorisation always runs to its end.
-    warm_start : whether those start from the last fit's `coef_`.
-    verbose : whether to show a progress bar with the gap.
-    n_jobs : threads to use; by default every core.
-    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
-    copy_X : this has no effect. `X` is never modified.
+    solver : {"auto", "qr", "lsmr"}
+        "auto" factors `XᵀX` where that is safe and the data otherwise, and uses the iterative
+        method LSMR for sparse data with more than 4000 columns. "qr" always factors the data, and
+        "lsmr" iterates, turning to an affordable factor only if it stalls.
+    tol : float
+        The relative duality gap to reach: the share by which the objective may exceed the best
+        possible. A factorisation goes far below it.
+    max_iter : int
+        The most steps of LSMR, or passes with `positive`. By default there is no limit.
+    time_limit : float
+        Seconds after which iterating stops. A factorisation always runs to its end.
+    warm_start : bool
+        Whether an iterative solver starts from the last fit's `coef_`.
 
     Attributes
     ----------
-    coef_ : one coefficient per column, or a row of them per column of `y`.
-    intercept_ : a number, or one per column of `y`.
-    certificate_ : the proof of the fit, with a part for each of several targets.
-    aliased_ : the columns that the intercept and those to their left determine, to rounding.
-    rank_, singular_ : the rank and the singular values of the centred, weighted `X`.
-    factor_ : what `partial_fit` needs of the rows so far. It and the three above are `None` if
-        the columns were not factored.
-    solver_ : the method used: `"direct"`, `"qr"`, `"lsmr"` or `"active_set"`.
-    n_iter_ : its steps for each target; 1 for a factorisation.
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients, with a row for each column of a two-dimensional `y`.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept of each target.
+    certificate_ : Certificate
+        The proof of how close to optimal the fit is, with a part for each of several targets.
+    aliased_ : ndarray or None
+        The columns that the intercept and those to their left determine, to rounding.
+    rank_ : int or None
+        The rank of the centred, weighted `X`.
+    singular_ : ndarray or None
+        Its singular values.
+    factor_ : object or None
+        What `partial_fit` needs of the rows so far. It and the three above are `None` if the
+        columns were not factored.
+    solver_ : {"direct", "qr", "lsmr", "active_set"}
+        The method used.
+    n_iter_ : ndarray of shape (n_targets,)
+        Its steps for each target; 1 for a factorisation.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dualfit import LinearRegression
+    >>> model = LinearRegression().fit([[0], [1], [2], [3]], [1, 3, 5, 8])
+    >>> print(model.coef_.round(2), model.certificate_.status)
+    [2.3] optimal
     """
 
     aliased_: Indices | None
@@ -159,8 +180,22 @@ class LinearRegression(LinearRegressor, linear_model.LinearRegression):  # type:
     ) -> Summary:
         """Standard errors, tests and influence, from the rows that the model was fitted to.
 
-        `cov_type` is `"classical"`, `"HC0"` to `"HC3"`, `"cluster"` with a label for each row in
-        `groups`, or `"HAC"` with `maxlags`. Intervals cover the share `level`.
+        Parameters
+        ----------
+        cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+            The first assumes independent errors of equal variance. "HC0" to "HC3" allow unequal
+            variances, and the last two also allow correlation.
+        groups : array-like of shape (n_samples,)
+            With "cluster", a label for each row. Rows with the same label may be correlated.
+        maxlags : int
+            With "HAC", how many rows apart two may be and still be correlated.
+        level : float
+            The share that intervals cover.
+
+        Returns
+        -------
+        summary : Summary
+            It prints as a table, and `table` is that as a data frame.
         """
         from dualfit.models.least_squares.inference.standard_errors import (
             summarise,  # It imports pandas, which is slow.
@@ -171,7 +206,7 @@ class LinearRegression(LinearRegressor, linear_model.LinearRegression):  # type:
         return summarise(self, data, cov_type, groups, maxlags, level)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
-        """Bounds for a new observation, by Student's t. They need no training rows.
+        """Give bounds for a new observation, by Student's t. They need no training rows.
 
         They are `summary`'s classical prediction intervals, so a weight is a precision here. They
         are NaN for a row that breaks a dependence among the training columns.
@@ -197,6 +232,7 @@ class LinearRegression(LinearRegressor, linear_model.LinearRegression):  # type:
 
     @property
     def singular_(self) -> Floats | None:
+        """The singular values of the centred, weighted `X`, if its columns were factored."""
         if self.factor_ is None:
             return None
         factor = RunningFactor(*self.factor_)

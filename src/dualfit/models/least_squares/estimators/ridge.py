@@ -9,6 +9,7 @@ from dualfit.core.parameters import keep_parameters, require_flag, require_optio
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor
 from dualfit.models.base.linear.factors import Factors
@@ -25,30 +26,53 @@ _SOLVERS = ("auto", "qr", "lsmr", "svd", "cholesky", "lsqr", "sparse_cg", "sag",
 
 
 @public()
+@documented()
 class Ridge(LinearRegressor):
-    """Least squares with an L2 penalty, certified by a duality gap.
+    """Least squares with an L2 penalty, which shrinks the coefficients towards 0.
 
-    Minimises `Σ w r² + alpha · ‖β‖²`. The intercept is not penalised.
+    Minimises `Σ w r² + alpha · ‖β‖²`, where `r` is a row's residual, `w` its weight and `β` is
+    `coef_`. The intercept is not penalised.
 
     Parameters
     ----------
-    alpha : the strength of the penalty, at least 0; or one for each target.
-    fit_intercept : whether the model has an intercept.
-    positive : whether no coefficient may be negative.
-    solver : `"auto"` factors the Gram matrix of the columns or of the rows, whichever is smaller,
-        and uses LSMR if both are too large. Large sparse data get conjugate gradients first.
-        `"qr"` and `"lsmr"` are as in `LinearRegression`. scikit-learn's other names mean `"auto"`.
-    tol : the relative duality gap to reach. A factorisation goes far below it.
-    max_iter, time_limit, warm_start, verbose, n_jobs : as in `LinearRegression`.
-    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
-    copy_X, random_state : these have no effect. `X` is never modified.
+    alpha : float or array-like of shape (n_targets,)
+        The strength of the penalty, at least 0; or one for each target.
+    solver : str
+        "auto" factors `XᵀX` or `XXᵀ`, whichever is smaller, and uses the iterative method LSMR if
+        both are too large. Large sparse data get conjugate gradients first. "qr" always factors the
+        data, and "lsmr" iterates, turning to an affordable factor only if it stalls. scikit-learn's
+        other names mean "auto".
+    tol : float
+        The relative duality gap to reach: the share by which the objective may exceed the best
+        possible. A factorisation goes far below it.
+    max_iter : int
+        The most steps of an iterative solver, or passes with `positive`. By default there is no
+        limit.
+    time_limit : float
+        Seconds after which iterating stops. A factorisation always runs to its end.
+    warm_start : bool
+        Whether an iterative solver starts from the last fit's `coef_`.
 
     Attributes
     ----------
-    coef_ : one coefficient per column, or a row of them per target.
-    intercept_ : a number, or one per target.
-    certificate_ : the proof of the fit, with a part for each of several targets.
-    solver_, n_iter_ : as in `LinearRegression`, or `"cg"` and its steps.
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients, with a row for each of several targets.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept of each target.
+    certificate_ : Certificate
+        The proof of how close to optimal the fit is, with a part for each of several targets.
+    solver_ : {"direct", "qr", "lsmr", "cg", "active_set"}
+        The method used.
+    n_iter_ : ndarray of shape (n_targets,)
+        Its steps for each target; 1 for a factorisation.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dualfit import Ridge
+    >>> model = Ridge(alpha=0.5).fit([[0], [1], [2]], [1, 3, 5])
+    >>> print(model.coef_.round(2), model.certificate_.status)
+    [1.6] optimal
     """
 
     def __init__(

@@ -11,6 +11,7 @@ from dualfit.core.arrays import Floats
 from dualfit.core.parameters import keep_parameters, require_flag
 from dualfit.core.spec import public
 from dualfit.inputs.rows import RegressionData
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.base.linear.classifier import LinearClassifier, of_scores
 from dualfit.models.least_squares.class_targets import Labels, signed_rows
@@ -40,6 +41,7 @@ def _positive(scores: Floats) -> NDArray[Any]:
 
 
 @public()
+@documented()
 class RidgeClassifier(SignClassifier):
     """Classification by ridge regression on targets of ±1, certified by a duality gap.
 
@@ -50,14 +52,9 @@ class RidgeClassifier(SignClassifier):
     ----------
     alpha : float or array-like, default=1.0
         The strength of the penalty, at least 0; or one for each column of scores.
-    fit_intercept : bool, default=True
-        Whether the model has an intercept, which is not penalised.
-    class_weight : dict or "balanced", optional
-        A factor for the weight of each class's rows.
     solver : str, default="auto"
-        As in `Ridge`.
-    positive : bool, default=False
-        Whether no coefficient may be negative.
+        "auto" factors `XᵀX` or `XXᵀ`, whichever is smaller, and iterates if both are too large.
+        "qr" always factors the data, and "lsmr" iterates. scikit-learn's other names mean "auto".
     tol : float, default=1e-6
         The relative duality gap to reach. A factorisation goes far below it.
     max_iter : int, optional
@@ -66,16 +63,6 @@ class RidgeClassifier(SignClassifier):
         Seconds after which those stop. A factorisation always runs to its end.
     warm_start : bool, default=False
         Whether those start from the last fit's `coef_`.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
-    n_jobs : int, optional
-        Threads to use; by default every core.
-    device : {"cpu", "cuda"}, optional
-        Where to fit; by default where `X` lies.
-    copy_X : bool, default=True
-        Without effect. `X` is never modified.
-    random_state : optional
-        Without effect.
 
     Attributes
     ----------
@@ -90,9 +77,10 @@ class RidgeClassifier(SignClassifier):
     certificate_ : Certificate
         The proof of the fit, with a part for each of several columns of scores.
     solver_ : str
-        The method used, as in `Ridge`.
+        The method used: "direct", "qr", "lsmr", "cg" or "active_set".
     n_iter_ : ndarray of shape (1,) or (n_classes,)
         Its steps for each column of scores; 1 for a factorisation.
+    n_features_in_, feature_names_in_
 
     Examples
     --------

@@ -12,6 +12,7 @@ from dualfit.core.parameters import keep_parameters
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.estimator import LinearRegressor, affine
 from dualfit.models.piecewise.estimators.base import earlier_values, per_row
@@ -24,6 +25,7 @@ _INSIDE = 1 - 1e-6
 
 
 @public()
+@documented()
 class HuberRegressor(LinearRegressor):
     """Linear regression that resists outliers in `y`, certified by a duality gap.
 
@@ -40,18 +42,6 @@ class HuberRegressor(LinearRegressor):
         The most Newton steps; by default no limit.
     alpha : float, default=0.0001
         The strength of the penalty, at least 0.
-    warm_start : bool, default=False
-        Whether to start from the last fit.
-    fit_intercept : bool, default=True
-        Whether the model has an intercept.
-    tol : float, default=1e-6
-        The relative duality gap to reach.
-    time_limit : float, optional
-        Seconds after which iterating stops.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
-    n_jobs : int, optional
-        Threads to use; by default every core.
 
     Attributes
     ----------
@@ -65,10 +55,10 @@ class HuberRegressor(LinearRegressor):
         Whether each training row's residual exceeds `epsilon * scale_` in size.
     dual_point_ : ndarray of shape (n_samples,)
         The slope of each training row's loss, from which `verify` gets its lower bound.
-    certificate_ : Certificate
-        The proof of the fit.
+    certificate_
     n_iter_ : int
         The Newton steps taken.
+    n_features_in_, feature_names_in_
 
     Examples
     --------

@@ -14,6 +14,7 @@ from dualfit.core.parameters import keep_parameters
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.classifier import LinearClassifier
 from dualfit.models.base.linear.estimator import affine
@@ -26,44 +27,61 @@ from dualfit.operators.design.fast import fast_design
 
 
 @public()
+@documented()
 class LinearSVC(LinearClassifier):
-    """A linear support vector classifier, certified by a duality gap.
+    """A linear support vector classifier, for many rows or many columns.
 
     Minimises `½‖β‖² + Σ Cᵢ γᵢ²`, or with `γᵢ` for the hinge loss, or with `‖β‖₁` for the L1
-    penalty. The slack is `γᵢ = max(0, 1 − yᵢ(βᵀxᵢ + b))`, and `Cᵢ` is `C` times the row's weight
-    and its class's. The intercept is not penalised. More than two classes are fitted each against
-    the rest, and a class's weight then counts only in its own problem.
+    penalty. The slack `γᵢ = max(0, 1 − yᵢ(βᵀxᵢ + b))` is how far a row falls short of the margin,
+    and `Cᵢ` is `C` times the row's weight and its class's. The intercept is not penalised. More
+    than two classes are fitted each against the rest, and a class's weight then counts only in its
+    own problem.
 
     Parameters
     ----------
-    penalty : "l2", or "l1" for sparse coefficients, which needs the squared hinge.
-    loss : "squared_hinge" or "hinge".
-    dual : whether to solve the dual program, with one unknown per row, or the primal, with one per
-        column. "auto" takes the cheaper. Both give the same model and the same attributes.
-    tol : the relative duality gap to reach.
-    C : the cost of slack. `inf` is the hard margin, which raises `NotSeparableError` if the
-        classes overlap.
-    multi_class : only "ovr".
-    fit_intercept : whether the model has an intercept.
-    class_weight : a dict of factors by class, or "balanced".
-    max_iter : the most Newton steps or passes over the rows, per class; by default no limit.
-    time_limit : seconds after which iterating stops.
-    warm_start : whether to start from the last fit.
-    verbose : whether to show a progress bar with the gap.
-    n_jobs : threads to use; by default every core.
-    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
-    intercept_scaling, random_state : accepted, and without effect.
+    penalty : {"l2", "l1"}
+        "l1" gives sparse coefficients, and needs the squared hinge.
+    loss : {"squared_hinge", "hinge"}
+        Whether the slack is squared.
+    dual : "auto" or bool
+        Whether to solve for one unknown per row (the dual program), or one per column (the primal).
+        "auto" takes the cheaper. Both give the same model and the same attributes.
+    C : float
+        The cost of slack: a smaller value regularises more. `inf` is the hard margin, which raises
+        `NotSeparableError` if the classes overlap.
+    multi_class : {"ovr"}
+        Each class is fitted against the rest. There is no other choice.
+    max_iter : int
+        The most Newton steps or passes over the rows, per class. By default there is no limit.
 
     Attributes
     ----------
-    classes_ : the classes that have weight. Of two, the second is `y = +1`.
-    class_weight_ : the factor of each class.
-    coef_, intercept_ : one row and one number for two classes, and otherwise one per class.
-    margin_ : `2/‖β‖`, the distance between the supporting hyperplanes.
-    multipliers_, slack_ : `λ` and `γ` of each training row. With more than two classes these and
-        `margin_` have a first axis over the classes.
-    certificate_ : the proof of the fit, with a part for each of more than two classes.
-    n_iter_ : the most iterations that a class took.
+    classes_ : ndarray of shape (n_classes,)
+        The classes that have weight. Of two, the second is `y = +1`.
+    class_weight_ : ndarray of shape (n_classes,)
+        The factor of each class.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The coefficients: one row for two classes, and otherwise one per class.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercepts.
+    margin_ : float or ndarray of shape (n_classes,)
+        The width of the margin, `2/‖β‖`: the distance between the supporting hyperplanes.
+    multipliers_ : ndarray of shape (n_samples,) or (n_classes, n_samples)
+        Each training row's Lagrange multiplier `λ`. It is 0 unless the row is a support vector.
+    slack_ : ndarray of shape (n_samples,) or (n_classes, n_samples)
+        Each training row's slack `γ`.
+    certificate_ : Certificate
+        The proof of how close to optimal the fit is, with a part for each of more than two classes.
+    n_iter_ : int
+        The most iterations that a class took.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dualfit import LinearSVC
+    >>> model = LinearSVC().fit([[0], [1], [4], [5]], ["low", "low", "high", "high"])
+    >>> print(model.predict([[1.5], [3.5]]), model.certificate_.status)
+    ['low' 'high'] optimal
     """
 
     def __init__(

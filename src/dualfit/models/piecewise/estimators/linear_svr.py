@@ -9,6 +9,7 @@ import numpy as np
 from dualfit.core.arrays import Floats
 from dualfit.core.parameters import keep_parameters
 from dualfit.core.spec import public
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.piecewise.estimators.base import IF_STALLED, PiecewiseRegressor
 from dualfit.models.piecewise.parameters import svr_builder, wants_dual
@@ -17,37 +18,50 @@ from dualfit.operators.design.fast import row_products
 
 
 @public()
+@documented()
 class LinearSVR(PiecewiseRegressor):
-    """Linear support vector regression, certified by a duality gap.
+    """Linear support vector regression, which ignores errors below `epsilon`.
 
-    Minimises `½‖β‖² + Σ C wᵢ γᵢ`, or with `γᵢ²` for the squared loss, where the slack is
-    `γᵢ = max(0, |yᵢ − βᵀxᵢ − b| − epsilon)`. The intercept is not penalised.
+    Minimises `½‖β‖² + Σ C wᵢ γᵢ`, or with `γᵢ²` for the squared loss. Here `wᵢ` is a row's weight,
+    and the slack `γᵢ = max(0, |yᵢ − βᵀxᵢ − b| − epsilon)` is its error beyond `epsilon`. The
+    intercept is not penalised.
 
     Parameters
     ----------
-    epsilon : the size of residual that costs nothing.
-    tol : the relative duality gap to reach.
-    C : the cost of slack.
-    loss : "epsilon_insensitive" or "squared_epsilon_insensitive".
-    fit_intercept : whether the model has an intercept.
-    dual : whether to solve the dual program, with one unknown per row, or the primal, with one per
-        column. "auto" takes the cheaper. Both give the same model and the same attributes.
-    max_iter : the most Newton steps or passes over the rows; by default no limit.
-    time_limit : seconds after which iterating stops.
-    warm_start : whether to start from the last fit.
-    verbose : whether to show a progress bar with the gap.
-    n_jobs : threads to use; by default every core.
-    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
-    intercept_scaling, random_state : accepted, and without effect.
+    epsilon : float
+        The size of residual that costs nothing.
+    C : float
+        The cost of slack: a smaller value regularises more.
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}
+        Whether the slack is squared.
+    dual : "auto" or bool
+        Whether to solve for one unknown per row (the dual program), or one per column (the primal).
+        "auto" takes the cheaper. Both give the same model and the same attributes.
+    max_iter : int
+        The most Newton steps or passes over the rows. By default there is no limit.
 
     Attributes
     ----------
-    coef_ : one coefficient per column.
-    intercept_ : an array of one number, or 0.0 without an intercept.
-    dual_point_ : `a` of each training row, positive above the tube. At the optimum `β = Xᵀa`.
-    multipliers_, slack_ : `|a|` and `γ` of each training row.
-    certificate_ : the proof of the fit.
-    n_iter_ : the iterations taken.
+    coef_ : ndarray of shape (n_features,)
+        The coefficients.
+    intercept_ : ndarray of shape (1,) or float
+        The intercept, or 0.0 without one.
+    dual_point_ : ndarray of shape (n_samples,)
+        Each training row's share `a` in the coefficients: at the optimum `β = Xᵀa`. It is positive
+        for a row that lies `epsilon` or more above the fit.
+    multipliers_, slack_ : ndarray of shape (n_samples,)
+        `|a|` and `γ` of each training row.
+    certificate_
+    n_iter_ : int
+        The iterations taken.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dualfit import LinearSVR
+    >>> model = LinearSVR(C=10).fit([[0], [1], [2], [3]], [1, 3, 5, 7])
+    >>> print(model.predict([[4]]).round(1), model.certificate_.status)
+    [9.] optimal
     """
 
     def __init__(
@@ -82,4 +96,5 @@ class LinearSVR(PiecewiseRegressor):
 
     @property
     def multipliers_(self) -> Floats:
+        """The size of each training row's entry in `dual_point_`."""
         return np.abs(self.dual_point_)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from dualfit.core.parameters import keep_parameters, require_option
 from dualfit.core.spec import public
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import warn_unless_optimal
 from dualfit.models.piecewise.estimators.base import PiecewiseRegressor
 from dualfit.models.piecewise.parameters import quantile_builder
@@ -15,34 +16,47 @@ _SOLVERS = ("highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex
 
 
 @public()
+@documented()
 class QuantileRegressor(PiecewiseRegressor):
-    """Linear regression of a quantile, certified by a duality gap.
+    """Linear regression of a quantile of the target, such as its median.
 
-    Minimises `Σ w max(τr, (τ − 1)r) / W + alpha · ‖β‖₁`, where `τ` is the quantile and `W` the sum
-    of the weights `w`. `quantile=0.5, alpha=0` is least absolute errors. The intercept is not
-    penalised.
+    Minimises `Σ w max(τr, (τ − 1)r) / W + alpha · ‖β‖₁`, where `τ` is the quantile, `r` a row's
+    residual, `W` the sum of the weights `w` and `β` is `coef_`. `quantile=0.5, alpha=0` is least
+    absolute errors. The intercept is not penalised.
 
     Parameters
     ----------
-    quantile : `τ`, strictly between 0 and 1.
-    alpha : the strength of the penalty, at least 0.
-    fit_intercept : whether the model has an intercept.
-    tol : the relative duality gap to reach.
-    max_iter : the most Newton steps; by default no limit.
-    time_limit : seconds after which iterating stops.
-    warm_start : whether to start from the last fit.
-    verbose : whether to show a progress bar with the gap.
-    n_jobs : threads to use; by default every core.
-    device : "cuda" fits on a GPU, and "cpu" does not; by default the fit runs where `X` lies.
-    solver, solver_options : these steer only scikit-learn's solver, and have no effect.
+    quantile : float
+        The share of targets that should lie below the prediction, strictly between 0 and 1.
+    alpha : float
+        The strength of the L1 penalty, at least 0.
+    solver : str
+        Accepted, and without effect: it steers only scikit-learn's solver.
+    solver_options : dict
+        Accepted, and without effect.
+    max_iter : int
+        The most Newton steps. By default there is no limit.
 
     Attributes
     ----------
-    coef_ : one coefficient per column.
-    intercept_ : a number.
-    dual_point_ : `u` of each training row: `τw/W` above the fit, and `(τ − 1)w/W` below it.
-    certificate_ : the proof of the fit.
-    n_iter_ : the Newton steps taken.
+    coef_ : ndarray of shape (n_features,)
+        The coefficients.
+    intercept_ : float
+        The intercept.
+    dual_point_ : ndarray of shape (n_samples,)
+        The slope of each training row's loss, from which `verify` gets its lower bound: `τw/W`
+        above the fit, and `(τ − 1)w/W` below it.
+    certificate_
+    n_iter_ : int
+        The Newton steps taken.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dualfit import QuantileRegressor
+    >>> model = QuantileRegressor(alpha=0).fit([[0], [1], [2], [3], [4]], [1, 3, 50, 7, 9])
+    >>> print(model.coef_.round(2), model.certificate_.status)
+    [2.] optimal
     """
 
     def __init__(
