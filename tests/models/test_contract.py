@@ -11,6 +11,7 @@ from functools import cache
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -384,3 +385,15 @@ def test_verify_takes_scikit_learns_class_only_if_the_spec_says_so(case):
         assert found.status == "optimal"
         assert found.relative_gap <= case.spec.sklearn_tol
         assert found.primal == pytest.approx(ours.certificate_.primal, rel=case.spec.sklearn_tol)
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+@each(lambda case: not case.takes("factors"), DEFAULTS)  # An additive model takes text.
+def test_a_text_column_is_named_with_its_cure(case, as_array):
+    X, y, _ = case.data()
+    table = pd.DataFrame(X).add_prefix("x")
+    place = table.shape[1] - 1
+    table[f"x{place}"] = np.resize(["1.5", "red"], len(X))
+    name = place if as_array else f"'x{place}'"
+    with pytest.raises(ValueError, match=f"Column {name} of X holds text.*'red'.*TableEncoder"):
+        case.model().fit(table.to_numpy() if as_array else table, y)

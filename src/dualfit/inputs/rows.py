@@ -12,6 +12,7 @@ from dualfit.core.arrays import Floats, Matrix, canonical
 from dualfit.core.devices import device_of, rows_at, to_host
 from dualfit.core.memory import require_memory
 from dualfit.inputs.device_rows import device_rows, not_finite, stand_in
+from dualfit.inputs.text_columns import naming_text_columns
 from dualfit.inputs.weights import sample_weights
 
 # Finiteness is checked apart, in one pass, by a message that names the place.
@@ -53,7 +54,9 @@ def checked_rows(model: Any, X: Any, reset: bool = False) -> Matrix:
             own.pop("feature_names_in_", None)
         if own.get("n_features_in_") == X.shape[1] and "feature_names_in_" not in own:
             return finite_rows(X)
-    return finite_rows(validate_data(model, X, reset=reset, **STORAGE))
+    with naming_text_columns(X):
+        X = validate_data(model, X, reset=reset, **STORAGE)
+    return finite_rows(X)
 
 
 def regression_data(
@@ -67,7 +70,8 @@ def regression_data(
     else:
         device = device_of(X)
         rows, y = stand_in(device, X) if device else X, to_host(y)
-        rows, y = validate_data(model, rows, y, reset=reset, multi_output=several, **STORAGE)
+        with naming_text_columns(rows):
+            rows, y = validate_data(model, rows, y, reset=reset, multi_output=several, **STORAGE)
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         X = device_rows(device, X) if device else finite_rows(rows)
     if reset:

@@ -89,7 +89,10 @@ def _stored(chunk: Any) -> Matrix:
         if not hasattr(chunk, "columns"):
             raise
         names = list(chunk.select_dtypes(exclude=["number", "bool"]).columns)
-        raise ValueError(f"X must hold numbers, but its columns {names} do not: {error}") from None
+        raise ValueError(
+            f"X must hold numbers, but its columns {names} do not: {error}. "
+            "Encode text first, for example with dualfit.TableEncoder."
+        ) from None
 
 
 def _weights(X: ShardedArray, sample_weight: Any) -> Any:

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from dualfit.core.arrays import DAY, Floats, dense
+from dualfit.inputs.text_columns import naming_text_columns
 from dualfit.inputs.weights import sample_weights
 from dualfit.models.spline.problem import SplineProblem
 
@@ -22,7 +23,8 @@ def positions(model: Any, x: Any, reset: bool = False) -> Floats:
     With `reset`, the model records the column's name, its epoch (the first date, or `None` for
     numbers) and its origin as a float.
     """
-    values = _column("x", x)
+    with naming_text_columns(x, dates=True):
+        values = _column("x", x)
     if getattr(x, "ndim", 1) == 2:
         validate_data(model, x, reset=reset, skip_check_array=True)
     elif reset:
