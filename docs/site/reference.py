@@ -17,18 +17,20 @@ from dualfit.kernels import Kernel
 
 _LISTED = re.compile(r"^- \[`(dualfit\.[\w.]+)`\]\(.+\)$", re.MULTILINE)
 _SECTION = re.compile(r"^(\w+)\n-{3,}\n", re.MULTILINE)
-_ITEM = re.compile(r"^(\w+(?:, \w+)*) : (.*(?:\n {4}.*)*)", re.MULTILINE)
+_ITEM = re.compile(r"^([\w*]+(?:, \w+)*)(?: : (.*))?((?:\n {4}.*)+)", re.MULTILINE)
 
 
 def _item(found: re.Match[str]) -> str:
     names = ", ".join(f"**`{name}`**" for name in found[1].split(", "))
-    return f"- {names}: {' '.join(found[2].split())}"
+    kind = f" (*{found[2]}*)" if found[2] else ""
+    return f"- {names}{kind}: {' '.join(found[3].split())}"
 
 
 def _markdown(docstring: str) -> str:
-    """A section such as "Parameters" becomes a list."""
+    """A section such as "Parameters" becomes a list, and an example a block of code."""
     text = _SECTION.sub("```{rubric} \\1\n```\n\n", inspect.cleandoc(docstring))
-    return _ITEM.sub(_item, text)
+    text, *examples = re.split(r"^(?=>>> )", text, maxsplit=1, flags=re.MULTILINE)
+    return _ITEM.sub(_item, text) + "".join(f"```pycon\n{code}\n```\n" for code in examples)
 
 
 def _signature(function: Any) -> str:

@@ -14,6 +14,7 @@ from dualfit.core.devices import device_of
 from dualfit.core.parameters import require_number, require_option
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule, warn_unless_optimal
 from dualfit.models.base.linear.factors import require_column_range
 from dualfit.models.elastic_net.parameters import (
@@ -43,6 +44,7 @@ _MODELS = {
 _LEAST_RATIO = 1e-3
 
 
+@documented()
 def glm_path(
     X: Any,
     y: Any,
@@ -82,14 +84,10 @@ def glm_path(
         which the first coefficient enters down to `eps` times that.
     eps : float, optional
         By default 0.01 with fewer rows than columns, and otherwise 0.0001.
-    fit_intercept : bool, default=True
-        Whether the model has an intercept, which is never penalised.
     sample_weight : array-like of shape (n_samples,), optional
         A row of weight 2 counts as that row twice.
     offset : array-like of shape (n_samples,) or (n_samples, n_classes), optional
         A known part of the linear predictor, such as `log(exposure)`.
-    penalty_factor : array-like, dict or Series, optional
-        A factor for each column's penalty. 0 leaves the column unpenalised and `inf` excludes it.
     feature_groups : array-like, dict or Series, optional
         A label for each column. Columns with the same label enter together, for all classes.
     tol : float, default=1e-6
@@ -98,10 +96,6 @@ def glm_path(
         The most Newton steps for each alpha.
     time_limit : float, optional
         Seconds for the whole path.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
-    n_jobs : int, optional
-        Threads to use. By default, every core.
 
     Returns
     -------

@@ -23,6 +23,7 @@ from dualfit.core.parameters import (
 )
 from dualfit.core.spec import public
 from dualfit.core.workers import Workers
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import require_fitted, stopping_rule
 from dualfit.models.glm.cv.search import (
     FoldResult,
@@ -43,6 +44,7 @@ from dualfit.selection.scoring import scorer
 
 
 @public()
+@documented(LogisticRegression)
 class LogisticRegressionCV(LogisticPredictor, GLMSearch):
     """`LogisticRegression` with `C` and `l1_ratio` chosen by cross-validation.
 
@@ -54,8 +56,6 @@ class LogisticRegressionCV(LogisticPredictor, GLMSearch):
         The values of `C` to try. A number spaces them evenly in the logarithm, from 1e-4 to 1e4.
     l1_ratios : array-like, optional
         The values of `l1_ratio` to try: 0 is the ridge penalty and 1 the lasso's. By default, 0.
-    fit_intercept : bool, default=True
-        Whether the model has an intercept, which is never penalised.
     cv : int, splitter or list of (train, test), optional
         By default, 5 stratified folds.
     dual : bool, default=False
@@ -72,12 +72,8 @@ class LogisticRegressionCV(LogisticPredictor, GLMSearch):
         The most Newton steps of each fit.
     class_weight : dict or "balanced", optional
         A factor for the weights of each class's rows. It does not weigh the scores.
-    n_jobs : int, optional
-        Threads to use. By default, every core.
     device : {"cpu", "cuda"}, optional
         Where the products with `X` are made. By default, where `X` lies.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
     refit : bool, default=True
         Whether to fit all rows at the choice. If not, the folds' best models are averaged, and the
         status of that average is seldom better than `unverified`.
@@ -91,10 +87,6 @@ class LogisticRegressionCV(LogisticPredictor, GLMSearch):
         Whether the attributes have the shapes of scikit-learn 1.7, or the simpler ones of 1.10.
     rule : {"best", "one_se"}, default="best"
         The best mean score, or the smallest `C` within one standard error of it.
-    preprocessor : transformer, optional
-        A clone is fitted to the training rows of each fold, so that no test row leaks into it.
-    penalty_factor : array-like, dict or Series, optional
-        A factor for each column's penalty. 0 leaves the column unpenalised and `inf` excludes it.
     feature_groups : array-like, dict or Series, optional
         A label for each column. Under the L1 penalty, columns with the same label enter together.
     time_limit : float, optional
@@ -103,7 +95,6 @@ class LogisticRegressionCV(LogisticPredictor, GLMSearch):
     Attributes
     ----------
     classes_, coef_, intercept_, certificate_, separating_direction_
-        As in `LogisticRegression`, of the fit to all rows.
     best_params_ : dict
         The chosen `C` and `l1_ratio`.
     best_score_ : float
@@ -123,6 +114,7 @@ class LogisticRegressionCV(LogisticPredictor, GLMSearch):
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_cs, len(coef_), n_features + 1)
         The folds' models, with the intercept last if there is one. As a legacy attribute it is
         laid out like `scores_`. It is `None` if the folds' preprocessors differ in their columns.
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -169,17 +161,7 @@ class LogisticRegressionCV(LogisticPredictor, GLMSearch):
     ) -> Self:
         """Search, and fit the chosen model.
 
-        Parameters
-        ----------
-        X, y, sample_weight, offset
-            As in `LogisticRegression.fit`. Weights and offsets follow their rows into the folds.
-        groups : array-like of shape (n_samples,), optional
-            For a `cv` that keeps groups of rows together.
-
-        Returns
-        -------
-        self
-            The fitted model.
+        Weights and offsets follow their rows into the folds.
         """
         require_solver_options(self)
         require_rule(self.rule)

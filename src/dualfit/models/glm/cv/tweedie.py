@@ -13,6 +13,7 @@ from dualfit.core.parameters import keep_parameters, require_number
 from dualfit.core.spec import public
 from dualfit.core.stopping import StoppingRule
 from dualfit.core.workers import Workers
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import stopping_rule
 from dualfit.models.elastic_net.parameters import alpha_grid, given_alphas
 from dualfit.models.glm.cv.search import GLMSearch, Grid, Rows, mean_model, with_own_offset
@@ -29,6 +30,7 @@ _STRONGEST_RIDGE = 10
 
 
 @public()
+@documented(TweedieRegressor)
 class TweedieRegressorCV(TweediePredictor, GLMSearch):
     """Poisson, Gamma or Tweedie regression with `alpha` chosen by cross-validation.
 
@@ -37,8 +39,8 @@ class TweedieRegressorCV(TweediePredictor, GLMSearch):
     Parameters
     ----------
     power : float, default=0.0
-        1 searches for a `PoissonRegressor`, 2 for a `GammaRegressor`, and so on as in
-        `TweedieRegressor`.
+        0 is least squares, 1 Poisson regression and 2 Gamma regression. Powers between 1 and 2
+        suit amounts that are often exactly 0, such as the cost of claims.
     link : {"auto", "identity", "log"}, default="auto"
         What the linear predictor is of the mean. "auto" is the log for a positive power.
     l1_ratio : float or array-like, default=0.0
@@ -49,18 +51,10 @@ class TweedieRegressorCV(TweediePredictor, GLMSearch):
     eps : float, optional
         The smallest alpha, as a share of the largest, or for the ridge of the loss's curvature
         along a typical column. By default 0.01 with fewer rows than columns, and otherwise 0.0001.
-    cv : int, splitter or list of (train, test), optional
-        By default, 5 folds.
     scoring : str or callable, optional
         One of scikit-learn's scorers. By default, the mean deviance, negated.
     rule : {"best", "one_se"}, default="best"
         The best mean score, or the largest alpha within one standard error of it.
-    preprocessor : transformer, optional
-        A clone is fitted to the training rows of each fold, so that no test row leaks into it.
-    fit_intercept : bool, default=True
-        Whether the model has an intercept, which is never penalised.
-    penalty_factor : array-like, dict or Series, optional
-        A factor for each column's penalty. 0 leaves the column unpenalised and `inf` excludes it.
     feature_groups : array-like, dict or Series, optional
         A label for each column. Under the L1 penalty, columns with the same label enter together.
     tol : float, default=1e-6
@@ -69,17 +63,12 @@ class TweedieRegressorCV(TweediePredictor, GLMSearch):
         The most Newton steps of each fit.
     time_limit : float, optional
         Seconds for all folds and the final fit.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
-    n_jobs : int, optional
-        Threads to use. By default, every core.
     device : {"cpu", "cuda"}, optional
         Where the products with `X` are made. By default, where `X` lies.
 
     Attributes
     ----------
     coef_, intercept_, certificate_, separating_direction_, n_iter_
-        As in `TweedieRegressor`, of the fit to all rows.
     alpha_, l1_ratio_ : float
         The choice.
     best_params_ : dict
@@ -92,6 +81,7 @@ class TweedieRegressorCV(TweediePredictor, GLMSearch):
         The held-out scores.
     preprocessor_ : transformer or None
         The clone that was fitted to all rows.
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -134,17 +124,7 @@ class TweedieRegressorCV(TweediePredictor, GLMSearch):
     ) -> Self:
         """Search, and fit the chosen model.
 
-        Parameters
-        ----------
-        X, y, sample_weight, offset
-            As in `TweedieRegressor.fit`. Weights and offsets follow their rows into the folds.
-        groups : array-like of shape (n_samples,), optional
-            For a `cv` that keeps groups of rows together.
-
-        Returns
-        -------
-        self
-            The fitted model.
+        Weights and offsets follow their rows into the folds.
         """
         require_rule(self.rule)
         scorer(self.scoring)

@@ -55,8 +55,8 @@ class GLM(LinearModel):
 
         Parameters
         ----------
-        X, y, sample_weight, offset
-            What the model was fitted to.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows that the model was fitted to. `y`, the weights and the offset are theirs too.
         cov_type : {"classical", "HC0", "HC1", "cluster", "HAC"}, default="classical"
             The first trusts the model's variance. The others are robust to a wrong one.
         groups : array-like of shape (n_samples,), optional

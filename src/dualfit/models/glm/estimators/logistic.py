@@ -12,6 +12,7 @@ from scipy import special
 from dualfit.core.arrays import Floats
 from dualfit.core.parameters import keep_parameters, require_flag, require_number, require_option
 from dualfit.core.spec import public
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.linear.classifier import LinearClassifier, of_scores
 from dualfit.models.base.mixins import scored
 from dualfit.models.glm.estimators.base import GLM, warn_of_status, with_offset
@@ -46,6 +47,7 @@ class LogisticPredictor(LinearClassifier):
 
 
 @public()
+@documented()
 class LogisticRegression(LogisticPredictor, GLM):
     """Logistic regression for two or more classes, certified by a duality gap.
 
@@ -66,12 +68,8 @@ class LogisticRegression(LogisticPredictor, GLM):
         Accepted, and without effect.
     tol : float, default=1e-6
         The relative duality gap to reach. Small fits and unpenalised ones go on to rounding.
-    fit_intercept : bool, default=True
-        Whether the model has an intercept.
     intercept_scaling : float, default=1
         Accepted, and without effect.
-    class_weight : dict or "balanced", optional
-        A factor for the weights of each class's rows.
     random_state : int, optional
         Accepted, and without effect.
     solver : str, default="lbfgs"
@@ -81,21 +79,11 @@ class LogisticRegression(LogisticPredictor, GLM):
         The most Newton steps. By default there is no limit.
     multi_class : {"auto", "multinomial", "ovr"}, optional
         Accepted for scikit-learn 1.7's programs, where it does not change the model.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
-    warm_start : bool, default=False
-        Whether to start from the last fit.
-    n_jobs : int, optional
-        Threads to use. By default, every core.
     device : {"cpu", "cuda"}, optional
         Where the products with `X` are made. By default, where `X` lies.
-    penalty_factor : array-like, dict or Series, optional
-        A factor for each column's penalty. 0 leaves the column unpenalised and `inf` excludes it.
     feature_groups : array-like, dict or Series, optional
         A label for each column. Under the L1 penalty, columns with the same label enter or leave
         together, for all classes at once.
-    time_limit : float, optional
-        Seconds after which iterating stops.
 
     Attributes
     ----------
@@ -105,13 +93,13 @@ class LogisticRegression(LogisticPredictor, GLM):
         The coefficients. With two classes, they are those of the second one's log odds.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The intercepts.
-    certificate_ : Certificate
-        The proof of the fit.
+    certificate_
     separating_direction_ : ndarray or None
         If the status is `separated`, a direction along which the loss falls for ever. It is laid
         out like `coef_`, with one more column for the intercept.
     n_iter_ : ndarray of shape (1,)
         The number of Newton steps.
+    n_features_in_, feature_names_in_
 
     Examples
     --------

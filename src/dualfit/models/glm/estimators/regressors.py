@@ -5,8 +5,7 @@ from __future__ import annotations
 import warnings
 from contextlib import suppress
 from functools import partial
-from textwrap import dedent
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -17,6 +16,7 @@ from dualfit.core.devices import to_host
 from dualfit.core.parameters import keep_parameters, require_number, require_option
 from dualfit.core.spec import public
 from dualfit.inputs.weights import sample_weights
+from dualfit.models.base.docstrings import documented
 from dualfit.models.base.fitting import require_fitted
 from dualfit.models.base.linear.classifier import of_scores
 from dualfit.models.base.linear.estimator import LinearModel, affine, at_rows
@@ -24,60 +24,6 @@ from dualfit.models.glm.estimators.base import GLM, warn_of_status, with_offset
 from dualfit.models.glm.losses import tweedie_loss
 from dualfit.models.glm.parameters import checked_offset, require_targets, tweedie_family
 from dualfit.operators.dask import gathered, in_step
-
-Class = TypeVar("Class", bound=type)
-
-_SHARED_TEXT = """\
-    alpha : float, default=1.0
-        The strength of the penalty. 0 fits without one, as R's `glm` does.
-    fit_intercept : bool, default=True
-        Whether the model has an intercept, which is never penalised.
-    solver : {"lbfgs", "newton-cholesky"}, default="lbfgs"
-        Accepted, and without effect.
-    max_iter : int, optional
-        The most Newton steps. By default there is no limit.
-    tol : float, default=1e-6
-        The relative duality gap to reach. Small fits and unpenalised ones go on to rounding.
-    warm_start : bool, default=False
-        Whether to start from the last fit.
-    verbose : bool, default=False
-        Whether to show a progress bar with the gap.
-    l1_ratio : float, default=0.0
-        0 is the ridge penalty, 1 the lasso's, and values between mix them.
-    penalty_factor : array-like, dict or Series, optional
-        A factor for each column's penalty. 0 leaves the column unpenalised and `inf` excludes it.
-    feature_groups : array-like, dict or Series, optional
-        A label for each column. Under the L1 penalty, columns with the same label enter or leave
-        together.
-    time_limit : float, optional
-        Seconds after which iterating stops.
-    n_jobs : int, optional
-        Threads to use. By default, every core.
-    device : {"cpu", "cuda"}, optional
-        Where the products with `X` are made. By default, where `X` lies.
-
-    Attributes
-    ----------
-    coef_ : ndarray of shape (n_features,)
-        The coefficients. With the log link, `exp(coef_)` are the factors on the mean.
-    intercept_ : float
-        The intercept.
-    certificate_ : Certificate
-        The proof of the fit.
-    separating_direction_ : ndarray of shape (n_features + 1,) or None
-        If the status is `separated`, a direction along which the loss falls for ever, with the
-        intercept last.
-    n_iter_ : int
-        The number of Newton steps.
-"""
-
-
-def _documented(cls: Class) -> Class:
-    if cls.__doc__:
-        indent = "    " if "\n    SHARED" in cls.__doc__ else ""  # Python 3.13 removes it.
-        text = _SHARED_TEXT if indent else dedent(_SHARED_TEXT)
-        cls.__doc__ = cls.__doc__.replace(f"{indent}SHARED\n", text)
-    return cls
 
 
 class TweediePredictor(RegressorMixin, LinearModel):  # type: ignore[misc]
@@ -141,6 +87,40 @@ def _mean_from_log(eta: Floats) -> Floats:
 
 
 class _Regressor(TweediePredictor, GLM):
+    """What the Poisson, Gamma and Tweedie regressions share.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The strength of the penalty. 0 fits without one, as R's `glm` does.
+    solver : {"lbfgs", "newton-cholesky"}, default="lbfgs"
+        Accepted, and without effect.
+    max_iter : int, optional
+        The most Newton steps. By default there is no limit.
+    tol : float, default=1e-6
+        The relative duality gap to reach. Small fits and unpenalised ones go on to rounding.
+    l1_ratio : float, default=0.0
+        0 is the ridge penalty, 1 the lasso's, and values between mix them.
+    feature_groups : array-like, dict or Series, optional
+        A label for each column. Under the L1 penalty, columns with the same label enter or leave
+        together.
+    device : {"cpu", "cuda"}, optional
+        Where the products with `X` are made. By default, where `X` lies.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The coefficients. With the log link, `exp(coef_)` are the factors on the mean.
+    intercept_ : float
+        The intercept.
+    certificate_
+    separating_direction_ : ndarray of shape (n_features + 1,) or None
+        If the status is `separated`, a direction along which the loss falls for ever, with the
+        intercept last.
+    n_iter_ : int
+        The number of Newton steps.
+    """
+
     def __init__(
         self,
         *,
@@ -187,15 +167,16 @@ class _Regressor(TweediePredictor, GLM):
 
 
 @public()
-@_documented
+@documented()
 class PoissonRegressor(_Regressor):
     """Regression of counts or rates, with the mean `exp(βᵀx + b)`, certified by a duality gap.
 
     Minimises `Σ w·deviance / 2Σw + α(ρ‖β‖₁ + (1 − ρ)‖β‖²/2)`, where `ρ` is `l1_ratio`.
 
-    Parameters
+    Attributes
     ----------
-    SHARED
+    coef_, intercept_, certificate_, separating_direction_, n_iter_
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -209,16 +190,17 @@ class PoissonRegressor(_Regressor):
 
 
 @public()
-@_documented
+@documented()
 class GammaRegressor(_Regressor):
     """Regression of positive amounts, with the mean `exp(βᵀx + b)`, certified by a duality gap.
 
     Minimises `Σ w·deviance / 2Σw + α(ρ‖β‖₁ + (1 − ρ)‖β‖²/2)`, where `ρ` is `l1_ratio`. Errors
     count relative to the mean.
 
-    Parameters
+    Attributes
     ----------
-    SHARED
+    coef_, intercept_, certificate_, separating_direction_, n_iter_
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -230,7 +212,7 @@ class GammaRegressor(_Regressor):
 
 
 @public()
-@_documented
+@documented()
 class TweedieRegressor(_Regressor):
     """Regression whose variance is a power of the mean, certified by a duality gap.
 
@@ -245,7 +227,11 @@ class TweedieRegressor(_Regressor):
         often exactly 0, such as the cost of claims.
     link : {"auto", "identity", "log"}, default="auto"
         What the linear predictor is of the mean. "auto" is the log for a positive power.
-    SHARED
+
+    Attributes
+    ----------
+    coef_, intercept_, certificate_, separating_direction_, n_iter_
+    n_features_in_, feature_names_in_
 
     Examples
     --------

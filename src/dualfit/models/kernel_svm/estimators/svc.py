@@ -225,6 +225,8 @@ class NuSVC(KernelClassifier):
     nu : float
         Above 0 and at most 1. At most this share of the rows violate the margin, and at least this
         share are support vectors.
+    class_weight : None
+        Any other value is refused, because scikit-learn's ignores it. Pass `sample_weight`.
 
     Attributes
     ----------
