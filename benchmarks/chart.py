@@ -65,10 +65,18 @@ COMPARISONS = [
     Comparison("Ridge", "scikit-learn", "least_squares", "", "Ratio", "`Ridge`"),
     Comparison("RidgeCV", "scikit-learn", "least_squares", "", "Ratio", "`RidgeCV`"),
     Comparison("Lasso path", "the fastest peer", "lasso_path", "", "Ratio"),
+    Comparison("Group lasso path", "adelie", "group_lasso_path", "", "Ratio"),
+    Comparison("Logistic regression", "the fastest peer", "logistic", "", "Ratio"),
+    Comparison("Logistic lasso path", "the fastest peer", "binomial_path", "", "Ratio"),
+    Comparison("Poisson and Tweedie", "glum", "glm", "", "Ratio"),
     Comparison("Quantile regression", "scikit-learn", "quantile", "", "Ratio"),
     Comparison("Kernel ridge", "scikit-learn", "kernel_ridge", "", "sklearn float64 / dualfit"),
     Comparison("KernelRidgeCV", "GridSearchCV", "kernel_ridge_tuning"),
     Comparison("Smoothing spline", "SciPy", "spline", "At `alpha", "scipy / dualfit"),
+    Comparison("Gaussian process", "scikit-learn", "gaussian_process"),
+    Comparison("Additive model", "mgcv's gam", "additive", "Tables", "mgcv / dualfit"),
+    Comparison("Additive, a million rows", "mgcv's bam", "additive", "A million", "mgcv / dualfit"),
+    Comparison("Short scripts, whole process", "scikit-learn", "accel"),
 ]  # fmt: skip
 
 
