@@ -236,6 +236,7 @@ class LassoCV(PathSearch):
     mse_path_, score_path_ : ndarray of shape (n_alphas, n_folds)
         The error and the score on the held-out rows.
     preprocessor_, coef_, intercept_, certificate_, dual_gap_, n_iter_
+    penalty_factor_, feature_groups_
     n_features_in_, feature_names_in_
 
     Examples
@@ -298,7 +299,8 @@ class ElasticNetCV(PathSearch):
     l1_ratio_ : float
         The value with the best score. "one_se" then chooses among its alphas.
     best_params_, best_score_, alphas_, mse_path_, score_path_, preprocessor_, coef_, intercept_
-    certificate_, dual_gap_, n_iter_, n_features_in_, feature_names_in_
+    certificate_, dual_gap_, n_iter_, penalty_factor_, feature_groups_
+    n_features_in_, feature_names_in_
 
     Examples
     --------

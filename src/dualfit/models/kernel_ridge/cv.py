@@ -54,7 +54,7 @@ class KernelRidgeCV(Regressor, KernelSearch):
     best_params_, best_score_, best_index_, cv_results_, n_splits_, preprocessor_
     certificate_ : Certificate
         The proof of how close to optimal `best_estimator_` is.
-    n_features_in_, feature_names_in_
+    n_iter_, n_features_in_, feature_names_in_
 
     Examples
     --------

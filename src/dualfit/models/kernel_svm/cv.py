@@ -72,7 +72,7 @@ class SVCCV(Classifier, _SVMSearch):
     best_params_, best_score_, best_index_, cv_results_, n_splits_, preprocessor_
     certificate_ : Certificate
         The proof of how close to optimal `best_estimator_` is.
-    n_features_in_, feature_names_in_
+    classes_, n_iter_, n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -185,7 +185,7 @@ class SVRCV(Regressor, _SVMSearch):
     best_params_, best_score_, best_index_, cv_results_, n_splits_, preprocessor_
     certificate_ : Certificate
         The proof of how close to optimal `best_estimator_` is.
-    n_features_in_, feature_names_in_
+    n_iter_, n_features_in_, feature_names_in_
 
     Examples
     --------

@@ -62,6 +62,7 @@ class SmoothingSpline(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         The dual variable of each knot, from which `verify` gets its lower bound.
     certificate_ : Certificate
         The proof of how close to optimal the curve is, at `alpha_`.
+    n_features_in_, feature_names_in_
 
     Examples
     --------
