@@ -58,7 +58,12 @@ def attempt(problem, time_limit=60):
         return Verdict("false", f"NaN in the predictions or in {model.certificate_}")
     if status not in ("optimal", "separated", "stalled"):
         return Verdict("hang" if status == "time_limit" else "false", str(model.certificate_))
-    verdict = judge(problem)
+    try:
+        verdict = judge(problem)
+    except ArithmeticError as error:
+        if status != "stalled":  # A claim must never go unchecked.
+            raise
+        return Verdict("undecided", f"{model.certificate_}; but {error}")
     if verdict.outcome in ("optimal", "separated") and checked.status != verdict.outcome:
         return Verdict("disputed", f"{verdict.detail}; but verify gives {checked}")
     return verdict

@@ -7,6 +7,8 @@ import pytest
 from glm_oracle import FAMILIES, estimator, optimum, sample
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sweep.problems import problem as hostile
+from sweep.verdicts import attempt
 
 import dualfit
 from dualfit import verify
@@ -93,6 +95,11 @@ def test_one_huge_value_does_not_hide_the_rest_of_its_column(outlier, C):
     assert model.certificate_.dual * len(y) <= without.certificate_.primal * (len(y) - 1) * (
         1 + 1e-9
     )
+
+
+@pytest.mark.slow
+def test_a_start_where_the_loss_is_nearly_linear():
+    assert attempt(hostile(6221)).outcome == "optimal"
 
 
 def test_dependent_columns_get_the_shortest_coefficients():

@@ -21,7 +21,7 @@ from dualfit.models.glm.hessian import Unknowns
 from dualfit.models.glm.newton_system import NewtonSystem, Step
 from dualfit.models.glm.problem import Point, rows_of
 from dualfit.models.glm.solvers.line_search import line_search
-from dualfit.models.glm.solvers.points import stepped
+from dualfit.models.glm.solvers.points import damped, stepped
 
 # Below this relative gain, the next step would change nothing that a user could see.
 _ROUNDING = 1e-22
@@ -49,10 +49,12 @@ def newton(
             return Solution(point, bounds, Status.STALLED, steps)
         done = partial(_accurate, unknowns, primal, target)
         step = system.step(point.curvature, descent, done, lambda: rule.out_of_time)
+        if not step.gain <= 2 * primal and problem.loss.unit:
+            step = system.step(damped(point), descent, done, lambda: rule.out_of_time)
         share = step.gain / primal if primal else 0.0
         rule.show(share)
         ended = rule.limit_reached(steps)
-        if not share > 0 or progress.stalled_at(step.gain, fell):
+        if not share > 0 or progress.stalled_at(min(step.gain, primal), fell):
             ended = ended or Status.STALLED
         if primal < floor and problem.loss.gains(point.eta - _offset(point)).min() >= 0:
             ended = ended or Status.STALLED

@@ -14,6 +14,8 @@ from dualfit.operators.simd.vectors import lane_count
 
 # From here the compiled loop repays its linking.
 _MANY_ROWS = 2000
+# A distance in `η`.
+_REACH = 30.0
 
 
 def stepped(
@@ -38,3 +40,12 @@ def stepped(
 def starting_at(problem: GLMProblem, theta: Floats) -> Point:
     eta = problem.predictor(theta)
     return stepped(problem, theta, eta, eta, 0.0, problem.penalty_value(theta))
+
+
+def damped(point: Point) -> Curvature:
+    """For use after a step that promised more than the whole objective. The loss of a badly fitted
+    row is nearly linear, so it gets the curvature that would end its step at the `_REACH`."""
+    factors, probabilities = point.curvature
+    if probabilities is None:
+        return Curvature(np.maximum(factors, np.abs(point.u) / _REACH))
+    return Curvature(factors, probabilities + point.expansion.residuals / _REACH)

@@ -22,7 +22,7 @@ from dualfit.core.stopping import StoppingRule
 from dualfit.models.glm.losses import by_row
 from dualfit.models.glm.problem import Point
 from dualfit.models.glm.solvers.line_search import line_search
-from dualfit.models.glm.solvers.points import stepped
+from dualfit.models.glm.solvers.points import damped, stepped
 from dualfit.models.glm.solvers.subproblems import Subproblem, subproblem
 from dualfit.models.glm.solvers.working_set import WorkingSet
 
@@ -73,10 +73,11 @@ class ProximalNewton:
         relative to the objective.
         """
         working, rule, last, steps = self.working, self._rule, math.inf, 0
-        asked = _ROUGH if here.theta is known else accuracy
+        asked, wild = _ROUGH if here.theta is known else accuracy, False
         while steps < min(limit, _MOST_STEPS) and not rule.out_of_time:
             if fresh := self._subproblem is None:
-                self._subproblem, self._wasted = subproblem(working, here, known), 0
+                at = replace(here).knowing(u=here.u, curvature=damped(here)) if wild else here
+                self._subproblem, self._wasted = subproblem(working, at, known), 0
             model, steps, asked = self._subproblem, steps + 1, max(asked, accuracy)
             assert model is not None
             known, final = model.solve(alpha, here, asked, rule), model.exact or asked == accuracy
@@ -89,13 +90,15 @@ class ProximalNewton:
             if settled and final and there.loss < math.inf:
                 return Iterate(known, there.eta, here.u - change, steps)
 
-            whole = there
+            whole, was_wild, wild = there, wild, False
             if model.exact and error < min(last / 4, _SAFE):
                 here = there
             else:
                 start, whole = self._with_penalty(alpha, here), self._with_penalty(alpha, there)
-                here = self._searched(alpha, start, whole, image)
-                if here is start and fresh and final:
+                slope = float((start.u * image).sum()) + start.penalty - whole.penalty
+                here = self._searched(alpha, start, whole, image, slope)
+                wild = not slope <= 4 * start.primal and bool(working.problem.loss.unit)
+                if here is start and fresh and final and wild <= was_wild:
                     break
             self._wasted += 1
             if here is not whole or self._wasted + _steps_left(error, last, target) > model.cost:
@@ -107,14 +110,15 @@ class ProximalNewton:
         penalty = self.working.penalty_value(alpha, point.theta)
         return replace(point, penalty=penalty).knowing(**vars(point) | {"penalty": penalty})
 
-    def _searched(self, alpha: float, start: Point, whole: Point, image: Floats) -> Point:
+    def _searched(
+        self, alpha: float, start: Point, whole: Point, image: Floats, slope: float
+    ) -> Point:
         def moved(t: float) -> Point:
             if t == 1:
                 return whole
             theta = start.theta + t * (whole.theta - start.theta)
             return self._with_penalty(alpha, self.at(theta, start.eta, image, t))
 
-        slope = float((start.u * image).sum()) + start.penalty - whole.penalty
         return line_search(start, moved, max(slope, 0.0), lambda: float(np.abs(image).max()))
 
 
