@@ -107,3 +107,16 @@ def test_dask_rows_give_the_same_model(family):
     local = fitted(family, X, y, weights, offset, 0.04, **params)
     sharded = fitted(family, array.from_array(X, (75, 50)), y, weights, offset, 0.04, **params)
     np.testing.assert_allclose(sharded.coef_, local.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("max_iter", [1, 5, 50])
+def test_a_weak_penalty_on_wide_data_takes_few_steps(max_iter, recwarn):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(60, 1500))
+    y = X[:, :3].sum(axis=1) + rng.normal(size=60) > 0
+    X *= 10 ** rng.uniform(-6, 6, 1500)
+    groups = np.arange(1500) // 5
+    model = dualfit.LogisticRegression(l1_ratio=1, feature_groups=groups, max_iter=max_iter)
+    assert model.fit(X, y).n_iter_ <= max_iter
+    assert model.certificate_.status == ("optimal" if max_iter == 50 else "max_iter")
+    assert (dualfit.verify(model, X, y).status == "optimal") == (max_iter == 50)

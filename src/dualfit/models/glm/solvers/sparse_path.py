@@ -8,7 +8,7 @@ the first that is not. A single fit is a path of one.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,10 @@ _ROUGH = 1e-3
 _SPARED = 2**10
 # After so many rounds for one `α`, no column leaves the working set.
 _PRUNING_ROUNDS = 12
+# Wide data is approached in steps of α, too long for a prediction. The first is longer still...
+_FIRST_STEP, _STEP = 100, 3
+# ...and each is solved to this relative gap, in at most so many of Newton's steps.
+_STEP_TOL, _STEP_ITERATIONS = 0.1, 8
 
 
 @dataclass
@@ -65,11 +69,34 @@ class _Answer(NamedTuple):
 
 def sparse_fit(point: Point, rule: StoppingRule, polish: bool) -> Solution[Point]:
     """It goes on until the model proves itself without a step, as it must for `verify`."""
-    problem = point.problem
+    problem, (point, spent) = point.problem, _approached(point, rule)
+    rule = replace(rule, max_iter=rule.max_iter - spent)
     target = min(rule.tol**2, _ROUNDING if polish else _TARGET * rule.tol)
     (found,) = _PathSolver(point, rule, target, alone=True).solve([problem.alpha])
     point = problem.at(found.point.dense(problem.design.shape[1]))
-    return Solution(point, found.bounds, found.ended, found.iterations)
+    return Solution(point, found.bounds, found.ended, spent + found.iterations)
+
+
+def _approached(point: Point, rule: StoppingRule) -> tuple[Point, int]:
+    """A better start from rough fits of larger alphas, and the steps that they took.
+
+    Under a weak penalty, the first working set of wide data separates the rows by itself. From
+    there the curvature is no guide, and the right columns come in only by very short steps.
+    """
+    problem, spent = point.problem, 0
+    rows, width = problem.design.shape
+    if np.count_nonzero(problem.penalised) <= rows:
+        return point, spent
+    rough = replace(rule, tol=max(rule.tol, _STEP_TOL), bar=None)
+    solver = _PathSolver(point, rough, _TARGET * rough.tol, alone=False)
+    alpha = float(solver.entries.max()) / _FIRST_STEP
+    while _STEP * problem.alpha < alpha < math.inf and not rule.limit_reached(2 * spent):
+        solver.rule = replace(rough, max_iter=min(_STEP_ITERATIONS, rule.max_iter - spent))
+        (found,) = solver.solve([alpha])
+        alpha, spent = alpha / _STEP, spent + found.iterations
+    if spent:
+        point = min(point, problem.at(solver.model.dense(width)), key=lambda each: each.primal)
+    return point, spent
 
 
 def sparse_path(point: Point, alphas: Floats, rule: StoppingRule) -> list[Solution[SparseTheta]]:
@@ -102,7 +129,7 @@ class _PathSolver:
 
     def _choose_columns(self, batch: list[_Task]) -> tuple[ProximalNewton, bool]:
         """Also returns whether many columns are still left out that the first `α` would want."""
-        first, known = batch[0], self.newton and self.newton.working.penalised
+        first, known = batch[0], self.newton.working.penalised if self.newton else None
         if first.rounds > _PRUNING_ROUNDS and known is not None:
             self.kept = known
         nearness = self.entries / first.alpha
