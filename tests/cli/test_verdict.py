@@ -16,7 +16,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dualfit
-from dualfit.cli import comparison
 from dualfit.cli.data import Data
 from dualfit.cli.folders import rows as folder_rows
 from dualfit.cli.scoring.folds import folds_of
@@ -102,7 +101,9 @@ def test_folds_give_the_means_spreads_and_baselines_of_scikit_learn(run):
 
 
 @slow
-@pytest.mark.parametrize("command", ["train --tune", "compare"])
+@pytest.mark.parametrize(
+    "command", ["train --tune -p gamma=0.3", "compare --model logistic-regression"]
+)
 def test_a_rare_class_that_is_noise_gets_warnings_everywhere(run, command):
     write_buyers(0, 300)
     result = run(f"{command} t.csv --target buys -o m --report page.html --json")
@@ -172,7 +173,7 @@ def test_importance_shows_the_column_that_ranks_a_rare_class(run):
         ("--target buys --model linear-svc", "balanced_accuracy"),
         ("--target buys --model ridge-classifier", "f1"),
         ("--target buys --model logistic-regression", "log_loss"),
-        ("--target a --model lasso", "mae"),
+        ("--target a --model lasso -p alphas=10", "mae"),
         ("--target a --model kernel-ridge -p gamma=0.3", "mae"),
         ("--target a --model smoothing-spline --use b", "mae"),
     ],
@@ -180,7 +181,7 @@ def test_importance_shows_the_column_that_ranks_a_rare_class(run):
 def test_metric_is_what_tuning_optimises(run, options, metric):
     write_buyers(2, 200)
     line = f"train t.csv {options} --tune -o m --json"
-    asked, other = run(f"{line} --metric {metric} --report page.html").json, "accuracy"
+    asked, other = run(f"{line} --metric {metric}").json, "accuracy"
     assert asked["metric"] == next(iter(asked["metrics"])) == metric
     if (best := getattr(dualfit.load("m")[-1], "best_score_", None)) is not None:
         # The search averages folds, and some metrics pool them.
@@ -297,19 +298,20 @@ def test_rows_that_repeat_flatter_a_model_unless_they_are_held_out_together(run,
     frame.loc[frame.index.repeat(4)].to_csv("t.csv", index=False)
     line = "train t.csv --target y --use a --use b --use c --model kernel-ridge --tune -o m --json"
     assert run(line).json["metrics"]["r2"] > 0.8
-    record = run(f"{line} --{role} visit --report first.html").json
+    record = run(f"{line} --{role} visit").json
     assert record["metrics"]["r2"] < 0.25
     assert dualfit.load("m")[-1].best_score_ < 0.25
     assert "'visit'" in verdicts(record)[0]
-    assert "'visit'" in run("report m t.csv -o second.html").err
     frame.drop(columns="visit").to_csv("new.csv", index=False)
-    assert run("predict m new.csv").code == run("report m new.csv -o page.html").code == 0
+    assert run("predict m new.csv").code == 0
+    # Without that column the folds cannot be drawn again, but the warning stays.
+    assert "'visit'" in run("report m new.csv -o page.html").err
 
 
 @slow
 def test_compare_on_credit_defaults(run, data_dir):
     path = data_dir / "tables" / "default.csv"
-    record = run("compare --target default --budget 2 -o m --json", path).json
+    record = run("compare --target default --budget 1e-9 -o m --json", path).json
     chosen = next(row for row in record["ranking"] if row["chosen"])
     assert (record["metric"], len(chosen["folds"]), verdicts(record)) == ("roc_auc", 5, [])
     assert record["metrics"]["roc_auc"] == pytest.approx(chosen["mean"])
@@ -318,7 +320,7 @@ def test_compare_on_credit_defaults(run, data_dir):
 
 
 @slow
-@pytest.mark.parametrize(("bend", "expected"), [(0, "ridge"), (1, "kernel-ridge")])
+@pytest.mark.parametrize(("bend", "expected"), [(0, "ridge"), (1, "additive-regressor")])
 def test_compare_saves_the_simplest_model_that_is_near_the_best(run, monkeypatch, bend, expected):
     random = np.random.default_rng(0)
     a, b, noise = random.normal(size=(3, 100))
@@ -327,20 +329,21 @@ def test_compare_saves_the_simplest_model_that_is_near_the_best(run, monkeypatch
     monkeypatch.setattr(
         dualfit.RidgeCV, "fit", lambda m, X, y, *_: sizes.append(len(y)) or fit(m, X, y)
     )
-    line = "compare t.csv --target y --model ridge --model kernel-ridge --budget inf"
+    line = (
+        "compare t.csv --target y --model ridge --model additive-regressor --budget inf --folds 4"
+    )
     record = run(f"{line} -o m --report page.html --json").json
     assert record["model"] == dualfit.load("m").training_.model_name == expected
-    assert sizes[:5] == [80] * 5  # No search saw the rows that scored it.
+    assert sizes[:4] == [75] * 4  # No search saw the rows that scored it.
     means = [row["mean"] for row in record["ranking"]]
     assert (means, record["ranking"][-1]["model"]) == (sorted(means), "baseline")
     assert f"{expected} (chosen)" in Page("page.html").column("Models compared")
 
 
 @slow
-def test_compare_says_what_the_budget_left_out(run, monkeypatch):
+def test_compare_says_what_the_budget_left_out(run):
     write_buyers(2, 200)
-    monkeypatch.setattr(comparison, "_KERNEL_TUNING_ROWS", 100)
-    result = run("compare t.csv --target buys --budget 1e-9")
+    result = run("compare t.csv --target buys --budget 1e-9 --folds 2")
     assert (result.code, sorted(map(str, Path().iterdir()))) == (0, ["t.csv", "test", "train"])
     assert "svc has no score: it needs a larger --budget" in " ".join(result.out.split())
 

@@ -185,9 +185,11 @@ class Recipe:
         if "scoring" not in params and self._tunes_by_metric(data):
             metric, count = self.scoring.metric, 0 if self._sizes is None else len(self._sizes)
             scorer = METRICS[metric].scorer
-            # scikit-learn's scorers of these assume that the positive class is 1.
-            differs = metric in ("average_precision", "f1") or (metric in RANKING and count > 2)
-            options["scoring"] = self.scoring if differs or scorer is None else scorer
+            # scikit-learn's scorers of a class take 1 for the positive one, and their checks are
+            # slow. But a kernel search shares its work only with a scorer's name.
+            shared = metric == "roc_auc" and count == 2 and "kernel" in known
+            own = metric in (*RANKING, "f1") and not shared
+            options["scoring"] = self.scoring if own or scorer is None else scorer
             saved["scoring"] = "roc_auc_ovr" if metric == "roc_auc" and count > 2 else scorer
         search.set_params(**options | {"preprocessor": self._encoder})
         fit(search, data.X, data.y, **data.fit_options)

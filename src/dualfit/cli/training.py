@@ -143,8 +143,8 @@ def finished(
     request: Request,
 ) -> Trained:
     """Score the model, complete its record, and save it."""
-    if recipe.defaults:
-        choices["Defaults"] = assignments(recipe.defaults)
+    if defaults := {k: value for k, value in recipe.defaults.items() if k not in recipe.tuned}:
+        choices["Defaults"] = assignments(defaults)
     if recipe.tuned and not hasattr(last_step(model), "best_params_"):
         choices["Tuned"] = assignments(recipe.tuned)
 
