@@ -198,7 +198,7 @@ class BoxQP:
         """Distinct rows, and the signed length of each one's term in `f`."""
         if not self.shares_rows:
             return self.rows, a * self.lengths
-        terms = np.bincount(self.rows, a * self.lengths)
+        terms: Any = np.bincount(self.rows, a * self.lengths)
         return np.arange(len(terms)), terms
 
     def infeasibility(self, a: Floats) -> float:

@@ -103,6 +103,9 @@ class PlainDesign:
 
     @cached_property
     def _squares(self) -> Floats:
+        return self._column_squares()
+
+    def _column_squares(self) -> Floats:
         squares, unit = np.zeros(self.shape[1]), bool(np.all(self.weights == 1))
         for rows, S in self._row_blocks():
             if self.is_sparse:

@@ -76,10 +76,9 @@ class SparseDesign(PlainDesign):
         )
         return image, result - total * self._shifts, total
 
-    @cached_property
-    def _squares(self) -> Floats:
+    def _column_squares(self) -> Floats:
         if self.stored_values < _THREADED_TERMS or self._X.format != "csr":
-            return PlainDesign._squares.func(self)
+            return super()._column_squares()
         squares, w = np.zeros(self.shape[1]), np.require(self.weights, np.float64, ("C", "A", "W"))
         _add_squares(*design.sparse_slab(self._X, w)[:3], w, squares)
         return squares

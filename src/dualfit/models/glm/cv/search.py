@@ -112,7 +112,8 @@ class GLMSearch(RoutesGroups):
     ) -> tuple[list[GLMProblem], UsedColumns]:
         """One for each `l1_ratio`, at `α = 1`."""
         loss, (design, used) = data.loss(self), used_design(data, bool(self.fit_intercept), workers)
-        penalties = (glm_penalty(ratio, *listed.values(), used.width, loss) for ratio in ratios)
+        factors, groups = listed.values()
+        penalties = (glm_penalty(ratio, factors, groups, used.width, loss) for ratio in ratios)
         return [
             GLMProblem(design, loss, 1.0, p.on(used.indices), data.offset) for p in penalties
         ], used

@@ -101,7 +101,7 @@ def solve_glm_path(null: NullModel, alphas: Floats, rule: StoppingRule) -> GLMPa
 
 def _ridge_path(point: Point, alphas: Floats, rule: StoppingRule) -> list[Solution[SparseTheta]]:
     """The fits share their preconditioners, and each starts on the line through the last two."""
-    problem, before, found = point.problem, point, []
+    problem, before, found = point.problem, point, list[Solution[SparseTheta]]()
     system = NewtonSystem(problem.smooth)
     with np.errstate(all="ignore"):
         for alpha in alphas.tolist():

@@ -125,7 +125,7 @@ class ProximalNewton:
 def masses(point: Point) -> Floats:
     """What a change of the dual point is divided by, for a step in `η` that brings it about."""
     factors, probabilities = point.curvature
-    return factors if probabilities is None else by_row(factors, probabilities)  # type: ignore[no-any-return]
+    return factors if probabilities is None else by_row(factors, probabilities)
 
 
 def _mismatch(point: Point, apart: Floats) -> float:

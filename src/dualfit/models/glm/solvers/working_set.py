@@ -36,7 +36,7 @@ class SparseTheta(NamedTuple):
     @property
     def support(self) -> Indices:
         used = self.values[:-1] != 0
-        return self.columns[used if used.ndim == 1 else used.any(axis=1)]
+        return self.columns.compress(used if used.ndim == 1 else used.any(axis=1))
 
     def dense(self, width: int) -> Floats:
         theta = np.zeros((width + 1, *self.values.shape[1:]))
@@ -69,7 +69,7 @@ class WorkingSet:
         return design.stored_values * len(self.columns) / design.shape[1]
 
     def taken(self, model: SparseTheta) -> Floats:
-        return model.dense(self.problem.design.shape[1])[np.append(self.columns, -1)]
+        return model.dense(self.problem.design.shape[1]).take(np.append(self.columns, -1), axis=0)
 
     def predictor(self, theta: Floats) -> Floats:
         eta, offset = self.unknowns.image(theta), self.problem.offset

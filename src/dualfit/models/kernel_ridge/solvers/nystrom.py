@@ -124,4 +124,4 @@ class Nystrom:
         explained = self._factor.expanded(self._core.solve(self._factor.reduced(r / sizes)))
         r -= explained * sizes
         r *= self._scales
-        return r
+        return r  # type: ignore[no-any-return]
