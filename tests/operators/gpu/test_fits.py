@@ -12,6 +12,7 @@ import test_cases
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.gaussian_process.kernels import RationalQuadratic
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
@@ -227,6 +228,20 @@ def test_variances_on_the_device_bracket_the_exact_ones(gpu, model, cache_size):
     assert (upper <= 1.0051 * lower).all()
     mean, std = model.predict(gpu.put(X[600:]), return_std=True)
     assert_allclose([mean, std], [model.predict(X[600:]), upper], atol=1e-9, rtol=0.0051)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_gaussian_process_with_a_length_scale_for_each_column(gpu):
+    X, y, _ = data()
+    expected = dualfit.GaussianProcessRegressor("matern").fit(X, y)
+    model = clone(expected).fit(gpu.put(X), y)
+    assert dualfit.verify(model, X, y).status == "optimal"
+    for kind in ("return_std", "return_cov"):
+        found = model.predict(gpu.put(X[:9] + 0.1), **{kind: True})
+        for part, wanted in zip(found, expected.predict(X[:9] + 0.1, **{kind: True}), strict=True):
+            assert_allclose(part, wanted, atol=1e-6)
+    with pytest.raises(ValueError, match="cannot run on a GPU"):
+        dualfit.GaussianProcessRegressor(RationalQuadratic(), device="cuda").fit(X, y)
 
 
 def test_the_other_calls_that_take_rows(gpu):
