@@ -75,16 +75,23 @@ def run(options: Options) -> Iterator[Table]:
         return
     rows = []
     for name, job in options.load(SETS):
-        seconds = {}
+        seconds, statuses = {}, {}
         for place in job.limits:
             seconds[place], model = measure(job, place)
-            status, found = model.certificate_.status, score(job, model, device)
-            ratio = f"{seconds['cpu'] / seconds['cuda']:.1f}×" if place == "cpu" else BLANK
-            ratio = f"over {ratio}" if place == "cpu" and status == "time_limit" else ratio
+            statuses[place] = status = str(model.certificate_.status)
+            ratio, found = speed_up(seconds, statuses), score(job, model, device)
             errors = (f"{found.relative_gap:.1e}", f"{found.infeasibility:.0e}")
-            rows.append([name, place, f"{seconds[place]:.3f}", ratio, str(status), *errors])
+            rows.append([name, place, f"{seconds[place]:.3f}", ratio, status, *errors])
     header = ["Set", "Device", "Seconds", "CPU / GPU", "Status", "Rechecked gap", "Infeasibility"]
     yield Table("The GPU beside the CPU", header, rows)
+
+
+def speed_up(seconds: dict[str, float], statuses: dict[str, str]) -> str:
+    """Only a GPU's fit that finished has one. If the CPU's did not, it is a lower bound."""
+    if "cpu" not in seconds or statuses["cuda"] != "optimal":
+        return BLANK
+    ratio = f"{seconds['cpu'] / seconds['cuda']:.1f}×"
+    return ratio if statuses["cpu"] == "optimal" else f"over {ratio}"
 
 
 def measure(job: Job, place: str) -> tuple[float, Any]:
