@@ -94,6 +94,17 @@ def test_class_pairs_share_one_copy_of_the_rows(gpu):
     assert dualfit.verify(model, X, labels).status == "optimal"
 
 
+@pytest.mark.parametrize("search", [dualfit.SVCCV, dualfit.SVRCV, dualfit.KernelRidgeCV])
+def test_folds_share_one_copy_of_the_rows(gpu, search):
+    """One for each `gamma` and one for the last fit. No other copy has a multiple of 101 values."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 101))
+    y = X[:, 0] > 0 if search is dualfit.SVCCV else X[:, 0]
+    grid = {"alphas" if search is dualfit.KernelRidgeCV else "Cs": [0.1, 1.0]}
+    search(gammas=[0.01, 0.03], cv=3, device="cuda", **grid).fit(X, y)
+    assert [size for size in gpu.log.sent if size > len(X) and size % 101 == 0] == [X.size] * 3
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_the_device_measures_violations_as_the_compiled_loops_do(gpu, seed):
     rng, device = np.random.default_rng(seed), cuda()
