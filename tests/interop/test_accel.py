@@ -180,6 +180,9 @@ def test_it_holds_in_joblib_s_workers_and_ends_there_too():
     found = cross_validate(linear_model.Ridge(), X, Y, cv=2, n_jobs=2, return_estimator=True)
     assert [model.certificate_.status for model in found["estimator"]] == ["optimal"] * 2
     assert all(Parallel(2)(delayed(made_in_the_worker)() for _ in range(4)))
+    calls = [delayed(svm.SVR().fit)(X, Y), delayed(linear_model.Ridge().fit)(X, Y)]
+    fitted = Parallel(2)([*calls, delayed(svm.SVR.fit)(svm.SVR(), X, Y)])
+    assert [model.certificate_.status for model in fitted] == ["optimal"] * 3
     dualfit.unpatch_sklearn()
     assert not any(Parallel(2)(delayed(made_in_the_worker)() for _ in range(4)))
 

@@ -44,6 +44,8 @@ class Patch:
                 if hasattr(kind, name):
                     new[kind, name] = _predicting(kind, key, name)
         for (kind, name), value in new.items():
+            if callable(value):  # pickle finds a function by these, and it may wrap a base's.
+                value.__module__, value.__qualname__ = kind.__module__, f"{kind.__name__}.{name}"
             self._replaced[kind, name] = vars(kind).get(name, _INHERITED)
             setattr(kind, name, value)
 
@@ -89,7 +91,7 @@ class Patch:
     def _reduce(self) -> Callable[..., Any]:
         """joblib pickles a batch of calls for each task of a worker process."""
         original = BatchedCalls.__reduce__
-        return lambda batch: (_PatchedBatch, (self.verbose, *original(batch)))
+        return lambda batch: (_PatchedBatch, (_Arrival(self.verbose), *original(batch)))
 
 
 def _predicting(kind: type[Any], key: str, name: str) -> Callable[..., Any]:
@@ -107,11 +109,31 @@ def _predicting(kind: type[Any], key: str, name: str) -> Callable[..., Any]:
     return accelerated
 
 
+@dataclass
+class _Arrival:
+    """Is unpickled ahead of a batch, so that a call such as `model.fit` is bound to the patch."""
+
+    verbose: bool
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrive, (self.verbose,)
+
+
+def _arrive(verbose: bool) -> tuple[bool, bool]:
+    """`verbose`, and whether the process was patched before."""
+    if not (applied := PATCH.applied):
+        PATCH.apply(verbose)
+    return verbose, applied
+
+
 class _PatchedBatch:
     """Workers are reused, so one is patched only while it runs the calls of a patched process."""
 
-    def __init__(self, verbose: bool, make: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self._verbose, self._batch = verbose, make(*arguments)
+    def __init__(self, arrival: Any, make: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._verbose, applied = arrival
+        if not applied:
+            PATCH.undo()
+        self._batch = make(*arguments)
 
     def __len__(self) -> int:
         return len(self._batch)
