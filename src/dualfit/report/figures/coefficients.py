@@ -43,6 +43,8 @@ def outputs(subject: Subject, most: int) -> Iterator[Output]:
     intercepts = np.broadcast_to(model.intercept_, table.shape[0])
     if subject.shows("ratios") and len(table) > 1:  # Only differences between classes count.
         table, intercepts = table[1 : most + 1] - table[0], intercepts[1:] - intercepts[0]
+    if _finds_the_first(subject):
+        table, intercepts = 0.0 - table, 0.0 - intercepts
     errors = subject.training.inference.get("std_err") if subject.training else None
     for k, name in enumerate(_names(subject)[:most]):
         weights = dense(table[k : k + 1]).ravel()
@@ -51,12 +53,19 @@ def outputs(subject: Subject, most: int) -> Iterator[Output]:
         yield Output(name, weights, slopes, intercept, None if errors is None else errors[k])
 
 
+def _finds_the_first(subject: Subject) -> bool:
+    """Odds are those of the positive class, where `coef_` is for the second."""
+    return subject.shows("ratios") and bool(subject.training and subject.training.positive == 0)
+
+
 def _names(subject: Subject) -> list[str]:
     model = subject.fitted
     count = 1 if model.coef_.ndim == 1 else model.coef_.shape[0]
     if not subject.is_classification:
         return [""] if count == 1 else [f"target {k + 1}" for k in range(count)]
     names = [label(name, 30) for name in model.classes_]
+    if _finds_the_first(subject):
+        names.reverse()
     if count == 1 or subject.shows("support_vectors"):
         return [f"{names[i]} against {names[j]}" for i, j in pairs(len(names))]
     if subject.shows("ratios"):
