@@ -122,6 +122,8 @@ def _require_tables(model: Any, model_path: Path, tables: list[str]) -> None:
     name = f"{model_path} holds a {type(estimator).__name__}"
     if tables and len(getattr(estimator, "classes_", ())) < 2:
         raise ValueError(f"--{tables[0]} adds a column for each class, but {name}, which has none")
+    if tables and getattr(estimator, "multilabel_", False):
+        raise ValueError(f"--{tables[0]} is for one class to a row, but {name} of several labels")
     if "probabilities" in tables and not hasattr(estimator, "predict_proba"):
         own = "with -p probability=true or " * hasattr(estimator, "probability")
         raise ValueError(
