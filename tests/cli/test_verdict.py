@@ -341,6 +341,42 @@ def test_compare_saves_the_simplest_model_that_is_near_the_best(run, monkeypatch
 
 
 @slow
+@slow
+@pytest.mark.parametrize(("role", "values"), [("time", 4), ("group", 3)])
+def test_compare_tunes_within_folds_that_have_few_times_or_groups(run, role, values):
+    frame, buys = write_buyers(3, 200)
+    frame.assign(buys=buys, part=frame.index % values).to_csv("t.csv", index=False)
+    record = run(f"compare t.csv --target buys --folds 3 --{role} part --budget 1e6 --json").json
+    scored = {row["model"]: row.get("mean", 0) for row in record["ranking"]}
+    assert scored.pop("baseline") == 0.5
+    assert len(scored) == 4
+    assert min(scored.values()) > 0.8
+
+
+@slow
+def test_a_number_for_a_threshold_is_a_probability_for_every_model_compared(run):
+    write_buyers(2, 200)
+    record = run("compare t.csv --target buys --threshold 0.3 --budget 1e-9 --folds 2 --json").json
+    tried = {row["model"] for row in record["ranking"]} - {"baseline"}
+    assert tried == {"logistic-regression", "additive-classifier", "svc -p probability=true"}
+
+
+def test_odds_are_those_of_the_positive_class(run):
+    write_buyers(2, 200)
+    line = f"{LOGISTIC} --folds 0 -p C=inf --positive"
+    yes, no = (pd.DataFrame(run(line, k, "--json").json["coefficients"]) for k in ("Yes", "No"))
+    assert yes["ratio_lower"][1] > 1
+    assert_allclose(no[["ratio", "ratio_lower"]], 1 / yes[["ratio", "ratio_upper"]])
+    assert "Odds ratios: No against Yes" in run(line, "No").out
+
+
+def test_scores_of_several_labels_are_refused(run):
+    frame, buys = write_buyers(2, 60)
+    dualfit.save(dualfit.RidgeClassifier().fit(frame, np.c_[buys, frame["b"] > 0]), "m")
+    result = run("predict m t.csv --scores")
+    assert (result.code, "of several labels" in result.err) == (2, True)
+
+
 def test_compare_says_what_the_budget_left_out(run):
     write_buyers(2, 200)
     result = run("compare t.csv --target buys --budget 1e-9 --folds 2")
@@ -363,6 +399,10 @@ def test_compare_says_what_the_budget_left_out(run):
         ("train t.csv --target a --threshold f1 --model ridge -o m", "ridge predicts no classes"),
         ("train t.csv --target buys --metric log_loss -o m", "probability=true"),
         ("train train --weight w -o m", "column of a table"),
+        (
+            "compare t.csv --target buys --threshold 0.3 --model logistic-regression --model svc",
+            "a probability for some",
+        ),
         ("compare t.csv --target buys --budget 0", "above 0"),
         ("compare t.csv --target buys --model ridge", "ridge predicts numbers"),
         ("compare t.csv --target buys --model one-class-svm", "needs a target"),

@@ -63,7 +63,7 @@ def run_comparison(request: Request, budget: float, names: list[str]) -> Trained
     deadline = time.monotonic() + budget
     data = usable_rows(read_training(request.path, request.reading, request.columns, True), None)
     named = [Candidate(name) for name in dict.fromkeys(names)]
-    field = named or candidates(data, request.aims.metric)
+    field = named or candidates(data, request.aims.metric, request.aims.threshold is not None)
     for candidate in field:
         data = suited(data, (recipe := _recipe(request, candidate)).plain, candidate.name)
         data = usable_rows(data, recipe.plain)
@@ -106,7 +106,7 @@ def _recipe(request: Request, candidate: Candidate, *more: str) -> Recipe:
     if recipe.spec.task == "outliers":
         raise ValueError(f"compare needs a target to score, and {candidate.name} has none")
     if recipe.can_tune:
-        recipe = replace(recipe, tune=True)
+        recipe = replace(recipe, tune=True, nested=True)
     if "kernel" in recipe.spec.panels:
         recipe.tuning_rows = _KERNEL_TUNING_ROWS
     return recipe
@@ -114,15 +114,21 @@ def _recipe(request: Request, candidate: Candidate, *more: str) -> Recipe:
 
 def _entries(request: Request, field: list[Candidate], data: Data) -> tuple[list[_Entry], Scoring]:
     """With the one scoring that ranks them all. Refuses options that one of them cannot take."""
-    entries = []
+    entries, chances = [], set()
     for candidate in field:
         try:
             (recipe := _recipe(request, candidate)).prepare(data)
         except ValueError as error:
             raise ValueError(f"cannot fit {candidate.name} to {data.path}: {error}") from error
         entries.append(_Entry(candidate, recipe.scoring))
+        chances.add(hasattr(recipe.plain, "predict_proba"))
     if len({entry.scoring.task for entry in entries}) > 1:
         raise ValueError("--model names both classifiers and regressions; compare one kind")
+    if request.aims.threshold is not None and len(chances) > 1:
+        raise ValueError(
+            f"--threshold {request.aims.threshold:g} would be a probability for some of these "
+            "models and a score for others; give a goal, such as f1"
+        )
     first = entries[0].scoring
     alike = {(each.scoring.metric, each.scoring.power, each.scoring.quantile) for each in entries}
     if len(alike) > 1 and first.task == "regression":

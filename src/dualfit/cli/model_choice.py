@@ -48,19 +48,23 @@ class Candidate(NamedTuple):
         return " -p ".join([self.name, *self.settings])
 
 
-def candidates(data: Data, metric: str | None) -> list[Candidate]:
-    """The models that suit the target, the data's shape and the metric, the simplest first."""
+def candidates(data: Data, metric: str | None, chances: bool = False) -> list[Candidate]:
+    """The models that suit the target, the data's shape and the metric, the simplest first.
+
+    With `chances`, classifiers must have probabilities.
+    """
     (rows, columns), y = data.X.shape, np.asarray(data.y)
     wide = columns > _MANY_COLUMNS or rows < _ROWS_PER_COLUMN * columns
     sparse = [("l1_ratio=1",)] * wide
     curves = data.is_table and not wide and any(kind.kind in "fM" for kind in data.X.dtypes)
     if holds_classes(pd.unique(y), rows, data.is_table) and not _holds_counts(data, metric):
         found = [Candidate("logistic-regression", settings) for settings in (*sparse, ())]
-        if data.offset is None and metric != "log_loss":
+        chances |= metric == "log_loss"
+        if data.offset is None and not chances:
             found.append(Candidate("linear-svc"))
         found += [Candidate("additive-classifier")] * curves
         if data.offset is None and rows <= _KERNEL_SVM_ROWS:
-            found.append(Candidate("svc", ("probability=true",) * (metric == "log_loss")))
+            found.append(Candidate("svc", ("probability=true",) * chances))
         return found
     if metric == "pinball":
         return [Candidate("quantile-regressor")]

@@ -16,7 +16,14 @@ from dualfit.cli.models import fit, joined
 from dualfit.cli.params import checked_settings
 from dualfit.cli.roles import OFFSETS
 from dualfit.cli.scoring.choice import Aims, class_sizes, rare_class
-from dualfit.cli.scoring.folds import FOLDS, folds_of, has_own_folds, mixed, splitter
+from dualfit.cli.scoring.folds import (
+    FOLDS,
+    folds_of,
+    has_own_folds,
+    mixed,
+    possible_folds,
+    splitter,
+)
 from dualfit.cli.scoring.held_out import fitted_clone, in_folds
 from dualfit.cli.scoring.metrics import RANKING, Scoring
 from dualfit.core.spec import three_digits
@@ -40,6 +47,7 @@ class Recipe:
     """`defaults` are the parameters that were set for the user, and `tuned` those chosen.
 
     `references` and `grouped` are the options `--reference` and `--group-categories`.
+    `nested` is for a part of the rows, which may have too few groups or times for all folds.
     """
 
     name: str
@@ -50,6 +58,7 @@ class Recipe:
     grouped: bool = False
     references: dict[str, str] = field(default_factory=dict)
     tuning_rows: int | None = None
+    nested: bool = False
     defaults: dict[str, Any] = field(default_factory=dict)
     tuned: dict[str, Any] = field(default_factory=dict)
 
@@ -218,7 +227,9 @@ class Recipe:
     def _folds(self, data: Data, count: int, sampled: bool = True) -> tuple[Any, list[Fold]]:
         """A splitter that describes the folds to tune on, and those folds."""
         classifier, rows = is_classifier(self.plain), data.X.shape[0]
-        how, folds = splitter(data, classifier, count), folds_of(data, classifier, count)
+        if self.nested:
+            data, count = possible_folds(data, count)
+        how, folds = splitter(data, classifier, max(count, 2)), folds_of(data, classifier, count)
         most = self.tuning_rows or self.traits.tuning_rows
         if sampled and most and rows * (count - 1) / count > most:
             if classifier or has_own_folds(data):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,15 @@ def folds_of(data: Data, classifier: bool, count: int) -> list[Fold]:
     if classifier and has_own_folds(data):  # Early rows, or some groups, may be of one class.
         folds = [fold for fold in folds if mixed(data, fold.train)] or folds
     return folds
+
+
+def possible_folds(data: Data, count: int) -> tuple[Data, int]:
+    """As many as its times or groups allow. One time, or one group, keeps no rows apart."""
+    if data.times is not None and (times := len(np.unique(data.times))) > 1:
+        return data, min(count, times - 1)
+    if data.groups is not None and (groups := len(np.unique(data.groups))) > 1:
+        return replace(data, times=None), min(count, groups)
+    return replace(data, times=None, groups=None), count
 
 
 def has_own_folds(data: Data) -> bool:
