@@ -16,9 +16,24 @@ MAX_INFEASIBILITY = 1e-12
 
 @public()
 class Status(StrEnum):
-    """How a fit ended. From best to worst: `optimal`, `stalled` (float64 cannot do better),
-    `max_iter`, `time_limit`, `nonconvex` (no bound is claimed), `separated` (no best model
-    exists) and `unverified` (from `verify`)."""
+    """How a fit ended. Each member is a string too, so `status == "optimal"` works.
+
+    From best to worst:
+
+    - `optimal`: the model is proven to be within `tol` of the best possible.
+    - `stalled`: float64 cannot do better. Scale the data, or raise `tol`.
+    - `max_iter` and `time_limit`: that limit came first.
+    - `nonconvex`: the problem is not convex, so no bound is claimed.
+    - `separated`: no best model exists, because the loss falls for ever. Add a penalty.
+    - `unverified`: `verify` could not prove that the model is within `tol`.
+
+    Examples
+    --------
+    >>> from dualfit import Ridge, Status
+    >>> status = Ridge().fit([[0], [1], [2]], [1, 3, 5]).certificate_.status
+    >>> status is Status.OPTIMAL, status == "optimal"
+    (True, True)
+    """
 
     OPTIMAL = "optimal"
     STALLED = "stalled"
@@ -82,16 +97,35 @@ class Bounds:
 class Certificate:
     """How close a fitted model is to the best possible one.
 
-    Attributes
+    A fit minimises an objective. The least value that any model can reach lies between `dual` and
+    `primal`, so the model misses it by at most `gap`. That speaks of the training objective, and
+    not of accuracy on new rows. Every fitted model has one as `certificate_`.
+
+    Parameters
     ----------
-    primal : the objective at the returned model.
-    dual : a lower bound on the objective of every model.
-    gap : `primal - dual`.
-    relative_gap : `gap / max(|primal|, |dual|)`.
-    infeasibility : what rounding leaves of the dual's equality constraints, relative to the size
-        of their terms.
-    status : how the fit ended.
-    parts : one certificate per class pair, class or target; empty for a single problem.
+    primal : float
+        The objective at the returned model.
+    dual : float
+        A lower bound on the objective of every model.
+    gap : float
+        The duality gap, `primal - dual`.
+    relative_gap : float
+        `gap / max(|primal|, |dual|)`, which is what `tol` limits. With parts, the largest of
+        theirs.
+    infeasibility : float
+        What rounding leaves of the dual's equality constraints, relative to the size of their
+        terms.
+    status : Status
+        How the fit ended. With parts, the worst of theirs.
+    parts : tuple of Certificate, default=()
+        One certificate per class pair, class or target; empty for a single problem.
+
+    Examples
+    --------
+    >>> from dualfit import Ridge
+    >>> certificate = Ridge().fit([[0], [1], [2]], [1, 3, 5]).certificate_
+    >>> print(certificate.status, round(certificate.primal, 4), round(certificate.dual, 4))
+    optimal 2.6667 2.6667
     """
 
     primal: float
@@ -113,6 +147,14 @@ class Certificate:
         status = max(set(statuses), key=list(Status).index)
         worst = max(relative_gap, key=abs), max(infeasibility), status
         return cls(sum(primal), sum(dual), sum(gap), *worst, tuple(parts))
+
+    def __repr__(self) -> str:
+        """The parts are only counted. The status is last, where a notebook's table keeps it."""
+        parts = f"parts=<{len(self.parts):,} certificates>, " if self.parts else ""
+        return (
+            f"Certificate(primal={self.primal:.10g}, dual={self.dual:.10g}, gap={self.gap:.2g}, "
+            f"relative_gap={self.relative_gap:.2g}, {parts}status='{self.status}')"
+        )
 
     def __str__(self) -> str:
         return (

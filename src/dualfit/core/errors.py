@@ -10,14 +10,27 @@ from dualfit.core.spec import public
 
 @public()
 class NotSeparableError(ValueError):
-    """No hard margin exists, because the two classes' convex hulls meet.
+    """No hard margin (`C=inf`) exists, because the two classes' convex hulls meet.
 
-    Attributes
+    Give `C` a finite value. The error's attributes prove the overlap.
+
+    Parameters
     ----------
-    witness : a weight per training row, not negative and summing to 1 in each class, whose two
-        weighted means coincide in the kernel's feature space. Without an intercept the weights
-        sum to 1 over all rows, and the weighted mean of `y·x` is the origin.
-    distance : how far apart the two means are, which is rounding error.
+    witness : ndarray of shape (n_samples,)
+        A weight per training row, not negative and summing to 1 in each class, whose two weighted
+        means coincide in the kernel's feature space. Without an intercept the weights sum to 1 over
+        all rows, and the weighted mean of `y·x` is the origin.
+    distance : float
+        How far apart the two means are, which is rounding error.
+
+    Examples
+    --------
+    >>> from dualfit import LinearSVC, NotSeparableError
+    >>> try:
+    ...     LinearSVC(C=float("inf")).fit([[0], [1], [2]], [0, 1, 0])
+    ... except NotSeparableError as error:
+    ...     print(error.witness.round(2).tolist())
+    [0.5, 1.0, 0.5]
     """
 
     def __init__(self, witness: Floats, distance: float) -> None:

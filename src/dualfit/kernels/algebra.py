@@ -12,7 +12,21 @@ from dualfit.kernels.base import Custom, Kernel, Precomputed
 
 @dataclass(frozen=True)
 class Scaled(Kernel):
-    """`factor * kernel`"""
+    """A kernel times a number, which is what `factor * kernel` gives.
+
+    Parameters
+    ----------
+    factor : float
+        The number.
+    kernel : Kernel
+        The kernel.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Linear, Scaled
+    >>> Scaled(0.5, Linear())([[2]], [[3]]).tolist()
+    [[3.0]]
+    """
 
     factor: float
     kernel: Kernel
@@ -65,7 +79,19 @@ class _Pair(Kernel):
 
 @dataclass(frozen=True)
 class Sum(_Pair):
-    """`left + right`"""
+    """The sum of two kernels, which is what `left + right` gives.
+
+    Parameters
+    ----------
+    left, right : Kernel
+        The two terms.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Linear, Min, Sum
+    >>> Sum(Linear(), Min())([[2]], [[3]]).tolist()
+    [[8.0]]
+    """
 
     def _combine(self, left: Floats, right: Floats) -> Floats:
         return left + right
@@ -73,7 +99,19 @@ class Sum(_Pair):
 
 @dataclass(frozen=True)
 class Product(_Pair):
-    """`left * right`"""
+    """The product of two kernels, which is what `left * right` gives.
+
+    Parameters
+    ----------
+    left, right : Kernel
+        The two factors.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Linear, Min, Product
+    >>> Product(Linear(), Min())([[2]], [[3]]).tolist()
+    [[12.0]]
+    """
 
     def _combine(self, left: Floats, right: Floats) -> Floats:
         return left * right

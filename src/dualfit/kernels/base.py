@@ -18,7 +18,18 @@ from dualfit.kernels.user_rows import unwrapped
 
 
 class Kernel(ABC):
-    """A symmetric function of two rows. `k1 + k2`, `k1 * k2` and `2.0 * k` are kernels too."""
+    """The base class of the kernels: symmetric functions that say how alike two rows are.
+
+    Pass a kernel as a model's `kernel`, or call it as `k(X, Z)` for the matrix of its values.
+    `k1 + k2`, `k1 * k2` and `2.0 * k` are kernels too.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import RBF, Linear
+    >>> kernel = Linear() + 2.0 * RBF()
+    >>> kernel([[0.0], [1.0]]).round(2).tolist()
+    [[2.0, 0.74], [0.74, 3.0]]
+    """
 
     __array_ufunc__ = None  # So that a NumPy number times a kernel comes to `__rmul__`.
 
@@ -70,7 +81,16 @@ class Kernel(ABC):
 
 @dataclass(frozen=True)
 class Precomputed(Kernel):
-    """The input already holds the kernel's values against the training rows."""
+    """Says that the input already holds the kernel's values against the training rows.
+
+    Examples
+    --------
+    >>> from dualfit import KernelRidge
+    >>> from dualfit.kernels import Precomputed
+    >>> model = KernelRidge(kernel=Precomputed()).fit([[1, 0], [0, 1]], [2, 4])
+    >>> model.predict([[0, 1]]).round(2).tolist()
+    [2.0]
+    """
 
     @property
     def is_psd(self) -> None:
@@ -82,7 +102,19 @@ class Precomputed(Kernel):
 
 @dataclass(frozen=True)
 class Custom(Kernel):
-    """A user's function from two matrices of rows to their kernel matrix."""
+    """A kernel from a function of your own.
+
+    Parameters
+    ----------
+    function : callable
+        From two matrices of rows to their kernel matrix.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Custom
+    >>> Custom(lambda X, Z: (X @ Z.T) ** 2)([[1, 2]], [[3, 4]]).tolist()
+    [[121.0]]
+    """
 
     function: Callable[[Any, Any], Any]
 

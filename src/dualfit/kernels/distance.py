@@ -65,7 +65,19 @@ class _OfDistance(Kernel):
 
 @dataclass(frozen=True)
 class RBF(_OfDistance):
-    """`exp(−gamma·‖x − z‖²)`. `gamma` is a number, or one for each column."""
+    """The Gaussian kernel `exp(−gamma·‖x − z‖²)`, which gives very smooth models.
+
+    Parameters
+    ----------
+    gamma : float or array-like of shape (n_features,), default=1.0
+        How fast likeness falls with distance: a number, or one for each column.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import RBF
+    >>> RBF(gamma=0.5)([[0, 0]], [[1, 1]]).round(3).tolist()
+    [[0.368]]
+    """
 
     def _distances(self, X: Matrix, Z: Matrix) -> Floats:
         if isinstance(self.gamma, tuple):
@@ -82,7 +94,19 @@ class RBF(_OfDistance):
 
 @dataclass(frozen=True)
 class Laplacian(_OfDistance):
-    """`exp(−gamma·‖x − z‖₁)`. `gamma` is a number, or one for each column."""
+    """The Laplacian kernel `exp(−gamma·‖x − z‖₁)`, which gives models with corners.
+
+    Parameters
+    ----------
+    gamma : float or array-like of shape (n_features,), default=1.0
+        How fast likeness falls with distance: a number, or one for each column.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Laplacian
+    >>> Laplacian()([[0, 0]], [[1, 1]]).round(3).tolist()
+    [[0.135]]
+    """
 
     def _distances(self, X: Matrix, Z: Matrix) -> Floats:
         return summed_over_columns(X, Z, "cityblock", self._weights)
@@ -90,9 +114,20 @@ class Laplacian(_OfDistance):
 
 @dataclass(frozen=True)
 class Chi2(_OfDistance):
-    """`exp(−gamma·Σ (xₖ − zₖ)² / (xₖ + zₖ))`, for input that is not negative.
+    """The χ² kernel, for histograms and other input that is not negative.
 
-    `gamma` is a number, or one for each column.
+    It is `exp(−gamma·Σ (xₖ − zₖ)² / (xₖ + zₖ))`.
+
+    Parameters
+    ----------
+    gamma : float or array-like of shape (n_features,), default=1.0
+        How fast likeness falls with distance: a number, or one for each column.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Chi2
+    >>> Chi2()([[1, 2]], [[3, 2]]).round(3).tolist()
+    [[0.368]]
     """
 
     def check_rows(self, X: Matrix) -> None:

@@ -23,7 +23,14 @@ class _OfInnerProduct(Kernel):
 
 @dataclass(frozen=True)
 class Linear(_OfInnerProduct):
-    """`xᵀz`"""
+    """The dot product `xᵀz`, which gives a linear model.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Linear
+    >>> Linear()([[1, 2]], [[3, 4]]).tolist()
+    [[11.0]]
+    """
 
     def _of(self, products: Floats) -> Floats:
         return products
@@ -31,7 +38,23 @@ class Linear(_OfInnerProduct):
 
 @dataclass(frozen=True)
 class Polynomial(_OfInnerProduct):
-    """`(gamma·xᵀz + coef0)^degree`"""
+    """The polynomial kernel, `(gamma·xᵀz + coef0)^degree`.
+
+    Parameters
+    ----------
+    degree : float, default=3
+        The degree of the model's polynomials.
+    gamma : float, default=1.0
+        The factor on the dot product.
+    coef0 : float, default=1.0
+        The weight of the lower powers. 0 leaves only the highest.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Polynomial
+    >>> Polynomial(degree=2)([[1, 2]], [[3, 4]]).tolist()
+    [[144.0]]
+    """
 
     degree: int = 3
     gamma: float = 1.0
@@ -52,7 +75,23 @@ class Polynomial(_OfInnerProduct):
 
 @dataclass(frozen=True)
 class Sigmoid(_OfInnerProduct):
-    """`tanh(gamma·xᵀz + coef0)`, which is not positive semidefinite."""
+    """The sigmoid kernel, `tanh(gamma·xᵀz + coef0)`.
+
+    It is not positive semidefinite, so a fit with it has no proof of optimality.
+
+    Parameters
+    ----------
+    gamma : float, default=1.0
+        The factor on the dot product.
+    coef0 : float, default=0.0
+        The constant added to it.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Sigmoid
+    >>> Sigmoid(gamma=0.1)([[1, 2]], [[3, 4]]).round(2).tolist()
+    [[0.8]]
+    """
 
     gamma: float = 1.0
     coef0: float = 0.0
@@ -71,7 +110,14 @@ class Sigmoid(_OfInnerProduct):
 
 @dataclass(frozen=True)
 class Cosine(Kernel):
-    """`xᵀz / ‖x‖‖z‖`, and 0 where either row is 0."""
+    """The cosine of the angle between two rows, `xᵀz / ‖x‖‖z‖`, and 0 where either row is 0.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Cosine
+    >>> Cosine()([[1, 0]], [[3, 4]]).round(2).tolist()
+    [[0.6]]
+    """
 
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
         xp = namespace(X)

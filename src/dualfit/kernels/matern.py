@@ -21,10 +21,22 @@ _FAR = 800.0
 
 @dataclass(frozen=True)
 class Matern(Kernel):
-    """`2^(1−ν) z^ν K_ν(z) / Γ(ν)` at `z = √(2ν) ‖x − z‖ / length_scale`.
+    """The Matérn kernel, whose smoothness you choose.
 
-    `nu` sets the smoothness: 0.5 is `exp(−z)`, 1.5 is `(1 + z) exp(−z)`, and infinity is the RBF.
-    `length_scale` is a number, or one for each column.
+    It is `2^(1−ν) s^ν K_ν(s) / Γ(ν)` at `s = √(2ν) ‖x − z‖ / length_scale`.
+
+    Parameters
+    ----------
+    length_scale : float or array-like of shape (n_features,), default=1.0
+        The distance over which rows stay alike: a number, or one for each column.
+    nu : float, default=1.5
+        The smoothness: 0.5 is `exp(−s)`, 1.5 is `(1 + s) exp(−s)`, and infinity is the RBF.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Matern
+    >>> Matern(length_scale=5, nu=0.5)([[0, 0]], [[3, 4]]).round(3).tolist()
+    [[0.368]]
     """
 
     length_scale: PerColumn = 1.0

@@ -11,7 +11,16 @@ from dualfit.kernels.distance import summed_terms
 
 @dataclass(frozen=True)
 class Min(Kernel):
-    """`min(x, z)`, for input that is not negative. Several columns add: `Σ min(xₖ, zₖ)`."""
+    """The kernel `min(x, z)`, for input that is not negative. It gives broken lines.
+
+    Several columns add: `Σ min(xₖ, zₖ)`.
+
+    Examples
+    --------
+    >>> from dualfit.kernels import Min
+    >>> Min()([[1, 5]], [[3, 4]]).tolist()
+    [[5.0]]
+    """
 
     def matrix(self, X: Matrix, Z: Matrix) -> Floats:
         self.check_rows(X)

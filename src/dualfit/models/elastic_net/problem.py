@@ -38,7 +38,36 @@ from dualfit.operators.design.protocol import Design
 @public("dualfit.problems")
 @dataclass(frozen=True)
 class ElasticNetProblem:
-    """One problem. It has an intercept if `design` is centred, and is the lasso by default."""
+    """The objective of the elastic net for one target, and its bounds. By default, the lasso's.
+
+    It is `Σ w r² / 2Σw + alpha · Σ pⱼ (l1_ratio · |βⱼ| + (1 − l1_ratio) · βⱼ²/2)`. There is an
+    intercept if `design` is centred.
+
+    Parameters
+    ----------
+    design : Design
+        The rows and their weights `w`.
+    y : ndarray of shape (n_samples,)
+        The targets.
+    alpha : float
+        The strength of the penalty.
+    l1_ratio : float, default=1.0
+        The L1 penalty's share, from 0 to 1.
+    penalty_factor : ndarray of shape (n_features,), optional
+        The factor `pⱼ` of each column, by default 1.
+    positive : bool, default=False
+        If true, no coefficient may be negative.
+    feature_groups : array-like of shape (n_features,), optional
+        The group of each column. The columns of a group enter or leave together.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.problems import ElasticNetProblem, PlainDesign
+    >>> design = PlainDesign(np.array([[0.0], [1.0]]))
+    >>> print(ElasticNetProblem(design, np.array([1.0, 3.0]), 0.25).primal(np.array([2.0]), 1.0))
+    0.5
+    """
 
     design: Design
     y: Floats

@@ -29,10 +29,37 @@ from dualfit.operators.gram.protocol import Gram
 @public("dualfit.problems")
 @dataclass(frozen=True)
 class KernelRidgeProblem:
-    """One target on the `rows` of `gram`, whose weights are all positive.
+    """The objective of kernel ridge regression for one target, and its bounds.
 
-    Equal rows may be pooled into one, with their total weight and mean target. Then `within` is
-    their squared error about those means, which no model can change.
+    It is `Σ w r² + alpha·aᵀKa`, with the residuals `r = y − Ka − b`.
+
+    Parameters
+    ----------
+    gram : Gram
+        The kernel matrix `K`.
+    rows : ndarray of shape (n_samples,)
+        The rows of `gram` to use.
+    y : ndarray of shape (n_samples,)
+        Their targets.
+    weights : ndarray of shape (n_samples,)
+        Their weights `w`, which are all positive.
+    alpha : float
+        The strength of the penalty.
+    fit_intercept : bool, default=False
+        Whether there is an unpenalised intercept `b`.
+    within : float, default=0.0
+        Equal rows may be pooled into one, with their total weight and mean target. Then this is
+        their squared error about those means, which no model can change.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.kernels import Linear
+    >>> from dualfit.problems import KernelRidgeProblem, PlainGram
+    >>> gram, y = PlainGram(Linear(), np.eye(2)), np.array([2.0, 4.0])
+    >>> problem = KernelRidgeProblem(gram, np.arange(2), y, np.ones(2), alpha=1.0)
+    >>> print(problem.primal(y / 2, 0.0, problem.values(y / 2)))
+    10.0
     """
 
     gram: Gram

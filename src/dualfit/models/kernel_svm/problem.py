@@ -44,9 +44,37 @@ _HARMLESS = 1.001
 @public("dualfit.problems")
 @dataclass(frozen=True)
 class BoxQP:
-    """Variable `i` belongs to row `rows[i]` of `gram`; a row may have several variables.
+    """The quadratic program behind every kernel SVM, and its bounds.
 
-    Groups are consecutive runs of variables, and `ends` says where each one ends.
+    It maximises `tᵀa − ½ aᵀKa` over `lower ≤ a ≤ upper`, with a fixed sum of `a` in each group of
+    variables. `classifier` builds the one of a two-class SVM.
+
+    Parameters
+    ----------
+    gram : Gram
+        The kernel matrix `K`.
+    rows : ndarray of shape (n_variables,)
+        Variable `i` belongs to row `rows[i]` of `gram`. A row may have several variables.
+    targets : ndarray of shape (n_variables,)
+        The linear term `t`.
+    lower, upper : ndarray of shape (n_variables,)
+        The limits of each variable.
+    ends : tuple of int
+        Where each group ends. Groups are consecutive runs of variables.
+    totals : tuple of float
+        What each group must sum to.
+    exact_below : float, default=-inf
+        The objective under which the model counts as exact to rounding.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.kernels import Linear
+    >>> from dualfit.problems import BoxQP, PlainGram
+    >>> gram, y = PlainGram(Linear(), np.array([[-1.0], [1.0]])), np.array([-1.0, 1.0])
+    >>> problem = BoxQP.classifier(gram, np.arange(2), y, np.ones(2))
+    >>> print(round(problem.dual(y / 2, problem.gradient(y / 2)), 6))
+    0.5
     """
 
     gram: Gram

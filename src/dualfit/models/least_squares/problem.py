@@ -32,8 +32,30 @@ _BRIEF_TERMS = 2**28
 @public("dualfit.problems")
 @dataclass(frozen=True)
 class RidgeProblem:
-    """One target. There is an intercept if `design` is centred, and it comes first in the
-    gradient and the Hessian."""
+    """The objective of ridge regression for one target, `Σ w r² + alpha·‖β‖²`, and its bounds.
+
+    There is an intercept if `design` is centred, and it comes first in the gradient and the
+    Hessian.
+
+    Parameters
+    ----------
+    design : Design
+        The rows and their weights `w`.
+    y : ndarray of shape (n_samples,)
+        The targets.
+    alpha : float, default=1.0
+        The strength of the penalty.
+    positive : bool, default=False
+        If true, no coefficient may be negative.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.problems import PlainDesign, RidgeProblem
+    >>> problem = RidgeProblem(PlainDesign(np.array([[0.0], [1.0]])), np.array([1.0, 3.0]))
+    >>> print(problem.primal(np.array([2.0]), 1.0))
+    4.0
+    """
 
     design: Design
     y: Floats
@@ -86,7 +108,27 @@ class RidgeProblem:
 @public("dualfit.problems")
 @dataclass(frozen=True)
 class LeastSquaresProblem(RidgeProblem):
-    """`RidgeProblem` with `α = 0`."""
+    """The objective of least squares for one target, `Σ w r²`, and its bounds.
+
+    It is the ridge problem with `alpha = 0`. There is an intercept if `design` is centred.
+
+    Parameters
+    ----------
+    design : Design
+        The rows and their weights `w`.
+    y : ndarray of shape (n_samples,)
+        The targets.
+    positive : bool, default=False
+        If true, no coefficient may be negative.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.problems import LeastSquaresProblem, PlainDesign
+    >>> problem = LeastSquaresProblem(PlainDesign(np.array([[0.0], [1.0]])), np.array([1.0, 3.0]))
+    >>> print(problem.primal(np.array([0.0]), 2.0))
+    2.0
+    """
 
     alpha: float = field(default=0.0, init=False)
 

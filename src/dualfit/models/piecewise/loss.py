@@ -24,9 +24,27 @@ _LARGEST = float(np.finfo(np.float64).max)
 @public("dualfit.problems")
 @dataclass(frozen=True)
 class PiecewiseLoss:
-    """One term per row, with `lower ≤ 0 ≤ upper`.
+    """The loss of the linear SVMs and of quantile regression, with one term per row.
 
-    `softness` is the dual curvature `q`: all 0, or all positive.
+    A residual `r` costs the most that `a·r − epsilon·|a| − ½ q a²` reaches for `a` from `lower` to
+    `upper`. `with_costs` builds one from plain costs.
+
+    Parameters
+    ----------
+    lower, upper : ndarray of shape (n_samples,)
+        The least and the greatest slope of each row's loss, with `lower ≤ 0 ≤ upper`.
+    softness : ndarray of shape (n_samples,)
+        The dual curvature `q`: all 0, or for a squared loss all positive.
+    epsilon : float, default=0.0
+        The size of residual that costs nothing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.problems import PiecewiseLoss
+    >>> absolute = PiecewiseLoss(-np.ones(2), np.ones(2), np.zeros(2))
+    >>> print(absolute.value(np.array([-2.0, 3.0])))
+    5.0
     """
 
     lower: Floats

@@ -43,7 +43,32 @@ _LARGEST_COST = 1e305
 @public("dualfit.problems")
 @dataclass(frozen=True)
 class PiecewiseProblem:
-    """`alpha=None` is the penalty `½‖β‖²`. The design's weights must all be positive."""
+    """The objective of a linear SVM or of quantile regression, and its bounds.
+
+    Build one with `classifier`, `regressor` or `quantile`.
+
+    Parameters
+    ----------
+    design : Design
+        The rows and their weights, which must all be positive.
+    y : ndarray of shape (n_samples,)
+        The targets, or labels of ±1.
+    loss : PiecewiseLoss
+        What each row's residual costs.
+    alpha : float, optional
+        The penalty is `alpha·‖β‖₁`, and by default `½‖β‖²`.
+    classifies : bool, default=False
+        Whether `y` holds labels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.problems import PiecewiseProblem, PlainDesign
+    >>> design = PlainDesign(np.array([[-1.0], [1.0]]))
+    >>> problem = PiecewiseProblem.classifier(design, np.array([-1.0, 1.0]), 1.0, False, False)
+    >>> print(problem.primal(np.array([1.0]), 0.0))
+    0.5
+    """
 
     design: Design
     y: Floats

@@ -15,11 +15,26 @@ from dualfit.core.spec import public
 @public("dualfit.problems")
 @dataclass(frozen=True)
 class SplineCurve:
-    """`table[k, j]` is `f⁽ᵏ⁾` just right of `knots[j]`, for `k` up to the order m.
+    """A natural spline of order m, which you call as `curve(x)`.
 
     Between knots `f⁽ᵐ⁾` is constant (m = 1) or linear (m = 2), and beyond them it is 0. The table
     says more than a spline needs, because no row follows from the others without cancellation:
     differences fail when knots nearly coincide, and sums when there are millions.
+
+    Parameters
+    ----------
+    knots : ndarray of shape (n_knots,)
+        Where the pieces meet, in ascending order.
+    table : ndarray of shape (m + 1, n_knots)
+        `table[k, j]` is the derivative `f⁽ᵏ⁾` just right of `knots[j]`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.problems import SplineCurve
+    >>> curve = SplineCurve(np.array([0.0, 2.0]), np.array([[1.0, 5.0], [2.0, 0.0]]))
+    >>> curve(np.array([1.0, 3.0])).tolist()
+    [3.0, 5.0]
     """
 
     knots: Floats

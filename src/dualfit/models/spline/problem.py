@@ -44,8 +44,36 @@ class _Mended(NamedTuple):
 @public("dualfit.problems")
 @dataclass(frozen=True)
 class SplineProblem:
-    """Row `i` lies at `knots[sites[i]]`. If `pinned`, the first knot is the origin, and it alone
-    may have no rows. Build one with `from_rows`."""
+    """The objective of a smoothing spline, `Σ w (y − f(x))² + alpha ∫ (f⁽ᵐ⁾)²`, and its bounds.
+
+    Build one with `from_rows`.
+
+    Parameters
+    ----------
+    order : {1, 2}
+        The order m of the derivative that is penalised.
+    alpha : float
+        The weight of roughness.
+    knots : ndarray of shape (n_knots,)
+        The distinct `x`, in ascending order.
+    knot_weights : ndarray of shape (n_knots,)
+        The total weight at each knot.
+    sites : ndarray of shape (n_samples,)
+        Row `i` lies at `knots[sites[i]]`.
+    y, weights : ndarray of shape (n_samples,)
+        The target and the weight `w` of each row.
+    pinned : bool
+        Whether the first knot is the origin. Then it alone may have no rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.problems import SplineProblem
+    >>> x, y = np.array([2.0, 0.0, 2.0]), np.array([5.0, 1.0, 3.0])
+    >>> problem = SplineProblem.from_rows(x, y, np.ones(3), order=1, alpha=1.0, origin=None)
+    >>> problem.knots.tolist(), problem.knot_weights.tolist()
+    ([0.0, 2.0], [1.0, 2.0])
+    """
 
     order: int
     alpha: float

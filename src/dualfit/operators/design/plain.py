@@ -36,11 +36,28 @@ _IN_PLACE_GRAM_TERMS = 2**33
 
 @public("dualfit.problems")
 class PlainDesign:
-    """`Design` from NumPy's and SciPy's own products, a block of rows at a time.
+    """A `Design` from NumPy's and SciPy's own products, a block of rows at a time.
 
-    `X` is dense, or CSR or CSC without repeated entries. `Z` is held as `S − 1·shiftsᵀ`, where
-    `S = X − 1·offsetsᵀ` is formed entry by entry and the shifts are too small to cost digits.
-    Rows that are only a shard of the data are given the offsets and shifts of all as `origin`.
+    The centred matrix `Z` is held as `S − 1·shiftsᵀ`, where `S = X − 1·offsetsᵀ` is formed entry by
+    entry and the shifts are too small to cost digits.
+
+    Parameters
+    ----------
+    X : ndarray or sparse matrix of shape (n_samples, n_features)
+        Dense, or CSR or CSC without repeated entries.
+    weights : ndarray of shape (n_samples,), optional
+        The weight of each row, by default 1.
+    centred : bool, default=True
+        Whether the model has an intercept.
+    origin : tuple of ndarray, optional
+        For rows that are only a shard of the data, the offsets and shifts of all of it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.problems import PlainDesign
+    >>> PlainDesign(np.array([[1.0], [3.0]])).product(np.array([2.0])).tolist()
+    [-2.0, 2.0]
     """
 
     def __init__(

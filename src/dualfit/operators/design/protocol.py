@@ -49,9 +49,19 @@ class Slab(NamedTuple):
 
 @public("dualfit.problems")
 class Design(Protocol):
-    """The matrix `Z`, which is never stored. `None` chooses all rows or all columns.
+    """How a linear model's problem sees its data: as products with a matrix `Z`, never stored.
 
-    It may also have the attributes that the functions below ask for. Each has a default.
+    `Z` is `X` less its weighted column means if there is an intercept, and otherwise `X`. In the
+    methods, `None` chooses all rows or all columns. A design may also have the attributes that the
+    functions of its module ask for, each of which has a default.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.problems import Design, PlainDesign
+    >>> design: Design = PlainDesign(np.array([[1.0], [3.0]]))
+    >>> design.shape, design.means.tolist()
+    ((2, 1), [2.0])
     """
 
     @property

@@ -24,7 +24,17 @@ _LARGEST_VALUE = 1e150
 
 @public("dualfit.problems")
 class Gram(Protocol):
-    """The matrix `K[i, j] = k(xᵢ, zⱼ)`, which is never stored whole."""
+    """How a kernel model's problem sees `K[i, j] = k(xᵢ, zⱼ)`, a matrix never stored whole.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.kernels import Linear
+    >>> from dualfit.problems import Gram, PlainGram
+    >>> gram: Gram = PlainGram(Linear(), np.array([[1.0], [3.0]]))
+    >>> gram.diagonal.tolist()
+    [1.0, 9.0]
+    """
 
     @property
     def diagonal(self) -> Floats:
@@ -82,9 +92,24 @@ def capabilities(gram: Gram | None) -> GramCapabilities:
 
 @public("dualfit.problems")
 class PlainGram(GramCapabilities):
-    """`Gram` from the kernel's own formula, a block at a time.
+    """A `Gram` from the kernel's own formula, a block at a time.
 
-    For a `Precomputed` kernel, `X` is the matrix itself.
+    Parameters
+    ----------
+    kernel : Kernel
+        An object from `dualfit.kernels`.
+    X : ndarray or sparse matrix of shape (n_samples, n_features)
+        The points of the matrix's rows. For a `Precomputed` kernel, the matrix itself.
+    Z : ndarray or sparse matrix of shape (n_columns, n_features), optional
+        The points of its columns. By default, `X`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualfit.kernels import Linear
+    >>> from dualfit.problems import PlainGram
+    >>> PlainGram(Linear(), np.array([[1.0], [3.0]])).block(np.arange(2), np.arange(2)).tolist()
+    [[1.0, 3.0], [3.0, 9.0]]
     """
 
     worth_storing = True
