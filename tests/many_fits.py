@@ -18,7 +18,7 @@ def growth():
     """How much more of each resource this process holds after a thousand more fits."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, 3))
-    y = X[:, 0] + rng.normal(size=30)
+    y = np.exp((X[:, 0] + rng.normal(size=30)) / 2)
     small = {"alpha": 0.1, "alphas": [0.1, 1.0], "Cs": [1.0], "gammas": [1.0], "cv": 2, "n_jobs": 2}
     models = [getattr(dualfit, spec.name)() for spec in SPECS.values()]
     for model in models:

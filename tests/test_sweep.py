@@ -100,6 +100,8 @@ def tame(name):
         y = np.exp(y / 3)
     elif name.startswith("MultiTask"):
         y = np.column_stack([y, X[:, 1] - y])
+    elif name == "AdditiveClassifier":  # Its straight parts have no penalty, and would separate.
+        y = np.arange(12) % 2
     elif is_classifier(model):
         y = (y > np.median(y)) * 1
     small = {"cv": 2, "Cs": [1.0], "gammas": [0.5], "alphas": [0.1], "alpha": 0.1, "power": 1.5}

@@ -86,9 +86,11 @@ def test_bad_input_is_named(make, message):
         make()
 
 
-@pytest.mark.parametrize(
-    "name", [spec.name for spec in SPECS.values() if "kernel" in spec.panels and not spec.tunes]
-)
+# A Gaussian process takes no precomputed matrix, and its own tests give it such kernels.
+KERNEL_MODELS = {s.name for s in SPECS.values() if "kernel" in s.panels and not s.tunes}
+
+
+@pytest.mark.parametrize("name", sorted(KERNEL_MODELS - {"GaussianProcessRegressor"}))
 def test_every_kernel_model_takes_a_compound_kernel_and_gives_its_function(name, tmp_path):
     kernel, y = 2 * Matern(1, 2.5) * RBF(0.1) + Min(), np.sign(X[:, 0] - 0.7)
     kind = getattr(dualfit, name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +39,9 @@ class Subject:
         kind = ESTIMATORS.name_of(model)
         if kind is None or not hasattr(model, "certificate_"):
             raise ValueError(f"a report needs a fitted dualfit model; got {type(model).__name__}")
-        fitted = copy.copy(getattr(model, "best_estimator_", model))
+        # `copy` would pickle its state, and so fetch a value for each row from a cluster.
+        fitted = object.__new__(type(chosen := getattr(model, "best_estimator_", model)))
+        vars(fitted).update(vars(chosen))
         vars(fitted).pop("feature_names_in_", None)
         if SPECS[kind].traits.one_column:  # Its dates are encoded as days.
             fitted.epoch_ = None
