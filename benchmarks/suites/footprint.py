@@ -1,11 +1,14 @@
-"""The processor time of a whole process in a new installation, and dualfit's peak memory."""
+"""The processor time of a whole process in a new installation, and dualfit's peak memory.
+
+Beside `heart_scale`, `--sets` may name the estimators to start.
+"""
 
 import os
 import resource
 import subprocess
 import tempfile
 import venv
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -21,7 +24,7 @@ from benchmarks.timing import timed
 from dualfit.models import SPECS
 
 START_UP_SETS = {"heart_scale": lambda: data_file("libsvm/heart_scale")}
-SETS = START_UP_SETS | SVC_SETS
+SETS = START_UP_SETS | SVC_SETS | dict.fromkeys(spec.name for spec in SPECS.values())
 
 MB = 1e6
 CACHE_SIZE = 200
@@ -42,11 +45,16 @@ assert "numba" not in sys.modules
 GRID = "[0.1, 1, 10]", "[0.01, 0.1]"
 SEARCHED = {"SVCCV": "C", "SVRCV": "C", "KernelRidgeCV": "alpha"}
 SPLINE = """
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import {0}
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer
-model = make_pipeline(SplineTransformer(20), RidgeCV())
+model = make_pipeline(SplineTransformer({1}), {0}())
 """
+SPLINES = {
+    "SmoothingSpline": SPLINE.format("RidgeCV", 20),
+    "AdditiveRegressor": SPLINE.format("RidgeCV", 8),
+    "AdditiveClassifier": SPLINE.format("LogisticRegressionCV", 8),
+}
 
 
 def run(options: Options) -> Iterator[Table]:
@@ -55,7 +63,7 @@ def run(options: Options) -> Iterator[Table]:
     for _, path in options.load(START_UP_SETS):
         with tempfile.TemporaryDirectory() as folder:
             yield install(Path(folder))
-            yield first_processes(Path(folder))
+            yield first_processes(Path(folder), options.sets)
             yield tools(Path(folder), path)
     with tempfile.TemporaryDirectory() as empty_folder:
         yield _memory(options, {"NUMBA_CACHE_DIR": empty_folder})
@@ -73,9 +81,9 @@ def install(folder: Path) -> Table:
     return Table("Building the wheel", ["Seconds", "Processor seconds", "Size (MB)"], [row])
 
 
-def first_processes(folder: Path) -> Table:
+def first_processes(folder: Path, names: Collection[str]) -> Table:
     rows, ratios = [], []
-    for spec in SPECS.values():
+    for spec in [spec for spec in SPECS.values() if spec.name in names] or SPECS.values():
         data = {
             "columns": 1 if spec.traits.one_column else 10,
             "target": _target(spec.name, spec.task),
@@ -116,7 +124,7 @@ def _models(name: str) -> tuple[str, str]:
             f"; model = GridSearchCV({plain}(kernel='rbf'), {grid})"
         )
     theirs = f"from sklearn.{home} import {name}; model = {name}()"
-    return f"{ours}()", SPLINE if name == "SmoothingSpline" else theirs
+    return f"{ours}()", SPLINES.get(name, theirs)
 
 
 def tools(folder: Path, data: Path) -> Table:

@@ -150,6 +150,7 @@ threading.Thread(target=train).start()
 """
 
 
+@pytest.mark.slow
 def test_a_fit_may_outlive_the_main_thread():
     done = subprocess.run([sys.executable, "-c", OUTLIVING], capture_output=True, text=True)
     assert done.stdout.split() == ["optimal", "True"], done.stderr

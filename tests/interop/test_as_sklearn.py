@@ -64,6 +64,7 @@ def assert_counterpart(model, X):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_every_estimator_has_a_counterpart_that_predicts_the_same(name):
     assert_counterpart(*case(name))
 
@@ -132,6 +133,7 @@ def test_all_of_them_serve_where_dualfit_cannot_be_imported(tmp_path):
     "options", [{}, {"scale": False}, {"drop_reference": True}, {"drop_redundant": True}], ids=str
 )
 @pytest.mark.parametrize("stored_sparse", [False, True])
+@pytest.mark.slow
 def test_the_encoder_s_counterpart_reads_a_table_alike(options, stored_sparse):
     train, _, new = tables()
     encoder = TableEncoder(**options).fit(train)

@@ -130,7 +130,12 @@ CASES = DEFAULTS + [Case(SPECS[key], one) for key, variants in VARIANTS.items() 
 
 
 def each(applies=lambda case: True, cases=CASES):
-    return pytest.mark.parametrize("case", list(filter(applies, cases)), ids=str)
+    """The quick tests leave out the variants."""
+    marked = [
+        pytest.param(case, marks=[pytest.mark.slow] * bool(case.variant))
+        for case in filter(applies, cases)
+    ]
+    return pytest.mark.parametrize("case", marked, ids=str)
 
 
 def taking(name):

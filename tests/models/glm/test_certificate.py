@@ -70,6 +70,7 @@ def test_unscaled_cod_rna(data_dir, C):
 @pytest.mark.parametrize(
     ("rows", "columns", "density"), [(6000, 60, 1), (6000, 200, 0.05), (60, 5000, 0.02)]
 )
+@pytest.mark.slow
 def test_each_preconditioner_reaches_the_same_optimum(family, rows, columns, density):
     X, y, w, offset = sample(family, 2, rows, columns)
     X *= np.random.default_rng(0).random(X.shape) < density

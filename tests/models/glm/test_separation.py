@@ -49,6 +49,7 @@ def test_a_column_that_leaks_the_class_is_named_alone():
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("family", ["binomial", "multinomial", "poisson", "tweedie"])
 @pytest.mark.parametrize("rows", [150, 20_000])
+@pytest.mark.slow
 def test_rare_categories_of_one_class_separate_quasi_completely(family, store, rows):
     X, y, w, offset = sample(family, 1, rows)
     rare = np.zeros((rows, 3))

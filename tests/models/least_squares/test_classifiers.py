@@ -55,6 +55,7 @@ def test_agrees_with_scikit_learn_whose_model_it_verifies(kind, params, tmp_path
 @pytest.mark.parametrize(
     "params", [{"store_cv_results": True}, {"cv": 3}, {"cv": 3, "scoring": "f1_macro"}]
 )
+@pytest.mark.slow
 def test_the_search_agrees_with_scikit_learn(kind, params):
     X, y, w = data(kind)
     w = None if "cv" in params else w  # Older versions do not weight a fold's score.
@@ -68,6 +69,7 @@ def test_the_search_agrees_with_scikit_learn(kind, params):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_scorer_judges_the_classes_of_the_rows_left_out(kind):
     X, y, _ = data(kind)
     models = [linear_model.RidgeClassifier(alpha) for alpha in ALPHAS]

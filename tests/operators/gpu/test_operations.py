@@ -45,6 +45,7 @@ def test_numpy_cannot_read_an_array_on_the_device(gpu):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.slow
 def test_a_gram_agrees_with_the_plain_one(gpu, device, kernel, dtype):
     rng = np.random.default_rng(0)
     X, Z = (rng.random((n, 3)) * (rng.random((n, 3)) < 0.7) for n in (45, 30))
@@ -68,6 +69,7 @@ def test_a_gram_agrees_with_the_plain_one(gpu, device, kernel, dtype):
 
 @pytest.mark.parametrize("kernel", KERNELS[1:-2], ids=repr)
 @pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+@pytest.mark.slow
 def test_float32_is_near_the_plain_gram(gpu, kernel, storage):
     rng = np.random.default_rng(0)
     X, every, a = rng.random((50, 3)) * (rng.random((50, 3)) < 0.7), np.arange(50), rng.random(50)
