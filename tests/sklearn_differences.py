@@ -9,6 +9,7 @@ _TESTS = {
         test_multi_task_lasso_and_enet test_nan test_negative_sample_weights_mask_all_samples
         test_path_unknown_parameter test_penalty_none
         test_raises_value_error_if_sample_weights_greater_than_1d test_ridge_individual_penalties
+        test_passing_params_without_enabling_metadata_routing
         test_ridgecv_alphas_validation test_sparse_enet_coordinate_descent test_svc_nonfinite_params
     """,
     "Retired features": """
@@ -16,7 +17,7 @@ _TESTS = {
         test_logisticregressioncv_warns_with_use_legacy_attributes
         test_path_function_deprecated_n_alphas test_penalty_deprecated
         test_probability_raises_futurewarning test_regularization_limits_ridge_gcv
-        test_svc_nusvc_probA_probB_deprecated
+        test_svc_nusvc_probA_probB_deprecated test_lr_scoring_warns
     """,
     "Fewer refusals": """
         test_bad_input test_check_solver_option
@@ -43,7 +44,7 @@ _TESTS = {
         test_1d_multioutput_lasso_and_multitask_lasso_cv test_LogisticRegressionCV_on_folds
         test_lasso_dual_gap test_libsvm_parameters test_precomputed test_quantile_toy_example
         test_sparse_oneclasssvm test_sparse_realdata test_svc test_svc_iris
-        test_svc_ovr_tie_breaking
+        test_scores_attribute_layout_elasticnet test_svc_ovr_tie_breaking test_unsorted_indices
     """,
     "Float64": "test_dtype_match test_dtype_match_cholesky test_enet_float_precision",
     "Input": "test_enet_copy_X_False_check_input_False test_inplace_data_preprocessing",
@@ -54,7 +55,7 @@ _TESTS = {
     "Private attributes": """
         test_gamma_scale test_logistic_cv_multinomial_score test_logreg_predict_proba_multinomial
         test_svc_raises_error_internal_representation test_tweak_params test_tweedie_link_argument
-        test_tweedie_link_auto
+        test_tweedie_link_auto test_get_default_scorer
     """,
     "Linear intercept": """
         test_dense_liblinear_intercept_handling test_l1_min_c
@@ -65,7 +66,6 @@ _TESTS = {
     "Linear kernel": "test_immutable_coef_property",
     "Infinite C": "test_svm_with_infinite_C",
     "Small nu": "test_n_iter_libsvm",
-    "Paths of several targets": "test_sparse_dense_descent_paths",
     "Undefined scores": "test_ridgecv_alphas_zero test_ridgecv_sample_weight",
     "Callbacks": """
         test_logistic_regression_callback_fitted_estimator test_logistic_regression_callback_support

@@ -124,6 +124,19 @@ def test_the_judge_catches_a_planted_wrong_model_and_a_planted_wrong_bound(name)
     assert verdicts.judge(case).outcome == "false"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seed", "outcome"),
+    [
+        pytest.param(6599, "optimal", id="a grid where free columns span the penalised one"),
+        pytest.param(7162, "separated", id="a boundary row nearly equal to a firm one"),
+        pytest.param(7164, "optimal", id="Huber's negligible penalty beside empty columns"),
+    ],
+)
+def test_hard_seeds(seed, outcome):
+    assert verdicts.attempt(problem(seed)).outcome == outcome
+
+
 def test_the_judge_draws_the_line_at_tol():
     case, model = tame("LinearRegression")
     best = model.intercept_

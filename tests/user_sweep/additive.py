@@ -83,8 +83,9 @@ class AdditiveRegressor(RegressorMixin, _Additive):
     def predict(self, X):
         return self._eta(X) if self.family == "gaussian" else np.exp(self._eta(X))
 
-    def score(self, X, y):
-        return d2_tweedie_score(y, self.predict(X), power=_POWERS[self.family])
+    def score(self, X, y, sample_weight=None):
+        power = _POWERS[self.family]
+        return d2_tweedie_score(y, self.predict(X), sample_weight=sample_weight, power=power)
 
 
 class AdditiveClassifier(ClassifierMixin, _Additive):

@@ -205,7 +205,9 @@ def ridge_search(name, rng, data, reweighted):
     if name == "RidgeClassifierCV":
         shared["cv"] = shared["cv"] and folds(rng, True)
         shared["class_weight"] = _class_weight(rng, data, reweighted)
-        return _both(name, shared | {"scoring": pick(rng, None, None, "balanced_accuracy")})
+        scoring = pick(rng, None, None, "balanced_accuracy")
+        # Leaving one row out, scikit-learn gives every alpha a score of 1.
+        return _both(name, shared | {"scoring": scoring if shared["cv"] else None})
     return _both(name, shared | {"scoring": pick(rng, None, None, "neg_mean_absolute_error")})
 
 

@@ -44,11 +44,24 @@ def separating_direction(point: Point, bounds: Bounds) -> Floats | None:
         return None
     with np.errstate(all="ignore"):
         for candidate in _candidates(point, bounds):
-            direction = np.zeros(point.theta.shape)
-            direction[rows_of(problem.free.unknowns)] = _tidy(problem.free.unknowns, candidate)
-            if separates(problem, direction):
-                return direction
+            if separates(problem, direction := _laid_out(point, candidate)):
+                sharper = _laid_out(point, _sharpened(problem, candidate))
+                return sharper if separates(problem, sharper) else direction
     return None
+
+
+def _laid_out(point: Point, candidate: Floats) -> Floats:
+    direction, unknowns = np.zeros(point.theta.shape), point.problem.free.unknowns
+    direction[rows_of(unknowns)] = _tidy(unknowns, candidate)
+    return direction
+
+
+def _sharpened(problem: GLMProblem, d: Floats) -> Floats:
+    """With the rows that it harms by rounding, or leaves alone, put on the boundary again."""
+    unknowns = problem.free.unknowns
+    gains = problem.loss.gains(unknowns.image(d))
+    slight = 0.01 * _ROUNDING * gains.max()
+    return d if gains.min() >= -slight else _open_part(unknowns, _holding(gains <= slight), d)
 
 
 def separates(problem: GLMProblem, direction: Floats) -> bool:

@@ -105,7 +105,8 @@ class HuberProblem:
             if first.meets(tol) or first.gap <= self.alpha * dot(point.coef, point.coef):
                 return first
         # A weak penalty magnifies `Xᵀu`. Where that is 0, the gap holds only the penalty itself.
-        wide = self.alpha and self.design.shape[1] >= min(len(u), MAX_FACTORED_COLUMNS)
+        width = np.count_nonzero(self.design.norms)
+        wide = self.alpha and width >= min(len(u), MAX_FACTORED_COLUMNS)
         found.append(self._bounds(point, r, 0 * u if wide else plain.feasible(u), normal=True))
         return min(found, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
 

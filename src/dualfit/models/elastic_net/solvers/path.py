@@ -59,6 +59,8 @@ _CRAWLS = 20
 _FIRST_STEP, _STEP = 100, 3
 # ...and each is solved to this relative gap.
 _STEP_TOL = 0.01
+# A gradient below this share of its terms is rounding error.
+_ROUNDING = 1e-15
 
 
 def solve_path(
@@ -89,6 +91,9 @@ def first_entry(data: ElasticNetData, rule: StoppingRule) -> float:
         only_free = Penalty(1.0, np.where(penalty.factors == 0, 0.0, math.inf), penalty.positive)
         (fit,) = solve_path(ElasticNetData(data.design, data.y, only_free), np.ones(1), rule)
         gradient = data.gradient(data.residuals(fit.point.dense(len(penalty.factors))))
+        most = float(np.max(penalty.entry_penalties(data.y_rms * data.column_rms)))
+        if np.max(penalty.entry_penalties(gradient)) < _ROUNDING * most:
+            return most  # The free columns leave nothing to explain, so any α gives their model.
     else:
         gradient = data.slope
     return float(np.max(penalty.entry_penalties(gradient)))
