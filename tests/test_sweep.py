@@ -130,6 +130,8 @@ def test_the_judge_catches_a_planted_wrong_model_and_a_planted_wrong_bound(name)
     [
         pytest.param(6599, "optimal", id="a grid where free columns span the penalised one"),
         pytest.param(7162, "separated", id="a boundary row nearly equal to a firm one"),
+        pytest.param(9158, "separated", id="a loss that underflows"),
+        pytest.param(9137, "optimal", id="a loss of exactly 0"),
         pytest.param(7164, "optimal", id="Huber's negligible penalty beside empty columns"),
     ],
 )

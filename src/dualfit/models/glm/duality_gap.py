@@ -24,6 +24,8 @@ from dualfit.models.glm.newton_system import NewtonSystem, Step
 from dualfit.models.glm.problem import FreeBlock, GLMProblem, Point, rows_of
 
 _PROJECTIONS = 6
+# Terms of the gap that are smaller than this may have been rounded to 0.
+_UNDERFLOW = 1e-300
 # If no mass loses more than a share δ, a row's term is at most `(1 + δ)Δᵀℓ″Δ/2`. Up to this share,
 # that is nearly as tight as the logarithms.
 _SHALLOW = 0.05
@@ -58,6 +60,7 @@ def bounds_at(point: Point, step: Floats | None = None, free: FreeBlock | None =
         gap, infeasibility, blur = math.inf, dual.infeasibility, _blur(point)
         if infeasibility <= MAX_INFEASIBILITY:
             gap = _gap(point, dual, free, blur) + primal * _leftover(problem, dual, free)
+        gap += _UNDERFLOW
         if not gap < primal:  # The primal value is the gap of u = 0.
             gap = primal = primal + blur * (2 * math.sqrt(primal) + blur)
             infeasibility = 0.0

@@ -83,7 +83,7 @@ def _accurate(unknowns: Unknowns, primal: float, target: float, step: Step, left
         if step.gain + left + ridge_excess(unknowns.ridge, step.residual) <= target:
             return True
         return left <= 1e-6 * step.gain
-    return left <= max(step.gain * min(0.05, step.gain / primal), 0.1 * target)
+    return left <= max(step.gain * min(0.05, step.gain / (primal or 1.0)), 0.1 * target)
 
 
 def _moved(point: Point, unknowns: Unknowns, step: Step, t: float) -> Point:
