@@ -320,3 +320,14 @@ def test_without_noise_it_interpolates_or_says_that_it_cannot():
 def test_a_bad_parameter_is_named(params, message):
     with pytest.raises(ValueError, match=message):
         GaussianProcessRegressor(**params).fit(*data()[:2])
+
+
+@pytest.mark.parametrize("kernel", [k.RBF(0.01), k.RBF(12.0), k.Matern(0.01, nu=0.5)], ids=repr)
+def test_wide_rows_keep_the_distances_of_near_neighbours(kernel):
+    X, y, _ = data(30, 150)
+    X[15:] = X[:15] + 1e-3 * X[15:]
+    X[:2] += 1e5
+    X[15:17] += 1e5
+    fits = (kind(kernel, alpha=0.1, optimizer=None) for kind in (GaussianProcessRegressor, Theirs))
+    ours, theirs = (fit.fit(X, y).log_marginal_likelihood(kernel.theta, True) for fit in fits)
+    assert_allclose(np.append(*ours), np.append(*theirs), rtol=1e-6)

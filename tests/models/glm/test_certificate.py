@@ -14,7 +14,8 @@ import dualfit
 from dualfit import verify
 from dualfit.io.libsvm import read_libsvm
 from dualfit.models.elastic_net.penalty import Penalty
-from dualfit.models.glm.losses import Binomial
+from dualfit.models.glm.hessian import Hessian, Unknowns
+from dualfit.models.glm.losses import Binomial, Curvature
 from dualfit.models.glm.problem import GLMProblem
 from dualfit.models.glm.solvers import sampled_start
 from dualfit.models.glm.solvers.points import stepped
@@ -169,3 +170,23 @@ def test_a_start_from_a_sample_saves_steps(family, monkeypatch):
     assert started.certificate_.status == "optimal"
     assert started.certificate_.primal == pytest.approx(cold.certificate_.primal, rel=1e-6)
     assert started.n_iter_ < cold.n_iter_
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("factors", [None, np.arange(1500) % 3 + 1.0], ids=["equal", "unequal"])
+def test_wide_counts_with_a_weak_penalty_take_few_steps(factors, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 1500)), rng.poisson(1.0, 100)
+    options = {"penalty_factor": factors, "fit_intercept": fit_intercept, "max_iter": 30}
+    model = dualfit.PoissonRegressor(alpha=1e-3, **options).fit(X, y)
+    assert model.certificate_.status == verify(model, X, y).status == "optimal"
+
+
+@pytest.mark.parametrize("centred", [True, False])
+def test_the_factor_over_the_rows_inverts_the_hessian(centred):
+    rng = np.random.default_rng(0)
+    design = PlainDesign(rng.normal(size=(10, 40)), np.ones(10), centred)
+    unknowns = Unknowns(design, None, np.append(np.full(40, 0.01), 0.0))
+    hessian = Hessian(unknowns, Curvature(rng.exponential(size=10) ** 3))
+    d = np.append(rng.normal(size=40), 2.0 * centred)
+    assert_allclose(hessian.by_rows(design.row_gram()).solve(hessian.product(d)[1]), d, atol=1e-8)

@@ -11,6 +11,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,13 +19,15 @@ from numpy.typing import NDArray
 from scipy.special import kv
 from sklearn.gaussian_process import kernels as theirs
 
-from dualfit.core.arrays import EPS, Floats, Matrix, dot
+from dualfit.core.arrays import EPS, Floats, Matrix, dot, squared_norms
 from dualfit.core.parameters import require_number
 from dualfit.kernels import Custom, Kernel, Matern, Polynomial, Scaled
 from dualfit.kernels.distance import summed_over_columns
 
 # Expanding (x − z)² loses digits with the square of the distance from 0, in length scales.
 _EXPANDED_WITHIN = 32.0
+# From this many columns a matrix product is several times faster than differences.
+_WIDE = 100
 _ONE, _ZERO = Polynomial(0), Polynomial(1, 0.0, 0.0)
 
 
@@ -57,6 +60,18 @@ def covariance(kernel: Any, width: int, objects: NDArray[Any] | None = None) -> 
     if kind in _LEAVES:
         return _LEAVES[kind](kernel, width)
     return _Other(kernel, objects)
+
+
+def _squared_distances(A: Floats, B: Floats) -> Floats:
+    """Of wide rows by a matrix product, except for the pairs where that would cancel."""
+    if A.shape[1] < _WIDE:
+        return summed_over_columns(A, B, "sqeuclidean")
+    norms = squared_norms(A)[:, None] + squared_norms(B)
+    squares = norms - 2 * (A @ B.T)
+    close = ~(squares > norms / 16)
+    for i in np.flatnonzero(close.any(axis=1)):
+        squares[i, close[i]] = squared_norms(B[close[i]] - A[i])
+    return np.asarray(squares)
 
 
 class _Fixed(Term):
@@ -171,16 +186,17 @@ class _Matern(_Leaf):
     def tile(self, A: Floats, B: Floats, noisy: bool = False) -> Tile:
         self.signal.check_rows(A)
         A, B = (A - (centre := A[len(A) // 2])) / self._scales, (B - centre) / self._scales
+        squares = cache(lambda: _squared_distances(A, B))
         if math.isinf(self._nu):  # With fewer passes than the general formula.
-            values = summed_over_columns(A, B, "sqeuclidean")
-            np.exp(np.multiply(values, -0.5, out=values), out=values)
+            values = -0.5 * squares()
+            np.exp(values, out=values)
         else:
             values = Matern(1.0, self._nu).matrix(A, B)
 
         def contract(W: Floats) -> Any:
             W = W * self._slopes(A, B, values)
             if not self._scales.ndim:
-                return dot(W, summed_over_columns(A, B, "sqeuclidean"))
+                return dot(W, squares())
             sums = W.sum(axis=1) @ (A * A) + W.sum(axis=0) @ (B * B) - 2 * (A * (W @ B)).sum(axis=0)
             # A rough kernel's slope has no bound near 0.
             for k in np.flatnonzero((np.abs(A).max(axis=0) > _EXPANDED_WITHIN) | (self._nu <= 1)):
@@ -194,7 +210,7 @@ class _Matern(_Leaf):
             return values
         if nu > 1:
             return nu / (nu - 1) * Matern(math.sqrt(1 - 1 / nu), nu - 1).matrix(A, B)
-        squares = summed_over_columns(A, B, "sqeuclidean")
+        squares = _squared_distances(A, B)
         z = np.sqrt(2 * nu * np.where(squares > 0, squares, 1.0))
         if nu == 0.5:
             return np.asarray(np.where(squares > 0, values / z, 0.0))

@@ -34,6 +34,8 @@ _SHIFTS = (0.0, 1e-13, 1e-10, 1e-7, 1e-4, 1.0)
 _LEAST_PIVOT = 2e-14
 # With pivots above this, one solve gives a Newton step.
 _CLEAR_PIVOT = 1e-7
+# Woodbury's identity cancels by the factor that the loss's curvature outweighs the ridge.
+_LEAST_RIDGE = 1e-11
 
 
 class Preconditioner(NamedTuple):
@@ -159,6 +161,25 @@ class Hessian:
             sizes = np.where(ridge > 0, ridge / share, sizes)
         inverse = 1 / np.where(sizes > 0, sizes, math.inf)
         return Preconditioner(lambda r: self.unknowns.allowed(inverse * r))
+
+    def by_rows(self, row_gram: Floats) -> Preconditioner:
+        """For one output and one `λ` on all columns, by Woodbury's identity.
+
+        `u = CAd` solves `(λC⁻¹ + ZZᵀ)u = Zr + λd₀`, and its sum is the intercept's part of `r`.
+        """
+        design, roots = self.unknowns.design, np.sqrt(self.curvature.factors)
+        K = row_gram * roots * roots[:, None]
+        ridge = max(float(self.unknowns.ridge[0]), _LEAST_RIDGE * float(K.trace()))
+        by_factor = _factor(K, np.full(len(K), ridge), None).solve
+        unit = roots * by_factor(ridge * roots)
+        level = design.centred / (unit.sum() or math.inf)
+
+        def solve(r: Floats) -> Floats:
+            u = roots * by_factor(roots * design.product(r[:-1]))
+            shift = (r[-1] - u.sum()) * level
+            return np.append((r[:-1] - design.adjoint(u + shift * unit)) / ridge, shift)
+
+        return Preconditioner(solve)
 
     def by_class(self, draws: Floats | None = None, rows: float = math.inf) -> Preconditioner:
         """A factor for each class, from about so many `rows`, chosen by their uniform `draws`."""

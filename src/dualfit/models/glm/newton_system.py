@@ -50,6 +50,7 @@ class _Plan(NamedTuple):
     cost: float
     whole: bool
     rows: float
+    by_rows: bool = False
 
 
 class NewtonSystem:
@@ -71,7 +72,7 @@ class NewtonSystem:
     ) -> Step:
         """Iterate until `done(step, left)`, where `left` estimates the gain still to be had."""
         hessian, descent = Hessian(self.unknowns, curvature), self.unknowns.allowed(descent)
-        (cost, _, rows), fresh = self._plans[self._level], False
+        (cost, _, rows, _), fresh = self._plans[self._level], False
         if self._preconditioner is None or cost <= max(
             _CHEAP * (rows == math.inf), self._since_made
         ):
@@ -138,8 +139,10 @@ class NewtonSystem:
         return bool(better) and self._at_level >= better[0].cost * (1 + bool(self._level))
 
     def _renew(self, hessian: Hessian) -> bool:
-        _, whole, rows = self._plans[self._level]
-        if rows:
+        _, whole, rows, by_rows = self._plans[self._level]
+        if by_rows:
+            self._preconditioner = hessian.by_rows(self._row_gram)
+        elif rows:
             make = hessian.whole if whole else hessian.by_class
             self._preconditioner = make(None if rows == math.inf else self._draws, rows)
         else:
@@ -148,12 +151,25 @@ class NewtonSystem:
         return True
 
     @cached_property
+    def _row_gram(self) -> Floats:
+        return self.unknowns.design.row_gram()
+
+    @cached_property
     def _draws(self) -> Floats:
         return np.random.default_rng(0).random(self.unknowns.design.shape[0])
 
 
 def _dot(u: Floats, v: Floats) -> float:
     return float(column_dots(u.ravel(), v.ravel()))
+
+
+def _is_wide(unknowns: Unknowns) -> bool:
+    """Whether `Hessian.by_rows` applies, and is cheaper than a factor over the columns."""
+    design, ridge = unknowns.design, unknowns.ridge
+    if ridge.ndim > 1 or design.is_sparse or not (unknowns.columns is unknowns.held is None):
+        return False
+    fits = design.shape[0] <= min(design.shape[1] / 2, MAX_FACTORED_COLUMNS)
+    return fits and unknowns.small is None and 0 < ridge[:-1].min() == ridge.max()
 
 
 def _plans(unknowns: Unknowns) -> list[_Plan]:
@@ -175,6 +191,9 @@ def _plans(unknowns: Unknowns) -> list[_Plan]:
         each = min(used, rows) * row + side**2 * (8 + side / 100) + rows * 12
         return float(blocks * (each + (200_000 if blocks > 1 else 40_000)) / iteration)
 
+    if _is_wide(unknowns):
+        work = rows**2 * (width / 30 + 8 + rows / 100) / iteration + 4 * _CHEAP
+        return [_Plan(0.0, False, 0), _Plan(work, False, rows, by_rows=True)]
     kinds = [False, True] if classes else [True]
     sizes = [max(share * width, _FEWEST_ROWS) for share in _SAMPLES]
     sizes = [*(size for size in sizes if 2 * size < rows), math.inf]

@@ -29,6 +29,9 @@ _ROUNDING = 1e-22
 _RUNNING_OFF = 1e-12
 # A fit whose free columns have brought the loss down by this factor may be completely separated.
 _SEPARATED = 1e-7
+# Conjugate gradients underrate what they leave along flat directions. Each Newton step that shows
+# it, by converging slowly or by a failed certificate, multiplies their estimate, up to this factor.
+_MOST_DOUBT = 1e6
 
 
 def newton(
@@ -40,6 +43,7 @@ def newton(
     system, last, fell = system or NewtonSystem(unknowns), math.inf, math.inf
     system.unknowns = unknowns
     floor = _SEPARATED if polish and problem.loss.separable and not problem.penalised.any() else 0.0
+    doubt = 1.0
     for steps in count():
         primal, own = point.primal, point.theta[rows_of(unknowns)]
         target = 0.8 * (min(rule.tol, _ROUNDING) if polish else rule.tol) * primal
@@ -47,7 +51,7 @@ def newton(
         close = not polish and ridge_excess(unknowns.ridge, descent) <= target / 2
         if close and (bounds := bounds_at(point)).meets(rule.tol):  # It needs no step.
             return Solution(point, bounds, Status.STALLED, steps)
-        done = partial(_accurate, unknowns, primal, target)
+        done = partial(_accurate, unknowns, primal, target, doubt)
         step = system.step(point.curvature, descent, done, lambda: rule.out_of_time)
         if not step.gain <= 2 * primal and problem.loss.unit:
             step = system.step(damped(point), descent, done, lambda: rule.out_of_time)
@@ -71,14 +75,19 @@ def newton(
                 bounds = best_bounds(point, rule.tol, step.image, lambda: rule.out_of_time)
             if ended or bounds.meets(rule.tol):
                 return Solution(point, bounds, ended or Status.STALLED, steps)
+        if ready or step.gain > last / 2:
+            doubt = min(4 * doubt, _MOST_DOUBT)
         slope, reach = quick_dot(step.d.ravel(), descent.ravel()), partial(_largest, step.image)
         point = line_search(point, partial(_moved, point, unknowns, step), slope, reach)
         fell, last = max(primal * (1 - 1e-14) - point.primal, 0.0), step.gain
     raise AssertionError
 
 
-def _accurate(unknowns: Unknowns, primal: float, target: float, step: Step, left: float) -> bool:
+def _accurate(
+    unknowns: Unknowns, primal: float, target: float, doubt: float, step: Step, left: float
+) -> bool:
     """The error may be as large as what the quadratic model itself leaves, or half the target."""
+    left *= doubt
     if step.gain + left <= target:
         if step.gain + left + ridge_excess(unknowns.ridge, step.residual) <= target:
             return True
