@@ -69,9 +69,18 @@ def _entry(found: re.Match[str]) -> str:
     return f"`````{{py:{role}}} {name}{signature}\n:module: {module}\n\n{text}\n`````\n"
 
 
+def _with_index(page: str) -> str:
+    """Every name as a link at the top, since the theme hides its contents in most windows."""
+    opening, *sections = page.split("\n## ")
+    for section in sections:
+        links = ", ".join(f"{{py:obj}}`~{name}`" for name in _LISTED.findall(section))
+        opening += f"\n**{section.splitlines()[0]}:** {links}\n"
+    return "\n## ".join([opening, *sections])
+
+
 def _expand(app: Sphinx, page: str, source: list[str]) -> None:
     if page == "docs/api":
-        source[0] = _LISTED.sub(_entry, source[0])
+        source[0] = _LISTED.sub(_entry, _with_index(source[0]))
 
 
 def setup(app: Sphinx) -> None:
