@@ -133,10 +133,26 @@ def test_the_judge_catches_a_planted_wrong_model_and_a_planted_wrong_bound(name)
         pytest.param(9158, "separated", id="a loss that underflows"),
         pytest.param(9137, "optimal", id="a loss of exactly 0"),
         pytest.param(7164, "optimal", id="Huber's negligible penalty beside empty columns"),
+        pytest.param(6334, "refused", id="held-out means that overflow"),
+        pytest.param(11471, "optimal", id="an optimum of 0 with nearly equal columns"),
+        pytest.param(13534, "optimal", id="a ridge verified beside empty columns"),
+        pytest.param(15649, "optimal", id="groups of nearly equal columns"),
+        pytest.param(15581, "optimal", id="tasks on nearly equal columns"),
+        pytest.param(16520, "optimal", id="Huber's exact fit with a large intercept"),
     ],
 )
 def test_hard_seeds(seed, outcome):
     assert verdicts.attempt(problem(seed)).outcome == outcome
+
+
+@pytest.mark.filterwarnings("ignore:.*status .stalled")
+def test_a_loss_is_exact_although_the_terms_of_its_predictor_cancel():
+    case = problem(16596)
+    found = case.model.fit(*case.arguments(), **case.options()).certificate_
+    with localcontext(prec=130):
+        objective, *_ = verdicts.stated_objective(case, "GammaRegressor", case.model.get_params())
+        exact = float(barrier.total(objective.terms, objective.fitted))
+    assert found.primal == pytest.approx(exact, rel=1e-12)
 
 
 def test_the_judge_draws_the_line_at_tol():

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.model_selection import KFold
 
-from dualfit import NotSeparableError, verify
+from dualfit import NotSeparableError, TweedieRegressor, verify
 from dualfit.core.arrays import dense
 from sweep import additive, barrier, statements, terms
 from sweep.exact import INFINITY, exact, rank, solve
@@ -312,6 +313,19 @@ def _exact_fit(model, part):
     return (loss(r) + loss(-r)) / 2
 
 
+def _overflows(problem, params, alpha):
+    """Whether a plain fit to half of the rows gives one of the others a mean beyond float64."""
+    model = TweedieRegressor()
+    model.set_params(**{key: params[key] for key in params.keys() & model.get_params().keys()})
+    X, y, w = problem.arguments()
+    offset = problem.options().get("offset", 0 * y)
+    for train, test in KFold(params["cv"]).split(y):
+        model.set_params(alpha=alpha).fit(X[train], y[train], w[train], offset[train])
+        if np.abs(np.log(model.predict(X[test], offset=offset[test]))).max() > 700:
+            return True
+    return False
+
+
 def _is_justified(problem, error):
     """Whether no model exists, to rounding: the classes' hulls, or their reduced hulls, meet."""
     name, params = _stated(problem.model)
@@ -320,7 +334,8 @@ def _is_justified(problem, error):
         return bool(np.any(np.abs(np.log10(spreads[spreads > 0])) >= 60))
     if name == "TweedieRegressor" and "No candidate has a finite score" in str(error):
         # A fold that unpenalised columns separate predicts 0 or infinity.
-        return params["penalty_factor"] is not None and 0 in params["penalty_factor"]
+        free = params["penalty_factor"] is not None and 0 in params["penalty_factor"]
+        return free or all(_overflows(problem, params, alpha) for alpha in params["alphas"])
     if not (isinstance(error, NotSeparableError) or "is too small for classes" in str(error)):
         return False
     for _, X, y, w in parts(problem):

@@ -27,7 +27,8 @@ def select(scores: Floats, simplicity: Floats, rule: str) -> int:
     usable = np.flatnonzero(np.isfinite(scores).all(axis=1))
     if not len(usable):
         raise ValueError(
-            "No candidate has a finite score in every fold. Use larger folds, or another scoring."
+            "No candidate has a finite score in every fold. Use larger folds or another scoring, "
+            "or, if predictions overflow, stronger penalties."
         )
     means, folds = scores[usable].mean(axis=1), scores.shape[1]
     best = int(np.argmax(means))

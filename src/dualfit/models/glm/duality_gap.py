@@ -16,6 +16,7 @@ import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, quick_dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.targets import exact_size
 from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE
 from dualfit.models.elastic_net.penalty import Candidates
@@ -29,6 +30,8 @@ _UNDERFLOW = 1e-300
 # If no mass loses more than a share δ, a row's term is at most `(1 + δ)Δᵀℓ″Δ/2`. Up to this share,
 # that is nearly as tight as the logarithms.
 _SHALLOW = 0.05
+# Rounding moves both values alike. It is corrected where it could exceed this share of them.
+_TRUSTED = 1e-10
 _SETTLED = MAX_INFEASIBILITY / 30
 
 
@@ -57,10 +60,14 @@ def bounds_at(point: Point, step: Floats | None = None, free: FreeBlock | None =
             return Bounds(math.inf, 0.0, math.inf)
         free = free or problem.free
         dual = _feasible(point, np.zeros_like(point.eta) if step is None else step, free)
-        gap, infeasibility, blur = math.inf, dual.infeasibility, _blur(point)
+        gap, infeasibility, noise = math.inf, dual.infeasibility, _noise(point)
+        steepest = float(point.expansion.curvature.factors.max()) if point.eta.ndim == 1 else 1.0
+        blur = noise * math.sqrt(steepest)  # What the noise can add to the root of the gap.
         if infeasibility <= MAX_INFEASIBILITY:
             gap = _gap(point, dual, free, blur) + primal * _leftover(problem, dual, free)
         gap += _UNDERFLOW
+        if gap < primal < noise * float(np.abs(point.u).sum()) / _TRUSTED:
+            primal += _lost_to_rounding(point)
         if not gap < primal:  # The primal value is the gap of u = 0.
             gap = primal = primal + blur * (2 * math.sqrt(primal) + blur)
             infeasibility = 0.0
@@ -123,14 +130,24 @@ def _to_rounding(step: Step, left: float) -> bool:
     return left <= 1e-20 * step.gain
 
 
-def _blur(point: Point) -> float:
-    """What the rounding errors of `η` can add to the root of the gap."""
+def _noise(point: Point) -> float:
+    """The size of the rounding errors in `η`."""
     problem, theta = point.problem, point.theta
-    steepest = float(point.expansion.curvature.factors.max()) if point.eta.ndim == 1 else 1.0
     sizes = (problem.column_rms + np.abs(problem.design.means)) @ np.abs(theta[:-1])
     offset = 0.0 if problem.offset is None else np.abs(problem.offset).max()
     size = np.max(sizes + np.abs(theta[-1])) + offset + problem.loss.unit
-    return float(2 * EPS * size * math.sqrt(steepest))
+    return float(2 * EPS * size)
+
+
+def _lost_to_rounding(point: Point) -> float:
+    """The true loss less the computed one, to first order, from `η` with twice the digits."""
+    problem, theta = point.problem, point.theta.reshape(len(point.theta), -1)
+    coef, u = DoubleDouble.of(theta[:-1]), point.u.reshape(len(point.u), -1)
+    intercept = DoubleDouble.of(theta[-1]).minus(coef.times(problem.design.means[:, None]).total())
+    eta = problem.design.precise_product(coef).plus(intercept)
+    if problem.offset is not None:
+        eta = eta.plus(problem.offset.reshape(u.shape))
+    return float((u * ((point.eta.reshape(u.shape) - eta.high) - eta.low)).sum())
 
 
 def _gap(point: Point, dual: _DualPoint, free: FreeBlock, blur: float) -> float:

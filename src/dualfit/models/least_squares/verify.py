@@ -21,7 +21,7 @@ from dualfit.selection.folds import transformed
 
 def certify(model: Any, X: Any, y: Any, sample_weight: Any, tol: float) -> Certificate:
     read = _signed_data if is_classifier(model) else training_data
-    design, targets = design_and_targets(model, read(model, X, y, sample_weight))
+    design, targets = design_and_targets(model, read(model, X, y, sample_weight), narrow=True)
     alphas = alpha_for_each(getattr(model, "alpha_", getattr(model, "alpha", 0.0)), len(targets))
     ys, coefs, levels = zip(*targets, strict=True)
     Y, B, intercepts = np.column_stack(ys), np.column_stack(coefs), np.array(levels)

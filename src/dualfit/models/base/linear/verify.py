@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 
 from dualfit.core.arrays import Floats, dense
 from dualfit.core.devices import to_host
+from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.inputs.rows import RegressionData, regression_data
 from dualfit.inputs.sharded_rows import regression_shards
 from dualfit.operators.dask import is_lazy
@@ -34,8 +35,10 @@ def training_data(model: Any, X: Any, y: Any, sample_weight: Any) -> RegressionD
     return regression_data(reader, transformed(preprocessor, X), y, sample_weight)
 
 
-def design_and_targets(model: Any, data: RegressionData) -> tuple[Design, list[Target]]:
-    """Of the rows of positive weight."""
+def design_and_targets(
+    model: Any, data: RegressionData, narrow: bool = False
+) -> tuple[Design, list[Target]]:
+    """Of the rows of positive weight. `narrow` drops empty columns, if none has a coefficient."""
     X, y, weights = data.without_idle_rows()
     targets = [column.copy() for column in y.reshape(len(y), -1).T]
     coefs = np.atleast_2d(dense(model.coef_).astype(np.float64))
@@ -49,6 +52,8 @@ def design_and_targets(model: Any, data: RegressionData) -> tuple[Design, list[T
         raise ValueError("coef_ and intercept_ must be finite.")
     if intercepts.any() and not model.fit_intercept:
         raise ValueError(f"intercept_ is {model.intercept_}, but fit_intercept is False.")
+    if narrow and np.array_equal((used := UsedColumns.of(X)).widened(used.taken(coefs)), coefs):
+        X, coefs = used.narrowed(X), used.taken(coefs)
     parts = zip(targets, coefs, np.broadcast_to(intercepts, len(targets)).tolist(), strict=True)
     return plain_design(to_host(X), weights, bool(model.fit_intercept)), [
         Target(*part) for part in parts

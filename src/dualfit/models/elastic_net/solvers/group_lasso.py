@@ -22,6 +22,7 @@ from dualfit.core.interruptible import interruptible_product, run_interruptibly
 from dualfit.core.memory import require_memory
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.lapack import cholesky_solve, sparing_threads, triangular_inverse
+from dualfit.linalg.qr import stacked_triangle
 from dualfit.models.elastic_net.penalty import GroupPenalty
 from dualfit.models.elastic_net.residuals import ElasticNetData
 from dualfit.models.elastic_net.solvers import block_descent
@@ -45,6 +46,8 @@ _SMALL, _SMALL_ACCURACY = 1e4, 1e-12
 _NEGLIGIBLE = 1e-2
 # An eigenvalue is known to this share of the largest at best, so it is raised by as much.
 _EIGENVALUE_ERROR = 1e-13
+# The most coefficients for a QR factorisation at every step, and the most such steps in a row.
+_MOST_CAREFUL, _CAREFUL_STEPS = 500, 30
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -87,8 +90,12 @@ class GroupLasso:
         beta: Floats,
         gradient: Floats,
         residuals: Floats,
+        careful: bool = False,
     ) -> None:
-        """It goes on from `beta`, whose gradient and residuals are given."""
+        """It goes on from `beta`, whose gradient and residuals are given.
+
+        A `careful` one avoids the Gram matrix, which loses the digits of nearly equal columns.
+        """
         blocks = penalty.blocks(columns)
         design, tasks = data.task_design, data.tasks
         self._order = np.lexsort((columns, penalty.labels[columns]))
@@ -99,12 +106,15 @@ class GroupLasso:
         local, entries = has_local_access(design), design.shape[0]
         if local and design.is_sparse:
             entries = SPARSE_COST * len(design.local_columns(own).values) // len(own)
-        if not local or len(own) <= min(2 * entries, MAX_FACTORED_COLUMNS):
+        careful = careful and len(columns) <= _MOST_CAREFUL
+        if not local or (len(own) <= min(2 * entries, MAX_FACTORED_COLUMNS) and not careful):
             self._solver = BlockSolver.on_gram(grams.of(own), gradient, beta, *groups)
             return
         weights, state = design.weights / data.total_weight, _by_task(residuals, tasks)
         loss = Quadratic(design.local_columns(own), weights, state, np.zeros(tasks))
         self._solver = BlockSolver(loss, lambda some: grams.of(own[some]), beta, *groups)
+        if careful:
+            self._solver.triangle = design.triangle(own) / math.sqrt(data.total_weight)
 
     def solve(
         self, alphas: Floats, accuracies: Floats, limits: Floats, rule: StoppingRule
@@ -115,7 +125,12 @@ class GroupLasso:
 
 
 class BlockSolver:
-    """For adjacent groups of these `sizes`. `gram_of` gives the Gram matrix of some columns."""
+    """For adjacent groups of these `sizes`. `gram_of` gives the Gram matrix of some columns.
+
+    With a `triangle`, which is `R` of all columns, Newton's steps are by QR.
+    """
+
+    triangle: Floats | None = None
 
     def __init__(
         self,
@@ -154,6 +169,11 @@ class BlockSolver:
         coefs = np.empty((count, at.beta.size))
         batch = Batch(alphas, accuracies, limits.astype(np.intp), passes, passes.copy(), coefs)
         row, hurried, idle, best, cuts = 0, False, 0, math.inf, 1
+        # Descent takes a gradient as small as its rounding errors for 0, and would not ask.
+        for _ in range(min(_CAREFUL_STEPS, batch.limits[0] - 1) * (self.triangle is not None)):
+            passes[0] += 1
+            if rule.out_of_time or not self._newton_step(alphas[0])[0]:
+                break
         while row < count and not rule.out_of_time:
             arguments = (self._factor, batch, last := row, level, hurried)
             row, worst, ready = block_descent.follow(loss, groups, at, *arguments)
@@ -200,7 +220,9 @@ class BlockSolver:
         error -= (pulls + q).repeat(sizes) * beta
         H, u, edges = self._gram_of(columns).copy(), beta / norms.repeat(sizes), _edges(sizes)
         with sparing_threads(*H.shape, len(H)):
-            if len(beta) == 1:
+            if self.triangle is not None:
+                d = _step_by_qr(self.triangle[:, columns], sizes, u, pulls, q, error)
+            elif len(beta) == 1:
                 block_descent.add_curvature(H, edges, u[0], pulls, q)
                 R = ridged_cholesky(H)
                 self._factor = Factor(np.ascontiguousarray(R.T), columns, np.empty(len(R)))
@@ -228,6 +250,17 @@ def _step_of_tasks(G: Floats, u: Floats, pulls: Floats, q: Floats, error: Floats
     capacitance.flat[:: len(G) + 1] = np.maximum(1 + capacitance.diagonal(), EPS)
     radial = cholesky_solve(ridged_cholesky(capacitance), (u * plain).sum(axis=0))
     return np.asarray(plain + (u * radial) @ inverse)
+
+
+def _step_by_qr(
+    R: Floats, sizes: Indices, u: Floats, pulls: Floats, q: Floats, error: Floats
+) -> Floats:
+    """From the roots of the loss's Hessian and the penalty's, for all tasks at once."""
+    labels, flat = np.tile(np.arange(len(sizes)).repeat(sizes), len(u)), u.ravel()
+    loss, across, along = np.kron(np.eye(len(u)), R), np.sqrt(pulls + q), np.sqrt(q)
+    penalty = np.outer((along - across)[labels] * flat, flat) * (labels[:, None] == labels)
+    penalty += np.diag(across[labels] + 16 * EPS * np.linalg.norm(loss, axis=0))
+    return cholesky_solve(stacked_triangle(loss, penalty), error.ravel()).reshape(u.shape)
 
 
 def _diagonalized(loss: Quadratic, sizes: Indices, t: Floats, q: Floats) -> Groups:

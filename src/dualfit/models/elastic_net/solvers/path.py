@@ -183,7 +183,7 @@ class PathSolver:
         if isinstance(penalty, GroupPenalty) and alphas[0] > 0:
             self.descended = len(columns) > MAX_FACTORED_COLUMNS * self.data.tasks
             limits = np.array([rule.max_iter - state.iterations for state in batch])
-            grouped = GroupLasso(self.data, penalty, self.grams, *start)
+            grouped = GroupLasso(self.data, penalty, self.grams, *start, self.exact.careful)
             coefs, passes = grouped.solve(alphas, np.array(accuracies), limits, rule)
             for state, taken in zip(batch, passes.tolist(), strict=True):
                 state.iterations += taken

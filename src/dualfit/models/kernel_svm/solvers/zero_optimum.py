@@ -20,6 +20,8 @@ _MOST_STEPS, _MOST_HALVINGS = 30, 40
 _RIDGE = 1e-12
 # A step costs the cube of the columns. Beyond the first figure, rows must be many to justify that.
 _FEW_COLUMNS, _MOST_COLUMNS = 100, 2000
+# Rows times squared columns that take a millisecond or so.
+_QUICK_SVD = 1e6
 
 
 def vanishing_point(problem: BoxQP, X: Matrix, rule: StoppingRule) -> tuple[Floats | None, int]:
@@ -29,7 +31,7 @@ def vanishing_point(problem: BoxQP, X: Matrix, rule: StoppingRule) -> tuple[Floa
     for k, group in enumerate(problem.groups):
         groups[group, k] = 1.0
     even = a = unclipped = room * (groups @ (totals / (room @ groups)))
-    width, Z = X.shape[1], None
+    width, Z, rows = X.shape[1], None, X
     direction = -(X.T @ a)
     for steps in range(_MOST_STEPS):
         # Well inside the limit, so that it also holds in another order of summation.
@@ -37,13 +39,14 @@ def vanishing_point(problem: BoxQP, X: Matrix, rule: StoppingRule) -> tuple[Floa
             found = problem.feasible(a)
             if cancellation(X, found)[0] <= ZERO_SHARE / 2:
                 return found, steps
-        if _separates(problem, even, X @ direction):
+        if _separates(problem, even, rows @ direction):
             break
         if rule.limit_reached(steps) or width > min(max(_FEW_COLUMNS, len(a) / 4), _MOST_COLUMNS):
             break
         if Z is None:
-            stack = sparse.hstack if sparse.issparse(X) else np.hstack
-            Z, direction = stack([X, groups]), np.zeros(width)
+            rows = _orthonormal(dense(X)) if len(a) * width**2 <= _QUICK_SVD else X
+            stack, width = sparse.hstack if sparse.issparse(rows) else np.hstack, rows.shape[1]
+            Z, direction = stack([rows, groups]), np.zeros(width)
             Z = sparse.csr_array(Z) if sparse.issparse(Z) else Z
         residual = Z.T @ a - np.append(np.zeros(width), totals)
         step = _newton_step(Z, room, np.flatnonzero(a == unclipped), residual)
@@ -66,6 +69,13 @@ def low_rank_rows(problem: BoxQP) -> Floats:
     K = problem.gram.block(problem.rows, problem.rows)
     R, order, rank = pivoted_cholesky(K, 16 * EPS * float(K.diagonal().max()))
     return np.triu(R[:rank]).T[np.argsort(order)]
+
+
+def _orthonormal(X: Floats) -> Floats:
+    """Columns with the same span. Of nearly equal ones, the Hessian would lose the difference."""
+    sizes = np.abs(X).max(axis=0)
+    U, values, _ = np.linalg.svd(X / np.where(sizes > 0, sizes, 1.0), full_matrices=False)
+    return U[:, values > ZERO_SHARE / 100 * values[0]]
 
 
 def _newton_step(Z: Matrix, room: Floats, free: Indices, residual: Floats) -> Floats:

@@ -23,7 +23,9 @@ from dualfit.core.stopping import StallDetector, StoppingRule
 from dualfit.linalg.conjugate_gradients import ConjugateGradients
 from dualfit.models.base.targets import exact_residual
 from dualfit.models.piecewise.huber_problem import HuberPoint, HuberProblem
+from dualfit.models.piecewise.solvers.iterate import PrimalDual
 from dualfit.models.piecewise.solvers.newton_system import NewtonSystem
+from dualfit.models.piecewise.solvers.polish import with_storable_intercept
 
 # The share of `tol` to aim at. The last digits cost about one step, and settle the coefficients.
 _AIM = 1e-3
@@ -73,13 +75,25 @@ def huber_newton(
         rule.show(latest.bounds.relative_gap)
         best = latest if best is None else min(latest, best, key=lambda s: _rank(s, rule.tol))
         limit = rule.limit_reached(rounds.steps)
-        if limit or latest.bounds.meets(aim) or (settled and progress.stalled(latest.bounds)):
+        stalled = settled and progress.stalled(latest.bounds)
+        if stalled and not best.bounds.meets(rule.tol):
+            best = min(best, _repaired(problem, point, aim), key=lambda s: _rank(s, rule.tol))
+        if limit or latest.bounds.meets(aim) or stalled:
             return replace(best, ended=limit or Status.STALLED, iterations=rounds.steps)
         rounds.relax_damping(settled)
         if settled:
             rounds.lower_floor()
         else:
             rounds.raise_floor()
+
+
+def _repaired(problem: HuberProblem, point: HuberPoint, aim: float) -> Solution[HuberPoint]:
+    """Where most rows are fitted exactly, the rounding of the intercept can be the whole gap."""
+    plain = problem.absolute_errors
+    coef, intercept, _ = with_storable_intercept(plain, PrimalDual(*point[:2], point.u))
+    scale = problem.best_scale(plain.trusted_residuals(coef, intercept))
+    point = HuberPoint(coef, intercept, scale, point.u)
+    return Solution(point, problem.bounds(point, aim))
 
 
 def _rank(found: Solution[HuberPoint], tol: float) -> tuple[bool, float]:
