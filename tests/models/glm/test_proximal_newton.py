@@ -120,3 +120,18 @@ def test_a_weak_penalty_on_wide_data_takes_few_steps(max_iter, recwarn):
     assert model.fit(X, y).n_iter_ <= max_iter
     assert model.certificate_.status == ("optimal" if max_iter == 50 else "max_iter")
     assert (dualfit.verify(model, X, y).status == "optimal") == (max_iter == 50)
+
+
+@pytest.mark.parametrize("correlated", [False, True])
+def test_many_classes_on_few_rows_get_a_hessian_only_if_gradient_steps_crawl(
+    correlated, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    y = np.arange(120) % 40
+    X = rng.normal(size=(40, 20))[y] + rng.normal(size=(120, 20))
+    X += 100 * correlated * X[:, :1]
+    sizes, make = [0], subproblems.OnHessian
+    monkeypatch.setattr(subproblems, "OnHessian", lambda w, *a: sizes.append(w.size) or make(w, *a))
+    model = dualfit.LogisticRegression(l1_ratio=0.5).fit(X, y)
+    assert model.certificate_.status == dualfit.verify(model, X, y).status == "optimal"
+    assert (max(sizes) > 600) == correlated

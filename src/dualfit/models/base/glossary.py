@@ -7,7 +7,7 @@ Parameters
 X : array-like or sparse matrix of shape (n_samples, n_features)
     The data, with a row for each sample.
 y : array-like of shape (n_samples,)
-    The target or class of each row. A model of several targets takes a column for each.
+    What to predict for each row. A model of several targets takes a column for each.
 sample_weight : array-like of shape (n_samples,)
     A row of weight 2 counts as that row twice. By default every row has weight 1.
 offset : array-like of shape (n_samples,) or (n_samples, n_classes)

@@ -11,7 +11,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,12 +123,14 @@ class _Product(Term):
 
 
 class _Leaf(Term):
-    """`_free` says for each hyperparameter, in the order of `theta`, whether it is fitted."""
-
     def __init__(self, kernel: Any, width: int) -> None:
         self._kernel, self._width = kernel, width
-        self._free = [not each.fixed for each in kernel.hyperparameters]
         self.signal = self._signal()
+
+    @cached_property
+    def _free(self) -> list[bool]:
+        """For each hyperparameter, in the order of `theta`, whether it is fitted."""
+        return [not each.fixed for each in self._kernel.hyperparameters]
 
     @abstractmethod
     def _signal(self) -> Kernel: ...

@@ -216,16 +216,18 @@ class GaussianProcessRegressor(Regressor, KernelEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-        return_std, return_cov : bool, default=False
-            Also return the standard deviations, or the covariance matrix. Both include the noise
-            of a `WhiteKernel`, and not `alpha`.
+        return_std : bool, default=False
+            Also return the standard deviations. They include the noise of a `WhiteKernel`, and not
+            `alpha`.
+        return_cov : bool, default=False
+            Instead of those, return the covariance matrix, with the same noise.
 
         Returns
         -------
         mean : ndarray of shape (n_samples,) or (n_samples, n_targets)
             The predictions.
         std : ndarray, in the shape of `mean`
-            The upper end of `std_bounds`.
+            Only with `return_std`. They are never too small: `std_bounds` gives their range.
         cov : ndarray of shape (n_samples, n_samples) or (n_samples, n_samples, n_targets)
             Only with `return_cov`.
         """

@@ -166,7 +166,8 @@ def _dot(u: Floats, v: Floats) -> float:
 def _is_wide(unknowns: Unknowns) -> bool:
     """Whether `Hessian.by_rows` applies, and is cheaper than a factor over the columns."""
     design, ridge = unknowns.design, unknowns.ridge
-    if ridge.ndim > 1 or design.is_sparse or not (unknowns.columns is unknowns.held is None):
+    whole = unknowns.columns is None and unknowns.held is None
+    if ridge.ndim > 1 or design.is_sparse or not whole:
         return False
     fits = design.shape[0] <= min(design.shape[1] / 2, MAX_FACTORED_COLUMNS)
     return fits and unknowns.small is None and 0 < ridge[:-1].min() == ridge.max()

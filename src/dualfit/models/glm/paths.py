@@ -76,7 +76,7 @@ def glm_path(
     y : array-like of shape (n_samples,)
         Their classes, counts or amounts.
     family : {"binomial", "multinomial", "poisson", "gamma"}
-        The loss. The last two have the log link.
+        The loss. The last two have the log link. For squared errors, use `enet_path`.
     l1_ratio : float, default=1.0
         1 is the lasso's penalty, 0 the ridge, and values between mix them.
     alphas : int or array-like, default=100
@@ -116,6 +116,8 @@ def glm_path(
     >>> (coefs != 0).tolist()
     [[False, True], [False, False]]
     """
+    if isinstance(family, str) and family == "gaussian":
+        raise ValueError("For family='gaussian', use lasso_path or enet_path.")
     require_option("family", family, tuple(_MODELS))
     limits = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit, "n_jobs": n_jobs}
     model = _MODELS[family](fit_intercept=fit_intercept, verbose=verbose, **limits)

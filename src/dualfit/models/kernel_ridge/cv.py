@@ -36,9 +36,11 @@ class KernelRidgeCV(Regressor, KernelSearch):
 
     Parameters
     ----------
-    alphas, gammas : int or array-like
-        The values to try, or how many to choose from the data. By default five, and more beyond an
-        edge at which the score is still rising.
+    alphas : int or array-like
+        The values of the penalty `alpha` to try, or how many to choose from the data. By default
+        five, and more beyond an edge at which the score is still rising.
+    gammas : int or array-like
+        The same for `gamma`. A larger one lets the model bend more sharply.
     scoring : str or callable
         One of scikit-learn's scorers. By default, R².
     rule : {"best", "one_se"}

@@ -52,9 +52,11 @@ class SVCCV(Classifier, _SVMSearch):
 
     Parameters
     ----------
-    Cs, gammas : int or array-like
-        The values to try, or how many to choose from the data. By default five, and more beyond an
-        edge at which the score is still rising.
+    Cs : int or array-like
+        The values of the cost `C` to try, or how many to choose from the data. By default
+        five, and more beyond an edge at which the score is still rising.
+    gammas : int or array-like
+        The same for `gamma`. A larger one lets the model bend more sharply.
     cv : int, splitter or list of (train, test)
         The number of stratified folds, a splitter, or the rows of each fold. By default, 5 folds.
     scoring : str or callable
@@ -164,9 +166,11 @@ class SVRCV(Regressor, _SVMSearch):
 
     Parameters
     ----------
-    Cs, gammas : int or array-like
-        The values to try, or how many to choose from the data, with `Cs` in the units of `y`. By
-        default five, and more beyond an edge at which the score is still rising.
+    Cs : int or array-like
+        The values of the cost `C` to try, in the units of `y`, or how many to choose. By default
+        five, and more beyond an edge at which the score is still rising.
+    gammas : int or array-like
+        The same for `gamma`. A larger one lets the model bend more sharply.
     epsilon : float
         The size of residual that costs nothing. By default, a tenth of the standard deviation of
         `y`.

@@ -41,7 +41,7 @@ def design_and_targets(
     """Of the rows of positive weight. `narrow` drops empty columns, if none has a coefficient."""
     X, y, weights = data.without_idle_rows()
     targets = [column.copy() for column in y.reshape(len(y), -1).T]
-    coefs = np.atleast_2d(dense(model.coef_).astype(np.float64))
+    coefs: Floats = np.atleast_2d(dense(model.coef_).astype(np.float64))
     intercepts = np.asarray(model.intercept_, np.float64).ravel()
     if coefs.shape != (len(targets), X.shape[1]) or len(intercepts) not in (1, len(targets)):
         raise ValueError(

@@ -124,7 +124,8 @@ class MultiTaskElasticNet(TakesTasks, LinearRegressor):
             data, start = MultiTaskData(design, Y, penalty), warm_coefficients(self, used, len(Y.T))
             path, (fit,) = fitted_path(data, np.array([alpha]), rule, start)
 
-        self.coef_ = used.widened(path.dense(design.shape[1]).T[0].copy())
+        # In any other order, a product with sparse rows would copy it.
+        self.coef_ = np.asfortranarray(used.widened(path.dense(design.shape[1]).T[0]))
         self.intercept_ = path.intercepts[0] if self.fit_intercept else 0.0
         self.certificate_, self.n_iter_ = fit.certificate(rule.tol), fit.iterations
         self.dual_gap_, self.eps_ = fit.bounds.gap, self.tol * fit.bounds.primal

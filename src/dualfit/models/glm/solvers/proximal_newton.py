@@ -23,7 +23,7 @@ from dualfit.models.glm.losses import by_row
 from dualfit.models.glm.problem import Point
 from dualfit.models.glm.solvers.line_search import line_search
 from dualfit.models.glm.solvers.points import damped, stepped
-from dualfit.models.glm.solvers.subproblems import Subproblem, subproblem
+from dualfit.models.glm.solvers.subproblems import ProximalGradient, Subproblem, subproblem
 from dualfit.models.glm.solvers.working_set import WorkingSet
 
 # The caller looks at the gap after this many steps, converged or not.
@@ -55,6 +55,7 @@ class ProximalNewton:
         self.working, self._rule = working, rule
         self._subproblem: Subproblem | None = None
         self.size = 0.0  # The penalty of a recent model at `α = 1`. Along a path it only grows.
+        self._crawled = False
         self._wasted = 0  # Steps beyond the first of a call, since the subproblem was made.
 
     def renew(self) -> None:
@@ -77,10 +78,11 @@ class ProximalNewton:
         while steps < min(limit, _MOST_STEPS) and not rule.out_of_time:
             if fresh := self._subproblem is None:
                 at = replace(here).knowing(u=here.u, curvature=damped(here)) if wild else here
-                self._subproblem, self._wasted = subproblem(working, at, known), 0
+                self._subproblem, self._wasted = subproblem(working, at, known, self._crawled), 0
             model, steps, asked = self._subproblem, steps + 1, max(asked, accuracy)
             assert model is not None
             known, final = model.solve(alpha, here, asked, rule), model.exact or asked == accuracy
+            self._crawled |= isinstance(model, ProximalGradient) and model.crawled
             image = working.unknowns.image(known - here.theta)
             change, there = model.curvature.times(image), self.at(known, here.eta, image)
             # Beside the loss after a wild step, any mismatch would look small.

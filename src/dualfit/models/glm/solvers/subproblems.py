@@ -48,11 +48,14 @@ class Subproblem(Protocol):
         """`θ + d`, with `θ` and `g` from that point, to a relative gap of about `accuracy`."""
 
 
-def subproblem(working: WorkingSet, at: Point, start: Floats) -> Subproblem:
-    """`start` is near the solution, and has few coefficients."""
+def subproblem(working: WorkingSet, at: Point, start: Floats, crawled: bool) -> Subproblem:
+    """`start` is near the solution, and has few coefficients.
+
+    Many classes on few rows take gradient steps, until those have `crawled`.
+    """
     size, local = working.size, working.matrix is not None
     cheap = size <= _SMALL_HESSIAN or size**2 <= _ENTRIES_PER_VALUE * working.stored_values
-    if size <= MAX_FACTORED_COLUMNS and (cheap or working.classes > 1 or not local):
+    if size <= MAX_FACTORED_COLUMNS and (cheap or crawled or not local):
         return OnHessian(working, at, start)
     if local and working.classes == 1:
         return LeastSquares(working, at)
@@ -135,7 +138,7 @@ class ProximalGradient:
     """For the rest. Beck and Teboulle, "A fast iterative shrinkage-thresholding algorithm" (2009),
     with the restarts of O'Donoghue and Candès (2015), and a step for each column's scale."""
 
-    cost, exact = 0.0, False
+    cost, exact, crawled = 0.0, False, False
 
     def __init__(self, working: WorkingSet, at: Point) -> None:
         self._working, self.curvature = working, at.curvature
@@ -170,6 +173,8 @@ class ProximalGradient:
             x, g, step = new, fresh, 1.02 * step
             if np.all(np.abs(scaled - change) <= slack) or rule.out_of_time:
                 break
+        else:
+            self.crawled = True
         return x.reshape(at.theta.shape)
 
 

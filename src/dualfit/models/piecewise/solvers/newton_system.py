@@ -63,7 +63,7 @@ class NewtonSystem:
         size = count if by_rows else order
         if size > MAX_ORDER or (size > _CHEAP_ORDER and self.design.is_sparse):
             # Products worth about one factorisation, where there is a factor to fall back on.
-            products = size // 8 if size <= MAX_ORDER else size
+            products = size // (3 if by_rows else 8) if size <= MAX_ORDER else size
             d, converged = self._iterate(g, accuracy, products, rule)
             if converged or size > MAX_ORDER:
                 return d
