@@ -139,6 +139,7 @@ def test_the_judge_catches_a_planted_wrong_model_and_a_planted_wrong_bound(name)
         pytest.param(15649, "optimal", id="groups of nearly equal columns"),
         pytest.param(15581, "optimal", id="tasks on nearly equal columns"),
         pytest.param(16520, "optimal", id="Huber's exact fit with a large intercept"),
+        pytest.param(56655, "optimal", id="a nearly exact additive fit"),
     ],
 )
 def test_hard_seeds(seed, outcome):

@@ -142,6 +142,8 @@ def _noise(point: Point) -> float:
 def _lost_to_rounding(point: Point) -> float:
     """The true loss less the computed one, to first order, from `η` with twice the digits."""
     problem, theta = point.problem, point.theta.reshape(len(point.theta), -1)
+    if not hasattr(problem.design, "precise_product"):  # A spline's basis is itself rounded.
+        return 0.0
     coef, u = DoubleDouble.of(theta[:-1]), point.u.reshape(len(point.u), -1)
     intercept = DoubleDouble.of(theta[-1]).minus(coef.times(problem.design.means[:, None]).total())
     eta = problem.design.precise_product(coef).plus(intercept)
