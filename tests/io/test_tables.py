@@ -152,6 +152,11 @@ def test_doubt_is_a_message(read, text, options, message):
         read(text, **options)
 
 
+def test_decimal_commas_in_every_row_are_not_taken_for_the_delimiter(read):
+    text = "y;x;z\n" + "1,5;2,5;3,5\n" * 5
+    assert read(text, wanted=()) == {"y": [1.5] * 5, "x": [2.5] * 5, "z": [3.5] * 5}
+
+
 def test_a_workbooks_own_numbers_ignore_the_decimal_mark_of_its_text(read, tmp_path):
     frame = pd.DataFrame({"y": [1.234, "2,5", "1,234"], "x": [1.234, 0.5, 3]})
     frame.to_excel(tmp_path / "t.xlsx", index=False)

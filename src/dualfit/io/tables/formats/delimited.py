@@ -76,7 +76,10 @@ def _delimited(path: Path, file: Iterator[str], reading: Reading, wanted: Sequen
 def _fitness(
     lines: list[str], delimiter: str, quotes: dict[str, Any], wanted: Sequence[str]
 ) -> tuple[float, ...]:
-    """The right delimiter reveals the wanted names, and gives each row the header's length."""
+    """The right delimiter reveals the wanted names, and gives each row the header's length.
+
+    Decimal commas can split all rows alike, but not the header, which then passes for a title.
+    """
     try:
         head = head_of(Row(0, cells) for cells in csv.reader(lines, delimiter=delimiter, **quotes))
     except csv.Error:
@@ -86,7 +89,7 @@ def _fitness(
     at, found = find_header(head, wanted)
     width = len(head[at].cells)
     agreement = float(np.mean([len(row.cells) == width for row in head[at:]]))
-    return (found, width, agreement) if found else (0, agreement * (width > 1))
+    return (found, width, agreement) if found else (0, agreement * (width > 1), -at * (width > 1))
 
 
 def _records(grid: Grid, lines: Iterable[str], quotes: dict[str, Any]) -> Iterator[Row]:
