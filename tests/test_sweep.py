@@ -38,7 +38,7 @@ def test_the_same_slice_on_dask_arrays(seed):
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 
 
-@pytest.mark.parametrize("seed", [*first_seeds(1, 1), 371])
+@pytest.mark.parametrize("seed", [*first_seeds(1, 1), 371, 47970])
 def test_a_slice_on_thousands_of_rows(seed):
     verdict = verdicts.attempt(enlarged(problem(seed), seed))
     assert verdict.outcome in verdicts.SOUND, verdict.detail
@@ -55,6 +55,24 @@ def test_a_slice_on_thousands_of_rows(seed):
 def test_rows_that_share_their_rounding_errors_do_not_pass_for_optimal(model, classes):
     X = np.random.default_rng(0).normal(size=(8, 2))
     case = Problem(model, X, np.arange(8) % classes, np.ones(8), np.array, float, 200, 0, True)
+    verdict = verdicts.attempt(case)
+    assert verdict.outcome in verdicts.SOUND, verdict.detail
+
+
+@pytest.mark.parametrize("few_terms", [0, 1e8], ids=["expanded", "by differences"])
+@pytest.mark.parametrize(
+    ("seed", "kernel"),
+    [*((seed, RBF(1.0)) for seed in range(24)), (946, dualfit.kernels.Polynomial(7, 0.01, 1))],
+)
+def test_kernel_values_with_large_rounding_errors_do_not_pass_for_optimal(
+    seed, kernel, few_terms, monkeypatch
+):
+    monkeypatch.setattr("dualfit.operators.gram.fused._FEW_TERMS", few_terms)
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(8, 2)) * 10 ** rng.uniform(-3.5, -1.5) + [11, 0]
+    models = dualfit.NuSVC(nu=0.2), dualfit.SVC(C=1e10), dualfit.KernelRidge(1e-11)
+    model = models[seed % 3].set_params(kernel=kernel, tol=1e-2)
+    case = Problem(model, X, np.arange(8) % 2, np.ones(8), np.array, float, 1, 20)
     verdict = verdicts.attempt(case)
     assert verdict.outcome in verdicts.SOUND, verdict.detail
 
@@ -139,7 +157,7 @@ def test_the_judge_catches_a_planted_wrong_model_and_a_planted_wrong_bound(name)
         pytest.param(15649, "optimal", id="groups of nearly equal columns"),
         pytest.param(15581, "optimal", id="tasks on nearly equal columns"),
         pytest.param(16520, "optimal", id="Huber's exact fit with a large intercept"),
-        pytest.param(56655, "optimal", id="a nearly exact additive fit"),
+        pytest.param(56691, "optimal", id="a nearly exact additive fit"),
     ],
 )
 def test_hard_seeds(seed, outcome):

@@ -5,6 +5,7 @@ With a `gamma` for each column, it multiplies that column's term.
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,6 +31,9 @@ from dualfit.kernels.per_column import PerColumn, checked_scales, require_width
 # kernel, whatever z is (a much longer z makes the kernel vanish). Rows with gamma·‖x‖² above this
 # limit take differences instead.
 EXPANSION_LIMIT = 128.0
+# Up to this limit the error is like that of any other kernel's value. It holds where differences
+# cost little: for so few columns, or so few terms in all.
+TIGHT_LIMIT, _FEW_COLUMNS, _FEW_TERMS = 2.0, 16, 2**21
 
 _COLUMNS_AT_ONCE = 1024
 # What SciPy sums under these names.
@@ -86,7 +90,7 @@ class RBF(_OfDistance):
         squares = inner_products(X, -2 * Z)
         squares += norms[:, None]
         squares += squared_norms(Z)
-        far = float(self.gamma) * norms > EXPANSION_LIMIT
+        far = float(self.gamma) * norms > _limit(X, Z)
         if xp.any(far):
             squares[far] = summed_over_columns(X[far], Z, "sqeuclidean")
         return xp.maximum(squares, 0.0, **_in_place(squares))
@@ -141,6 +145,21 @@ class Chi2(_OfDistance):
         return summed_terms(
             X, Z, lambda x, z: (x - z) ** 2 / where(x + z > 0, x + z, 1.0), self._weights
         )
+
+
+def _limit(X: Matrix, Z: Matrix) -> float:
+    cheap = X.shape[1] <= _FEW_COLUMNS or math.prod(X.shape) * Z.shape[0] <= _FEW_TERMS
+    return TIGHT_LIMIT if cheap else EXPANSION_LIMIT
+
+
+def error_growth(kernel: Kernel, X: Matrix, largest_norm: Callable[[], float]) -> float:
+    """The factor by which a power, or expanding `‖x − z‖²`, enlarges the errors of `kernel(X)`."""
+    if isinstance(kernel, RBF) and not isinstance(kernel.gamma, tuple) and kernel.gamma:
+        return max(min(kernel.gamma * largest_norm(), _limit(X, X)) / TIGHT_LIMIT, 1.0)
+    parts = (part for part in vars(kernel).values() if isinstance(part, Kernel))
+    return float(
+        max(1, getattr(kernel, "degree", 1), *(error_growth(p, X, largest_norm) for p in parts))
+    )
 
 
 def _in_place(values: Floats) -> dict[str, Floats]:

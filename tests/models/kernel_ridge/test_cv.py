@@ -23,6 +23,7 @@ pytestmark = [
 
 ALPHAS, GAMMAS = [1.0, 0.001, 0.03], [0.1, 2.0]
 GRID = {"alphas": ALPHAS, "gammas": GAMMAS, "cv": 3, "tol": 1e-11}
+STALLED_AT_TOL = r"ignore:KernelRidge ended with status 'stalled' at a relative gap of 1\.\de-11"
 
 
 @pytest.fixture
@@ -87,7 +88,8 @@ def test_any_folds_score_as_in_a_grid_search(cv, fits):
         ("rbf", 80, np.array),
         ("rbf", 6, sparse.csc_array),
         ("laplacian", 6, np.asfortranarray),
-        ("poly", 6, np.array),
+        # The final fit's allowance for rounding grows with the degree, to about this `tol`.
+        pytest.param("poly", 6, np.array, marks=pytest.mark.filterwarnings(STALLED_AT_TOL)),
         ("linear", 6, np.array),
         ("precomputed", 6, rbf_kernel),
     ],

@@ -17,7 +17,7 @@ from dualfit.core.certificate import MAX_INFEASIBILITY
 from dualfit.linalg.conjugate_gradients import column_dots
 from dualfit.models.base.linear.target_columns import centred_columns
 from dualfit.operators.gram.protocol import Gram
-from dualfit.operators.gram.rounding import error_size
+from dualfit.operators.gram.rounding import error_lengths, error_size
 
 # Where the worst case of the rounding errors is this share of `tol`, no closer estimate is made.
 _NEGLIGIBLE = 1e-3
@@ -131,7 +131,7 @@ class RidgeTargets:
 
     def _rounding(self, a: Floats, size: Floats, primal: Floats) -> tuple[Floats, Floats]:
         """The allowance for the noise in `Ka`, and that which the dual value needs besides."""
-        lengths = np.sqrt(np.abs(self.gram.diagonal[self.rows]))
+        lengths = error_lengths(self.gram, self.rows)
         spread = math.sqrt(dot(self.weights * lengths, lengths))
 
         def allowances(terms: Floats) -> tuple[Floats, Floats]:

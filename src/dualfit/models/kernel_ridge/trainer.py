@@ -22,11 +22,10 @@ from dualfit.models.kernel_ridge.solvers.dispatch import solve
 from dualfit.models.kernel_ridge.solvers.plan import Planner
 from dualfit.operators.dask.cluster import Cluster
 from dualfit.operators.gram.cluster import on_cluster
-from dualfit.operators.gram.fused import fast_gram
+from dualfit.operators.gram.fused import fast_gram, stored_gram
 from dualfit.operators.gram.protocol import (
     Gram,
     LinearGram,
-    PlainGram,
     capabilities,
     is_convex,
     require_in_range,
@@ -92,10 +91,9 @@ class RidgeTrainer:
         stored = slow or _pays_to_store(gram, X, len(pooled.units))
         if stored and 8 * n * n + factor_bytes(n) <= budget:
             if slow:  # Outside the fused loop a value is dear, so each is computed once.
-                gram = PlainGram(Precomputed(), gram.block(np.arange(n), np.arange(n)))
+                gram = stored_gram(gram.block(np.arange(n), np.arange(n)), gram)
             else:
-                K = _symmetric_matrix(gram, X)
-                gram = fast_gram(Precomputed(), K, K, workers)
+                gram = stored_gram(_symmetric_matrix(gram, X), gram, workers)
             budget -= 8 * n * n
         elif calls_user(kernel):
             workers = Workers(1)

@@ -30,7 +30,7 @@ from dualfit.core.devices import HOST, Device
 from dualfit.core.spec import public
 from dualfit.linalg.weighted_quantile import weighted_quantile
 from dualfit.operators.gram.protocol import Gram
-from dualfit.operators.gram.rounding import error_size
+from dualfit.operators.gram.rounding import error_lengths, error_size
 
 # How far rounding may leave a group's total from its value, relative to the size of its terms.
 TOTAL_ROUNDING = 16 * EPS
@@ -104,8 +104,8 @@ class BoxQP:
 
     @cached_property
     def lengths(self) -> Floats:
-        """`√k(x, x)` of each variable's row."""
-        return np.sqrt(np.abs(self.gram.diagonal[self.rows]))
+        """`√k(x, x)` of each variable's row, as far as rounding errors go by it."""
+        return error_lengths(self.gram, self.rows)
 
     @cached_property
     def shares_rows(self) -> bool:

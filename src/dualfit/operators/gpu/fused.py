@@ -57,6 +57,7 @@ class FusedDeviceGram(GramCapabilities):
         self._longest = max(device.block_values // max(self._packs * self._lanes, WARPS), 1)
         self.cost = sum(SHAPE_COST + X.shape[1] for s in steps if s.measure != recipes.NOTHING)
         self._steps = [self._accurate(step) for step in steps]
+        self.error_growth = loop_errors.error_growth(self._steps, math.inf)
         self._source = tile_source(self._steps, self.dtype)
         with device.active():
             self._constants = device.put(np.array(self._source.constants, self.dtype))

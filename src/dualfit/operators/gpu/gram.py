@@ -12,6 +12,7 @@ import numpy as np
 from dualfit.core.arrays import Floats, Indices, Matrix, dense, spans
 from dualfit.core.devices import Device, on_device
 from dualfit.kernels import Kernel, Linear, Precomputed
+from dualfit.kernels.distance import error_growth
 from dualfit.operators.gpu.fused import SHAPE_COST, FusedDeviceGram, diagonal_of
 from dualfit.operators.gpu.rows import DeviceRows, require_narrow
 from dualfit.operators.gram.column_scales import loop_knows, single_scale
@@ -58,6 +59,7 @@ class DeviceGram(GramCapabilities):
         self._longest = max(values // width, 1)
         # Of one value, for a solver's plans. No GPU was measured, so it is about a CPU's.
         self.cost = SHAPE_COST + width
+        self.error_growth = error_growth(kernel, X, lambda: math.inf)
 
     @cached_property
     def diagonal(self) -> Floats:

@@ -19,7 +19,7 @@ class BlockedGram(GramCapabilities):
 
     def __init__(self, gram: Gram, workers: Workers) -> None:
         self._gram, self._workers, self._able = gram, workers, capabilities(gram)
-        self.cost = self._able.cost
+        self.cost, self.error_growth = self._able.cost, self._able.error_growth
 
     @property
     def diagonal(self) -> Floats:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,11 +15,12 @@ from scipy import sparse
 from dualfit.core.arrays import Floats, Indices, Matrix, spans
 from dualfit.core.workers import Workers
 from dualfit.kernels import Kernel, Precomputed
+from dualfit.kernels.distance import EXPANSION_LIMIT, TIGHT_LIMIT
 from dualfit.operators.gpu.gram import device_gram
 from dualfit.operators.gram import loop_errors
 from dualfit.operators.gram.column_scales import single_scale
 from dualfit.operators.gram.precomputed import PrecomputedGram
-from dualfit.operators.gram.protocol import Gram, GramCapabilities, PlainGram
+from dualfit.operators.gram.protocol import Gram, GramCapabilities, PlainGram, capabilities
 from dualfit.operators.simd import recipes, tiles
 from dualfit.operators.simd.loop import Loop
 from dualfit.operators.simd.panels import Scratch
@@ -50,6 +52,8 @@ _STREAMED_BYTES, _FEWEST_COLUMNS = 4e6, 480
 _LONG_ROW = 128
 # The panels of sparse rows are kept only up to this many features, because they are dense.
 _NARROW = 1024
+# A matrix of so few terms takes milliseconds, so its long rows take differences sooner.
+_FEW_TERMS = 1e8
 
 _NOTHING = np.empty((0, 0))
 
@@ -64,6 +68,13 @@ def fast_gram(kernel: Kernel, X: Matrix, Z: Matrix, workers: Workers) -> Gram:
         return PlainGram(kernel, X, Z)
     kernel, steps, X, Z = fused
     return FusedGram(kernel, *stored_alike(steps, X, Z), workers, np.float64)
+
+
+def stored_gram(K: Floats, source: Gram, workers: Workers | None = None) -> Gram:
+    """The values `K` of `source`, with their rounding errors. Without `workers` it is plain."""
+    gram: Any = fast_gram(Precomputed(), K, K, workers) if workers else PlainGram(Precomputed(), K)
+    gram.error_growth = capabilities(source).error_growth
+    return cast(Gram, gram)
 
 
 class FusedGram(GramCapabilities):
@@ -99,6 +110,13 @@ class FusedGram(GramCapabilities):
             for step in steps
             if step.measure != recipes.NOTHING
         )
+        if Z is X:  # Only a fit's values enter a certificate.
+            if self.dtype == np.float64 and X.shape[0] ** 2 * self.cost <= _FEW_TERMS:
+                steps = [
+                    s._replace(longest=s.longest * TIGHT_LIMIT / EXPANSION_LIMIT) for s in steps
+                ]
+                self._table = np.array(steps, float)
+            self.error_growth = loop_errors.error_growth(steps, self._left.norms.max(initial=0))
 
     @cached_property
     def diagonal(self) -> Floats:

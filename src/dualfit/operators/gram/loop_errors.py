@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from dualfit.core.arrays import Floats
-from dualfit.kernels.distance import EXPANSION_LIMIT
+from dualfit.kernels.distance import EXPANSION_LIMIT, TIGHT_LIMIT
 from dualfit.operators.simd import recipes
 from dualfit.operators.simd.recipes import Step
 
@@ -31,6 +31,13 @@ def rbf_value_errors(gamma: float, norms: Floats, chain: int, eps: float) -> Flo
     relative = math.expm1((chain + 16) * unit)
     # exp(s + t) − 1 splits by convexity. `exp2` and the sum over a tile may add 48 units.
     return np.asarray(np.expm1(2 * relative * gamma * norms + 48 * unit) / 2)
+
+
+def error_growth(steps: list[Step], largest_norm: float) -> float:
+    """As `kernels.distance.error_growth`, for the rows as the loop stores them."""
+    expanded = [s for s in steps if s.measure == recipes.PRODUCT and s.longest < math.inf]
+    sizes = [step.gamma * min(largest_norm, step.longest) / TIGHT_LIMIT for step in expanded]
+    return float(max([1, *sizes, *(step.degree for step in steps if step.shape == recipes.POWER)]))
 
 
 def rounding_bound(steps: list[Step], width: int, largest_norm: float) -> float:

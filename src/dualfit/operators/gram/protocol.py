@@ -8,11 +8,11 @@ from typing import Protocol
 
 import numpy as np
 
-from dualfit.core.arrays import SINGLE_EPS, Floats, Indices, Matrix, dense, spans
+from dualfit.core.arrays import SINGLE_EPS, Floats, Indices, Matrix, dense, spans, squared_norms
 from dualfit.core.devices import HOST, Device
 from dualfit.core.spec import public
 from dualfit.kernels import Kernel, Precomputed
-from dualfit.kernels.distance import EXPANSION_LIMIT
+from dualfit.kernels.distance import EXPANSION_LIMIT, error_growth
 
 # Blocks of this side hold 2 MB, so NumPy's passes over them stay in the processor's cache.
 _BLOCK_SIDE = 512
@@ -61,6 +61,8 @@ class GramCapabilities:
     # Where a solver may keep its vectors: `block` and `product` also take indices and weights that
     # lie there, and then leave their result there.
     device: Device = HOST
+    # How many times larger than usual the rounding errors of the values are, where terms cancel.
+    error_growth = 1.0
 
     @property
     def max_rank(self) -> float:
@@ -116,6 +118,7 @@ class PlainGram(GramCapabilities):
 
     def __init__(self, kernel: Kernel, X: Matrix, Z: Matrix = None) -> None:
         self._kernel, self._X, self._Z = kernel, X, X if Z is None else Z
+        self.error_growth = error_growth(kernel, X, lambda: float(squared_norms(X).max(initial=0)))
 
     @cached_property
     def diagonal(self) -> Floats:

@@ -16,10 +16,15 @@ import math
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, dot
-from dualfit.operators.gram.protocol import Gram
+from dualfit.operators.gram.protocol import Gram, capabilities
 
 # Near duplicates agree in a weighted sum of their values at this many rows, but for these bits.
 _PROBES, _LAST_BITS = 16, 8
+
+
+def error_lengths(gram: Gram, rows: Indices) -> Floats:
+    """`√k(x, x)`, and more for a `gram` whose values have larger errors than usual."""
+    return np.sqrt(np.abs(gram.diagonal[rows]) * capabilities(gram).error_growth)
 
 
 def error_size(gram: Gram, rows: Indices, terms: Floats) -> float:
