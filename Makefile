@@ -33,7 +33,7 @@ test-sklearn: $(VENV)/installed-test
 test-bounds: $(VENV)/installed-test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath $(VENV))/numba-bounds $(BIN)/pytest $(ARGS)
 
-# 9,000 hostile problems against an exact judge. ARGS=1234 replays one seed.
+# 9,500 hostile problems against an exact judge. ARGS=1234 replays one seed.
 sweep: $(VENV)/installed-test
 	PYTHONPATH=tests $(BIN)/python -m sweep $(ARGS)
 

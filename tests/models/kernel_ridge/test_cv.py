@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,7 +25,6 @@ pytestmark = [
 
 ALPHAS, GAMMAS = [1.0, 0.001, 0.03], [0.1, 2.0]
 GRID = {"alphas": ALPHAS, "gammas": GAMMAS, "cv": 3, "tol": 1e-11}
-STALLED_AT_TOL = r"ignore:KernelRidge ended with status 'stalled' at a relative gap of 1\.\de-11"
 
 
 @pytest.fixture
@@ -88,8 +89,7 @@ def test_any_folds_score_as_in_a_grid_search(cv, fits):
         ("rbf", 80, np.array),
         ("rbf", 6, sparse.csc_array),
         ("laplacian", 6, np.asfortranarray),
-        # The final fit's allowance for rounding grows with the degree, to about this `tol`.
-        pytest.param("poly", 6, np.array, marks=pytest.mark.filterwarnings(STALLED_AT_TOL)),
+        ("poly", 6, np.array),
         ("linear", 6, np.array),
         ("precomputed", 6, rbf_kernel),
     ],
@@ -97,6 +97,8 @@ def test_any_folds_score_as_in_a_grid_search(cv, fits):
 def test_kernels_and_storage(kernel, columns, storage, fits):
     X, y = data(columns=columns)
     X, gammas = storage(X), None if kernel in ("linear", "precomputed") else [0.01, 0.1]
+    if kernel == "poly":  # The final fit's allowance for rounding grows with the degree.
+        warnings.filterwarnings("ignore", r"KernelRidge ended .*stalled.* gap of 1(\.\d)?e-11")
     ours = KernelRidgeCV(**GRID | {"kernel": kernel, "gammas": gammas}).fit(X, y)
     model = kernel_ridge.KernelRidge(kernel=kernel)
     assert_same_search(ours, exhaustive(X, y, model, gammas=gammas))
