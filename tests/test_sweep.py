@@ -158,6 +158,10 @@ def test_the_judge_catches_a_planted_wrong_model_and_a_planted_wrong_bound(name)
         pytest.param(15581, "optimal", id="tasks on nearly equal columns"),
         pytest.param(16520, "optimal", id="Huber's exact fit with a large intercept"),
         pytest.param(56691, "optimal", id="a nearly exact additive fit"),
+        pytest.param(18787, "optimal", id="an additive fit beside a large intercept"),
+        pytest.param(19667, "refused", id="a hard margin on columns of zeros"),
+        pytest.param(24817, "separated", id="a direction among nearly dependent columns"),
+        pytest.param(26147, "separated", id="a loss that creeps towards 0"),
     ],
 )
 def test_hard_seeds(seed, outcome):

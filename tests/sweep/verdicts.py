@@ -180,7 +180,12 @@ def _judge_additive(problem, output, certificate):
         verdict = Verdict("stalled" if certificate.status == "stalled" else claim, detail)
     else:
         floor = None if classifies else _exact_fit_of_terms("", power, y[:, None], w)
-        verdict = _against(certificate, model.tol, *_primal_and_best(objective, floor), floor)
+        try:
+            verdict = _against(certificate, model.tol, *_primal_and_best(objective, floor), floor)
+        except ArithmeticError as error:
+            if certificate.status != "stalled":  # A claim must never go unchecked.
+                raise
+            verdict = Verdict("undecided", f"{certificate}; but {error}")
     if verdict.outcome == "false" and _rank_rests_on_rounding(objective.free_columns * np.sqrt(w)):
         return verdict._replace(outcome="undecided")
     return verdict
@@ -351,7 +356,9 @@ def _is_justified(problem, error):
         program = statements.kernel_dual("NuSVC", params | {"nu": nu}, K, y, w)
         totals = program.totals[-len(program.E) :]  # Without an intercept, only one is left.
         squared = -2 * solve(program._replace(totals=totals)).value / totals[-1] ** 2
-        if squared <= (10**-22 if name == "LinearSVC" else 10**-13) * float(K.diagonal().max()):
+        if not K.any() or squared <= (10**-22 if name == "LinearSVC" else 10**-13) * float(
+            K.diagonal().max()
+        ):
             return True
     return False
 

@@ -142,11 +142,12 @@ def _noise(point: Point) -> float:
 def _lost_to_rounding(point: Point) -> float:
     """The true loss less the computed one, to first order, from `η` with twice the digits."""
     problem, theta = point.problem, point.theta.reshape(len(point.theta), -1)
-    if not hasattr(problem.design, "precise_product"):  # A spline's basis is itself rounded.
-        return 0.0
     coef, u = DoubleDouble.of(theta[:-1]), point.u.reshape(len(point.u), -1)
-    intercept = DoubleDouble.of(theta[-1]).minus(coef.times(problem.design.means[:, None]).total())
-    eta = problem.design.precise_product(coef).plus(intercept)
+    if hasattr(design := problem.design, "precise_product"):
+        eta = design.precise_product(coef).minus(coef.times(design.means[:, None]).total())
+    else:  # A spline's basis is itself rounded, which leaves only the sums below.
+        eta = DoubleDouble.of(problem.design.product(point.theta[:-1]).reshape(u.shape))
+    eta = eta.plus(theta[-1])
     if problem.offset is not None:
         eta = eta.plus(problem.offset.reshape(u.shape))
     return float((u * ((point.eta.reshape(u.shape) - eta.high) - eta.low)).sum())

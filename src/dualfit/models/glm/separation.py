@@ -13,20 +13,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from dualfit.core.arrays import Floats, Mask
 from dualfit.core.certificate import Bounds
 from dualfit.linalg.lapack import cholesky
+from dualfit.models.elastic_net.penalty import Penalty
 from dualfit.models.glm.hessian import Hessian, Unknowns
 from dualfit.models.glm.losses import Curvature, by_row, row_sums
 from dualfit.models.glm.newton_system import NewtonSystem
 from dualfit.models.glm.problem import GLMProblem, Point, rows_of
 from dualfit.operators.dask import reduced
+from dualfit.operators.design.plain import PlainDesign
+from dualfit.operators.design.protocol import has_local_access
 
 # As shares of a direction's terms: the most by which a row is unmoved, and the least of a gain.
 _ROUNDING, _IMPROVED = 1e-12, 1e-8
 # An eigenvalue of the scaled matrix below this counts as 0.
 _NULL, _PASSES = 1e-10, 5
+# Below this eigenvalue, the columns' own matrix is too close to that.
+_NEARLY_DEPENDENT = 1e-6
 # The most unknowns, and the most coefficients, of the linear program.
 _PROGRAM_UNKNOWNS, _PROGRAM_VALUES = 1000, 2**21
 
@@ -47,7 +53,30 @@ def separating_direction(point: Point, bounds: Bounds) -> Floats | None:
             if separates(problem, direction := _laid_out(point, candidate)):
                 sharper = _laid_out(point, _sharpened(problem, candidate))
                 return sharper if separates(problem, sharper) else direction
+        for candidate in _whitened_candidates(point, bounds):
+            if separates(problem, direction := _laid_out(point, candidate)):
+                return direction
     return None
+
+
+def _whitened_candidates(point: Point, bounds: Bounds) -> Iterator[Floats]:
+    """From orthonormal columns of the same span, if the free ones are nearly dependent."""
+    problem, free = point.problem, point.problem.free
+    design, width = problem.design, len(free.columns)
+    if free.basis is None or not free.basis.smallest_eigenvalue < _NEARLY_DEPENDENT:
+        return
+    if not (has_local_access(design) and 0 < width * design.shape[0] <= _PROGRAM_VALUES):
+        return
+    Z = design.block(None, free.columns)
+    Q, R = np.linalg.qr(Z)
+    whitened = PlainDesign(Q, design.weights, design.centred)
+    plain = replace(problem, design=whitened, alpha=0.0, penalty=Penalty(0.0, np.ones(width)))
+    own = point.theta[rows_of(free.unknowns)]
+    at = plain.at(np.concatenate([R @ own[:-1], own[-1:]]), point.eta, 0.0)
+    # Beside such columns the last digits of the gap are noise, and make too many rows firm.
+    for candidate in _candidates(at, replace(bounds, gap=max(bounds.gap, 1e-9 * bounds.primal))):
+        d = _laid_out(at, _sharpened(plain, candidate))
+        yield np.concatenate([solve_triangular(R, d[:-1], check_finite=False), d[-1:]])
 
 
 def _laid_out(point: Point, candidate: Floats) -> Floats:

@@ -46,7 +46,8 @@ def solve_glm(
             if not problem.loss.unit and point.eta.min() < _EDGE * point.eta.max():
                 point = problem.at(point.theta + _EDGE * (problem.origin() - point.theta))
                 bounds = best_bounds(point, rule.tol)
-        direction = None if rule.out_of_time else separating_direction(point, bounds)
+        unproven = rule.out_of_time and not bounds.meets(rule.tol)
+        direction = None if unproven else separating_direction(point, bounds)
         if direction is not None:
             direction, ended = _fewest_columns(point, direction, rule), Status.SEPARATED
         theta = point.theta
