@@ -162,6 +162,7 @@ def test_the_judge_catches_a_planted_wrong_model_and_a_planted_wrong_bound(name)
         pytest.param(19667, "refused", id="a hard margin on columns of zeros"),
         pytest.param(24817, "separated", id="a direction among nearly dependent columns"),
         pytest.param(26147, "separated", id="a loss that creeps towards 0"),
+        pytest.param(36494, "separated", id="another such loss"),
     ],
 )
 def test_hard_seeds(seed, outcome):
@@ -176,6 +177,11 @@ def test_a_loss_is_exact_although_the_terms_of_its_predictor_cancel():
         objective, *_ = verdicts.stated_objective(case, "GammaRegressor", case.model.get_params())
         exact = float(barrier.total(objective.terms, objective.fitted))
     assert found.primal == pytest.approx(exact, rel=1e-12)
+
+
+def test_steps_that_only_chase_rounding_errors_end():
+    verdict = verdicts.attempt(problem(28287), time_limit=20)
+    assert verdict.outcome in verdicts.SOUND, verdict.detail
 
 
 def test_the_judge_draws_the_line_at_tol():

@@ -29,8 +29,8 @@ _ROUNDING = 1e-22
 _RUNNING_OFF = 1e-12
 # A fit whose free columns have brought the loss down by this factor may be completely separated.
 _SEPARATED = 1e-7
-# Once the loss is down by this factor, a fit that only creeps on has stalled.
-_VANISHED = 1e-16
+# Rounding can keep steps at one small size for ever. So many that gain less than this share end it.
+_CREEPING_STEPS, _CREEP = 50, 1e-3
 # Conjugate gradients underrate what they leave along flat directions. Each Newton step that shows
 # it, by converging slowly or by a failed certificate, multiplies their estimate, up to this factor.
 _MOST_DOUBT = 1e6
@@ -45,7 +45,7 @@ def newton(
     system, last, fell = system or NewtonSystem(unknowns), math.inf, math.inf
     system.unknowns = unknowns
     floor = _SEPARATED if polish and problem.loss.separable and not problem.penalised.any() else 0.0
-    doubt, vanished = 1.0, _VANISHED * point.primal
+    doubt, creep = 1.0, StallDetector(patience=_CREEPING_STEPS)
     for steps in count():
         primal, own = point.primal, point.theta[rows_of(unknowns)]
         target = 0.8 * (min(rule.tol, _ROUNDING) if polish else rule.tol) * primal
@@ -60,7 +60,9 @@ def newton(
         share = step.gain / primal if primal else 0.0
         rule.show(share)
         ended = rule.limit_reached(steps)
-        if not share > 0 or progress.stalled_at(min(step.gain, primal), fell * (primal > vanished)):
+        gain = min(step.gain, primal)
+        creeps = creep.stalled_at(gain, fell * (fell > _CREEP * primal))
+        if not share > 0 or progress.stalled_at(gain, fell) or creeps:
             ended = ended or Status.STALLED
         if primal < floor and problem.loss.gains(point.eta - _offset(point)).min() >= 0:
             ended = ended or Status.STALLED
