@@ -163,6 +163,7 @@ def test_the_judge_catches_a_planted_wrong_model_and_a_planted_wrong_bound(name)
         pytest.param(24817, "separated", id="a direction among nearly dependent columns"),
         pytest.param(26147, "separated", id="a loss that creeps towards 0"),
         pytest.param(36494, "separated", id="another such loss"),
+        pytest.param(43851, "stalled", id="a count of 0 is never fitted exactly"),
     ],
 )
 def test_hard_seeds(seed, outcome):

@@ -20,7 +20,7 @@ from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.targets import exact_size
 from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE
 from dualfit.models.elastic_net.penalty import Candidates
-from dualfit.models.glm.losses import Binomial, Multinomial, by_row
+from dualfit.models.glm.losses import by_row
 from dualfit.models.glm.newton_system import NewtonSystem, Step
 from dualfit.models.glm.problem import FreeBlock, GLMProblem, Point, rows_of
 
@@ -199,7 +199,7 @@ def _leftover(problem: GLMProblem, dual: _DualPoint, free: FreeBlock) -> float:
 def _exact_below(point: Point) -> float:
     """As for least squares. With a logarithm for a link, errors in `η` are relative already."""
     eta, weights, spread = point.eta, point.problem.weights, point.problem.loss.unit
-    if isinstance(point.problem.loss, Binomial | Multinomial):  # No class is ever certain.
+    if point.problem.loss.separable:  # No class is ever certain, and no mean is 0.
         return -math.inf
     if not spread:
         deviations = eta - quick_dot(weights, eta)
