@@ -196,7 +196,7 @@ class _Matern(_Leaf):
             values = Matern(1.0, self._nu).matrix(A, B)
 
         def contract(W: Floats) -> Any:
-            W = W * self._slopes(A, B, values)
+            W = W * self._slopes(A, B, values, squares)
             if not self._scales.ndim:
                 return dot(W, squares())
             sums = W.sum(axis=1) @ (A * A) + W.sum(axis=0) @ (B * B) - 2 * (A * (W @ B)).sum(axis=0)
@@ -207,12 +207,14 @@ class _Matern(_Leaf):
 
         return self._tile(values, contract)
 
-    def _slopes(self, A: Floats, B: Floats, values: Floats) -> Floats:
+    def _slopes(
+        self, A: Floats, B: Floats, values: Floats, distances: Callable[[], Floats]
+    ) -> Floats:
         if math.isinf(nu := self._nu):
             return values
         if nu > 1:
             return nu / (nu - 1) * Matern(math.sqrt(1 - 1 / nu), nu - 1).matrix(A, B)
-        squares = _squared_distances(A, B)
+        squares = distances()
         z = np.sqrt(2 * nu * np.where(squares > 0, squares, 1.0))
         if nu == 0.5:
             return np.asarray(np.where(squares > 0, values / z, 0.0))

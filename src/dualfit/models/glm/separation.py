@@ -13,11 +13,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from dualfit.core.arrays import Floats, Mask
 from dualfit.core.certificate import Bounds
-from dualfit.linalg.lapack import cholesky
+from dualfit.linalg.lapack import cholesky, triangular_solve
 from dualfit.models.elastic_net.penalty import Penalty
 from dualfit.models.glm.hessian import Hessian, Unknowns
 from dualfit.models.glm.losses import Curvature, by_row, row_sums
@@ -76,7 +75,7 @@ def _whitened_candidates(point: Point, bounds: Bounds) -> Iterator[Floats]:
     # Beside such columns the last digits of the gap are noise, and make too many rows firm.
     for candidate in _candidates(at, replace(bounds, gap=max(bounds.gap, 1e-9 * bounds.primal))):
         d = _laid_out(at, _sharpened(plain, candidate))
-        yield np.concatenate([solve_triangular(R, d[:-1], check_finite=False), d[-1:]])
+        yield np.concatenate([triangular_solve(R, d[:-1], transposed=False), d[-1:]])
 
 
 def _laid_out(point: Point, candidate: Floats) -> Floats:

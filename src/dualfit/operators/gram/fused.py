@@ -94,7 +94,7 @@ class FusedGram(GramCapabilities):
         self.eps = float(np.spacing(np.ones((), dtype)))
         self._left = as_rows(X, dtype)
         self._right = self._left if Z is X else as_rows(Z, dtype)
-        self._sparse, self._table = sparse.issparse(X), np.array(steps, float)
+        self._sparse = sparse.issparse(X)
         self._lone_rbf = [step[:2] for step in steps] == [(recipes.PRODUCT, recipes.DECAY)]
         self._idle: list[Loop] = []  # Their memory serves one task after another.
         self._panel_length = self._left.width
@@ -115,8 +115,8 @@ class FusedGram(GramCapabilities):
                 steps = [
                     s._replace(longest=s.longest * TIGHT_LIMIT / EXPANSION_LIMIT) for s in steps
                 ]
-                self._table = np.array(steps, float)
             self.error_growth = loop_errors.error_growth(steps, self._left.norms.max(initial=0))
+        self._table = np.array(steps, float)
 
     @cached_property
     def diagonal(self) -> Floats:

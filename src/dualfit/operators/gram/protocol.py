@@ -118,7 +118,11 @@ class PlainGram(GramCapabilities):
 
     def __init__(self, kernel: Kernel, X: Matrix, Z: Matrix = None) -> None:
         self._kernel, self._X, self._Z = kernel, X, X if Z is None else Z
-        self.error_growth = error_growth(kernel, X, lambda: float(squared_norms(X).max(initial=0)))
+
+    @cached_property
+    def error_growth(self) -> float:  # type: ignore[override]
+        X = self._X
+        return error_growth(self._kernel, X, lambda: float(squared_norms(X).max(initial=0)))
 
     @cached_property
     def diagonal(self) -> Floats:

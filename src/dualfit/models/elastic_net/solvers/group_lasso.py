@@ -112,9 +112,8 @@ class GroupLasso:
             return
         weights, state = design.weights / data.total_weight, _by_task(residuals, tasks)
         loss = Quadratic(design.local_columns(own), weights, state, np.zeros(tasks))
-        self._solver = BlockSolver(loss, lambda some: grams.of(own[some]), beta, *groups)
-        if careful:
-            self._solver.triangle = design.triangle(own) / math.sqrt(data.total_weight)
+        triangle = design.triangle(own) / math.sqrt(data.total_weight) if careful else None
+        self._solver = BlockSolver(loss, lambda some: grams.of(own[some]), beta, *groups, triangle)
 
     def solve(
         self, alphas: Floats, accuracies: Floats, limits: Floats, rule: StoppingRule
@@ -130,8 +129,6 @@ class BlockSolver:
     With a `triangle`, which is `R` of all columns, Newton's steps are by QR.
     """
 
-    triangle: Floats | None = None
-
     def __init__(
         self,
         loss: Quadratic,
@@ -139,8 +136,9 @@ class BlockSolver:
         beta: Floats,
         sizes: Indices,
         strengths: tuple[Floats, Floats],
+        triangle: Floats | None = None,
     ) -> None:
-        self._loss, self._gram_of, self._sizes = loss, gram_of, sizes
+        self._loss, self._gram_of, self._sizes, self._triangle = loss, gram_of, sizes, triangle
         self._groups = _diagonalized(loss, sizes, *strengths)
         self._at = Iterate.of(np.ascontiguousarray(beta), loss.state, int(sizes.max()))
         self._factor = Factor(np.empty((0, 0)), np.empty(0, np.intp), np.empty(0))
@@ -169,11 +167,12 @@ class BlockSolver:
         coefs = np.empty((count, at.beta.size))
         batch = Batch(alphas, accuracies, limits.astype(np.intp), passes, passes.copy(), coefs)
         row, hurried, idle, best, cuts = 0, False, 0, math.inf, 1
-        # Descent takes a gradient as small as its rounding errors for 0, and would not ask.
-        for _ in range(min(_CAREFUL_STEPS, batch.limits[0] - 1) * (self.triangle is not None)):
-            passes[0] += 1
-            if rule.out_of_time or not self._newton_step(alphas[0])[0]:
-                break
+        if self._triangle is not None:
+            # Descent takes a gradient as small as its rounding errors for 0, and would not ask.
+            for _ in range(min(_CAREFUL_STEPS, batch.limits[0] - 1)):
+                passes[0] += 1
+                if rule.out_of_time or not self._newton_step(alphas[0])[0]:
+                    break
         while row < count and not rule.out_of_time:
             arguments = (self._factor, batch, last := row, level, hurried)
             row, worst, ready = block_descent.follow(loss, groups, at, *arguments)
@@ -218,17 +217,20 @@ class BlockSolver:
         pulls, q = alpha * groups.t[active] / norms, alpha * groups.q[active]
         block_descent.gradients(loss, columns, error)
         error -= (pulls + q).repeat(sizes) * beta
-        H, u, edges = self._gram_of(columns).copy(), beta / norms.repeat(sizes), _edges(sizes)
-        with sparing_threads(*H.shape, len(H)):
-            if self.triangle is not None:
-                d = _step_by_qr(self.triangle[:, columns], sizes, u, pulls, q, error)
-            elif len(beta) == 1:
-                block_descent.add_curvature(H, edges, u[0], pulls, q)
-                R = ridged_cholesky(H)
-                self._factor = Factor(np.ascontiguousarray(R.T), columns, np.empty(len(R)))
-                d = cholesky_solve(R, error[0])[None]
-            else:
-                d = _step_of_tasks(H, u, pulls, q, error)
+        u, edges = beta / norms.repeat(sizes), _edges(sizes)
+        if self._triangle is not None:
+            with sparing_threads(len(columns), len(columns), len(columns)):
+                d = _step_by_qr(self._triangle[:, columns], sizes, u, pulls, q, error)
+        else:
+            H = self._gram_of(columns).copy()
+            with sparing_threads(*H.shape, len(H)):
+                if len(beta) == 1:
+                    block_descent.add_curvature(H, edges, u[0], pulls, q)
+                    R = ridged_cholesky(H)
+                    self._factor = Factor(np.ascontiguousarray(R.T), columns, np.empty(len(R)))
+                    d = cholesky_solve(R, error[0])[None]
+                else:
+                    d = _step_of_tasks(H, u, pulls, q, error)
         inward = -np.add.reduceat((u * d).sum(axis=0), edges[:-1]) / norms
         fastest = float(np.max(inward, where=pulls > 0, initial=1.0))
         # Past many places where a group reaches 0, then just past the first, then short of it.
