@@ -10,7 +10,8 @@ from dualfit.core.arrays import Floats, Indices, dot
 from dualfit.core.certificate import Bounds
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.arithmetic import PreciseArithmetic
-from dualfit.models.base.linear.basis import Basis, rounding_errors
+from dualfit.models.base.linear.basis import Basis
+from dualfit.models.base.linear.precise_dual import precise_dual
 from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE, DualPoints, evaluate, evaluate_at
 from dualfit.models.elastic_net.penalty import Models
 from dualfit.models.elastic_net.residuals import ElasticNetData
@@ -55,14 +56,15 @@ def refined_bounds(
         v = v - data.design.product(basis.solve(error * data.total_weight), basis.columns)
     v = v - (dot(data.normalized_weights, v) if data.design.centred else 0.0)
     # A threshold that is lost in rounding can be met only as an equality.
-    faint = np.flatnonzero((alpha * data.penalty.factors <= margins) & (wanted == 0))
-    free = np.union1d(faint, data.penalty.free)
-    v, infeasibility = data.feasible(v, free, model)
-    points = DualPoints(v[:, None], free, np.array([infeasibility]))
-    found = evaluate_at(data, model, intercept, r, points)
-    candidates = [known, found.proofs[0].bounds]
-    blurred = np.any(margins[columns] > _BLURRED * (t + q * np.abs(beta)))
-    if blurred and data.design is data.task_design and not len(data.penalty.free):
+    lost, candidates = alpha * data.penalty.factors <= margins, [known]
+    choices = [lost & (wanted == 0), lost & (np.abs(wanted) <= margins)]
+    for faint in choices[: 2 - np.array_equal(*choices)]:
+        free = np.union1d(np.flatnonzero(faint), data.penalty.free)
+        projected, infeasibility = data.feasible(v, free, model)
+        points = DualPoints(projected[:, None], free, np.array([infeasibility]))
+        candidates.append(evaluate_at(data, model, intercept, r, points).proofs[0].bounds)
+    slopes = t + q * np.abs(beta)
+    if np.any((margins[columns] > _BLURRED * slopes) & (slopes > 0)):
         candidates.append(_precisely(data, model, intercept, r, columns, beta))
     return min(candidates, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
 
@@ -76,20 +78,17 @@ def _precisely(
     beta: Floats,
 ) -> Bounds:
     """The same step with twice the digits, for columns so large that `g` is mostly rounding."""
-    design, total = data.design, data.design.weights.sum()
-    arithmetic, step = PreciseArithmetic(design), np.zeros((design.shape[1], 1))
-    t, q = np.zeros((2, len(step)))
-    t[columns], q[columns] = data.penalty.linearized(model.alphas[0], columns, beta)
-    R = np.vstack([design.triangle(columns), np.diag(np.sqrt(total * q[columns]))])
-    basis = Basis.from_triangle(R, rounding_errors(design, stored=False)[columns], columns)
-    step[columns, 0] = beta
-    v, wanted, kept = DoubleDouble.of(data.targets[:, None]), t * np.sign(step[:, 0]), basis.columns
-    for _ in range(5):  # The first takes the model's own residuals.
-        v, _ = arithmetic.subtract(v, DoubleDouble.of(step))
-        g, wanted = arithmetic.adjoint(v).high / total, wanted + q * step[:, 0]
-        step[:] = 0.0
-        if len(kept):
-            step[kept, 0] = basis.solve(total * (g[kept, 0] - wanted[kept]))
-    noise = np.max(arithmetic.errors / np.where(design.norms > 0, design.norms, math.inf))
-    points = DualPoints.of(v.high)
-    return evaluate_at(data, model, intercept, r, points, (g, noise)).proofs[0].bounds
+    design, total, free = data.task_design, data.total_weight, data.penalty.free
+    t, q = data.penalty.linearized(model.alphas[0], columns, beta)
+    own, task = np.divmod(columns, data.tasks)
+    shared, first, places = np.unique(own, return_index=True, return_inverse=True)
+    slopes, whole = np.full((len(shared), data.tasks), math.nan), np.zeros(data.design.shape[1])
+    slopes[places, task], whole[columns] = total * (t * np.sign(beta) + q * beta), beta
+    y, coef = (DoubleDouble.of(each.reshape(-1, data.tasks)) for each in (data.targets, whole))
+    start, _ = PreciseArithmetic(design).subtract(y, coef)
+    v, g, noise = precise_dual(design, start, shared, slopes, total * q[first])
+    u = data.normalized_weights * v.ravel()
+    infeasibility = data.projection(free).infeasibility(u) if len(free) else 0.0
+    points = DualPoints(v.reshape(-1, 1), free, np.array([infeasibility]))
+    known = (g.reshape(-1, 1) / total, noise)
+    return evaluate_at(data, model, intercept, r, points, known).proofs[0].bounds

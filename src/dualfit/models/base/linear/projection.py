@@ -34,6 +34,8 @@ class Projection:
         self.design, self.columns = design, columns
         self._names = np.arange(design.shape[1]) if columns is None else columns
         self._given = basis
+        if design.is_sparse and len(self._names) > MAX_FACTORED_COLUMNS:  # Most may be empty.
+            self.columns = self._names = self._names[design.norms[self._names] > 0]
 
     @cached_property
     def basis(self) -> Basis | None:
