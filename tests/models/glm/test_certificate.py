@@ -1,6 +1,7 @@
 """The bounds of the smooth losses hold Clarabel's optimum, at any model."""
 
 import copy
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -136,12 +137,15 @@ def test_numbers_whose_squares_are_lost_are_refused(size):
         dualfit.TweedieRegressor().fit(X, size * y)
 
 
-@pytest.mark.parametrize(("shift", "status"), [(0, "optimal"), (1e3, "optimal"), (1e9, "stalled")])
+@pytest.mark.parametrize(("shift", "status"), [(0, "optimal"), (1e9, "optimal"), (1e14, "stalled")])
 @pytest.mark.filterwarnings("ignore:.*status 'stalled'")
 def test_a_fit_is_exact_only_if_its_rounded_intercept_keeps_it_so(shift, status):
     X, y = shift + np.array([[0.0], [1.0]]), [2.0, 3.0]
     model = dualfit.GammaRegressor(alpha=0).fit(X, y)
     assert model.certificate_.status == status
+    etas = [Fraction(x) * Fraction(model.coef_[0]) + Fraction(model.intercept_) for x in X[:, 0]]
+    errors = np.array(etas, float) - np.log(y)
+    assert (np.sqrt(np.mean(errors**2)) < 1.01e-11) == (status == "optimal")
     assert (verify(model, X, y).status == "optimal") == (status == "optimal")
 
 

@@ -87,10 +87,12 @@ class TermDesign:
         return G.copy()
 
     def triangle(self, columns: Indices | None = None) -> Floats:
-        R: Floats = np.empty((0, self.shape[1] if columns is None else len(columns)))
+        """A leading constant takes up the errors of the `centres`, which would raise the rank."""
+        R: Floats = np.empty((0, 1 + (self.shape[1] if columns is None else len(columns))))
         for rows, block in self._blocks(columns):
-            R = stacked_triangle(R, (block * np.sqrt(self.weights[rows])).T)
-        return R
+            roots = np.sqrt(self.weights[rows])
+            R = stacked_triangle(R, np.vstack([roots, block * roots]).T)
+        return R[1:, 1:] if len(R) > 1 else 0 * R[:, 1:]
 
     def block(self, rows: slice | None = None, columns: Indices | None = None) -> Floats:
         return self._transposed(rows or slice(0, self.shape[0]), self._parts(columns)).T

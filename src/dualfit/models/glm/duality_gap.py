@@ -16,13 +16,16 @@ import numpy as np
 
 from dualfit.core.arrays import EPS, Floats, Indices, quick_dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
-from dualfit.linalg.double_double import DoubleDouble
+from dualfit.linalg.double_double import GAIN
+from dualfit.models.base.linear.basis import Basis
 from dualfit.models.base.targets import exact_size
 from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE
 from dualfit.models.elastic_net.penalty import Candidates
+from dualfit.models.glm.hessian import Unknowns
 from dualfit.models.glm.losses import by_row
 from dualfit.models.glm.newton_system import NewtonSystem, Step
 from dualfit.models.glm.problem import FreeBlock, GLMProblem, Point, rows_of
+from dualfit.operators.design.protocol import subtracted_means
 
 _PROJECTIONS = 6
 # Terms of the gap that are smaller than this may have been rounded to 0.
@@ -50,21 +53,28 @@ class _DualPoint(NamedTuple):
     infeasibility: float
 
 
-def bounds_at(point: Point, step: Floats | None = None, free: FreeBlock | None = None) -> Bounds:
-    """With the dual point of a step in `η`, made normal to the `free` block."""
+def bounds_at(
+    point: Point,
+    step: Floats | None = None,
+    free: FreeBlock | None = None,
+    products: tuple[Floats, Floats] | None = None,
+) -> Bounds:
+    """With the dual point of a step in `η`, made normal to the `free` block.
+
+    `products` are that point's `Zᵀu` and their possible errors, if the caller has them.
+    """
     problem = point.problem
     with np.errstate(all="ignore"):
         point = point if point.fresh else problem.at(point.theta)
         primal = point.primal
         if not math.isfinite(primal):
             return Bounds(math.inf, 0.0, math.inf)
-        free = free or problem.free
+        free = _constraints(point, free or problem.free)
         dual = _feasible(point, np.zeros_like(point.eta) if step is None else step, free)
-        gap, infeasibility, noise = math.inf, dual.infeasibility, _noise(point)
-        steepest = float(point.expansion.curvature.factors.max()) if point.eta.ndim == 1 else 1.0
-        blur = noise * math.sqrt(steepest)  # What the noise can add to the root of the gap.
+        gap, infeasibility, (noise, blur) = math.inf, dual.infeasibility, rounding(point)
         if infeasibility <= MAX_INFEASIBILITY:
-            gap = _gap(point, dual, free, blur) + primal * _leftover(problem, dual, free)
+            terms = _penalty_candidates(point, dual, free, products if dual.step is step else None)
+            gap = _gap(point, dual, terms, blur) + primal * _leftover(problem, dual, free)
         gap += _UNDERFLOW
         if gap < primal < noise * float(np.abs(point.u).sum()) / _TRUSTED:
             primal += _lost_to_rounding(point)
@@ -100,6 +110,17 @@ def best_bounds(
         return best
 
 
+def _constraints(point: Point, free: FreeBlock) -> FreeBlock:
+    """Beside nearly dependent columns, only orthonormal ones show what is left of them."""
+    if not (point.precise and free.basis and (whitened := free.whitened) and whitened.exact):
+        return free
+    kept = np.sort(Basis.of(whitened.design).columns)  # Rounding can make a rank too high.
+    rows, level = np.append(kept, -1), free.unknowns.level
+    level = None if level is None else level[rows]
+    unknowns = Unknowns(whitened.design, kept, free.unknowns.ridge[rows], None, level)
+    return FreeBlock(np.append(free.columns, free.basis.dependent), None, unknowns)
+
+
 def _feasible(point: Point, step: Floats, free: FreeBlock) -> _DualPoint:
     unknowns, reciprocals = free.unknowns, 1 / point.problem.weights
     system, rms = NewtonSystem(unknowns), np.sqrt(unknowns.squares)
@@ -130,32 +151,31 @@ def _to_rounding(step: Step, left: float) -> bool:
     return left <= 1e-20 * step.gain
 
 
-def _noise(point: Point) -> float:
-    """The size of the rounding errors in `η`."""
+def rounding(point: Point) -> tuple[float, float]:
+    """The size of the rounding errors in `η`, and what they can add to the root of the gap."""
     problem, theta = point.problem, point.theta
-    sizes = (problem.column_rms + np.abs(problem.design.means)) @ np.abs(theta[:-1])
+    sizes = (problem.column_rms + np.abs(subtracted_means(problem.design))) @ np.abs(theta[:-1])
     offset = 0.0 if problem.offset is None else np.abs(problem.offset).max()
-    size = np.max(sizes + np.abs(theta[-1])) + offset + problem.loss.unit
-    return float(2 * EPS * size)
+    noise = float(2 * EPS * (np.max(sizes + np.abs(theta[-1])) + offset + problem.loss.unit))
+    h = point.expansion.curvature.factors if point.eta.ndim == 1 else 1.0
+    if not point.precise:
+        return noise, noise * math.sqrt(h if isinstance(h, float) else float(h.max()))
+    # A product with twice the digits errs by a share of the largest row's terms.
+    rest = 2 * EPS * problem.loss.unit + noise * GAIN / math.sqrt(problem.weights.min())
+    errors = 2 * EPS * np.abs(point.eta).reshape(len(point.eta), -1).max(axis=1) + rest
+    return float(errors.max()), math.sqrt(quick_dot(problem.weights * h, errors * errors))
 
 
 def _lost_to_rounding(point: Point) -> float:
     """The true loss less the computed one, to first order, from `η` with twice the digits."""
-    problem, theta = point.problem, point.theta.reshape(len(point.theta), -1)
-    coef, u = DoubleDouble.of(theta[:-1]), point.u.reshape(len(point.u), -1)
-    if hasattr(design := problem.design, "precise_product"):
-        eta = design.precise_product(coef).minus(coef.times(design.means[:, None]).total())
-    else:  # A spline's basis is itself rounded, which leaves only the sums below.
-        eta = DoubleDouble.of(problem.design.product(point.theta[:-1]).reshape(u.shape))
-    eta = eta.plus(theta[-1])
-    if problem.offset is not None:
-        eta = eta.plus(problem.offset.reshape(u.shape))
-    return float((u * ((point.eta.reshape(u.shape) - eta.high) - eta.low)).sum())
+    if point.eta_low is not None:
+        return -float((point.u * point.eta_low).sum())
+    eta = point.problem.precise_predictor(point.theta[:-1], point.theta[-1], centred=True)
+    return float((point.u * ((point.eta - eta.high) - eta.low)).sum())
 
 
-def _gap(point: Point, dual: _DualPoint, free: FreeBlock, blur: float) -> float:
-    problem, gap = point.problem, math.inf
-    scales, terms = _penalty_candidates(point, dual, free)
+def _gap(point: Point, dual: _DualPoint, candidates: Candidates, blur: float) -> float:
+    problem, gap, (scales, terms) = point.problem, math.inf, candidates
     for k in np.argsort(terms[:, 0]).tolist():
         if terms[k, 0] < gap:
             scale = float(scales[k, 0])
@@ -170,15 +190,20 @@ def _gap(point: Point, dual: _DualPoint, free: FreeBlock, blur: float) -> float:
     return gap
 
 
-def _penalty_candidates(point: Point, dual: _DualPoint, free: FreeBlock) -> Candidates:
+def _penalty_candidates(
+    point: Point, dual: _DualPoint, free: FreeBlock, products: tuple[Floats, Floats] | None
+) -> Candidates:
     problem = point.problem
     if not problem.penalised.any():
         return Candidates(np.ones((1, 1)), np.full((1, 1), point.penalty))
-    g, rms = problem.design.adjoint(dual.u), problem.column_rms.copy()
+    g, errors = products or (
+        problem.design.adjoint(dual.u),
+        PRODUCT_NOISE * dual.length * problem.column_rms,
+    )
     normal = free.columns if free.basis is None else np.append(free.columns, free.basis.dependent)
-    g[normal] = rms[normal] = 0.0
+    g[normal] = errors[normal] = 0.0
     penalty, g = problem.entry_penalty, g.ravel()
-    noise = np.repeat(PRODUCT_NOISE * dual.length * rms, len(g) // len(rms))
+    noise = np.repeat(errors, len(g) // len(errors))
     if penalty.l1_ratio:
         near = penalty.widened(problem.models(point.theta), (np.abs(g) + noise) / problem.alpha)
     else:

@@ -14,19 +14,28 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dualfit.core.arrays import Floats, Indices, Mask, quick_dot
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.basis import Basis
 from dualfit.models.elastic_net.penalty import Models, Penalty
 from dualfit.models.glm.hessian import Unknowns, for_every_row
 from dualfit.models.glm.losses import Curvature, Expansion, Loss, by_row
-from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
+from dualfit.operators.design.plain import PlainDesign
+from dualfit.operators.design.protocol import (
+    BLOCK_VALUES,
+    MAX_FACTORED_COLUMNS,
+    Design,
+    has_local_access,
+)
 
 # Where the intercept of a class without weight starts.
 _ABSENT = 10.0
+# Below this eigenvalue, the Gram matrix of the free columns hides their weak directions.
+_NEARLY_DEPENDENT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -123,6 +132,19 @@ class GLMProblem:
             eta += theta[-1]
         return eta if self.offset is None else eta + self.offset
 
+    def precise_predictor(self, coef: Floats, intercept: Floats, centred: bool) -> DoubleDouble:
+        """`η` with twice the digits, for the intercept of the `centred` columns or of `X`'s own."""
+        design, table = self.design, coef.reshape(len(coef), -1)
+        if not hasattr(design, "precise_product"):  # A spline's basis is itself rounded.
+            eta = DoubleDouble.of(design.product(table))
+        else:
+            eta = design.precise_product(DoubleDouble.of(table))
+            if centred:
+                eta = eta.minus(DoubleDouble.of(table).times(design.means[:, None]).total())
+        shape = (design.shape[0], *coef.shape[1:])
+        eta = DoubleDouble(*(part.reshape(shape) for part in eta)).plus(intercept)
+        return eta if self.offset is None else eta.plus(self.offset)
+
     def at(self, theta: Floats, eta: Floats | None = None, penalty: float | None = None) -> Point:
         """A solver may pass the `η` and the penalty that it keeps up. No certificate uses them."""
         fresh = eta is None and penalty is None
@@ -156,13 +178,21 @@ class GLMProblem:
 
 @dataclass(frozen=True)
 class Point:
-    """A problem at one model. It is `fresh` if all of it was computed from `theta`."""
+    """A problem at one model. It is `fresh` if all of it was computed from `theta`.
+
+    It is `precise` if it also has `eta_low`, the next digits of `η`.
+    """
 
     problem: GLMProblem
     theta: Floats
     eta: Floats
     penalty: float
     fresh: bool
+    eta_low: Floats | None = None
+
+    @property
+    def precise(self) -> bool:
+        return self.eta_low is not None
 
     def knowing(self, **values: Any) -> Point:
         """Itself, with some of the properties below that a solver has found already."""
@@ -210,6 +240,31 @@ class FreeBlock:
             basis = Basis.of(design, None if len(columns) == design.shape[1] else columns)
             columns = np.sort(basis.columns)
         return cls(columns, basis, problem.unknowns(columns, ridge=False))
+
+    @cached_property
+    def whitened(self) -> Whitened | None:
+        """If the columns are nearly dependent, and few enough to copy."""
+        design, basis = self.unknowns.design, self.basis
+        if basis is None or not (len(basis) and basis.smallest_eigenvalue < _NEARLY_DEPENDENT):
+            return None
+        if not has_local_access(design) or len(basis) * max(design.shape) > BLOCK_VALUES:
+            return None
+        T, total = np.zeros((design.shape[1], len(basis))), design.weights.sum()
+        T[basis.columns] = basis.coefficients(np.eye(len(basis))) * math.sqrt(total)
+        if exact := hasattr(design, "precise_product"):
+            sums = design.precise_product(DoubleDouble.of(T))
+            Q = sums.plus(-(design.weights @ sums.high) / total * design.centred).high
+        else:
+            Q = design.product(T)
+        return Whitened(PlainDesign(Q, design.weights, design.centred), T[self.columns], exact)
+
+
+class Whitened(NamedTuple):
+    """Nearly orthonormal columns `Z[:, columns] @ T`. If `exact`, each is right to rounding."""
+
+    design: Design
+    T: Floats
+    exact: bool
 
 
 def rows_of(unknowns: Unknowns) -> Indices | slice:

@@ -16,22 +16,18 @@ import numpy as np
 
 from dualfit.core.arrays import Floats, Mask
 from dualfit.core.certificate import Bounds
-from dualfit.linalg.lapack import cholesky, triangular_solve
+from dualfit.linalg.lapack import cholesky
 from dualfit.models.elastic_net.penalty import Penalty
 from dualfit.models.glm.hessian import Hessian, Unknowns
 from dualfit.models.glm.losses import Curvature, by_row, row_sums
 from dualfit.models.glm.newton_system import NewtonSystem
 from dualfit.models.glm.problem import GLMProblem, Point, rows_of
 from dualfit.operators.dask import reduced
-from dualfit.operators.design.plain import PlainDesign
-from dualfit.operators.design.protocol import has_local_access
 
 # As shares of a direction's terms: the most by which a row is unmoved, and the least of a gain.
 _ROUNDING, _IMPROVED = 1e-12, 1e-8
 # An eigenvalue of the scaled matrix below this counts as 0.
 _NULL, _PASSES = 1e-10, 5
-# Below this eigenvalue, the columns' own matrix is too close to that.
-_NEARLY_DEPENDENT = 1e-6
 # The most unknowns, and the most coefficients, of the linear program.
 _PROGRAM_UNKNOWNS, _PROGRAM_VALUES = 1000, 2**21
 
@@ -47,13 +43,16 @@ def separating_direction(point: Point, bounds: Bounds) -> Floats | None:
         or (problem.design.centred and np.isinf(problem.best_constant).any())
     ):
         return None
+    # A doubtful direction forbids `optimal`. Where that is out of reach, it must be a clear one.
+    rounding = _ROUNDING if bounds.gap < bounds.primal / 100 else _ROUNDING / 10
     with np.errstate(all="ignore"):
         for candidate in _candidates(point, bounds):
             if separates(problem, direction := _laid_out(point, candidate)):
-                sharper = _laid_out(point, _sharpened(problem, candidate))
-                return sharper if separates(problem, sharper) else direction
+                for each in (_laid_out(point, _sharpened(problem, candidate)), direction):
+                    if separates(problem, each, rounding):
+                        return each
         for candidate in _whitened_candidates(point, bounds):
-            if separates(problem, direction := _laid_out(point, candidate)):
+            if separates(problem, direction := _laid_out(point, candidate), rounding):
                 return direction
     return None
 
@@ -61,21 +60,14 @@ def separating_direction(point: Point, bounds: Bounds) -> Floats | None:
 def _whitened_candidates(point: Point, bounds: Bounds) -> Iterator[Floats]:
     """From orthonormal columns of the same span, if the free ones are nearly dependent."""
     problem, free = point.problem, point.problem.free
-    design, width = problem.design, len(free.columns)
-    if free.basis is None or not free.basis.smallest_eigenvalue < _NEARLY_DEPENDENT:
+    if (whitened := free.whitened) is None:
         return
-    if not (has_local_access(design) and 0 < width * design.shape[0] <= _PROGRAM_VALUES):
-        return
-    Z = design.block(None, free.columns)
-    Q, R = np.linalg.qr(Z)
-    whitened = PlainDesign(Q, design.weights, design.centred)
-    plain = replace(problem, design=whitened, alpha=0.0, penalty=Penalty(0.0, np.ones(width)))
-    own = point.theta[rows_of(free.unknowns)]
-    at = plain.at(np.concatenate([R @ own[:-1], own[-1:]]), point.eta, 0.0)
-    # Beside such columns the last digits of the gap are noise, and make too many rows firm.
-    for candidate in _candidates(at, replace(bounds, gap=max(bounds.gap, 1e-9 * bounds.primal))):
+    (design, T, _), own = whitened, point.theta[rows_of(free.unknowns)]
+    plain = replace(problem, design=design, alpha=0.0, penalty=Penalty(0.0, np.ones(len(T))))
+    at = plain.at(np.concatenate([np.linalg.solve(T, own[:-1]), own[-1:]]), point.eta, 0.0)
+    for candidate in _candidates(at, bounds):
         d = _laid_out(at, _sharpened(plain, candidate))
-        yield np.concatenate([triangular_solve(R, d[:-1], transposed=False), d[-1:]])
+        yield np.concatenate([T @ d[:-1], d[-1:]])
 
 
 def _laid_out(point: Point, candidate: Floats) -> Floats:
@@ -92,7 +84,7 @@ def _sharpened(problem: GLMProblem, d: Floats) -> Floats:
     return d if gains.min() >= -slight else _open_part(unknowns, _holding(gains <= slight), d)
 
 
-def separates(problem: GLMProblem, direction: Floats) -> bool:
+def separates(problem: GLMProblem, direction: Floats, rounding: float = _ROUNDING) -> bool:
     """Whether it has no penalty, improves some row, and harms none by more than rounding."""
     free = np.zeros(len(direction), bool)
     free[problem.unpenalised], free[-1] = True, problem.design.centred
@@ -100,7 +92,7 @@ def separates(problem: GLMProblem, direction: Floats) -> bool:
         return False
     gains = problem.loss.gains(problem.design.product(direction[:-1]) + direction[-1])
     size = np.max(np.append(problem.column_rms, 1.0) @ np.abs(direction))
-    return bool(gains.min() >= -_ROUNDING * size and gains.max() > _IMPROVED * size)
+    return bool(gains.min() >= -rounding * size and gains.max() > _IMPROVED * size)
 
 
 def _candidates(point: Point, bounds: Bounds) -> Iterator[Floats]:
@@ -109,19 +101,21 @@ def _candidates(point: Point, bounds: Bounds) -> Iterator[Floats]:
     unknowns = problem.free.unknowns
     own = point.theta[rows_of(unknowns)]
     savings = by_row(problem.weights, point.expansion.avoidable)
-    limits = [max(4 * bounds.gap, 1e-12 * primal)]
+    # Beside nearly equal rows or columns, the last digits of the gap make too many rows firm.
+    limits = sorted({max(4 * bounds.gap, share * primal) for share in (1e-12, 1e-9)})
     if not bounds.gap < primal / 100:  # Beside separated rows, the dual point is seldom feasible.
         yield own
         limits = [1e-9 * primal, 1e-5 * primal, 2 * primal]
-    for limit in limits:
-        firm = savings > limit
-        if not (~firm).any():
-            continue
-        curvature = _holding(firm)
-        H = _scaled_matrix(unknowns, curvature) if own.size <= _PROGRAM_UNKNOWNS else None
+    openings = []
+    for limit in reversed(limits):
+        if not (~(firm := savings > limit)).any():
+            break
+        H = _scaled_matrix(unknowns, _holding(firm)) if own.size <= _PROGRAM_UNKNOWNS else None
         if H is not None and (R := cholesky(H)) is not None and R.diagonal().min() ** 2 > _NULL:
-            continue  # They leave no direction open.
-        yield _open_part(unknowns, curvature, own)
+            break  # They leave no direction open, and nor will more rows.
+        openings.append((firm, H))
+    for firm, H in reversed(openings):
+        yield _open_part(unknowns, _holding(firm), own)
         if H is not None:
             yield from _by_linear_program(problem, firm, H)
 
@@ -169,11 +163,14 @@ def _by_linear_program(problem: GLMProblem, firm: Mask, H: Floats) -> Iterator[F
         return
     moves = (gains(unknowns.image(d.reshape(shape))) for d in null.T)
     A = np.column_stack([reduced(np.append, np.extract, ~firm, move) for move in moves])
-    found = linprog(-A.sum(axis=0), A_ub=-A, b_ub=np.zeros(len(A)), bounds=(-1, 1))
+    sizes = np.abs(A).max(axis=1, keepdims=True)  # The program would overlook tiny rows.
+    rows = A / np.where(sizes > 100 * _ROUNDING, sizes, 1.0)
+    found = linprog(-A.sum(axis=0), A_ub=-rows, b_ub=np.zeros(len(A)), bounds=(-1, 1))
     if found.x is not None and (A @ found.x).max() > 1e-6:
         d = unknowns.allowed((null @ found.x).reshape(shape))
         # The program's tolerance leaves the rows on the boundary slightly off it.
         yield _open_part(unknowns, _holding(firm | (gains(unknowns.image(d)) < 1e-7)), d)
+        yield d
 
 
 def _tidy(unknowns: Unknowns, d: Floats) -> Floats:

@@ -19,6 +19,7 @@ from dualfit.models.glm.duality_gap import best_bounds
 from dualfit.models.glm.parameters import GLMData, alpha_of, glm_penalty, logistic_strength
 from dualfit.models.glm.problem import GLMProblem, Point
 from dualfit.models.glm.separation import separates, separating_direction
+from dualfit.models.glm.stored_model import stored_bounds
 from dualfit.operators.design.sharded import plain_design
 from dualfit.selection.folds import transformed
 
@@ -27,14 +28,16 @@ def certify(
     model: Any, X: Any, y: Any, sample_weight: Any, tol: float, offset: Any = None
 ) -> Certificate:
     point = fitted_point(model, X, y, sample_weight, offset)
-    stated = getattr(model, "separating_direction_", None)
+    stored, stated = _stored(model, point.problem), getattr(model, "separating_direction_", None)
     if stated is None or np.size(stated) != point.theta.size:
-        return certified(point, tol)
+        return certified(point, tol, None, stored)
     stated = np.transpose(stated).reshape(point.theta.shape)
-    return certified(point, tol, point.problem.theta(stated[:-1], stated[-1]))
+    return certified(point, tol, point.problem.theta(stated[:-1], stated[-1]), stored)
 
 
-def certified(point: Point, tol: float, direction: Floats | None = None) -> Certificate:
+def certified(
+    point: Point, tol: float, direction: Floats | None = None, stored: Floats | None = None
+) -> Certificate:
     """The separating `direction` that a model states is checked before any is sought."""
     problem, bounds = point.problem, best_bounds(point, tol)
     status = Status.UNVERIFIED if problem.loss.convex else Status.NONCONVEX
@@ -42,6 +45,8 @@ def certified(point: Point, tol: float, direction: Floats | None = None) -> Cert
         status = Status.SEPARATED
     if status is Status.UNVERIFIED and separating_direction(point, bounds) is not None:
         status = Status.SEPARATED
+    if status is Status.UNVERIFIED and stored is not None:
+        bounds = stored_bounds(point, stored, bounds, tol)
     return bounds.certificate(tol, status)
 
 
@@ -98,8 +103,13 @@ def fitted_point(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) ->
 
 def model_theta(model: Any, problem: GLMProblem, coef: Any = None) -> Floats | None:
     """From `coef_`, or else from `coef`, and `intercept_`, if they have the problem's shape."""
+    stored = _stored(model, problem, coef)
+    return None if stored is None else problem.theta(stored[:-1], stored[-1])
+
+
+def _stored(model: Any, problem: GLMProblem, coef: Any = None) -> Floats | None:
     coef = np.atleast_2d(dense(model.coef_ if coef is None else coef)).astype(np.float64)
     intercept, outputs = np.asarray(model.intercept_, np.float64).ravel(), problem.loss.outputs
     if coef.shape != (*(outputs or (1,)), problem.design.shape[1]) or len(intercept) != len(coef):
         return None
-    return problem.theta(coef.T, intercept) if outputs else problem.theta(coef[0], intercept[0])
+    return np.vstack([coef.T, intercept]) if outputs else np.append(coef, intercept)

@@ -137,6 +137,11 @@ def has_local_access(design: Design) -> bool:
     return getattr(design, "local_access", True)
 
 
+def subtracted_means(design: Design) -> Floats:
+    """The part of `μ` that a saved model takes from its columns, at the cost of digits."""
+    return getattr(design, "centres", design.means)
+
+
 def shard_designs(design: Design) -> Any:
     """As an argument of `reduced` or `rowwise`, the design of each shard's own rows."""
     return getattr(design, "shard_designs", design)

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from dualfit.core.arrays import Floats, Indices, dense
 from dualfit.core.certificate import Certificate, Status
 from dualfit.core.devices import chosen_device
+from dualfit.core.solution import Solution
 from dualfit.core.workers import Workers
 from dualfit.inputs.empty_columns import UsedColumns
 from dualfit.models.base.fitting import require_fitted, stopping_rule, warn_unless_optimal
@@ -23,6 +24,7 @@ from dualfit.models.glm.parameters import GLMData, checked_offset, glm_penalty
 from dualfit.models.glm.problem import GLMProblem
 from dualfit.models.glm.solvers.dispatch import solve_glm
 from dualfit.models.glm.solvers.sampled_start import sampled_start
+from dualfit.models.glm.stored_model import storable
 from dualfit.models.glm.verify import model_theta
 from dualfit.operators.dask import is_lazy
 from dualfit.operators.design.fast import fast_design
@@ -117,15 +119,19 @@ class GLM(LinearModel):
                 start = model_theta(self, problem, used.taken(dense(self.coef_)))
             else:
                 start = sampled_start(problem, pose, rule)
-            found = solve_glm(problem, rule, start)
+            solution = solve_glm(problem, rule, start)
+            theta, direction = solution.point
+            found = storable(
+                problem, Solution(theta, solution.bounds, solution.ended, solution.iterations), rule
+            )
 
-        def stated(theta: Floats) -> Floats:
+        def stated(model: Floats) -> Floats:
             """A row for each class of a classifier, with the intercept last."""
-            rows = np.atleast_2d(problem.uncentred(theta).T)
+            rows = np.atleast_2d(model.T)
             rows = np.column_stack([used.widened(rows[:, :-1]), rows[:, -1]]) + 0.0
             return rows[0] if data.classes is None else rows
 
-        model, direction = stated(found.point.theta), found.point.direction
+        model = stated(found.point)
         self.coef_, self.intercept_ = model[..., :-1].copy(), model[..., -1].copy()[()]
         self.separating_direction_ = None
         self.certificate_ = found.certificate(rule.tol)
@@ -134,7 +140,7 @@ class GLM(LinearModel):
             if hasattr(getattr(self, name), "keys"):
                 setattr(self, f"{name}_", value)
         if direction is not None:
-            self.separating_direction_ = own = stated(direction)
+            self.separating_direction_ = own = stated(problem.uncentred(direction))
             own[..., -1] *= np.abs(own[..., -1]) > 1e-13 * np.abs(direction[-1])  # Or it is 0.
             sizes = np.abs(direction[:-1]).reshape(len(direction) - 1, -1).max(axis=1)
             self._warn_of_separation(used.widened(sizes * problem.column_rms), data)

@@ -25,6 +25,8 @@ _SMALL_TERMS = 2**15
 _EDGE = 1e-10
 # A complete separation is sought among at most so many leading columns.
 _FEW_COLUMNS = (1, 2, 4, 8)
+# A fit that stalls above this relative gap starts again.
+_LOST = 1e-3
 
 
 class GLMFit(NamedTuple):
@@ -39,34 +41,49 @@ def solve_glm(
 ) -> Solution[GLMFit]:
     """From the model `start`, if that is better than the one without coefficients."""
     with np.errstate(all="ignore"):
-        found = _minimised(first_point(problem, start), rule)
-        point, bounds, ended = found.point, found.bounds, found.ended
-        if not problem.loss.convex:
-            ended = Status.NONCONVEX
-            if not problem.loss.unit and point.eta.min() < _EDGE * point.eta.max():
-                point = problem.at(point.theta + _EDGE * (problem.origin() - point.theta))
-                bounds = best_bounds(point, rule.tol)
-        unproven = rule.out_of_time and not bounds.meets(rule.tol)
-        direction = None if unproven else separating_direction(point, bounds)
-        if direction is not None:
-            direction, ended = _fewest_columns(point, direction, rule), Status.SEPARATED
-        theta = point.theta
-        if (shortest := _least_norm(problem, theta)) is not None:
-            other = best_bounds(problem.at(shortest), rule.tol)
-            if other.meets(rule.tol) or (
-                direction is not None and other.primal < 1.01 * bounds.primal
-            ):
-                theta, bounds = shortest, other
-        return Solution(GLMFit(theta, direction), bounds, ended, found.iterations)
+        found = _fitted(first_point(problem, start), rule, careful=False)
+        # A long step or a poor start can leave each row's loss flat or straight, and Newton blind.
+        lost = found.ended is Status.STALLED and found.bounds.relative_gap > max(rule.tol, _LOST)
+        if not (lost and (start is not None or _is_sparse(problem))):
+            return found
+        left = replace(rule, max_iter=rule.max_iter - found.iterations)
+        again = _fitted(first_point(problem, None), left, careful=True)
+    better = again.ended is Status.SEPARATED or again.bounds.gap < found.bounds.gap
+    steps = found.iterations + again.iterations
+    return replace(again if better else found, ended=again.ended, iterations=steps)
 
 
-def _minimised(point: Point, rule: StoppingRule) -> Solution[Point]:
+def _fitted(first: Point, rule: StoppingRule, careful: bool) -> Solution[GLMFit]:
+    problem, found = first.problem, _minimised(first, rule, careful)
+    point, bounds, ended = found.point, found.bounds, found.ended
+    if not problem.loss.convex:
+        ended = Status.NONCONVEX
+        if not problem.loss.unit and point.eta.min() < _EDGE * point.eta.max():
+            point = problem.at(point.theta + _EDGE * (problem.origin() - point.theta))
+            bounds = best_bounds(point, rule.tol)
+    unproven = rule.out_of_time and not bounds.meets(rule.tol)
+    direction = None if unproven else separating_direction(point, bounds)
+    if direction is not None:
+        direction, ended = _fewest_columns(point, direction, rule), Status.SEPARATED
+    theta = point.theta
+    if (shortest := _least_norm(problem, theta)) is not None:
+        other = best_bounds(problem.at(shortest), rule.tol)
+        if other.meets(rule.tol) or (direction is not None and other.primal < 1.01 * bounds.primal):
+            theta, bounds = shortest, other
+    return Solution(GLMFit(theta, direction), bounds, ended, found.iterations)
+
+
+def _is_sparse(problem: GLMProblem) -> bool:
+    return bool(problem.penalty.l1_ratio and problem.penalised.any())
+
+
+def _minimised(point: Point, rule: StoppingRule, careful: bool) -> Solution[Point]:
     problem = point.problem
     # A small gap can leave an unpenalised coefficient far off, and can hide a separation.
     polish = bool(len(problem.unpenalised)) or not problem.loss.convex
     polish |= problem.design.stored_values * math.prod(problem.loss.outputs) <= _SMALL_TERMS
-    if problem.penalty.l1_ratio and problem.penalised.any():
-        return sparse_fit(point, rule, polish)
+    if _is_sparse(problem):
+        return sparse_fit(point, rule, polish, careful)
     return newton(point, rule, polish)
 
 

@@ -43,10 +43,19 @@ _ROUGH = 1e-3
 _SPARED = 2**10
 # After so many rounds for one `α`, no column leaves the working set.
 _PRUNING_ROUNDS = 12
-# Wide data is approached in steps of α, too long for a prediction. The first is longer still...
-_FIRST_STEP, _STEP = 100, 3
-# ...and each is solved to this relative gap, in at most so many of Newton's steps.
-_STEP_TOL, _STEP_ITERATIONS = 0.1, 8
+# An `α` is approached by this factor at a time, which is too far for a prediction.
+_STEP = 3
+
+
+class _Pace(NamedTuple):
+    """The `first` factor of an approach, and each fit's relative gap and most steps."""
+
+    first: float
+    tol: float
+    iterations: int
+
+
+_BRISK, _CAREFUL = _Pace(100, 0.1, 8), _Pace(_STEP, 1e-3, 60)
 
 
 @dataclass
@@ -67,9 +76,11 @@ class _Answer(NamedTuple):
     eta: Floats
 
 
-def sparse_fit(point: Point, rule: StoppingRule, polish: bool) -> Solution[Point]:
+def sparse_fit(point: Point, rule: StoppingRule, polish: bool, careful: bool) -> Solution[Point]:
     """It goes on until the model proves itself without a step, as it must for `verify`."""
-    problem, (point, spent) = point.problem, _approached(point, rule)
+    problem, spent = point.problem, 0
+    if careful or np.count_nonzero(problem.penalised) > problem.design.shape[0]:
+        point, spent = _approached(point, rule, _CAREFUL if careful else _BRISK)
     rule = replace(rule, max_iter=rule.max_iter - spent)
     target = min(rule.tol**2, _ROUNDING if polish else _TARGET * rule.tol)
     (found,) = _PathSolver(point, rule, target, alone=True).solve([problem.alpha])
@@ -77,21 +88,18 @@ def sparse_fit(point: Point, rule: StoppingRule, polish: bool) -> Solution[Point
     return Solution(point, found.bounds, found.ended, spent + found.iterations)
 
 
-def _approached(point: Point, rule: StoppingRule) -> tuple[Point, int]:
+def _approached(point: Point, rule: StoppingRule, pace: _Pace) -> tuple[Point, int]:
     """A better start from rough fits of larger alphas, and the steps that they took.
 
-    Under a weak penalty, the first working set of wide data separates the rows by itself. From
-    there the curvature is no guide, and the right columns come in only by very short steps.
+    Under a weak penalty, the first working set of wide data separates the rows by itself, and on
+    any data a long step can. From there the curvature is no guide, and steps are very short.
     """
-    problem, spent = point.problem, 0
-    rows, width = problem.design.shape
-    if np.count_nonzero(problem.penalised) <= rows:
-        return point, spent
-    rough = replace(rule, tol=max(rule.tol, _STEP_TOL), bar=None)
+    problem, spent, width = point.problem, 0, point.problem.design.shape[1]
+    rough = replace(rule, tol=max(rule.tol, pace.tol), bar=None)
     solver = _PathSolver(point, rough, _TARGET * rough.tol, alone=False)
-    alpha = float(solver.entries.max()) / _FIRST_STEP
+    alpha = float(solver.entries.max()) / pace.first
     while _STEP * problem.alpha < alpha < math.inf and not rule.limit_reached(2 * spent):
-        solver.rule = replace(rough, max_iter=min(_STEP_ITERATIONS, rule.max_iter - spent))
+        solver.rule = replace(rough, max_iter=min(pace.iterations, rule.max_iter - spent))
         (found,) = solver.solve([alpha])
         alpha, spent = alpha / _STEP, spent + found.iterations
     if spent:
