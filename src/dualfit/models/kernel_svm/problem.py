@@ -217,6 +217,14 @@ class BoxQP:
         """The size of the rounding error in each element of `Ka`."""
         return 2 * EPS * error_size(self.gram, *self._terms(a)) * self.lengths
 
+    def cautious(self, a: Floats, shifts: Floats) -> BoxQP:
+        """With targets that leave each free residual so far on its cheaper side of 0.
+
+        Where `a` is small beside its box, an error of one sign costs far more than of the other.
+        """
+        roomy_above = self.upper - a > a - self.lower
+        return replace(self, targets=self.targets + np.where(roomy_above, shifts, -shifts))
+
     def size(self, a: Floats) -> float:
         """The norm that `f` would have if its terms were orthogonal."""
         terms = self._terms(a)[1]

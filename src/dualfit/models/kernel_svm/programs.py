@@ -242,8 +242,9 @@ class NuTube(Tube):
         # The best ε, with one more row of no error that takes the unused total and keeps ε ≥ 0.
         up = np.append(np.maximum(self._costs - sizes, 0.0), math.inf)
         down = np.append(sizes, max(self._total - sizes.sum(), 0.0))
-        epsilon = weighted_quantile(np.append(errors, 0.0), -down, up)
-        return QPPoint(problem, a, gradient, b + np.array([epsilon, -epsilon]))
+        noise = float(problem.noise(a).max())  # The gap allows for it on both sides of each error.
+        epsilon = weighted_quantile(np.append(errors, 0.0), -down, up, -noise)
+        return QPPoint(problem, a, gradient, b + max(epsilon, 0.0) * np.array([1.0, -1.0]))
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ from dualfit.models.kernel_svm.solvers.batched_pairs import (
     batches,
     most_rows,
 )
+from dualfit.models.kernel_svm.solvers.cautious import cautious_model
 from dualfit.models.kernel_svm.solvers.decomposition import LARGEST_BLOCK, SMALL, KKTPoint
 from dualfit.models.kernel_svm.solvers.small_problems import SmallSolver
 from dualfit.models.kernel_svm.solvers.zero_optimum import low_rank_rows, vanishing_point
@@ -366,11 +367,18 @@ class Trainer:
             program.refuse_if_degenerate(a, gradient)
         # Rescaling a model to close its gap would change the violation.
         model = program.model(a, gradient, point.b, math.inf if rule.violation else rule.tol)
+        bounds, steps = program.point(model).bounds(), solution.iterations
+        if ended is Status.STALLED and not (rule.violation or bounds.meets(rule.tol)):
+            left = replace(rule, max_iter=rule.max_iter - steps)
+            other, more = cautious_model(program, a, model.intercept, bounds, left, block_size)
+            model, steps = other or model, steps + more
+            bounds = program.point(model).bounds()
         coef, intercept, sigmoid = None, model.intercept, None
         if moved := self._translation:
             coef = moved.rows[rows].T @ model.coefficients
             intercept = moved.moved_intercept(-coef, model.intercept)
             model = model._replace(intercept=moved.moved_intercept(coef, intercept))
+            bounds = program.point(model).bounds()
         elif isinstance(self.kernel, Linear):
             coef = self._X[rows].T @ model.coefficients
         if task.folds is not None:
@@ -381,8 +389,8 @@ class Trainer:
             intercept,
             model.values[merged.inverse] + model.intercept,
             math.sqrt(abs(dot(model.coefficients, model.values))),
-            program.point(model).bounds().certificate(rule.tol, ended),
-            solution.iterations,
+            bounds.certificate(rule.tol, ended),
+            steps,
             sigmoid,
             coef,
             point.violation,
