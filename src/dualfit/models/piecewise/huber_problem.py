@@ -21,14 +21,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, dot
+from dualfit.core.arrays import EPS, Floats, dot
 from dualfit.core.certificate import Bounds
 from dualfit.core.parameters import require_number
+from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.factors import require_column_range
+from dualfit.models.base.linear.precise_dual import precise_dual
 from dualfit.models.base.targets import exact_residual, require_target_range
 from dualfit.models.piecewise.loss import PiecewiseLoss
 from dualfit.models.piecewise.problem import PiecewiseProblem
+from dualfit.operators.design.plain import PlainDesign
 from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
+
+# A solver's `u` is seldom better than so many times its rounding.
+_BLURRED = 1e4
+# A dual point with twice the digits costs a QR factorisation.
+_FEW_COLUMNS = 500
 
 
 class HuberPoint(NamedTuple):
@@ -102,25 +110,56 @@ class HuberProblem:
         if self.alpha:
             balanced = plain.loss.balanced(u) if self.design.centred else plain.loss.clipped(u)
             found.append(first := self._bounds(point, r, balanced, normal=False))
-            if first.meets(tol) or first.gap <= self.alpha * dot(point.coef, point.coef):
+            if first.meets(tol):
                 return first
         # A weak penalty magnifies `Xᵀu`. Where that is 0, the gap holds only the penalty itself.
-        width = np.count_nonzero(self.design.norms)
-        wide = self.alpha and width >= min(len(u), MAX_FACTORED_COLUMNS)
-        found.append(self._bounds(point, r, 0 * u if wide else plain.feasible(u), normal=True))
+        if not (found and first.gap <= self.alpha * dot(point.coef, point.coef)):
+            width = np.count_nonzero(self.design.norms)
+            wide = self.alpha and width >= min(len(u), MAX_FACTORED_COLUMNS)
+            found.append(self._bounds(point, r, 0 * u if wide else plain.feasible(u), normal=True))
+        unproven = self.alpha and not found[-1].meets(tol)
+        if unproven and (precise := self._precise_dual(point, balanced, first)):
+            found.append(self._bounds(point, r, precise[0], False, precise[1]))
         return min(found, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
 
-    def _bounds(self, point: HuberPoint, r: Floats, u: Floats, normal: bool) -> Bounds:
-        """`u` meets the linear constraints, and `Xᵀu = 0` if `normal`. Shrinking keeps them."""
+    def _precise_dual(
+        self, point: HuberPoint, u: Floats, known: Bounds
+    ) -> tuple[Floats, Floats] | None:
+        """A better `u` and its `Xᵀu`, where the rounding of that product could be the gap."""
+        design, w = self.design, self.design.weights
+        noise = _BLURRED * EPS * math.sqrt(dot(u, u / w)) * float(np.linalg.norm(design.norms))
+        blurred = noise / (2 * math.sqrt(self.alpha)) > math.sqrt(known.gap)
+        if not (blurred and isinstance(design, PlainDesign) and design.shape[1] <= _FEW_COLUMNS):
+            return None
+        weights = w * np.where(np.abs(u) < 2 * self.epsilon * w * (1 - 1e-9), 1.0, EPS)
+        inliers = PlainDesign(design.uncentred, weights, design.centred)
+        start, columns = DoubleDouble.of((u / weights)[:, None]), np.arange(design.shape[1])
+        ridge = np.full(len(columns), self.alpha * point.scale)
+        v, g, error = precise_dual(
+            inliers, start, columns, 2 * self.alpha * point.coef[:, None], ridge
+        )
+        errors = error * inliers.norms * np.sqrt(weights @ v**2)
+        return weights * v[:, 0], np.array([g[:, 0], errors])
+
+    def _bounds(
+        self, point: HuberPoint, r: Floats, u: Floats, normal: bool, products: Floats | None = None
+    ) -> Bounds:
+        """`u` meets the linear constraints, and `Xᵀu = 0` if `normal`. Shrinking keeps them.
+
+        `products` are `Xᵀu` and its possible errors, for a `u` that may have left its box.
+        """
         w, (coef, _, scale, _) = self.design.weights, point
         used = dot(u, u / w) / (4 * self.total)
-        u = u / math.sqrt(max(used, 1.0))
+        beyond = 1.0 if products is None else float(np.abs(u / w).max()) / (2 * self.epsilon)
+        shrinkage = max(math.sqrt(used), beyond, 1.0)
+        u, used = u / shrinkage, used / shrinkage**2
         v, best = u / w, self.slopes(r, scale)
         primal = self.value(coef, r, scale, best)
         gap = float(np.abs(w * (best - v) * (r - scale / 4 * (best + v))).sum())
         gap += scale * self.total * max(1 - used, 0.0)
         if not normal:
-            excess = (2 * self.alpha * coef - self.design.adjoint(u)) / (2 * math.sqrt(self.alpha))
+            g, errors = (self.design.adjoint(u), 0.0) if products is None else products / shrinkage
+            excess = (np.abs(2 * self.alpha * coef - g) + errors) / (2 * math.sqrt(self.alpha))
             with np.errstate(over="ignore"):
                 gap += dot(excess, excess)
             size = float(np.abs(u).sum())

@@ -18,7 +18,7 @@ from dualfit.models.piecewise.solvers.iterate import (
     certified,
     falls_short,
 )
-from dualfit.models.piecewise.solvers.polish import with_storable_intercept
+from dualfit.models.piecewise.solvers.polish import with_storable_intercept, without_intercept
 from dualfit.models.piecewise.solvers.primal_descent import primal_descent
 from dualfit.models.piecewise.solvers.primal_newton import primal_newton
 from dualfit.models.piecewise.solvers.vertex import at_vertex
@@ -59,6 +59,8 @@ def solve_piecewise(
         point = with_storable_intercept(problem, found.point)
         latest = certified(problem, rule, point, found.iterations, as_is=True)
         found = best_of(problem, rule.tol, latest, found)
+    if falls_short(found, rule) and not problem.classifies:
+        found = _around_the_intercept(problem, rule, found)
     if found.bounds.meets(rule.tol) and (vertex := at_vertex(problem, found.point)):
         sparser = certified(problem, rule, vertex, found.iterations)
         found = sparser if sparser.bounds.meets(rule.tol) else found
@@ -77,6 +79,16 @@ def _within_the_tube(problem: PiecewiseProblem, rule: StoppingRule, found: Fit) 
         latest = certified(problem, rule, inside.point._replace(a=a), inside.iterations)
         found = best_of(problem, rule.tol, latest, found)
     return found
+
+
+def _around_the_intercept(problem: PiecewiseProblem, rule: StoppingRule, found: Fit) -> Fit:
+    if (design := without_intercept(problem.design)) is None:
+        return found
+    fixed = replace(problem, design=design, y=problem.y - found.point.intercept)
+    other = primal_newton(fixed, rule, found.point._replace(intercept=0.0), found.iterations)
+    point = found.point._replace(coef=other.point.coef)
+    latest = certified(problem, rule, point, other.iterations, as_is=True)
+    return best_of(problem, rule.tol, latest, found)
 
 
 def _by_coordinates(

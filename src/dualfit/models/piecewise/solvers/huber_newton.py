@@ -9,6 +9,7 @@ Lagrangians and applications of the proximal point algorithm" (1976).
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from dualfit.models.base.targets import exact_residual
 from dualfit.models.piecewise.huber_problem import HuberPoint, HuberProblem
 from dualfit.models.piecewise.solvers.iterate import PrimalDual
 from dualfit.models.piecewise.solvers.newton_system import NewtonSystem
-from dualfit.models.piecewise.solvers.polish import with_storable_intercept
+from dualfit.models.piecewise.solvers.polish import with_storable_intercept, without_intercept
 
 # The share of `tol` to aim at. The last digits cost about one step, and settle the coefficients.
 _AIM = 1e-3
@@ -77,7 +78,12 @@ def huber_newton(
         limit = rule.limit_reached(rounds.steps)
         stalled = settled and progress.stalled(latest.bounds)
         if stalled and not best.bounds.meets(rule.tol):
-            best = min(best, _repaired(problem, point, aim), key=lambda s: _rank(s, rule.tol))
+            left = replace(rule, max_iter=rule.max_iter - rounds.steps)
+            for found in _repairs(problem, point, left):
+                best = min(best, found, key=lambda s: _rank(s, rule.tol))
+                rounds.steps += found.iterations
+                if best.bounds.meets(rule.tol):
+                    break
         if limit or latest.bounds.meets(aim) or stalled:
             return replace(best, ended=limit or Status.STALLED, iterations=rounds.steps)
         rounds.relax_damping(settled)
@@ -87,13 +93,23 @@ def huber_newton(
             rounds.raise_floor()
 
 
-def _repaired(problem: HuberProblem, point: HuberPoint, aim: float) -> Solution[HuberPoint]:
+def _repairs(
+    problem: HuberProblem, point: HuberPoint, rule: StoppingRule
+) -> Iterator[Solution[HuberPoint]]:
     """Where most rows are fitted exactly, the rounding of the intercept can be the whole gap."""
     plain = problem.absolute_errors
+
+    def judged(coef: Floats, intercept: float, steps: int) -> Solution[HuberPoint]:
+        scale = problem.best_scale(plain.trusted_residuals(coef, intercept))
+        found = HuberPoint(coef, intercept, scale, point.u)
+        return Solution(found, problem.bounds(found, _AIM * rule.tol), iterations=steps)
+
     coef, intercept, _ = with_storable_intercept(plain, PrimalDual(*point[:2], point.u))
-    scale = problem.best_scale(plain.trusted_residuals(coef, intercept))
-    point = HuberPoint(coef, intercept, scale, point.u)
-    return Solution(point, problem.bounds(point, aim))
+    yield judged(coef, intercept, 0)
+    if design := without_intercept(problem.design):
+        fixed = replace(problem, design=design, y=problem.y - intercept)
+        other = huber_newton(fixed, rule, point._replace(coef=coef, intercept=0.0))
+        yield judged(other.point.coef, intercept, other.iterations)
 
 
 def _rank(found: Solution[HuberPoint], tol: float) -> tuple[bool, float]:

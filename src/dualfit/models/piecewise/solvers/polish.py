@@ -1,4 +1,4 @@
-"""Two repairs for a solution of a `PiecewiseProblem` whose gap is all rounding error."""
+"""Repairs for a solution of a `PiecewiseProblem` whose gap is all rounding error."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.intercepts import nudged
 from dualfit.models.piecewise.problem import PiecewiseProblem
 from dualfit.models.piecewise.solvers.iterate import PrimalDual
-from dualfit.operators.design.protocol import BLOCK_VALUES, has_local_access
+from dualfit.operators.design.plain import PlainDesign
+from dualfit.operators.design.protocol import BLOCK_VALUES, Design, has_local_access
 
 
 def with_storable_intercept(problem: PiecewiseProblem, point: PrimalDual) -> PrimalDual:
@@ -23,6 +24,17 @@ def with_storable_intercept(problem: PiecewiseProblem, point: PrimalDual) -> Pri
         shift = loss.best_shift(r)
     best = DoubleDouble.of(np.array(point.intercept)).plus(np.array(shift))
     return PrimalDual(*nudged(point.coef, best, problem.design.means, problem.column_rms), point.a)
+
+
+def without_intercept(design: Design) -> Design | None:
+    """For a fit around an intercept that is already rounded, if the data is small.
+
+    Columns can make up for much of that rounding, even where they are not far from 0.
+    """
+    if not (design.centred and isinstance(design, PlainDesign)):
+        return None
+    small = design.stored_values <= BLOCK_VALUES
+    return PlainDesign(design.uncentred, design.weights, centred=False) if small else None
 
 
 def with_aligned_multipliers(problem: PiecewiseProblem, point: PrimalDual) -> PrimalDual:
