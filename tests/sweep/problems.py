@@ -43,6 +43,7 @@ class Problem:
     The fit sees each row `copies` times and `padding` more columns of zeros. That takes it to the
     solvers for large data, while the judge's problem stays small. Kernel models would merge the
     copies, so for them those are `tagged`, by a last column too small for any kernel to notice.
+    Every row has the same tags, around 0, so that they change the problem in no units.
     """
 
     model: object
@@ -62,7 +63,9 @@ class Problem:
     def arguments(self):
         X = np.pad(self.X, ((0, 0), (0, self.padding))).repeat(self.copies, 0).astype(self.dtype)
         if self.tagged:
-            X = np.column_stack([X, 1e-200 * np.arange(len(X))])
+            signed = not isinstance(self.model.kernel, kernels.Min)
+            tags = np.arange(self.copies) - signed * (self.copies - 1) / 2
+            X = np.column_stack([X, 1e-120 * np.tile(tags, len(self.X))])
         return self.storage(X), self.y.repeat(self.copies, 0), self.weights.repeat(self.copies)
 
 

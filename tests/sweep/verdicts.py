@@ -59,12 +59,16 @@ def attempt(problem, time_limit=60):
         return Verdict("false", f"NaN in the predictions or in {model.certificate_}")
     if status not in ("optimal", "separated", "stalled"):
         return Verdict("hang" if status == "time_limit" else "false", str(model.certificate_))
+    if any(part.status == "stalled" for part in model.certificate_.parts):
+        status = "stalled"  # Although a separated part names the whole.
     try:
         verdict = judge(problem)
     except ArithmeticError as error:
         if status != "stalled":  # A claim must never go unchecked.
             raise
         return Verdict("undecided", f"{model.certificate_}; but {error}")
+    if status == "stalled" and verdict.outcome == "separated":
+        return verdict._replace(outcome="stalled")
     if verdict.outcome in ("optimal", "separated") and checked.status != verdict.outcome:
         return Verdict("disputed", f"{verdict.detail}; but verify gives {checked}")
     return verdict

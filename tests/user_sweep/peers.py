@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+import cvxpy as cp
 import numpy as np
 from scipy import sparse
 from scipy.interpolate import CubicSpline, make_smoothing_spline
@@ -181,11 +182,26 @@ class WeightedPlattSVC(svm.SVC):
         return self
 
 
-def with_svc(kind, model):
-    """A copy with `kind` in the place of each `SVC`."""
+class ExactHuber(linear_model.HuberRegressor):
+    """By Clarabel. At any `tol`, L-BFGS stops above the optimum where the objective is flat."""
+
+    def fit(self, X, y, sample_weight=None):
+        X, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, dtype=float)
+        w = _ones_or(sample_weight, y)
+        coef, b, scale, far = (cp.Variable(n) for n in (X.shape[1], (), (), len(y)))
+        near = cp.multiply(np.sqrt(w), y - X @ coef - self.fit_intercept * b - far)
+        loss = w.sum() * scale + cp.quad_over_lin(near, scale) + 2 * self.epsilon * w @ cp.abs(far)
+        problem = cp.Problem(cp.Minimize(loss + self.alpha * cp.sum_squares(coef)))
+        problem.solve(cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
+        self.coef_, self.intercept_ = coef.value, self.fit_intercept * float(b.value)
+        return self
+
+
+def with_class(kind, model):
+    """A copy with `kind` in the place of each instance of its base class."""
     model = clone(model)
     for part in (model, *model.get_params().values()):
-        if type(part) is svm.SVC:
+        if type(part) is kind.__base__:
             part.__class__ = kind
     return model
 

@@ -9,7 +9,7 @@ from sweep.verdicts import Verdict
 
 from user_sweep.additive import SeparatedError
 from user_sweep.answers import NUDGE, answers, in_float64, last_step, nudged, reseeded, setting
-from user_sweep.peers import MiddleSVC, WeightedPlattSVC, with_svc
+from user_sweep.peers import ExactHuber, MiddleSVC, WeightedPlattSVC, with_class
 from user_sweep.searches import choice, held_to, validation_score
 
 SOUND = ("agrees", "tied", "refused", "no peer")
@@ -45,11 +45,14 @@ def attempt(problem):
             first = Verdict("differs", "best_score_ is {:.4f}, beside {:.4f}".format(*scores))
     if first.outcome == "agrees":
         return first
+    if problem.name == "HuberRegressor":
+        problem = problem._replace(peer=with_class(ExactHuber, problem.peer))
+        peer = answers(problem.peer, in_float64(problem.data))
     second = _second_look(problem, ours, peer)
     stacked = problem.data.traits["inside"] == "Stacking" and setting(problem.ours, "probability")
     by_sigmoid = second.detail.startswith("log loss") or (stacked and second.outcome == "worse")
     if by_sigmoid and problem.data.weights is not None:
-        problem = problem._replace(peer=with_svc(WeightedPlattSVC, problem.peer))
+        problem = problem._replace(peer=with_class(WeightedPlattSVC, problem.peer))
         second = _second_look(problem, ours, answers(problem.peer, in_float64(problem.data)))
     if second.outcome == "differs" and peer.complaints:
         return Verdict("no peer", f"{second.detail}, but {peer.complaints[0]}")
@@ -85,7 +88,7 @@ def _second_look(problem, ours, peer):
             peers.append(found)
             if setting(problem.ours, "probability"):
                 runs.append(answers(reseeded(problem.ours, seed), problem.data))
-    if not isinstance(found := _tried(with_svc(MiddleSVC, model), data), Exception):
+    if not isinstance(found := _tried(with_class(MiddleSVC, model), data), Exception):
         peers.append(found)
     return _compared(problem, runs, peers)
 
@@ -98,7 +101,7 @@ def _wrong_choice(problem, ours, peer):
         # Their folds stop at up to 100 times `tol`, which can move a row across a boundary.
         last_step(tight := clone(problem.ours)).tol /= 100
         claims.append(validation_score(answers(tight, problem.data).model, data.y))
-    runs = [(problem.peer, data), (with_svc(MiddleSVC, problem.peer), data)]
+    runs = [(problem.peer, data), (with_class(MiddleSVC, problem.peer), data)]
     runs += [(problem.peer, nudged(data, seed)) for seed in _SEEDS]
     seen = []
     for model, rows in runs:
