@@ -191,6 +191,38 @@ def test_hard_seeds(seed, outcome):
     assert verdicts.attempt(problem(seed)).outcome == outcome
 
 
+@pytest.mark.parametrize("seed", [6504, 6790, 16533, 24369, 34445, 13372, 1300])
+def test_hard_seeds_on_dask_arrays(seed):
+    verdict = verdicts.attempt(in_shards(problem(seed), seed))
+    assert verdict.outcome in verdicts.SOUND, verdict.detail
+
+
+@pytest.mark.parametrize("seed", [5772, 38669])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_limit_that_ends_a_second_attempt_is_named(seed):
+    case = problem(seed)
+    steps = int(np.max(case.model.fit(*case.arguments()).n_iter_))
+    for limit in range(steps - 4, steps):
+        model = case.model.set_params(max_iter=limit).fit(*case.arguments())
+        assert model.certificate_.status in ("optimal", "max_iter")
+        assert np.max(model.n_iter_) <= limit
+
+
+@pytest.mark.filterwarnings("ignore:.*status .stalled")
+@pytest.mark.parametrize("kind", ["far from 0", "nearly dependent"])
+def test_a_free_column_that_a_model_leaves_out_still_counts(kind):
+    x, z, w, noise = np.random.default_rng(0).normal(size=(4, 200))
+    X = np.column_stack([1e8 * x, w, 1e13 + z if kind == "far from 0" else w + 1e-12 * z])
+    y = x + w + z + noise
+    model, fewer = (dualfit.Lasso(0.1, penalty_factor=[1, 0, 0][:k]) for k in (3, 2))
+    best = model.fit(X, y).certificate_.primal
+    model.coef_ = np.append(fewer.fit(X[:, :2], y).coef_, 0.0)
+    model.intercept_ = fewer.intercept_
+    found = dualfit.verify(model, X, y)
+    assert found.status == "unverified"
+    assert found.dual <= 1.001 * best < found.primal
+
+
 @pytest.mark.filterwarnings("ignore:.*status .stalled")
 def test_a_loss_is_exact_although_the_terms_of_its_predictor_cancel():
     case = problem(16596)

@@ -170,7 +170,10 @@ def enlarged(case, seed):
     if "kernel" not in case.model.get_params():
         return case if case.padding else replace(case, copies=copies)
     case.model.set_params(cache_size=pick(rng, [None, None, 40]))
-    return replace(case, copies=copies, padding=pick(rng, [0, 0, 160]), tagged=True, dtype=float)
+    # Where the kernel is 0 without them, no tag is too small to notice.
+    by_minimum = isinstance(case.model.kernel, kernels.Min)
+    tagged = bool(case.X.any(axis=1).all() if by_minimum else case.X.any())
+    return replace(case, copies=copies, padding=pick(rng, [0, 0, 160]), tagged=tagged, dtype=float)
 
 
 def _power(rng, low, high, size=None):

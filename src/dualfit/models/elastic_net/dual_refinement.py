@@ -11,7 +11,7 @@ from dualfit.core.certificate import Bounds
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.arithmetic import PreciseArithmetic
 from dualfit.models.base.linear.basis import Basis
-from dualfit.models.base.linear.precise_dual import precise_dual
+from dualfit.models.base.linear.precise_dual import precise_dual, tightest
 from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE, DualPoints, evaluate, evaluate_at
 from dualfit.models.elastic_net.penalty import Models
 from dualfit.models.elastic_net.residuals import ElasticNetData
@@ -21,6 +21,8 @@ from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS
 _MARGIN = 16
 # A margin above this share of its threshold can cost a gap of the size of `tol`.
 _BLURRED = 1e-9
+# Within so many of its errors, a product with twice the digits is 0 far beyond float64's own.
+_MET = 1e4
 
 
 def model_bounds(
@@ -57,16 +59,17 @@ def refined_bounds(
     v = v - (dot(data.normalized_weights, v) if data.design.centred else 0.0)
     # A threshold that is lost in rounding can be met only as an equality.
     lost, candidates = alpha * data.penalty.factors <= margins, [known]
-    choices = [lost & (wanted == 0), lost & (np.abs(wanted) <= margins)]
-    for faint in choices[: 2 - np.array_equal(*choices)]:
+    unused, negligible = lost & (wanted == 0), lost & (np.abs(wanted) <= margins)
+    for faint in [unused] if np.array_equal(unused, negligible) else [unused, negligible]:
         free = np.union1d(np.flatnonzero(faint), data.penalty.free)
         projected, infeasibility = data.feasible(v, free, model)
         points = DualPoints(projected[:, None], free, np.array([infeasibility]))
         candidates.append(evaluate_at(data, model, intercept, r, points).proofs[0].bounds)
     slopes = t + q * np.abs(beta)
-    if np.any((margins[columns] > _BLURRED * slopes) & (slopes > 0)):
-        candidates.append(_precisely(data, model, intercept, r, columns, beta))
-    return min(candidates, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
+    blurred = np.any((margins[columns] > _BLURRED * slopes) & (slopes > 0))
+    if blurred and (precise := _precisely(data, model, intercept, r, columns, beta)):
+        candidates.append(precise)
+    return tightest(candidates)
 
 
 def _precisely(
@@ -76,7 +79,7 @@ def _precisely(
     r: Floats,
     columns: Indices,
     beta: Floats,
-) -> Bounds:
+) -> Bounds | None:
     """The same step with twice the digits, for columns so large that `g` is mostly rounding."""
     design, total, free = data.task_design, data.total_weight, data.penalty.free
     t, q = data.penalty.linearized(model.alphas[0], columns, beta)
@@ -84,11 +87,14 @@ def _precisely(
     shared, first, places = np.unique(own, return_index=True, return_inverse=True)
     slopes, whole = np.full((len(shared), data.tasks), math.nan), np.zeros(data.design.shape[1])
     slopes[places, task], whole[columns] = total * (t * np.sign(beta) + q * beta), beta
-    y, coef = (DoubleDouble.of(each.reshape(-1, data.tasks)) for each in (data.targets, whole))
-    start, _ = PreciseArithmetic(design).subtract(y, coef)
-    v, g, noise = precise_dual(design, start, shared, slopes, total * q[first])
-    u = data.normalized_weights * v.ravel()
-    infeasibility = data.projection(free).infeasibility(u) if len(free) else 0.0
-    points = DualPoints(v.reshape(-1, 1), free, np.array([infeasibility]))
+    y = DoubleDouble.of(data.targets.reshape(design.shape[0], -1))
+    arithmetic = PreciseArithmetic(design)
+    start, _ = arithmetic.subtract(y, DoubleDouble.of(whole.reshape(-1, data.tasks)))
+    v, g, errors = precise_dual(design, start, shared, slopes, total * q[first])
+    free = free[data.column_rms[free] > 0]
+    if not np.all(np.abs(g.ravel()[free]) <= _MET * errors.ravel()[free]):
+        return None  # The step has not met the constraint of some free column.
+    points = DualPoints(v if data.tasks == 1 else v.reshape(-1, 1), free, np.zeros(1))
+    noise = np.max(arithmetic.errors / np.where(design.norms > 0, design.norms, math.inf))
     known = (g.reshape(-1, 1) / total, noise)
     return evaluate_at(data, model, intercept, r, points, known).proofs[0].bounds

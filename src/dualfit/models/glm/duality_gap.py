@@ -17,11 +17,9 @@ import numpy as np
 from dualfit.core.arrays import EPS, Floats, Indices, quick_dot
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.linalg.double_double import GAIN
-from dualfit.models.base.linear.basis import Basis
 from dualfit.models.base.targets import exact_size
 from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE
 from dualfit.models.elastic_net.penalty import Candidates
-from dualfit.models.glm.hessian import Unknowns
 from dualfit.models.glm.losses import by_row
 from dualfit.models.glm.newton_system import NewtonSystem, Step
 from dualfit.models.glm.problem import FreeBlock, GLMProblem, Point, rows_of
@@ -69,7 +67,8 @@ def bounds_at(
         primal = point.primal
         if not math.isfinite(primal):
             return Bounds(math.inf, 0.0, math.inf)
-        free = _constraints(point, free or problem.free)
+        free = free or problem.free
+        free = free.whitened if point.precise else free
         dual = _feasible(point, np.zeros_like(point.eta) if step is None else step, free)
         gap, infeasibility, (noise, blur) = math.inf, dual.infeasibility, rounding(point)
         if infeasibility <= MAX_INFEASIBILITY:
@@ -108,17 +107,6 @@ def best_bounds(
                 step = _newton_step(replace(point, problem=freed), tol, out_of_time)
             best = min(best, bounds_at(point, step, free), key=lambda bounds: bounds.gap)
         return best
-
-
-def _constraints(point: Point, free: FreeBlock) -> FreeBlock:
-    """Beside nearly dependent columns, only orthonormal ones show what is left of them."""
-    if not (point.precise and free.basis and (whitened := free.whitened) and whitened.exact):
-        return free
-    kept = np.sort(Basis.of(whitened.design).columns)  # Rounding can make a rank too high.
-    rows, level = np.append(kept, -1), free.unknowns.level
-    level = None if level is None else level[rows]
-    unknowns = Unknowns(whitened.design, kept, free.unknowns.ridge[rows], None, level)
-    return FreeBlock(np.append(free.columns, free.basis.dependent), None, unknowns)
 
 
 def _feasible(point: Point, step: Floats, free: FreeBlock) -> _DualPoint:

@@ -14,7 +14,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -133,7 +133,10 @@ class GLMProblem:
         return eta if self.offset is None else eta + self.offset
 
     def precise_predictor(self, coef: Floats, intercept: Floats, centred: bool) -> DoubleDouble:
-        """`η` with twice the digits, for the intercept of the `centred` columns or of `X`'s own."""
+        """`η` with twice the digits, for the intercept of the `centred` columns or of `X`'s own.
+
+        An additive model has only the first kind.
+        """
         design, table = self.design, coef.reshape(len(coef), -1)
         if not hasattr(design, "precise_product"):  # A spline's basis is itself rounded.
             eta = DoubleDouble.of(design.product(table))
@@ -141,8 +144,9 @@ class GLMProblem:
             eta = design.precise_product(DoubleDouble.of(table))
             if centred:
                 eta = eta.minus(DoubleDouble.of(table).times(design.means[:, None]).total())
-        shape = (design.shape[0], *coef.shape[1:])
-        eta = DoubleDouble(*(part.reshape(shape) for part in eta)).plus(intercept)
+        if coef.ndim == 1:
+            eta = DoubleDouble(*(part[:, 0] for part in eta))
+        eta = eta.plus(intercept)
         return eta if self.offset is None else eta.plus(self.offset)
 
     def at(self, theta: Floats, eta: Floats | None = None, penalty: float | None = None) -> Point:
@@ -242,29 +246,38 @@ class FreeBlock:
         return cls(columns, basis, problem.unknowns(columns, ridge=False))
 
     @cached_property
-    def whitened(self) -> Whitened | None:
-        """If the columns are nearly dependent, and few enough to copy."""
+    def whitening(self) -> Floats | None:
+        """`T`, which makes `Z[:, columns] @ T` nearly orthonormal.
+
+        There is none unless the columns are nearly dependent, and few enough to copy.
+        """
         design, basis = self.unknowns.design, self.basis
         if basis is None or not (len(basis) and basis.smallest_eigenvalue < _NEARLY_DEPENDENT):
             return None
         if not has_local_access(design) or len(basis) * max(design.shape) > BLOCK_VALUES:
             return None
-        T, total = np.zeros((design.shape[1], len(basis))), design.weights.sum()
-        T[basis.columns] = basis.coefficients(np.eye(len(basis))) * math.sqrt(total)
-        if exact := hasattr(design, "precise_product"):
-            sums = design.precise_product(DoubleDouble.of(T))
-            Q = sums.plus(-(design.weights @ sums.high) / total * design.centred).high
-        else:
-            Q = design.product(T)
-        return Whitened(PlainDesign(Q, design.weights, design.centred), T[self.columns], exact)
+        T = basis.coefficients(np.eye(len(basis))) * math.sqrt(design.weights.sum())
+        return T[np.argsort(basis.columns)]
 
+    @cached_property
+    def whitened(self) -> FreeBlock:
+        """The same constraints on those columns, each of them right to rounding.
 
-class Whitened(NamedTuple):
-    """Nearly orthonormal columns `Z[:, columns] @ T`. If `exact`, each is right to rounding."""
-
-    design: Design
-    T: Floats
-    exact: bool
+        Beside nearly dependent columns, only these show what a dual point leaves of them.
+        """
+        if (own := self.whitening) is None or self.basis is None:
+            return self
+        design, level = self.unknowns.design, self.unknowns.level
+        T, w = np.zeros((design.shape[1], len(own))), design.weights
+        T[self.columns] = own
+        sums = design.precise_product(DoubleDouble.of(T))
+        Q = sums.plus(-(w @ sums.high) / w.sum() * design.centred).high
+        plain = PlainDesign(Q, w, design.centred)
+        kept = np.sort(Basis.of(plain).columns)  # Rounding can make a rank too high.
+        rows = np.append(kept, -1)
+        level = None if level is None else level[rows]
+        unknowns = Unknowns(plain, kept, self.unknowns.ridge[rows], None, level)
+        return FreeBlock(np.append(self.columns, self.basis.dependent), None, unknowns)
 
 
 def rows_of(unknowns: Unknowns) -> Indices | slice:

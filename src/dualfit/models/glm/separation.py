@@ -23,6 +23,7 @@ from dualfit.models.glm.losses import Curvature, by_row, row_sums
 from dualfit.models.glm.newton_system import NewtonSystem
 from dualfit.models.glm.problem import GLMProblem, Point, rows_of
 from dualfit.operators.dask import reduced
+from dualfit.operators.design.plain import PlainDesign
 
 # As shares of a direction's terms: the most by which a row is unmoved, and the least of a gain.
 _ROUNDING, _IMPROVED = 1e-12, 1e-8
@@ -43,8 +44,8 @@ def separating_direction(point: Point, bounds: Bounds) -> Floats | None:
         or (problem.design.centred and np.isinf(problem.best_constant).any())
     ):
         return None
-    # A doubtful direction forbids `optimal`. Where that is out of reach, it must be a clear one.
-    rounding = _ROUNDING if bounds.gap < bounds.primal / 100 else _ROUNDING / 10
+    # A doubtful direction forbids `optimal`. Where nothing is proven, it must be a clear one.
+    rounding = _ROUNDING if bounds.gap < bounds.primal else _ROUNDING / 10
     with np.errstate(all="ignore"):
         for candidate in _candidates(point, bounds):
             if separates(problem, direction := _laid_out(point, candidate)):
@@ -60,9 +61,10 @@ def separating_direction(point: Point, bounds: Bounds) -> Floats | None:
 def _whitened_candidates(point: Point, bounds: Bounds) -> Iterator[Floats]:
     """From orthonormal columns of the same span, if the free ones are nearly dependent."""
     problem, free = point.problem, point.problem.free
-    if (whitened := free.whitened) is None:
+    if (T := free.whitening) is None:
         return
-    (design, T, _), own = whitened, point.theta[rows_of(free.unknowns)]
+    Z, own = problem.design, point.theta[rows_of(free.unknowns)]
+    design = PlainDesign(Z.product(T, free.columns), Z.weights, Z.centred)
     plain = replace(problem, design=design, alpha=0.0, penalty=Penalty(0.0, np.ones(len(T))))
     at = plain.at(np.concatenate([np.linalg.solve(T, own[:-1]), own[-1:]]), point.eta, 0.0)
     for candidate in _candidates(at, bounds):

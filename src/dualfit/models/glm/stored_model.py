@@ -17,14 +17,16 @@ from dualfit.core.solution import Solution
 from dualfit.core.stopping import StoppingRule
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.intercepts import nudged
-from dualfit.models.base.linear.precise_dual import precise_dual
+from dualfit.models.base.linear.precise_dual import is_affordable, precise_dual, tightest
 from dualfit.models.glm.duality_gap import best_bounds, bounds_at, rounding
 from dualfit.models.glm.problem import GLMProblem, Point
+from dualfit.models.glm.separation import separating_direction
 from dualfit.operators.design.plain import PlainDesign
-from dualfit.operators.design.protocol import CACHED_VALUES, MAX_FACTORED_COLUMNS, has_local_access
+from dualfit.operators.design.protocol import CACHED_VALUES, has_local_access
 
 # On large data, rounding that takes less than this share of `tol` is not worth a second look.
 _NEGLIGIBLE = 1e-4
+# The least curvature, for rows whose own has underflowed.
 _TINY = 1e-290
 
 
@@ -33,7 +35,7 @@ def stored_bounds(point: Point, model: Floats, known: Bounds, tol: float) -> Bou
     with np.errstate(all="ignore"):
         if not _is_blurred(point, known, tol):
             return known
-        return min(known, _bounds(point.problem, model, StoppingRule(tol)), key=_distance)
+        return tightest([known, _bounds(point.problem, model, StoppingRule(tol))])
 
 
 def storable(problem: GLMProblem, found: Solution[Floats], rule: StoppingRule) -> Solution[Floats]:
@@ -46,7 +48,7 @@ def storable(problem: GLMProblem, found: Solution[Floats], rule: StoppingRule) -
             return found
         for model in _roundings(problem, found.point):
             bounds = _bounds(problem, model, rule)
-            if _distance(bounds) < _distance(found.bounds):
+            if bounds.meets(rule.tol) or tightest([found.bounds, bounds]) is bounds:
                 found = replace(found, point=model, bounds=bounds)
             if bounds.meets(rule.tol):
                 break
@@ -69,13 +71,16 @@ def _roundings(problem: GLMProblem, model: Floats) -> list[Floats]:
 def _bounds(problem: GLMProblem, model: Floats, rule: StoppingRule) -> Bounds:
     point = _precisely(problem, model)
     bounds = best_bounds(point, rule.tol, None, lambda: rule.out_of_time)
-    if bounds.meets(rule.tol) or model.ndim > 1 or not isinstance(problem.design, PlainDesign):
-        return bounds
-    used = problem.penalised & ((model[:-1] != 0) | (not problem.penalty.l1_ratio))
-    columns = np.union1d(problem.free.columns, np.flatnonzero(used))
-    if not (used.any() and len(columns) <= MAX_FACTORED_COLUMNS and np.isfinite(bounds.primal)):
-        return bounds
-    return min(bounds, _with_precise_dual(point, problem.design.uncentred, columns), key=_distance)
+    unproven = not bounds.meets(rule.tol) and np.isfinite(bounds.primal) and not rule.out_of_time
+    if unproven and model.ndim == 1 and isinstance(problem.design, PlainDesign):
+        used = problem.penalised & ((model[:-1] != 0) | (not problem.penalty.l1_ratio))
+        columns = np.union1d(problem.free.columns, np.flatnonzero(used))
+        if used.any() and is_affordable(len(point.eta), len(columns)):
+            precise = _with_precise_dual(point, problem.design.uncentred, columns)
+            bounds = tightest([bounds, precise])
+    if bounds.meets(rule.tol) and separating_direction(point, bounds) is not None:
+        return Bounds(bounds.primal, 0.0, bounds.primal)  # The blurred gap had hidden it.
+    return bounds
 
 
 def _with_precise_dual(point: Point, X: Matrix, columns: Indices) -> Bounds:
@@ -85,11 +90,12 @@ def _with_precise_dual(point: Point, X: Matrix, columns: Indices) -> Bounds:
     design = PlainDesign(X, weights, problem.design.centred)
     t, q = problem.penalty.linearized(problem.alpha, columns, beta)
     start, slopes = point.u / weights, t * np.sign(beta) + q * beta
-    v, g, noise = precise_dual(design, DoubleDouble.of(start[:, None]), columns, slopes[:, None], q)
-    step, errors = start - v[:, 0], noise * design.norms * np.sqrt(weights @ v**2)
+    found = precise_dual(design, DoubleDouble.of(start[:, None]), columns, slopes[:, None], q)
+    v, g, errors = (part[:, 0] for part in found)
+    step = start - v
     if not np.all((weights - h) * np.abs(step) <= EPS * np.abs(point.u) + _TINY**0.5):
         return bounds_at(point)  # The step rests on curvature that is not there.
-    return bounds_at(point, step, None, (g[:, 0], errors + EPS * np.abs(g[:, 0])))
+    return bounds_at(point, step, None, (g, errors))
 
 
 def _precisely(problem: GLMProblem, model: Floats) -> Point:
@@ -103,7 +109,3 @@ def _is_blurred(point: Point, bounds: Bounds, tol: float) -> bool:
         return False
     small = design.stored_values <= CACHED_VALUES
     return small or rounding(point)[1] ** 2 > _NEGLIGIBLE * tol * bounds.primal
-
-
-def _distance(bounds: Bounds) -> tuple[bool, float]:
-    return not bounds.is_feasible, bounds.relative_gap

@@ -372,7 +372,7 @@ class Trainer:
             left = replace(rule, max_iter=rule.max_iter - steps)
             other, more = cautious_model(program, a, model.intercept, bounds, left, block_size)
             model, steps = other or model, steps + more
-            bounds = program.point(model).bounds()
+            bounds, ended = program.point(model).bounds(), rule.limit_reached(steps) or ended
         coef, intercept, sigmoid = None, model.intercept, None
         if moved := self._translation:
             coef = moved.rows[rows].T @ model.coefficients

@@ -26,7 +26,7 @@ from dualfit.core.certificate import Bounds
 from dualfit.core.parameters import require_number
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.factors import require_column_range
-from dualfit.models.base.linear.precise_dual import precise_dual
+from dualfit.models.base.linear.precise_dual import is_affordable, precise_dual, tightest
 from dualfit.models.base.targets import exact_residual, require_target_range
 from dualfit.models.piecewise.loss import PiecewiseLoss
 from dualfit.models.piecewise.problem import PiecewiseProblem
@@ -35,8 +35,6 @@ from dualfit.operators.design.protocol import MAX_FACTORED_COLUMNS, Design
 
 # A solver's `u` is seldom better than so many times its rounding.
 _BLURRED = 1e4
-# A dual point with twice the digits costs a QR factorisation.
-_FEW_COLUMNS = 500
 
 
 class HuberPoint(NamedTuple):
@@ -120,7 +118,7 @@ class HuberProblem:
         unproven = self.alpha and not found[-1].meets(tol)
         if unproven and (precise := self._precise_dual(point, balanced, first)):
             found.append(self._bounds(point, r, precise[0], False, precise[1]))
-        return min(found, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
+        return tightest(found)
 
     def _precise_dual(
         self, point: HuberPoint, u: Floats, known: Bounds
@@ -129,17 +127,16 @@ class HuberProblem:
         design, w = self.design, self.design.weights
         noise = _BLURRED * EPS * math.sqrt(dot(u, u / w)) * float(np.linalg.norm(design.norms))
         blurred = noise / (2 * math.sqrt(self.alpha)) > math.sqrt(known.gap)
-        if not (blurred and isinstance(design, PlainDesign) and design.shape[1] <= _FEW_COLUMNS):
+        if not (blurred and isinstance(design, PlainDesign) and is_affordable(*design.shape)):
             return None
         weights = w * np.where(np.abs(u) < 2 * self.epsilon * w * (1 - 1e-9), 1.0, EPS)
         inliers = PlainDesign(design.uncentred, weights, design.centred)
         start, columns = DoubleDouble.of((u / weights)[:, None]), np.arange(design.shape[1])
         ridge = np.full(len(columns), self.alpha * point.scale)
-        v, g, error = precise_dual(
+        v, g, errors = precise_dual(
             inliers, start, columns, 2 * self.alpha * point.coef[:, None], ridge
         )
-        errors = error * inliers.norms * np.sqrt(weights @ v**2)
-        return weights * v[:, 0], np.array([g[:, 0], errors])
+        return weights * v[:, 0], np.hstack([g, errors]).T
 
     def _bounds(
         self, point: HuberPoint, r: Floats, u: Floats, normal: bool, products: Floats | None = None

@@ -7,12 +7,13 @@ terms of a gap are smooth in `u`, so for those its leading digits serve.
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from dualfit.core.arrays import Floats, Indices
+from dualfit.core.arrays import EPS, Floats, Indices
+from dualfit.core.certificate import Bounds
 from dualfit.linalg.double_double import DoubleDouble
 from dualfit.models.base.linear.arithmetic import PreciseArithmetic
 from dualfit.models.base.linear.basis import Basis, rounding_errors
@@ -20,14 +21,27 @@ from dualfit.operators.design.protocol import Design
 
 # The later steps refine the first.
 _STEPS = 4
+# The most terms of a factorisation that a second look at a gap may cost: a few milliseconds for
+# few rows, and otherwise no more than its products with twice the digits.
+_QUICK, _FEW_COLUMNS = 2e7, 100
 
 
 class PreciseDual(NamedTuple):
-    """`g = Zᵀwv`, with errors below `noise·‖zⱼ‖‖v‖` in the weighted norms."""
+    """`g = Zᵀwv`, and how far rounding may have moved each of its entries."""
 
     v: Floats
     g: Floats
-    noise: float
+    errors: Floats
+
+
+def tightest(candidates: Iterable[Bounds]) -> Bounds:
+    """Of one model's bounds from several dual points."""
+    return min(candidates, key=lambda bounds: (not bounds.is_feasible, bounds.gap))
+
+
+def is_affordable(rows: int, columns: int) -> bool:
+    """Whether `precise_dual` costs little enough to try on a model that may just be poor."""
+    return columns <= _FEW_COLUMNS or (rows + columns) * columns**2 <= _QUICK
 
 
 def precise_dual(
@@ -52,5 +66,5 @@ def precise_dual(
             if basis:
                 errors = (g[columns, task] - wanted[:, task])[basis.columns]
                 step[columns[basis.columns], task] = basis.solve(errors)
-    sizes = np.where(design.norms > 0, design.norms, math.inf)
-    return PreciseDual(v.high, g, float(np.max(arithmetic.errors / sizes)))
+    errors = np.outer(arithmetic.errors, arithmetic.lengths(v.high))
+    return PreciseDual(v.high, g, errors + EPS * np.abs(g))

@@ -41,10 +41,10 @@ def solve_glm(
 ) -> Solution[GLMFit]:
     """From the model `start`, if that is better than the one without coefficients."""
     with np.errstate(all="ignore"):
-        found = _fitted(first_point(problem, start), rule, careful=False)
+        found = _fitted(first := first_point(problem, start), rule, careful=False)
         # A long step or a poor start can leave each row's loss flat or straight, and Newton blind.
         lost = found.ended is Status.STALLED and found.bounds.relative_gap > max(rule.tol, _LOST)
-        if not (lost and (start is not None or _is_sparse(problem))):
+        if not (lost and (_has_l1(problem) or not np.array_equal(first.theta, problem.origin()))):
             return found
         left = replace(rule, max_iter=rule.max_iter - found.iterations)
         again = _fitted(first_point(problem, None), left, careful=True)
@@ -73,7 +73,7 @@ def _fitted(first: Point, rule: StoppingRule, careful: bool) -> Solution[GLMFit]
     return Solution(GLMFit(theta, direction), bounds, ended, found.iterations)
 
 
-def _is_sparse(problem: GLMProblem) -> bool:
+def _has_l1(problem: GLMProblem) -> bool:
     return bool(problem.penalty.l1_ratio and problem.penalised.any())
 
 
@@ -82,7 +82,7 @@ def _minimised(point: Point, rule: StoppingRule, careful: bool) -> Solution[Poin
     # A small gap can leave an unpenalised coefficient far off, and can hide a separation.
     polish = bool(len(problem.unpenalised)) or not problem.loss.convex
     polish |= problem.design.stored_values * math.prod(problem.loss.outputs) <= _SMALL_TERMS
-    if _is_sparse(problem):
+    if _has_l1(problem):
         return sparse_fit(point, rule, polish, careful)
     return newton(point, rule, polish)
 

@@ -75,7 +75,6 @@ def huber_newton(
         latest = Solution(point, problem.bounds(point, aim))
         rule.show(latest.bounds.relative_gap)
         best = latest if best is None else min(latest, best, key=lambda s: _rank(s, rule.tol))
-        limit = rule.limit_reached(rounds.steps)
         stalled = settled and progress.stalled(latest.bounds)
         if stalled and not best.bounds.meets(rule.tol):
             left = replace(rule, max_iter=rule.max_iter - rounds.steps)
@@ -84,6 +83,7 @@ def huber_newton(
                 rounds.steps += found.iterations
                 if best.bounds.meets(rule.tol):
                     break
+        limit = rule.limit_reached(rounds.steps)
         if limit or latest.bounds.meets(aim) or stalled:
             return replace(best, ended=limit or Status.STALLED, iterations=rounds.steps)
         rounds.relax_damping(settled)
