@@ -149,6 +149,7 @@ def test_the_judge_catches_a_planted_wrong_model_and_a_planted_wrong_bound(name)
         pytest.param(6599, "optimal", id="a grid where free columns span the penalised one"),
         pytest.param(7162, "separated", id="a boundary row nearly equal to a firm one"),
         pytest.param(9158, "separated", id="a loss that underflows"),
+        pytest.param(9464, "stalled", id="such a loss, where no separation can be shown"),
         pytest.param(9137, "optimal", id="a loss of exactly 0"),
         pytest.param(7164, "optimal", id="Huber's negligible penalty beside empty columns"),
         pytest.param(6334, "refused", id="held-out means that overflow"),

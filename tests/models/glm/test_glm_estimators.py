@@ -149,6 +149,16 @@ def test_huge_offsets_give_a_certified_fit_or_an_error(family, size):
         assert model.fit(X, y, w, size * offset).certificate_.status == "optimal"
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_loss_that_underflows_proves_nothing(l1_ratio):
+    X, y, offset = [[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1], [-800.0, 900.0, -850.0, 950.0]
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        model = dualfit.LogisticRegression(l1_ratio=l1_ratio).fit(X, y, offset=offset)
+    assert verify(model, X, y, offset=offset).status == "unverified"
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        dualfit.glm_path(X, y, family="binomial", l1_ratio=l1_ratio, alphas=[1, 0.1], offset=offset)
+
+
 def test_a_prediction_beyond_float64_warns():
     model = dualfit.PoissonRegressor(alpha=0).fit([[0.0], [1.0]], [1, 3])
     with pytest.warns(RuntimeWarning, match="too large for float64"):

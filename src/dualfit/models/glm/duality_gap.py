@@ -78,7 +78,7 @@ def bounds_at(
         if gap < primal < noise * float(np.abs(point.u).sum()) / _TRUSTED:
             primal += _lost_to_rounding(point)
         if not gap < primal:  # The primal value is the gap of u = 0.
-            gap = primal = primal + blur * (2 * math.sqrt(primal) + blur)
+            gap = primal = primal + blur * (2 * math.sqrt(primal) + blur) + underflow(problem)
             infeasibility = 0.0
         return Bounds(primal, primal - gap, gap, infeasibility, _exact_below(point))
 
@@ -152,6 +152,11 @@ def rounding(point: Point) -> tuple[float, float]:
     rest = 2 * EPS * problem.loss.unit + noise * GAIN / math.sqrt(problem.weights.min())
     errors = 2 * EPS * np.abs(point.eta).reshape(len(point.eta), -1).max(axis=1) + rest
     return float(errors.max()), math.sqrt(quick_dot(problem.weights * h, errors * errors))
+
+
+def underflow(problem: GLMProblem) -> float:
+    """What a loss that is computed as 0 may be in truth, if it can only approach 0."""
+    return _UNDERFLOW if problem.loss.separable else 0.0
 
 
 def _lost_to_rounding(point: Point) -> float:

@@ -16,6 +16,7 @@ from dualfit.core.arrays import EPS, Floats, spans
 from dualfit.core.certificate import MAX_INFEASIBILITY, Bounds
 from dualfit.models.elastic_net.duality_gap import PRODUCT_NOISE
 from dualfit.models.elastic_net.penalty import Models
+from dualfit.models.glm.duality_gap import underflow
 from dualfit.models.glm.losses import Loss
 from dualfit.models.glm.problem import GLMProblem
 from dualfit.operators.design.protocol import CACHED_VALUES, has_local_access
@@ -60,8 +61,8 @@ def joint_bounds(
     blur = 2 * EPS * (sizes + np.abs(intercepts) + offset + problem.loss.unit) * np.sqrt(steepest)
     # A row's term is convex in its dual value, and is the loss at 0.
     rows = scales * divergences + (1 - scales) * losses
-    gaps = np.fmin.reduce((np.sqrt(rows) + blur) ** 2 + terms)
-    primal = np.where(np.isnan(losses), math.inf, losses + penalty.value(models))
+    gaps = np.fmin.reduce((np.sqrt(rows) + blur) ** 2 + terms) + (unseen := underflow(problem))
+    primal = np.where(np.isnan(losses), math.inf, losses + penalty.value(models) + unseen)
     proved = (gaps < primal) & (infeasibility <= MAX_INFEASIBILITY)
     found = np.array([primal, np.where(proved, gaps, primal), np.where(proved, infeasibility, 0)])
     return [Bounds(p, p - d if p < math.inf else 0.0, d, e) for p, d, e in found.T.tolist()], g
