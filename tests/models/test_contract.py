@@ -180,7 +180,9 @@ def assert_same_optimum(one, other):
 
 @each(lambda case: case.variant != {"cv": None})  # Leaving a row out leaves its copies in.
 def test_a_weight_is_a_number_of_copies_and_zero_hides_any_row(case):
-    X, y, weights = case.data(1)
+    # On few rows, freely chosen curves nearly separate the classes, which magnifies rounding.
+    chooses_curves = case.spec.key == "additive-classifier" and case.model().alpha is None
+    X, y, weights = case.data(1, rows=240 if chooses_curves else 60)
     copies, folds = np.repeat(np.arange(len(y)), weights.astype(int)), np.arange(len(y)) % 2
     weighted, repeated = case.model(), case.model()
     if case.takes("cv"):
