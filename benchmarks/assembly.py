@@ -21,16 +21,22 @@ class InnerLoop(NamedTuple):
 
 
 def inner_loops(assembly: str) -> list[InnerLoop]:
-    """The x86 blocks that jump back to their own start and that multiply and add vectors."""
-    loops = []
-    for label, block in re.findall(r"^(\.LBB\w+):(.*?)(?=^\.LBB|\Z)", assembly, re.M | re.S):
-        body, jump, _ = block.partition(f"\t{label}\n")
-        lines = [line for line in body.splitlines() if re.search(r"%[yz]mm", line)]
-        products = sum(bool(re.search(r"vfn?m(add|sub)", line)) for line in lines)
-        if jump and products:
+    """The x86 loops that multiply and add vectors, and hold no other such loop.
+
+    A loop runs from a label to the first jump back to it, and may have branches inside.
+    """
+    loops = {}
+    for match in re.finditer(r"^(\.LBB\w+):(?=(.*?)\t\1\n)", assembly, re.M | re.S):
+        lines = [line for line in match[2].splitlines() if re.search(r"%[yz]mm", line)]
+        if products := sum(bool(re.search(r"vfn?m(add|sub)", line)) for line in lines):
             spills = sum(line.endswith("(%rsp)") for line in lines)
-            loops.append(InnerLoop(products, spills, sum("(%rsp)," in line for line in lines)))
-    return loops
+            reloads = sum("(%rsp)," in line for line in lines)
+            loops[match.span(2)] = InnerLoop(products, spills, reloads)
+    return [
+        loop
+        for (start, end), loop in loops.items()
+        if not any(start < other < end for other, _ in loops)
+    ]
 
 
 def kernel_loops() -> dict[str, list[InnerLoop]]:

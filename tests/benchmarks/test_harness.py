@@ -133,3 +133,5 @@ def test_only_the_stack_traffic_of_vectors_inside_a_loop_counts():
 \tvmovaps\t%ymm4, (%rsp)
 """
     assert inner_loops(assembly) == [(2, 1, 1)]
+    branched = assembly.replace("\tmovq", "\tjl\t.LBB0_3\n.LBB0_3:\n\tmovq")
+    assert inner_loops(branched + "\tjmp\t.LBB0_1\n") == [(2, 1, 1)]
