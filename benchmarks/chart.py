@@ -70,7 +70,7 @@ COMPARISONS = [
     Comparison("Logistic lasso path", "the fastest peer", "binomial_path", "", "Ratio"),
     Comparison("Poisson and Tweedie", "glum", "glm", "", "Ratio"),
     Comparison("Quantile regression", "scikit-learn", "quantile", "", "Ratio"),
-    Comparison("Kernel ridge", "scikit-learn", "kernel_ridge", "", "sklearn float64 / dualfit"),
+    Comparison("Kernel ridge", "scikit-learn", "kernel_ridge", "", "sklearn float32 / dualfit"),
     Comparison("KernelRidgeCV", "GridSearchCV", "kernel_ridge_tuning"),
     Comparison("Smoothing spline", "SciPy", "spline", "At `alpha", "scipy / dualfit"),
     Comparison("Gaussian process", "scikit-learn", "gaussian_process"),
