@@ -75,7 +75,7 @@ def read_column(column: Any, name: Any, factor: bool, rows: Any = slice(None)) -
     if factor:
         import pandas as pd  # It is slow to import.
 
-        codes, values = pd.factorize(getattr(column, "array", column)[rows])
+        codes, values = pd.factorize(getattr(column, "iloc", column)[rows])
         _require_none(codes < 0, name, rows, lambda _: "missing")
         labels = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values.tolist()]
         return Text(codes, [str(label) for label in labels])
