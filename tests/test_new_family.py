@@ -34,7 +34,7 @@ def python(tmp_path_factory):
     def run(*arguments):
         env = os.environ | {"PYTHONPATH": str(folder)}
         command = [sys.executable, *map(str, arguments)]
-        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, encoding="utf-8")
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

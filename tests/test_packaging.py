@@ -76,7 +76,7 @@ def test_the_wheel_holds_every_file_and_fits_as_the_checkout_does_without_numba(
 
 
 def test_the_loops_import_nothing_but_the_build_requirements():
-    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))
     building, running = set(project["build-system"]["requires"]), project["project"]["dependencies"]
     assert {each for each in building if not each.startswith("hatchling")} <= set(running)
     absent = {re.match(r"[\w-]+", each)[0] for each in set(running) - building}

@@ -70,6 +70,13 @@ def twins(name, **wanted):
     return getattr(dualfit, name)(**chosen), THEIRS[name](**chosen)
 
 
+@pytest.fixture(autouse=True)
+def a_peer_with_todays_parameters(request):
+    name = request.node.callspec.params.get("name", "") if hasattr(request.node, "callspec") else ""
+    if sklearn.__version__.startswith("1.7.") and name.startswith(("Logistic", "MultiTask")):
+        pytest.skip("scikit-learn 1.7 has other defaults for these, or takes no weights")
+
+
 def mean_score(model, X, y):
     return model.score_samples(X).mean()
 

@@ -16,6 +16,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import all_estimators, get_tags
 from sklearn.utils.estimator_checks import check_estimator
@@ -383,6 +384,8 @@ def test_verify_takes_scikit_learns_class_only_if_the_spec_says_so(case):
     theirs.set_params(**{name: getattr(ours, name) for name in shared})
     if "tol" in theirs.get_params():
         theirs.set_params(tol=1e-10)
+    if case.spec.key == "gaussian-process":  # scikit-learn 1.7 does not tune its default kernel.
+        theirs.set_params(kernel=ConstantKernel() * RBF())
     theirs.fit(X, y)
     if case.spec.sklearn_tol is None:
         with pytest.raises(ValueError, match="verify takes only"):

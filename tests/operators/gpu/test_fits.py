@@ -173,7 +173,10 @@ class Tensor:
     __module__, is_cuda, device = "torch", True, SimpleNamespace(index=0)
 
     def __init__(self, values):
-        self.shape, self.__dlpack__ = values.shape, values.__dlpack__
+        self.shape, self._values = values.shape, values
+
+    def __dlpack__(self, **options):
+        return self._values.__dlpack__(**options)
 
     def detach(self):
         return self
