@@ -91,7 +91,8 @@ def test_a_weighted_poisson_model_with_exposure_is_that_of_statsmodels(run, fram
     result = run(f"train t.csv {POISSON} -p alpha=0 -o m --json --report page.html --folds 0")
     formula = "claims ~ age + C(region, Treatment('north')) + day"
     options = {"exposure": frame.years, "freq_weights": frame.w, "family": sm.families.Poisson()}
-    judge = smf.glm(formula, frame, **options).fit(tol=1e-13)
+    model = smf.glm(formula, frame, **options)
+    judge = model.fit(model.fit().params, tol=1e-13)  # Its errors come from the step before last.
     terms = terms_of(result).loc[["intercept", "region=east", "region=west", "age", "sold"]]
     assert (result.json["model"], result.json["features"]) == ("poisson-regressor", 3)
     assert_allclose(

@@ -185,6 +185,12 @@ def test_svm_grid_runs_on_our_trainer(real, problem):
     assert mine == theirs
 
 
+def imported_by(code, *words):
+    command = [sys.executable, "-X", "importtime", "-c", code, *words]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return set(re.findall(r"\| +([\w.]+)$", log, re.MULTILINE))
+
+
 @pytest.mark.parametrize(
     ("line", "unwanted"),
     [("train train model", ""), ("predict test model out", ""), ("scale train", "llvmlite")],
@@ -195,9 +201,8 @@ def test_the_tools_leave_slow_imports_alone(ours, problem, line, unwanted):
     ours(line)  # A checkout compiles the first time.
     tool, *words = line.split()
     code = f"from dualfit.cli import libsvm; libsvm.{tool}()"
-    command = [sys.executable, "-X", "importtime", "-c", code, *words]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    imported = set(re.findall(r"\| +([\w.]+)$", log, re.MULTILINE))
+    imported = imported_by(code, *words)
     assert "numpy" in imported
     assert not imported & {"sklearn", "pandas", "typer", "rich", "numba", unwanted}
+    imported -= imported_by("import scipy.sparse")  # In SciPy 1.15 that brings scipy.linalg.
     assert not imported & {"scipy.linalg", "scipy.special", "scipy.stats"}

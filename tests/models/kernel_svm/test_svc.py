@@ -51,7 +51,7 @@ def test_svmguide1_gives_the_published_figures(data_dir, scaled, C, gamma, dual,
     X, Z = X.toarray(), Z.toarray()
     if scaled:
         X, Z = map(MinMaxScaler((-1, 1)).fit(X).transform, (X, Z))
-    model = SVC(C=C, gamma=gamma).fit(X, y)
+    model = SVC(C=C, gamma=gamma, tol=1e-10).fit(X, y)
     assert model.certificate_.dual == pytest.approx(dual, abs=2e-3)
     assert np.sum(model.predict(Z) == z) == correct
 
