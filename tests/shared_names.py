@@ -37,3 +37,5 @@ THEIRS = {
     for name in names
 }
 CLASSES = [name for name, theirs in THEIRS.items() if isinstance(theirs, type)]
+# scikit-learn 1.8 added this parameter, and changed its logistic models' defaults and scores.
+HAS_LAYOUTS = "use_legacy_attributes" in THEIRS["LogisticRegressionCV"]().get_params()

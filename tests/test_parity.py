@@ -9,7 +9,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from shared_names import CLASSES, THEIRS
+from shared_names import CLASSES, HAS_LAYOUTS, THEIRS
 from sklearn.base import is_classifier, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import RFE, SelectFromModel
@@ -19,6 +19,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 import dualfit
 
@@ -70,11 +71,9 @@ def twins(name, **wanted):
     return getattr(dualfit, name)(**chosen), THEIRS[name](**chosen)
 
 
-@pytest.fixture(autouse=True)
-def a_peer_with_todays_parameters(request):
-    name = request.node.callspec.params.get("name", "") if hasattr(request.node, "callspec") else ""
-    if sklearn.__version__.startswith("1.7.") and name.startswith(("Logistic", "MultiTask")):
-        pytest.skip("scikit-learn 1.7 has other defaults for these, or takes no weights")
+def need_weights(name):
+    if not has_fit_parameter(THEIRS[name](), "sample_weight"):
+        pytest.skip("scikit-learn 1.7 takes no weights here")
 
 
 def mean_score(model, X, y):
@@ -97,6 +96,8 @@ def assert_accepts(ours, theirs):
 
 @pytest.mark.parametrize("name", THEIRS)
 def test_every_parameter_is_taken_in_its_place_with_its_default(name):
+    if name.startswith("Logistic") and not HAS_LAYOUTS:
+        pytest.skip("scikit-learn 1.7 has other defaults here")
     # `lasso_path` hands its options to `enet_path`.
     assert_accepts(getattr(dualfit, name.replace("lasso_", "enet_")), THEIRS[name])
 
@@ -139,6 +140,9 @@ def assert_alike(ours, theirs, name):
 @pytest.mark.parametrize("options", [{}, {"kernel": "linear", "fit_intercept": False}], ids=str)
 @pytest.mark.parametrize("name", WEIGHTED)
 def test_fitted_attributes_and_answers_agree(name, options, storage):
+    need_weights(name)
+    if name == "LogisticRegressionCV" and not HAS_LAYOUTS:
+        pytest.skip("scikit-learn 1.7 scores each class by itself")
     if name == "OneClassSVM" and options:
         storage = abs(storage)  # Around the origin the best linear function is 0.
     for y in targets(name):
@@ -183,6 +187,7 @@ UNROUTED = {"LogisticRegressionCV", "MultiTaskElasticNet", "MultiTaskLasso"}
 
 @pytest.mark.parametrize("name", sorted({*WEIGHTED} - UNROUTED))
 def test_a_search_over_a_pipeline_routes_weights_and_scores_alike(name):
+    need_weights(name)
     scores = []
     with sklearn.config_context(enable_metadata_routing=True):
         for model in twins(name):

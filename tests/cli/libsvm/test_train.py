@@ -204,5 +204,6 @@ def test_the_tools_leave_slow_imports_alone(ours, problem, line, unwanted):
     imported = imported_by(code, *words)
     assert "numpy" in imported
     assert not imported & {"sklearn", "pandas", "typer", "rich", "numba", unwanted}
-    imported -= imported_by("import scipy.sparse")  # In SciPy 1.15 that brings scipy.linalg.
-    assert not imported & {"scipy.linalg", "scipy.special", "scipy.stats"}
+    assert not imported & {"scipy.special", "scipy.stats"}
+    # SciPy 1.15's scipy.sparse imports scipy.linalg itself.
+    assert "scipy.linalg" not in imported or "scipy.linalg" in imported_by("import scipy.sparse")

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from glm_oracle import sample
 from numpy.testing import assert_allclose
+from shared_names import HAS_LAYOUTS
 from sklearn import linear_model, metrics
 from sklearn.model_selection import GroupKFold, KFold
 
@@ -12,7 +13,6 @@ import dualfit
 from dualfit import LogisticRegressionCV, TweedieRegressorCV, verify
 
 FOLDS = list(KFold(3).split(np.zeros(150)))
-HAS_LAYOUTS = "use_legacy_attributes" in linear_model.LogisticRegressionCV().get_params()
 
 
 @pytest.mark.slow
